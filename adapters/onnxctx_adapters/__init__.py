@@ -1,0 +1,1 @@
+"""Exporters for other libraries, found through the ``onnxctx.adapters`` entry points."""

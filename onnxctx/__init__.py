@@ -1,0 +1,1 @@
+from onnxctx.graph.context import OnnxContext

@@ -1,0 +1,126 @@
+"""Writes a scope as a GraphProto or a ModelProto."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from onnx import GraphProto, ModelProto, checker
+
+from onnxctx.errors import GraphError
+from onnxctx.graph import walking
+from onnxctx.graph.constants import Fields
+from onnxctx.graph.inference import ONNX_ERRORS
+from onnxctx.graph.node import OnnxNode
+from onnxctx.graph.operators import lowest_ir_version
+from onnxctx.graph.scope import Scope
+from onnxctx.graph.types import UNKNOWN, VariableType, merged, tensor_type
+
+# Decides where a tensor's bytes go: it returns the fields to write in its stead.
+Placer = Callable[[Fields], Fields]
+
+
+def write_model(scope: Scope, *, prune: bool = False, place: Placer | None = None) -> ModelProto:
+    model = ModelProto()
+    model.CopyFrom(scope.shared.header)
+    nodes = write_graph(scope, model.graph, prune=prune, place=place)
+    subgraphs = [graph for node in nodes if node.key is None for graph in node.subgraphs]
+    domains = {operator.domain for operator in {node.operator for node in nodes}}
+    domains.update(inner.domain for graph in subgraphs for inner in walking.all_nodes(graph.node))
+    domains.update(imported.domain for f in model.functions for imported in f.opset_import)
+    opsets = {domain: scope.shared.opsets.get(domain, 1) for domain in sorted(domains or [""])}
+    for domain, version in opsets.items():
+        model.opset_import.add(domain=domain, version=version)
+    elements = {kind.proto.tensor_type.elem_type for kind in set(scope.types.values())}
+    model.ir_version = max(model.ir_version, lowest_ir_version(opsets, elements))
+    if subgraphs:
+        _check_scopes(model, scope)
+    return model
+
+
+def write_graph(scope: Scope, graph: GraphProto, *, prune: bool = False, place: Placer | None = None) -> list[OnnxNode]:
+    """Fill ``graph`` and return the nodes written. ``prune`` leaves out whatever no output depends on."""
+    scope.check()
+    nodes, constants, inputs = scope.nodes, scope.constants, scope.inputs
+    if prune:
+        nodes, live = _live(scope)
+        constants = {name: tensor for name, tensor in constants.items() if name in live}
+        if scope.parent is None:
+            inputs = {name: kind for name, kind in inputs.items() if name in live}
+    graph.name = scope.name
+    add_node, add_constant = graph.node.add, graph.initializer.add
+    for node in nodes:
+        operator = node.operator
+        if node.extras or operator.domain or place:
+            add_node(**_placed(node.fields(), place))
+        elif node.attributes:
+            add_node(op_type=operator.op_type, input=node.inputs, output=node.outputs, name=node.name, attribute=node.attributes)
+        else:
+            add_node(op_type=operator.op_type, input=node.inputs, output=node.outputs, name=node.name)
+    for name, tensor in constants.items():
+        add_constant(name=name, **(place(tensor) if place else tensor))
+    for name, kind in inputs.items():
+        _describe(scope, graph.input, name, kind)
+    for name, said in scope.outputs.items():
+        _describe(scope, graph.output, name, _output_type(scope, name, said))
+    for name in scope.declared:
+        if scope.sources.get(name) and name not in scope.outputs and (not prune or name in live):
+            kind = scope.types[name]
+            if kind.dtype is not None or not kind.is_tensor:
+                _describe(scope, graph.value_info, name, kind)
+    return nodes
+
+
+def _live(scope: Scope) -> tuple[list[OnnxNode], set[str]]:
+    live, nodes = {*scope.outputs, *scope.kept}, []
+    for node in reversed(scope.nodes):
+        if not live.isdisjoint(node.outputs):
+            live.update(filter(None, node.reads))
+            nodes.append(node)
+    return nodes[::-1], live
+
+
+def _placed(node: Fields, place: Placer | None) -> Fields:
+    if place:
+        node["attribute"] = [{**a, "t": place(a["t"])} if isinstance(a, dict) and "t" in a else a for a in node["attribute"]]
+    return node
+
+
+def _describe(scope: Scope, infos: Any, name: str, kind: VariableType) -> None:
+    info = infos.add(name=name)
+    if name in scope.infos:
+        info.CopyFrom(scope.infos[name])
+    if kind is not UNKNOWN:
+        info.type.CopyFrom(kind.proto)
+
+
+def _output_type(scope: Scope, name: str, said: VariableType) -> VariableType:
+    kind = merged(said, scope.type_of(name), f"{scope.sources.get(name) or 'the graph'}: its output {name!r}")
+    if said.shape is not None:  # a caller may leave open a size that an input's default would fix
+        kind = said if said.dtype is not None else tensor_type(kind.proto.tensor_type.elem_type, said.shape)
+    incomplete = kind is UNKNOWN or (kind.is_tensor and (kind.dtype is None or kind.shape is None))
+    if incomplete and scope.parent is None and name not in scope.infos:
+        raise GraphError(
+            f"the type of output {name!r} of {scope.sources.get(name)} cannot be inferred. "
+            "Give add_output_variable its dtype and shape."
+        )
+    return kind
+
+
+def _check_scopes(model: ModelProto, scope: Scope) -> None:
+    """Subgraphs may come as protos that no context has checked. Check them in a copy without the constants' data."""
+    outline = ModelProto(ir_version=model.ir_version, opset_import=model.opset_import, functions=model.functions)
+    outline.graph.name = scope.name
+    for name, source in scope.sources.items():
+        if source is None:
+            outline.graph.input.add(name=name, type=tensor_type(1, ()).proto)
+    for node in model.graph.node:
+        if any(walking.graphs_in(node.attribute)):
+            outline.graph.node.append(node)
+        else:
+            outline.graph.node.add(op_type="Opaque", domain="onnxctx.outline", output=node.output)
+    outline.opset_import.add(domain="onnxctx.outline", version=1)
+    try:
+        checker.check_model(outline)
+    except ONNX_ERRORS as error:
+        raise GraphError(f"a subgraph is not valid: {' '.join(str(error).split())}") from None

@@ -1,0 +1,67 @@
+"""The column map: a pipeline's names for whichever variables hold them now."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from onnxctx.errors import GraphError
+from onnxctx.graph.names import checked_name
+
+
+class ColumnMap(ABC):
+    """The half of :class:`OnnxContext` that maps columns to variables."""
+
+    _columns: dict[str, str]
+
+    @abstractmethod
+    def remove_variable(self, variable: str) -> None: ...
+
+    @abstractmethod
+    def _require_variable(self, variable: str) -> object: ...
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """A copy of the map from each column to its variable."""
+        return dict(self._columns)
+
+    def contains_column(self, column: str) -> bool:
+        """Whether the column is bound."""
+        return column in self._columns
+
+    def try_get_variable_name(self, column: str) -> str | None:
+        """The variable that holds the column now, or None."""
+        return self._columns.get(column)
+
+    def get_variable_name(self, column: str) -> str:
+        """The variable that holds the column now."""
+        if column not in self._columns:
+            known = ", ".join(map(repr, list(self._columns)[:20])) or "none"
+            raise GraphError(f"there is no column {column!r}. The columns are: {known}.")
+        return self._columns[column]
+
+    def bind_column(self, column: str, variable: str) -> None:
+        """Make ``column`` mean ``variable`` from here on."""
+        self._require_variable(variable)
+        self._columns[checked_name(column)] = variable
+
+    def remove_column(self, column: str, remove_variable: bool = False) -> None:
+        """Forget a column and, if asked, its variable."""
+        variable = self.get_variable_name(column)
+        if remove_variable:
+            self.remove_variable(variable)
+        self._columns.pop(column, None)
+
+    @contextmanager
+    def column_scope(self, columns: Mapping[str, str]) -> Iterator[None]:
+        """Inside the block there are only these columns; after it, the earlier ones are back."""
+        outer, self._columns = self._columns, dict(columns)
+        try:
+            yield
+        finally:
+            self._columns = outer
+
+    def _unbind_variable(self, variable: str) -> None:
+        for column in [column for column, held in self._columns.items() if held == variable]:
+            del self._columns[column]

@@ -1,0 +1,178 @@
+"""Brings existing models into a scope: whole, or as one step of another."""
+
+from __future__ import annotations
+
+import graphlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, version_converter
+
+from onnxctx.errors import GraphError
+from onnxctx.graph import walking
+from onnxctx.graph.constants import fields_of
+from onnxctx.graph.inference import ONNX_ERRORS
+from onnxctx.graph.node import OnnxNode
+from onnxctx.graph.operators import canonical_domain, find_operator
+from onnxctx.graph.scope import Scope, Shared
+from onnxctx.graph.types import UNKNOWN, VariableType, merged, tensor_type, type_from_proto
+
+_GRAPH_CONTENTS = {"node", "initializer", "input", "output", "value_info"}
+_NODE_BASICS = {"op_type", "domain", "name", "input", "output", "attribute"}
+
+
+def opsets_of(model: ModelProto) -> dict[str, int]:
+    return {canonical_domain(imported.domain): imported.version for imported in model.opset_import}
+
+
+def _others(message: Any, left_out: set[str]) -> dict[str, Any]:
+    return {field.name: value for field, value in message.ListFields() if field.name not in left_out}
+
+
+def adopt(scope: Scope, model: ModelProto) -> None:
+    """Fill an empty scope with all of a model."""
+    graph, shared = model.graph, scope.shared
+    shared.opsets.update(opsets_of(model))
+    shared.header = ModelProto(**_others(model, {"graph", "opset_import"}), graph=_others(graph, _GRAPH_CONTENTS))
+    for inner in walking.all_graphs(graph):
+        shared.variable_names.update(dict.fromkeys(walking.defined_names(inner), 0))
+    for info in (*graph.value_info, *graph.output, *graph.input):
+        scope.infos[info.name] = type(info).FromString(info.SerializeToString())
+    for info in graph.input:
+        scope.inputs[info.name] = scope.types[info.name] = _type(info)
+        scope.sources[info.name] = None
+    _add_contents(scope, graph, "")
+    for info in graph.output:
+        scope.check_readable(info.name, "the model's output")
+        scope.outputs[info.name] = _type(info)
+
+
+def inline(scope: Scope, model: ModelProto, inputs: Sequence[str] | Mapping[str, str]) -> list[str]:
+    """Add a model's nodes under fresh names, reading ``inputs``. Returns the variables that hold its outputs."""
+    shared = scope.shared
+    model = _at_opsets(model, scope)
+    graph = GraphProto()
+    graph.CopyFrom(model.graph)
+    bound = _bind(scope, graph, inputs)
+    functions = _new_functions(model, shared)
+    names = dict.fromkeys(n for inner in walking.all_graphs(graph) for n in walking.defined_names(inner))
+    for position in reversed(range(len(graph.initializer))):
+        if graph.initializer[position].name in bound:
+            del graph.initializer[position]
+    walking.rename(graph, {name: bound.get(name) or shared.variable_names.take(name) for name in names})
+    graph.value_info.extend(info for info in graph.output if info.name not in bound.values())
+    for info in graph.value_info:  # its named sizes mean nothing here
+        for dim in info.type.tensor_type.shape.dim:
+            dim.ClearField("dim_param")
+    shared.opsets = opsets_of(model) | shared.opsets
+    shared.header.functions.extend(functions)
+    shared.header.graph.sparse_initializer.extend(graph.sparse_initializer)
+    if functions:
+        shared.header.ir_version = max(shared.header.ir_version, model.ir_version)
+    _add_contents(scope, graph, f"{shared.prefix}{graph.name or 'model'}/")
+    for info in graph.output:
+        scope.type_of(info.name)
+    return [info.name for info in graph.output]
+
+
+def _type(info: Any) -> VariableType:
+    return type_from_proto(info.type) if info.type.WhichOneof("value") else UNKNOWN
+
+
+def _bind(scope: Scope, graph: GraphProto, inputs: Sequence[str] | Mapping[str, str]) -> dict[str, str]:
+    infos, defaults = {info.name: info for info in graph.input}, {t.name for t in graph.initializer}
+    required = [name for name in infos if name not in defaults]
+    if not isinstance(inputs, Mapping):
+        given = [inputs] if isinstance(inputs, str) else list(inputs)
+        if len(given) not in (len(required), len(infos)):
+            raise GraphError(f"the model takes the inputs {required}, and {len(given)} were given.")
+        inputs = dict(zip(required if len(given) == len(required) else infos, given, strict=True))
+    if not set(required) <= set(inputs) <= set(infos):
+        raise GraphError(f"the model takes the inputs {required}, not {list(inputs)}.")
+    for name, variable in inputs.items():
+        scope.check_readable(variable, f"the model's input {name!r}")
+        merged(_type(infos[name]), scope.type_of(variable), f"the model's input {name!r}, given {variable!r},")
+    return dict(inputs)
+
+
+def _at_opsets(model: ModelProto, scope: Scope) -> ModelProto:
+    """The model in terms of the scope's opsets. Operators that are the same in both need no conversion."""
+    theirs = opsets_of(model)
+    ours = theirs | scope.shared.opsets
+    bodies = [node for function in model.functions for node in function.node]
+    changed = {n.op_type: n for n in walking.all_nodes([*model.graph.node, *bodies]) if _differs(n, theirs, ours)}
+    if not changed:
+        return model
+    domain = max(canonical_domain(node.domain) for node in changed.values())
+    reason = "onnx converts neither that domain nor functions"
+    if not domain and not model.functions:
+        try:
+            return version_converter.convert_version(model, ours[""])
+        except (*ONNX_ERRORS, version_converter.ConvertError) as error:
+            reason = " ".join(str(error).split())
+    raise GraphError(
+        f"the model uses {', '.join(sorted(changed))} at opset {theirs[domain]} of {domain or 'ai.onnx'}, and cannot "
+        f'be converted to {ours[domain]}: {reason}. Make the context with opset={{"{domain}": {theirs[domain]}}}.'
+    )
+
+
+def _differs(node: NodeProto, theirs: Mapping[str, int], ours: Mapping[str, int]) -> bool:
+    domain = canonical_domain(node.domain)
+    if theirs.get(domain) == ours.get(domain):
+        return False
+    try:
+        before, after = (find_operator(node.op_type, domain, opsets).schema for opsets in (theirs, ours))
+    except GraphError:
+        return True
+    return before is None or after is None or before.since_version != after.since_version
+
+
+def _new_functions(model: ModelProto, shared: Shared) -> list[Any]:
+    present = {(f.domain, f.name, f.overload): f for f in shared.header.functions}
+    for function in model.functions:
+        if present.get((function.domain, function.name, function.overload), function) != function:
+            raise GraphError(f"the context already has another function named {function.domain}.{function.name}.")
+    return [f for f in model.functions if (f.domain, f.name, f.overload) not in present]
+
+
+def _add_contents(scope: Scope, graph: GraphProto, prefix: str) -> None:
+    for tensor in (*graph.initializer, *graph.sparse_initializer):
+        values = getattr(tensor, "values", tensor)
+        if values is tensor:
+            scope.constants[tensor.name] = fields_of(values)
+        scope.types.setdefault(values.name, tensor_type(values.data_type, tuple(tensor.dims)))
+        scope.sources[values.name] = None
+    scope.declared |= {info.name: _type(info) for info in graph.value_info if _type(info) is not UNKNOWN}
+    for proto in _in_order(graph.node):
+        operator = find_operator(proto.op_type, proto.domain, scope.shared.opsets)
+        name = scope.shared.node_names.take(prefix + (proto.name or proto.op_type))
+        node = OnnxNode(scope, operator, tuple(proto.input), tuple(proto.output), name)
+        if others := _others(proto, _NODE_BASICS):
+            node.extras = _others(NodeProto(**others), set())
+        for attribute in proto.attribute:
+            node.attach(attribute.name, *_carried(attribute))
+        scope.check_wiring(node)
+        scope.append(node)
+
+
+def _carried(attribute: AttributeProto) -> tuple[Any, Any]:
+    """An attribute that shares no memory with its model, and its key for inference."""
+    if attribute.type == AttributeProto.TENSOR:
+        tensor = {**fields_of(attribute.t), **({"name": attribute.t.name} if attribute.t.name else {})}
+        return {**_others(attribute, {"t"}), "t": tensor}, (tensor["data_type"], tensor["dims"])
+    copy = AttributeProto()
+    copy.CopyFrom(attribute)
+    small = not any(walking.graphs_in([copy])) and copy.ByteSize() < 256
+    return copy, copy.SerializeToString() if small else None
+
+
+def _in_order(nodes: Sequence[NodeProto]) -> list[NodeProto]:
+    """The nodes as they stand or, where a writer left them unsorted, in an order that runs."""
+    writers = {name: position for position, node in enumerate(nodes) for name in node.output}
+    needs = {i: [writers[n] for n in walking.names_read(node) if n in writers] for i, node in enumerate(nodes)}
+    if all(earlier < position for position, before in needs.items() for earlier in before):
+        return list(nodes)
+    try:
+        return [nodes[position] for position in graphlib.TopologicalSorter(needs).static_order()]
+    except graphlib.CycleError:
+        raise GraphError("the model's nodes form a cycle.") from None
