@@ -54,7 +54,13 @@ def write_graph(scope: Scope, graph: GraphProto, *, prune: bool = False, place: 
         if node.extras or operator.domain or place:
             add_node(**_placed(node.fields(), place))
         elif node.attributes:
-            add_node(op_type=operator.op_type, input=node.inputs, output=node.outputs, name=node.name, attribute=node.attributes)
+            add_node(
+                op_type=operator.op_type,
+                input=node.inputs,
+                output=node.outputs,
+                name=node.name,
+                attribute=node.attributes,
+            )
         else:
             add_node(op_type=operator.op_type, input=node.inputs, output=node.outputs, name=node.name)
     for name, tensor in constants.items():
@@ -82,7 +88,9 @@ def _live(scope: Scope) -> tuple[list[OnnxNode], set[str]]:
 
 def _placed(node: Fields, place: Placer | None) -> Fields:
     if place:
-        node["attribute"] = [{**a, "t": place(a["t"])} if isinstance(a, dict) and "t" in a else a for a in node["attribute"]]
+        node["attribute"] = [
+            {**a, "t": place(a["t"])} if isinstance(a, dict) and "t" in a else a for a in node["attribute"]
+        ]
     return node
 
 

@@ -5,10 +5,9 @@ from __future__ import annotations
 import copy
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 from onnx import GraphProto, ModelProto
-from typing_extensions import Self
 
 from onnxctx.errors import GraphError
 from onnxctx.graph import assembly, composition, files
@@ -67,6 +66,7 @@ class OnnxContext(ColumnMap):
         self.parent = parent
         self.depth: int = parent.depth + 1 if parent else 0
         self.reusable: dict[Hashable, Any] = {}  # what `Value` has already written here, by its recipe
+        self.attachments: dict[type, Any] = parent.attachments if parent else {}  # state of the layers above
 
     @classmethod
     def from_model(cls, model_or_path: ModelProto | files.PathLike) -> Self:
@@ -117,7 +117,11 @@ class OnnxContext(ColumnMap):
             if checked_name(name) in self._shared.variable_names:
                 raise GraphError(f"output name {name!r} is taken by another variable. Choose another.")
             variable = self.create_node("Identity", variable, name).outputs[0]
-        elif self.parent and variable not in scope.unassigned and (variable in scope.outputs or not scope.sources.get(variable)):
+        elif (
+            self.parent
+            and variable not in scope.unassigned
+            and (variable in scope.outputs or not scope.sources.get(variable))
+        ):
             # A subgraph may return only what its own nodes wrote.
             variable = self.create_node("Identity", variable, self._shared.variable_names.take(variable)).outputs[0]
         elif variable in scope.outputs:
@@ -175,10 +179,13 @@ class OnnxContext(ColumnMap):
         """Whether this context, or one around it, has the variable."""
         return isinstance(variable, str) and self._scope.owner(variable) is not None
 
+    def is_constant(self, variable: str) -> bool:
+        """Whether the variable is a constant, or an input with a default."""
+        return variable in self._require_variable(variable).constants
+
     def retrieve_type(self, variable: str) -> VariableType:
         """The variable's ``dtype`` and ``shape``; each is None where it cannot be inferred."""
-        self._require_variable(variable)
-        return self._scope.type_of(variable)
+        return self._scope.types.get(variable) or self._require_variable(variable).type_of(variable)
 
     def retrieve_shape_or_none(self, variable: str) -> list[Dim] | None:
         """The variable's shape, or None if it has no known one or is not defined."""
@@ -276,7 +283,9 @@ class OnnxContext(ColumnMap):
                 if variable not in sources:
                     plain = False
         except TypeError:
-            raise GraphError(f"{op_type}: inputs and outputs are names or lists of names. For a Value, use .name.") from None
+            raise GraphError(
+                f"{op_type}: inputs and outputs are names or lists of names. For a Value, use .name."
+            ) from None
         node = OnnxNode(scope, operator, reads, writes, name or op_type)
         if not plain:
             scope.check_wiring(node)
@@ -304,7 +313,13 @@ class OnnxContext(ColumnMap):
         return node
 
     def create_typed_node(
-        self, op_type: str, inputs: Sequence[str], outputs: int, label: str | None, domain: str | None, attributes: Mapping[str, Any]
+        self,
+        op_type: str,
+        inputs: Sequence[str],
+        outputs: int,
+        label: str | None,
+        domain: str | None,
+        attributes: Mapping[str, Any],
     ) -> tuple[str, ...]:
         """Add a node with ``outputs`` fresh variables that no column names, and check its types at once."""
         scope, names = self._scope, self._shared.variable_names
@@ -322,11 +337,17 @@ class OnnxContext(ColumnMap):
         scope.append(node)
         return node.outputs
 
-    def add_model(self, model: ModelProto | files.PathLike, inputs: str | Sequence[str] | Mapping[str, str]) -> list[str]:
+    def add_model(
+        self, model: ModelProto | files.PathLike, inputs: str | Sequence[str] | Mapping[str, str]
+    ) -> list[str]:
         """Inline another model as one step. ``inputs`` are variables, in its order or by its names."""
         opened = files.open_model(model)
         with self._scope.undone_on_error():
             return composition.inline(self._scope, opened, inputs)
+
+    def nodes(self) -> Iterator[OnnxNode]:
+        """The nodes so far, in order."""
+        return iter(self._scope.nodes)
 
     # Opsets
 

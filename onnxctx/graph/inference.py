@@ -53,7 +53,10 @@ def _without_data(attribute: Fields | AttributeProto) -> Fields | AttributeProto
     """Inference reads only the type and shape of a large tensor, so spare it the copy."""
     if isinstance(attribute, dict) and len(attribute.get("t", {}).get("raw_data", b"")) > 4096:
         in_memory = {"data_location": TensorProto.EXTERNAL, "external_data": [{"key": "location", "value": "#"}]}
-        return {**attribute, "t": {"data_type": attribute["t"]["data_type"], "dims": attribute["t"]["dims"], **in_memory}}
+        return {
+            **attribute,
+            "t": {"data_type": attribute["t"]["data_type"], "dims": attribute["t"]["dims"], **in_memory},
+        }
     return attribute
 
 

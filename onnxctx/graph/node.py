@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from onnx import AttributeProto, GraphProto
-from typing_extensions import Self
 
 from onnxctx.errors import GraphError
 from onnxctx.graph import attributes, walking

@@ -100,7 +100,13 @@ class Scope:
     def undone_on_error(self) -> Iterator[None]:
         """Take back whatever the block added, if it fails."""
         shared, nodes, opsets = self.shared, len(self.nodes), dict(self.shared.opsets)
-        tables: list[dict[str, Any]] = [self.constants, self.declared, self.sources, shared.variable_names, shared.node_names]
+        tables: list[dict[str, Any]] = [
+            self.constants,
+            self.declared,
+            self.sources,
+            shared.variable_names,
+            shared.node_names,
+        ]
         sizes, header, read = [len(table) for table in tables], ModelProto(), set(self.read)
         header.CopyFrom(shared.header)
         try:
@@ -165,7 +171,12 @@ class Scope:
             outputs, operator = node.outputs, node.operator
             if outputs[0] in types:
                 continue
-            key: Hashable = (operator, node.key, len(outputs) == 1 or tuple(map(bool, outputs)), *map(lookup, node.inputs))
+            key: Hashable = (
+                operator,
+                node.key,
+                len(outputs) == 1 or tuple(map(bool, outputs)),
+                *map(lookup, node.inputs),
+            )
             if operator.reads_values:
                 key = key, *(tuple(map(_hashable, v.values())) if v else None for v in map(self._value, node.inputs))
             found = memo.get(key)

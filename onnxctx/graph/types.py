@@ -53,6 +53,9 @@ class VariableType:
                 for dim in tensor.shape.dim
             )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _interned, (self.proto.SerializeToString(),)
+
     def __str__(self) -> str:
         if not self.is_tensor:
             return str(self.proto.WhichOneof("value") or "unknown").removesuffix("_type")

@@ -1,0 +1,27 @@
+"""``Value``, a handle on a variable that speaks numpy, and ``op``, which reaches any operator."""
+
+from onnxctx.array import functions, reductions, special, ufuncs  # noqa: F401  (they fill Value's tables)
+from onnxctx.array.control import by_row_chunks, loop
+from onnxctx.array.linear import affine
+from onnxctx.array.lookup import labels_at, lookup, require_all, require_below, take_label
+from onnxctx.array.ops import constant, op
+from onnxctx.array.shapes import filled, size_of, take
+from onnxctx.array.value import Symbolic, Value
+
+__all__ = [
+    "Symbolic",
+    "Value",
+    "affine",
+    "by_row_chunks",
+    "constant",
+    "filled",
+    "labels_at",
+    "lookup",
+    "loop",
+    "op",
+    "require_all",
+    "require_below",
+    "size_of",
+    "take",
+    "take_label",
+]

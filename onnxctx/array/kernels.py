@@ -1,0 +1,80 @@
+"""Ways round onnxruntime's missing kernels and unsafe rewrites, each with the input that shows the need."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from onnxctx.array.ops import constant, context_of, emit, op
+from onnxctx.array.value import Symbolic, Value
+from onnxctx.errors import UnsupportedError
+from onnxctx.graph.types import STRING, DType, as_dtype
+
+
+def working_dtype(dtype: DType) -> DType:
+    """Narrow types lack most kernels (int16 Where, uint32 Add), so they are computed wide and cast back."""
+    if dtype.kind in "iu" and dtype.itemsize < 8:
+        return np.dtype(np.int64)
+    return np.dtype(np.float32) if dtype == np.float16 else dtype
+
+
+def cast(x: Any, dtype: Any) -> Symbolic:
+    """A Value or a constant in another dtype."""
+    target = as_dtype(dtype)
+    if not isinstance(x, Value):
+        with np.errstate(over="ignore"):
+            return np.asarray(x, dtype=target)
+    source = x.dtype
+    if source == target:
+        return x
+    if target == STRING and source.kind not in "iu":  # Cast writes 1.0 as "1" and keeps 8 digits
+        raise UnsupportedError(f"ONNX does not spell {source} values as Python does, so they cannot become text.")
+    if source == STRING:  # Cast reads "1_000" and "1.5kg" without complaint
+        raise UnsupportedError("ONNX does not parse text as Python does, so it cannot become a number.")
+    if x.origin and x.origin[0] == "widened":
+        return cast(x.origin[1], target)
+    result = op.Cast(x, to=target)
+    exact = target != STRING and np.can_cast(source, target) and (source.kind not in "iu" or source.itemsize < 8)
+    if exact:
+        result.origin = "widened", x, None
+    return result
+
+
+def arithmetic(op_type: str, a: Any, b: Any) -> Symbolic:
+    """Add, Sub, Mul or Div. The optimiser deletes ``x * (1 + 1e-10)`` and ``x + 1e-60``, judging them as float32."""
+    if op_type in ("Add", "Mul") and not isinstance(a, Value):
+        a, b = b, a
+    if not isinstance(b, Value) and b.size == 1 and b.dtype == np.float64 and abs(b.item()) < 2:
+        neutral = 0 if op_type in ("Add", "Sub") else 1
+        if np.float32(b.item()) == neutral and b.item() != neutral:
+            if neutral == 0:
+                return op.Sum(a, b if op_type == "Add" else -b)
+            return emit(op_type, emit(op_type, a, b * 2), np.float64(0.5))
+    if op_type == "Div" and not isinstance(a, Value) and a.ndim == 0 and a == 1:
+        return op.Reciprocal(b)  # (1 / x) * y would be rewritten as y / x, which rounds differently
+    return emit(op_type, a, b)
+
+
+def where(condition: Any, a: Any, b: Any) -> Symbolic:
+    """Where, for operands of one dtype. It has no kernel for bool."""
+    ctx = context_of((condition, a, b))
+    condition, dtype = constant(ctx, condition), as_dtype(a.dtype)
+    if dtype.kind == "b":
+        return op.Or(op.And(condition, a), op.And(op.Not(condition), b))
+    work = np.dtype(np.int64) if dtype == np.uint64 else working_dtype(dtype)
+    return cast(op.Where(condition, cast(a, work), cast(b, work)), dtype)
+
+
+def expit(x: Value) -> Symbolic:
+    """The logistic function. Sigmoid has a relative error of 1e-3 at -30, and returns 0 at -37 (in float32, at -18)."""
+    return op.Reciprocal(op.Add(op.Exp(op.Neg(x)), 1))
+
+
+def integer_sum(x: Value, axes: list[int], keepdims: bool) -> Symbolic:
+    """ReduceSum adds int64 as doubles, so 2**53 + 1 loses its last bit. CumSum does not."""
+    for axis in axes:
+        pads = [0] * (2 * x.ndim)
+        pads[axis] = 1
+        x = op.Slice(op.CumSum(op.Pad(x, pads=pads), np.int64(axis)), [-1], [2**62], [axis])
+    return x if keepdims else op.Squeeze(x, axes=axes)

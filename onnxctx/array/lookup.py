@@ -1,0 +1,93 @@
+"""Tables: values by key, labels by score, and checks that fail the run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from onnxctx.array.kernels import cast
+from onnxctx.array.ops import op
+from onnxctx.array.value import Symbolic, Value
+from onnxctx.graph.constants import as_array
+from onnxctx.graph.operators import ML
+from onnxctx.graph.types import STRING, Array, DType
+
+
+def _table_dtype(dtype: DType) -> DType:
+    return STRING if dtype == STRING else np.dtype(np.float64 if dtype.kind == "f" else np.int64)
+
+
+def lookup(x: Value, keys: Any, values: Any, default: Any) -> Symbolic:
+    """For each element, the value of the first equal key, else ``default``. A NaN key matches NaN."""
+    values = as_array(values if len(values) else [default])[: len(keys)]
+    if x.dtype == STRING:
+        keys = np.array(keys, dtype=object)
+        if x.origin and x.origin[0] == "replaced":  # read through the replacement, which copies every string
+            _, x, replaced = x.origin
+            table = dict(zip(keys[::-1], values[::-1], strict=True))
+            table |= {old: table.get(new, default) for old, new in replaced.items()}
+            keys, values = np.array(list(table), dtype=object), np.array(list(table.values()), dtype=values.dtype)
+    else:
+        keys = as_array(keys)
+        whole = x.dtype.kind != "f" and keys.dtype.kind != "f"
+        x, keys = cast(x, np.int64 if whole else np.float64), keys.astype(np.int64 if whole else np.float64)
+    if not len(keys):  # the operator needs one
+        keys, values = (
+            np.array(["" if x.dtype == STRING else 0], dtype=x.dtype),
+            np.array([default], dtype=values.dtype),
+        )
+    stored = _table_dtype(values.dtype)
+    if np.float64 in (x.dtype, stored):
+        x.ctx.check_opset_version(4, "a table of float64", ML)
+    fallback = {"default_tensor": np.array([default], stored)}
+    if stored != np.float64:
+        fallback = {"default_string" if stored == STRING else "default_int64": default}
+    table = _attribute("keys", keys) | _attribute("values", values.astype(stored))
+    return cast(op.LabelEncoder(x, **table, **fallback), values.dtype)
+
+
+def _attribute(role: str, items: Array) -> dict[Any, Any]:
+    if items.dtype == np.float64:
+        return {f"{role}_tensor": items}
+    return {f"{role}_{'strings' if items.dtype == STRING else 'int64s'}": items}
+
+
+def replace(x: Value, replacements: Mapping[str, str]) -> Symbolic:
+    """Text with some values swapped for others."""
+    if x.origin and x.origin[0] == "replaced":
+        _, x, earlier = x.origin
+        replacements = {**replacements, **{old: replacements.get(new, new) for old, new in earlier.items()}}
+    if not replacements:
+        return x
+    keys = list(replacements)
+    result = op.Where(lookup(x, keys, [True] * len(keys), False), lookup(x, keys, list(replacements.values()), ""), x)
+    result.origin = "replaced", x, dict(replacements)
+    return result
+
+
+def take_label(labels: Any, scores: Value) -> Symbolic:
+    """The label of each row's first highest score; for one score a row, the second label where it is positive."""
+    index = cast(scores > 0, np.int64) if scores.ndim == 1 else op.ArgMax(scores, axis=1, keepdims=0)
+    return labels_at(labels, index)
+
+
+def labels_at(labels: Any, index: Value) -> Symbolic:
+    """``labels[index]``, in the labels' own type."""
+    labels = as_array(labels)
+    if labels.dtype.kind == "i" and np.array_equal(labels, np.arange(len(labels))):
+        return cast(index, labels.dtype)
+    return op.Gather(labels, index)
+
+
+def require_all(condition: Value, cause: str) -> None:
+    """Make the run fail, at a node named for the cause, unless the condition holds for every element."""
+    require_below(cast(~condition, np.int64), 1, cause)
+
+
+def require_below(codes: Value, count: int, cause: str) -> Symbolic:
+    """The codes, through a node that is named for the cause and fails the run if one is ``count`` or more."""
+    check = op.Gather(np.arange(count), codes, name=f"check: {cause}.".replace("/", "∕"))
+    check.ctx.keep(check.name)
+    return check

@@ -1,0 +1,142 @@
+"""``op``: any operator as a function of Values. Equal constants and equal nodes are written once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from onnxctx.array.value import Symbolic, Value
+from onnxctx.errors import GraphError
+from onnxctx.graph.constants import as_array
+from onnxctx.graph.context import OnnxContext
+from onnxctx.graph.operators import Operator
+from onnxctx.graph.types import STRING, Shape
+
+_RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
+_LARGEST_SHARED = 1 << 22  # bytes; comparing larger constants costs more than it saves
+_LARGEST_LOCAL = (
+    16  # elements; a subgraph's larger constants live in the outermost graph, which can store them externally
+)
+
+
+def context_of(operands: Iterable[Any]) -> OnnxContext:
+    """The innermost context among the operands."""
+    contexts = [operand.ctx for operand in operands if isinstance(operand, Value)]
+    if not contexts:
+        raise GraphError("no operand is a Value, so there is no context to write to. Pass ctx=.")
+    if all(ctx is contexts[0] for ctx in contexts):
+        return contexts[0]
+    innermost = max(contexts, key=lambda ctx: ctx.depth)
+    if not set(contexts) <= set(_outwards(innermost)):
+        raise GraphError("the operands belong to different contexts.")
+    return innermost
+
+
+def _outwards(ctx: OnnxContext) -> list[OnnxContext]:
+    return [ctx] if ctx.parent is None else [ctx, *_outwards(ctx.parent)]
+
+
+def constant(ctx: OnnxContext, value: Any, dtype: Any = None) -> Value:
+    """``value`` as a Value of this context."""
+    if isinstance(value, Value):
+        return value
+    plain = dtype is None and type(value) is np.ndarray and value.dtype.kind in "fib"
+    array = value if plain else as_array(value, dtype)
+    if array.size > _LARGEST_LOCAL:
+        ctx = _outwards(ctx)[-1]
+    if array.nbytes > _LARGEST_SHARED:
+        return Value(ctx, ctx.add_initializer(array))
+    key = array.dtype, array.shape, tuple(array.flat) if array.dtype == STRING else array.tobytes()
+    found: Value | None = ctx.reusable.get(key)
+    if found is None:
+        found = ctx.reusable[key] = Value(ctx, ctx.add_initializer(array))
+    return found
+
+
+def emit(
+    op_type: str,
+    *operands: Any,
+    ctx: OnnxContext | None = None,
+    domain: str | None = None,
+    name: str | None = None,
+    outputs: int | None = None,
+    types: Sequence[tuple[Any, Shape | None]] = (),
+    **attributes: Any,
+) -> Symbolic:
+    """Write one node, and return its output or a tuple of them."""
+    ctx = ctx or context_of([*operands, *attributes.values()])
+    operator = ctx.operator(op_type, domain)
+    inputs = list(operands)
+    if not attributes.keys() <= operator.attribute_kinds.keys():
+        _move_to_inputs(operator, attributes, inputs)
+    names = tuple(v.name if isinstance(v, Value) else _literal(ctx, operator, inputs, i) for i, v in enumerate(inputs))
+    count = outputs or len(types) or (operator.schema.min_output if operator.schema else 1)
+    recipe = tuple((key, _hashable(value)) for key, value in attributes.items())
+    repeatable = not op_type.startswith(_RANDOM) and all(value is not None for _, value in recipe)
+    key = operator, names, recipe, count, name
+    values = ctx.reusable.get(key) if repeatable else None
+    if values is None:
+        values = tuple(Value(ctx, v) for v in ctx.create_typed_node(op_type, names, count, name, domain, attributes))
+        for value, (dtype, shape) in zip(values, types, strict=False):
+            ctx.declare(value.name, dtype, shape)
+        if repeatable:
+            ctx.reusable[key] = values
+    return values[0] if count == 1 else values
+
+
+def _move_to_inputs(operator: Operator, attributes: dict[str, Any], inputs: list[Any]) -> None:
+    """Inputs may be given by name. That also spans the opsets in which ``axes`` went from attribute to input."""
+    for position, formal in enumerate(operator.inputs):
+        if formal.name in attributes and formal.name not in operator.attribute_kinds and position >= len(inputs):
+            inputs += [None] * (position - len(inputs)) + [attributes.pop(formal.name)]
+
+
+def _literal(ctx: OnnxContext, operator: Operator, inputs: list[Any], position: int) -> str:
+    literal, formals = inputs[position], operator.inputs
+    if literal is None:
+        return ""
+    if hasattr(literal, "dtype") or not formals:
+        return constant(ctx, literal).name
+    kinds = [formals[min(i, len(formals) - 1)].type_str for i in range(len(inputs))]
+    peers = (v for v, kind in zip(inputs, kinds, strict=True) if kind == kinds[position] and hasattr(v, "dtype"))
+    peer = next(peers, None)
+    fixed = {"tensor(int64)": np.int64, "tensor(float)": np.float32, "tensor(int32)": np.int32}.get(kinds[position])
+    return constant(ctx, literal, fixed if peer is None else peer.dtype).name
+
+
+def _hashable(value: Any) -> Hashable:
+    """A key for an attribute, or None for one that is too large to compare."""
+    if isinstance(value, int | str | bytes | np.dtype | type):
+        return value
+    if isinstance(value, np.ndarray):
+        return (value.dtype, value.shape, repr(value.tolist())) if value.size <= 64 else None
+    if isinstance(value, float | np.generic):
+        return repr(value)
+    if isinstance(value, list | tuple) and len(value) <= 64:
+        keys = tuple(map(_hashable, value))
+        return None if any(key is None for key in keys) else keys
+    return None
+
+
+class _Operators:
+    """Any operator by its name. Literals become constants of the operand's dtype, and None skips an input.
+
+    Besides attributes it takes ``outputs=`` (how many), ``domain=``, ``name=``, ``ctx=`` (where no operand is a Value)
+    and ``types=`` (a dtype and shape for each output, where inference cannot tell).
+
+    >>> ctx = OnnxContext()
+    >>> x = Value(ctx, ctx.add_input_variable("x", np.float64, [None, 3]))
+    >>> op.Softmax(op.Mul(x, 2), axis=1).shape
+    (None, 3)
+    """
+
+    def __getattr__(self, op_type: str) -> Callable[..., Any]:
+        if op_type.startswith("_"):
+            raise AttributeError(op_type)
+        return partial(emit, op_type)
+
+
+op = _Operators()

@@ -1,0 +1,190 @@
+"""numpy's reductions on Values. NaN spreads as it does in numpy, where the runtime would drop it."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from onnxctx.array.kernels import cast, integer_sum, working_dtype
+from onnxctx.array.ops import emit, op
+from onnxctx.array.shapes import size_of
+from onnxctx.array.value import FUNCTIONS, Symbolic, Value, implements
+from onnxctx.errors import UnsupportedError
+
+
+def _axes(a: Value, axis: Any) -> list[int]:
+    return list(range(a.ndim)) if axis is None else sorted(normalize_axis_tuple(axis, a.ndim))
+
+
+def _reduce(op_type: str, a: Value, axis: Any, keepdims: bool) -> Symbolic:
+    axes = _axes(a, axis)
+    if all(a.shape[i] == 1 for i in axes):
+        return a if keepdims else a.squeeze(tuple(axes))
+    if a.dtype.kind == "b":  # counts of flags are exact in any kernel
+        return _reduce(op_type, a.astype(np.int32), axis, keepdims)
+    work = a if a.dtype == np.int32 and op_type != "ReduceProd" else cast(a, working_dtype(a.dtype))
+    if op_type == "ReduceSum" and work.dtype == np.int64:
+        return integer_sum(work, axes, keepdims)
+    return emit(op_type, work, axes=axes, keepdims=int(keepdims))
+
+
+def _accumulated(name: str, a: Value, dtype: Any) -> Any:
+    return getattr(np, name)(np.ones(1, a.dtype), dtype=dtype).dtype
+
+
+def _count(a: Value, axis: Any) -> Symbolic:
+    return math.prod(size_of(a, i) for i in _axes(a, axis))
+
+
+@implements("sum")
+def _sum(a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Symbolic:
+    result = _accumulated("sum", a, dtype)
+    terms = a if a.dtype.kind == "b" else cast(a, np.int64 if result.kind in "iu" else result)
+    return cast(_reduce("ReduceSum", terms, axis, keepdims), result)
+
+
+@implements("prod")
+def _prod(a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Symbolic:
+    return _reduce("ReduceProd", cast(a, _accumulated("prod", a, dtype)), axis, keepdims)
+
+
+@implements("mean")
+def _mean(a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Symbolic:
+    total, count = _sum(a, axis, _accumulated("mean", a, dtype), keepdims=keepdims), _count(a, axis)
+    return total / cast(count, total.dtype)
+
+
+@implements("average")
+def _average(a: Value, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Symbolic:
+    if weights is None:
+        return _mean(a, axis, keepdims=keepdims)
+    if np.ndim(weights) == 1 and a.ndim > 1:
+        weights = np.expand_dims(weights, tuple(i for i in range(a.ndim) if i not in _axes(a, axis)))
+    return (a * weights).sum(axis, keepdims=keepdims) / np.sum(weights, axis, keepdims=keepdims)
+
+
+@implements("var")
+def _var(a: Value, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Symbolic:
+    squares = ((a - _mean(a, axis, keepdims=True)) ** 2).sum(axis, keepdims=keepdims)
+    return squares / cast(np.maximum(_count(a, axis) - ddof, 0), squares.dtype)
+
+
+@implements("any")
+def _any(a: Value, axis: Any = None, *, keepdims: bool = False) -> Symbolic:
+    return cast(_reduce("ReduceSum", cast(a, bool), axis, keepdims), bool)
+
+
+@implements("all")
+def _all(a: Value, axis: Any = None, *, keepdims: bool = False) -> Symbolic:
+    return ~_any(~cast(a, bool), axis, keepdims=keepdims)
+
+
+@implements("count_nonzero")
+def _count_nonzero(a: Value, axis: Any = None, *, keepdims: bool = False) -> Symbolic:
+    return _sum(cast(a, bool), axis, keepdims=keepdims)
+
+
+def _extreme(op_type: str, a: Value, axis: Any = None, *, keepdims: bool = False) -> Symbolic:
+    result = cast(_reduce(op_type, a, axis, keepdims), a.dtype)
+    return np.where(_any(np.isnan(a), axis, keepdims=keepdims), np.nan, result) if a.dtype.kind == "f" else result
+
+
+def _extreme_of_numbers(op_type: str, a: Value, axis: Any = None, *, keepdims: bool = False) -> Symbolic:
+    if a.dtype.kind != "f":
+        return _extreme(op_type, a, axis, keepdims=keepdims)
+    result = _reduce(op_type, np.where(np.isnan(a), np.inf if "Min" in op_type else -np.inf, a), axis, keepdims)
+    return np.where(_all(np.isnan(a), axis, keepdims=keepdims), np.nan, result)
+
+
+def _position(op_type: str, a: Value, axis: int | None = None, *, keepdims: bool = False) -> Symbolic:
+    if axis is None:
+        a, axis = a.ravel(), 0
+    options = {"axis": axis % a.ndim, "keepdims": int(keepdims)}
+    result = emit(op_type, cast(a, np.int32 if a.dtype.kind == "b" else working_dtype(a.dtype)), **options)
+    if a.dtype.kind != "f":
+        return result
+    first_nan = op.ArgMax(np.isnan(a).astype(np.int32), **options)
+    return np.where(_any(np.isnan(a), axis, keepdims=keepdims), first_nan, result)
+
+
+@implements("nansum")
+def _nansum(a: Value, axis: Any = None, *, keepdims: bool = False) -> Symbolic:
+    return _sum(np.where(np.isnan(a), a.dtype.type(0), a), axis, keepdims=keepdims)
+
+
+@implements("nanmean")
+def _nanmean(a: Value, axis: Any = None, *, keepdims: bool = False) -> Symbolic:
+    a = cast(a, _accumulated("mean", a, None))
+    return _nansum(a, axis, keepdims=keepdims) / _sum(~np.isnan(a), axis, a.dtype, keepdims=keepdims)
+
+
+@implements("nanvar")
+def _nanvar(a: Value, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Symbolic:
+    squares = np.where(np.isnan(a), 0, (a - _nanmean(a, axis, keepdims=True)) ** 2).sum(axis, keepdims=keepdims)
+    freedom = _sum(~np.isnan(a), axis, squares.dtype, keepdims=keepdims) - ddof
+    return np.where(freedom > 0, squares / freedom, np.nan)
+
+
+@implements("cumsum")
+def _cumsum(a: Value, axis: int | None = None, dtype: Any = None) -> Symbolic:
+    result = _accumulated("cumsum", a, dtype)
+    terms = cast(a.ravel() if axis is None else a, np.int64 if result.kind in "iu" else working_dtype(result))
+    return cast(op.CumSum(terms, np.int64(axis or 0)), result)
+
+
+@implements("sort")
+def _sort(a: Value, axis: int = -1) -> Symbolic:
+    count = np.reshape(size_of(a, axis), 1)
+    gaps = np.isnan(a)
+    ranked = np.where(gaps, np.inf, a) if a.dtype.kind == "f" else cast(a, np.int64)
+    ordered = cast(op.TopK(ranked, count, axis=axis, largest=0)[0].declared(a.shape), a.dtype)
+    if a.dtype.kind != "f":
+        return ordered
+    return np.where(np.ones_like(a, np.int64).cumsum(axis) > (~gaps).sum(axis, keepdims=True), np.nan, ordered)
+
+
+@implements("nanmedian")
+def _nanmedian(a: Value, axis: int | None = None, *, keepdims: bool = False) -> Symbolic:
+    if axis is None:
+        a, axis = a.ravel(), 0
+    ordered, count = _sort(cast(a, _accumulated("mean", a, None)), axis), (~np.isnan(a)).sum(axis, keepdims=True)
+    low, high = (np.take_along_axis(ordered, position, axis) for position in ((count - 1) // 2, count // 2))
+    return (low + high) / 2 if keepdims else ((low + high) / 2).squeeze(axis)
+
+
+@implements("median")
+def _median(a: Value, axis: int | None = None, *, keepdims: bool = False) -> Symbolic:
+    return np.where(_any(np.isnan(a), axis, keepdims=keepdims), np.nan, _nanmedian(a, axis, keepdims=keepdims))
+
+
+@implements("linalg.norm")
+def _norm(x: Symbolic, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Symbolic:
+    if ord is not None and len(_axes(x, axis)) != 1:
+        raise UnsupportedError("matrix norms have no ONNX form here. Pass one axis.")
+    x = cast(x, _accumulated("mean", x, None))
+    if ord in (None, 2):
+        return np.sqrt((x * x).sum(axis, keepdims=keepdims))
+    if ord in (np.inf, -np.inf):
+        return (np.max if ord > 0 else np.min)(abs(x), axis, keepdims=keepdims)
+    return (
+        (x != 0).sum(axis, x.dtype, keepdims=keepdims)
+        if ord == 0
+        else (abs(x) ** ord).sum(axis, keepdims=keepdims) ** (1 / ord)
+    )
+
+
+for _word in ("max", "min"):
+    FUNCTIONS[_word] = FUNCTIONS[f"a{_word}"] = partial(_extreme, f"Reduce{_word.title()}")
+    FUNCTIONS[f"nan{_word}"] = partial(_extreme_of_numbers, f"Reduce{_word.title()}")
+    FUNCTIONS[f"arg{_word}"] = partial(_position, f"Arg{_word.title()}")
+FUNCTIONS["std"] = lambda a, axis=None, *, ddof=0, keepdims=False: np.sqrt(_var(a, axis, ddof=ddof, keepdims=keepdims))
+FUNCTIONS["nanstd"] = lambda a, axis=None, *, ddof=0, keepdims=False: np.sqrt(
+    _nanvar(a, axis, ddof=ddof, keepdims=keepdims)
+)
+FUNCTIONS["ptp"] = lambda a, axis=None, *, keepdims=False: (
+    a.max(axis, keepdims=keepdims) - a.min(axis, keepdims=keepdims)
+)

@@ -1,0 +1,259 @@
+"""Reshaping, joining and indexing. A size that varies is never written as a number."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from onnxctx.array.kernels import cast
+from onnxctx.array.ops import constant, context_of, op
+from onnxctx.array.ufuncs import as_operand, as_values, is_text
+from onnxctx.array.value import Symbolic, Value, implements
+from onnxctx.errors import UnsupportedError
+from onnxctx.graph.types import STRING, Dim, DType, as_dtype
+
+_END = 2**63 - 1
+
+
+def size_of(x: Value, axis: int = 0) -> Symbolic:
+    """The size of an axis: an int if it is fixed, else a Value."""
+    size = x.shape[axis]
+    if isinstance(size, int):
+        return size
+    result = op.Gather(op.Shape(x), np.int64(axis % x.ndim))
+    result.origin = "size", x, axis % x.ndim
+    return result
+
+
+def sizes_of(x: Value) -> list[Symbolic]:
+    return [size_of(x, axis) for axis in range(x.ndim)]
+
+
+def _dim(size: Any) -> Dim:
+    if not isinstance(size, Value):
+        return int(size) if size >= 0 else None
+    return size.origin[1].shape[size.origin[2]] if size.origin and size.origin[0] == "size" else None
+
+
+def _shape_operand(shape: Sequence[Any]) -> Symbolic:
+    if not any(isinstance(size, Value) for size in shape):
+        return np.array(shape, dtype=np.int64)
+    return op.Concat(*(size.reshape(1) if isinstance(size, Value) else np.array([size]) for size in shape), axis=0)
+
+
+def as_shape(shape: Any) -> list[Any]:
+    return list(shape) if isinstance(shape, list | tuple) else [shape]
+
+
+def filled(like: Value, shape: Sequence[Any], value: Any) -> Symbolic:
+    """An array of ``value`` in the context of ``like``. Sizes are ints or come from :func:`size_of`."""
+    return broadcast_to(constant(context_of([like, *shape]), value), shape)
+
+
+@implements("broadcast_to")
+def broadcast_to(array: Any, shape: Any) -> Symbolic:
+    shape = as_shape(shape)
+    return op.Expand(array, _shape_operand(shape)).declared([_dim(size) for size in shape])
+
+
+def common_dtype(operands: Sequence[Any]) -> DType:
+    """numpy's result type, in which Python numbers give way to arrays."""
+    text = [is_text(operand) for operand in operands]
+    if any(text) and not all(text):
+        raise UnsupportedError("one ONNX tensor cannot hold both text and numbers.")
+    return STRING if any(text) else as_dtype(np.result_type(*(getattr(v, "dtype", v) for v in operands)))
+
+
+@implements("reshape")
+def reshape(a: Value, shape: Any) -> Symbolic:
+    shape, have = as_shape(shape), a.shape
+    varying = [size for size in have if not isinstance(size, int)]
+    fixed = math.prod(size for size in have if isinstance(size, int))
+    known = math.prod(int(size) for size in shape if not isinstance(size, Value) and size >= 0)
+    dims = [_dim(size) for size in shape]
+    open_ = [i for i, size in enumerate(shape) if isinstance(size, Value) or size < 0]
+    if varying and not open_:
+        raise UnsupportedError(f"reshaping to {shape} would fix the number of rows. Use -1 for it.")
+    if len(open_) == 1 and known:
+        shape[open_[0]] = -1
+        dims[open_[0]] = fixed // known if not varying else varying[0] if len(varying) == 1 and fixed == known else None
+    elif (
+        len(open_) == 2
+        and len(varying) == 1
+        and known
+        and varying[0] in dims
+        and dims.count(None) == 1 + (varying[0] is None)
+    ):
+        # (rows, -1) fails on no rows, so work the -1 out and leave the rows open instead.
+        rest = next((i for i in open_ if not isinstance(shape[i], Value)), None)
+        if rest is not None:
+            shape = [fixed // known if i == rest else -1 if i in open_ else size for i, size in enumerate(shape)]
+            dims[rest] = fixed // known
+    if a.origin and a.origin[0] == "reshaped":
+        a = a.origin[1]
+    static = not any(isinstance(size, Value) for size in shape)
+    if (
+        static
+        and len(dims) == a.ndim
+        and all(
+            m == n or (i in open_ and not isinstance(n, int))
+            for i, (m, n) in enumerate(zip(dims, a.shape, strict=True))
+        )
+    ):
+        return a
+    zeros = {"allowzero": 1} if not static or 0 in shape else {}
+    return _reshaped(op.Reshape(a, _shape_operand(shape), **zeros).declared(dims), a)
+
+
+def _reshaped(result: Value, source: Value) -> Value:
+    result.origin = "reshaped", source.origin[1] if source.origin and source.origin[0] == "reshaped" else source, None
+    return result
+
+
+def _varying_axes(a: Value) -> int:
+    return sum(not isinstance(size, int) for size in a.shape)
+
+
+@implements("expand_dims")
+def expand_dims(a: Value, axis: Any) -> Symbolic:
+    axes = sorted(normalize_axis_tuple(axis, a.ndim + len(as_shape(axis))))
+    if _varying_axes(a) > 1 or 0 in a.shape:
+        return _reshaped(op.Unsqueeze(a, axes=axes), a)
+    shape = [size if isinstance(size, int) else -1 for size in a.shape]
+    for position in axes:
+        shape.insert(position, 1)
+    return reshape(a, shape)
+
+
+@implements("squeeze")
+def squeeze(a: Value, axis: Any = None) -> Symbolic:
+    axes = [i for i, size in enumerate(a.shape) if size == 1] if axis is None else normalize_axis_tuple(axis, a.ndim)
+    if _varying_axes(a) > 1 or 0 in a.shape or any(a.shape[i] != 1 for i in axes):
+        return _reshaped(op.Squeeze(a, axes=list(axes)), a) if axes else a
+    return reshape(a, [size if isinstance(size, int) else -1 for i, size in enumerate(a.shape) if i not in axes])
+
+
+@implements("ravel")
+def ravel(a: Value) -> Symbolic:
+    return reshape(a, -1)
+
+
+@implements("transpose")
+def transpose(a: Value, axes: Any = None) -> Symbolic:
+    order = list(range(a.ndim))[::-1] if axes is None else list(normalize_axis_tuple(axes, a.ndim))
+    if a.origin and a.origin[0] == "transposed":
+        a, order = a.origin[1], [a.origin[2][axis] for axis in order]
+    if order == sorted(order):
+        return a
+    result = op.Transpose(a, perm=order)
+    result.origin = "transposed", a, order
+    return result
+
+
+@implements("concatenate")
+def concatenate(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Symbolic:
+    parts = [as_operand(part) for part in arrays]
+    parts = [cast(part, dtype or common_dtype(parts)) for part in parts]
+    axis = normalize_axis_index(axis, parts[0].ndim)
+    for position, sizes in enumerate(zip(*(part.shape for part in parts), strict=False)):
+        if position != axis and len({isinstance(size, int) for size in sizes}) > 1:
+            raise UnsupportedError("joining an array of a fixed number of rows would fix the batch size.")
+    return parts[0] if len(parts) == 1 else op.Concat(*parts, axis=axis)
+
+
+@implements("stack")
+def stack(arrays: Any, axis: int = 0) -> Symbolic:
+    return concatenate([np.expand_dims(as_operand(part), axis) for part in arrays], axis)
+
+
+@implements("column_stack")
+def column_stack(tup: Any) -> Symbolic:
+    return concatenate([part[:, None] if part.ndim == 1 else part for part in map(as_operand, tup)], 1)
+
+
+@implements("hstack")
+def hstack(tup: Any) -> Symbolic:
+    parts = [as_operand(part) for part in tup]
+    return concatenate(parts, 0 if parts[0].ndim == 1 else 1)
+
+
+@implements("vstack")
+def vstack(tup: Any) -> Symbolic:
+    return concatenate([np.atleast_2d(part) for part in tup], 0)
+
+
+@implements("take")
+def take(a: Any, indices: Any, axis: int | None = None) -> Symbolic:
+    """``np.take``, which numpy does not hand over when only the indices are a Value."""
+    if not isinstance(a, Value) and not isinstance(indices, Value):
+        return np.take(a, indices, axis)
+    a = a if isinstance(a, Value) else np.asarray(a)
+    if axis is None:
+        a, axis = np.ravel(a), 0
+    indices, axis = cast(indices, np.int64), normalize_axis_index(axis, a.ndim)
+    size = a.shape[axis]
+    if not isinstance(indices, Value) and isinstance(size, int):
+        indices = np.arange(size)[indices]
+        if indices.ndim == 0:
+            return squeeze(take(a, indices[None], axis), axis)
+        if indices.ndim == 1 and len(indices) and (np.diff(indices) == 1).all():
+            return _slice(a, axis, slice(int(indices[0]), int(indices[-1]) + 1))
+    return op.Gather(a, indices, axis=axis)
+
+
+@implements("take_along_axis")
+def take_along_axis(arr: Any, indices: Any, axis: int = -1) -> Symbolic:
+    return op.GatherElements(*as_values(arr, cast(indices, np.int64)), axis=axis)
+
+
+def _slice(a: Value, axis: int, part: slice) -> Symbolic:
+    size, step = a.shape[axis], int(part.step or 1)
+    whole = isinstance(size, int) and range(size)[part] == range(size)
+    if whole or (part.start is None and part.stop is None and step == 1):
+        return a
+    first, last = (0, _END) if step > 0 else (_END, -_END)
+    start, stop = first if part.start is None else int(part.start), last if part.stop is None else int(part.stop)
+    if a.ctx.get_opset_version() < 10 and step == 1:
+        return op.Slice(a, starts=[start], ends=[stop], axes=[axis])
+    return op.Slice(a, starts=[start], ends=[stop], axes=[axis], steps=[step])
+
+
+def full_key(key: Any, ndim: int) -> list[Any]:
+    """An index with one item for each axis, besides any None; lists become arrays of positions or masks."""
+    items = list(key) if isinstance(key, tuple) else [key]
+    missing = ndim - sum(item is not None and item is not Ellipsis for item in items)
+    if missing < 0:
+        raise IndexError(f"too many indices for an array of {ndim} dimensions")
+    at = next((i for i, item in enumerate(items) if item is Ellipsis), len(items))
+    items[at : at + 1] = [slice(None)] * missing
+    return [item if item is None or isinstance(item, slice | Value) else np.asarray(item) for item in items]
+
+
+@implements("__getitem__")
+def getitem(a: Value, key: Any) -> Symbolic:
+    items = full_key(key, a.ndim)
+    picks = [i for i, item in enumerate(items) if item is not None and not isinstance(item, slice)]
+    arrays = [i for i in picks if items[i].ndim]
+    if len(arrays) > 1 or (arrays and picks[-1] - picks[0] >= len(picks)):
+        raise UnsupportedError("indexing with arrays on several axes at once has no ONNX form here. Index in turn.")
+    axis = a.ndim
+    for item in reversed(items):  # from the last axis, so that the earlier ones keep their numbers
+        if item is None:
+            a = expand_dims(a, axis)
+            continue
+        axis -= 1
+        if isinstance(item, slice):
+            a = _slice(a, axis, item)
+        elif item.dtype.kind != "b":
+            a = take(a, item, axis)
+        elif isinstance(item, Value):
+            a = op.Compress(a, item, axis=axis)
+        elif item.shape != (a.shape[axis],):
+            raise UnsupportedError(f"a fixed mask of shape {item.shape} does not fit an axis of size {a.shape[axis]}.")
+        else:
+            a = take(a, np.flatnonzero(item), axis)
+    return a

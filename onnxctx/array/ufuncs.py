@@ -1,0 +1,182 @@
+"""numpy's ufuncs on Values, with numpy's own type promotion."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from onnxctx.array import kernels
+from onnxctx.array.kernels import arithmetic, cast, working_dtype
+from onnxctx.array.lookup import lookup
+from onnxctx.array.ops import constant, context_of, emit, op
+from onnxctx.array.value import UFUNCS, F, Symbolic, Value
+from onnxctx.errors import UnsupportedError
+from onnxctx.graph.types import STRING, as_dtype
+
+
+def define(name: str, formula: Callable[..., Any], *, in_float64: bool = False, on_bool: str | None = None) -> None:
+    """Register a ufunc. ``formula`` gets its operands, Values or arrays, in the dtype that numpy would use."""
+
+    def run(ufunc: np.ufunc, *operands: Any, dtype: Any = None) -> Any:
+        operands = tuple(map(as_operand, operands))
+        if any(is_text(operand) for operand in operands):
+            return _on_text(name, *operands)
+        given = (*(type(v) if type(v) in (int, float) else v.dtype for v in operands), None)
+        try:
+            options: Any = {} if dtype is None else {"signature": (*[None] * len(operands), np.dtype(dtype))}
+            *loop, result = ufunc.resolve_dtypes(given, **options)
+        except TypeError as error:
+            raise UnsupportedError(f"numpy refuses {name} on these types: {error}") from None
+        if loop[0].kind == "b" and on_bool:
+            return emit(on_bool, *(cast(v, bool) for v in operands))
+        work = [
+            np.dtype(np.float64) if in_float64 else np.dtype(np.int64) if d.kind == "b" else working_dtype(d)
+            for d in loop
+        ]
+        typed = [v if type(v) is int and d.kind in "iu" else cast(v, d) for v, d in zip(operands, loop, strict=True)]
+        return cast(formula(*map(cast, typed, work)), result)
+
+    UFUNCS[name] = run
+
+
+def ufunc(*names: str, in_float64: bool = False) -> Callable[[F], F]:
+    def register(formula: F) -> F:
+        for name in names:
+            define(name, formula, in_float64=in_float64)
+        return formula
+
+    return register
+
+
+def as_operand(value: Any) -> Any:
+    """A Value, an array, or a Python number, which takes the other operand's dtype."""
+    if isinstance(value, Value) or type(value) in (int, float):
+        return value
+    array = np.array(value, dtype=object) if isinstance(value, str) else np.asarray(value)
+    numbers = array.dtype == object and all(isinstance(item, int | float | np.number) for item in array.flat)
+    return np.array(array.tolist()) if numbers else array
+
+
+def is_text(operand: Any) -> bool:
+    return type(operand) not in (int, float) and as_dtype(operand.dtype) == STRING
+
+
+def _on_text(name: str, *operands: Any) -> Symbolic:
+    if name not in ("add", "equal", "not_equal") or not all(map(is_text, operands)):
+        raise UnsupportedError(f"{name} has no ONNX form on text. Text can be compared with text, and joined by +.")
+    if name == "add":
+        return op.StringConcat(*operands)
+    a, b = operands if isinstance(operands[0], Value) else operands[::-1]
+    equal = lookup(a, [b.item()], [True], False) if not isinstance(b, Value) and b.ndim == 0 else op.Equal(a, b)
+    return equal if name == "equal" else ~equal
+
+
+def _logical(op_type: str) -> Callable[..., Any]:
+    return lambda _, *operands: emit(op_type, *(cast(v, bool) for v in operands))
+
+
+def _floats_only(op_type: str, otherwise: Callable[[Any], Any] = lambda x: x) -> Callable[[Any], Any]:
+    return lambda x: emit(op_type, x) if x.dtype.kind == "f" else otherwise(x)
+
+
+for _name, _op_type in {
+    **{"absolute": "Abs", "fabs": "Abs", "negative": "Neg", "exp": "Exp", "log": "Log", "sqrt": "Sqrt"},
+    **{"sin": "Sin", "cos": "Cos", "rint": "Round", "equal": "Equal", "less": "Less", "greater": "Greater"},
+    **{"less_equal": "LessOrEqual", "greater_equal": "GreaterOrEqual"},
+}.items():
+    define(_name, partial(emit, _op_type))
+for _name, _op_type in {"and": "And", "or": "Or", "xor": "Xor"}.items():
+    UFUNCS[f"logical_{_name}"] = _logical(_op_type)
+    define(f"bitwise_{_name}", partial(emit, f"Bitwise{_op_type}"), on_bool=_op_type)
+UFUNCS["logical_not"] = _logical("Not")
+
+define("add", partial(arithmetic, "Add"), on_bool="Or")
+define("subtract", partial(arithmetic, "Sub"))
+define("multiply", partial(arithmetic, "Mul"), on_bool="And")
+define("divide", partial(arithmetic, "Div"))
+define("maximum", partial(emit, "Max"), on_bool="Or")
+define("minimum", partial(emit, "Min"), on_bool="And")
+define("invert", lambda x: -1 - x, on_bool="Not")
+define("not_equal", lambda a, b: ~op.Equal(a, b))
+define("positive", lambda x: x)
+define("square", lambda x: x * x)
+define("reciprocal", lambda x: 1 / x)
+define("floor", _floats_only("Floor"))
+define("ceil", _floats_only("Ceil"))
+define("trunc", lambda x: np.where(x < 0, np.ceil(x), np.floor(x)))
+define("isnan", _floats_only("IsNaN", lambda x: x < x))
+define("isinf", lambda x: abs(x) == np.inf if x.dtype.kind == "f" else x < x)
+define("isfinite", lambda x: abs(x) < np.inf if x.dtype.kind == "f" else op.Equal(x, x))
+define("sign", lambda x: np.where(x > 0, 1, np.where(x < 0, -1, x)))
+define("fmax", lambda a, b: np.where(np.isnan(a) | (b > a), b, a))
+define("fmin", lambda a, b: np.where(np.isnan(a) | (b < a), b, a))
+define("heaviside", lambda x, at_zero: np.where(x == 0, at_zero, np.where(x < 0, 0, np.sign(x))))
+define("copysign", lambda a, b: np.where((b < 0) | (1 / b < 0), -abs(a), abs(a)), in_float64=True)
+define("exp2", lambda x: 2.0**x)
+define("deg2rad", lambda x: x * (math.pi / 180))
+define("radians", lambda x: x * (math.pi / 180))
+define("rad2deg", lambda x: x * (180 / math.pi))
+define("degrees", lambda x: x * (180 / math.pi))
+define("expit", kernels.expit)
+define("tanh", partial(emit, "Tanh"))
+
+
+@ufunc("matmul")
+def _matmul(a: Any, b: Any) -> Symbolic:
+    if b.ndim == 1 and a.ndim > 1:  # the kernel mishandles no rows times a vector
+        return op.MatMul(a, b[:, None])[..., 0]
+    return op.MatMul(a, b)
+
+
+@ufunc("power", "float_power")
+def _power(base: Any, exponent: Any) -> Symbolic:
+    fixed = exponent.item() if not isinstance(exponent, Value) and exponent.ndim == 0 else None
+    if base.dtype.kind != "f":  # Pow goes through doubles, and 3**39 does not fit one
+        if fixed is None or fixed < 0:
+            raise UnsupportedError("an integer can be raised only to a fixed power of 0 or more. Cast it to float.")
+        if fixed < 2:
+            return base if fixed else base * 0 + 1
+        return _power(base * base, exponent // 2) * (base if fixed % 2 else 1)
+    shortcuts: dict[Any, Any] = {1: np.positive, 2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
+    return shortcuts[fixed](base) if fixed in shortcuts else op.Pow(base, exponent)
+
+
+@ufunc("fmod")
+def _fmod(a: Any, b: Any) -> Symbolic:
+    return op.Mod(a, b, fmod=1) if a.dtype.kind == "f" else np.sign(a) * _remainder(abs(a), abs(b))
+
+
+@ufunc("remainder")
+def _remainder(a: Any, b: Any) -> Symbolic:
+    if a.dtype.kind != "f":  # numpy gives 0 where the kernel raises or traps
+        return op.Mod(a, np.where((b == 0) | (b == -1), 1, b))
+    rest = op.Mod(a, b, fmod=1)
+    return np.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
+
+
+@ufunc("floor_divide")
+def _floor_divide(a: Any, b: Any) -> Symbolic:
+    if a.dtype.kind != "f":
+        plain = (b != 0) & (b != -1)
+        quotient = op.Div(a - _remainder(a, b), np.where(plain, b, 1))
+        return quotient if not isinstance(plain, Value) and np.all(plain) else np.where(plain, quotient, a * b)
+    rest = op.Mod(a, b, fmod=1)
+    quotient = (a - rest) / b - ((rest != 0) & ((rest < 0) != (b < 0)))
+    return np.where(b == 0, a / b, np.rint(quotient))
+
+
+@ufunc("hypot", in_float64=True)
+def _hypot(a: Any, b: Any) -> Symbolic:
+    large, small = np.maximum(abs(a), abs(b)), np.minimum(abs(a), abs(b))
+    length = large * np.sqrt(1 + (small / np.where(large == 0, 1, large)) ** 2)
+    return np.where(np.isinf(a) | np.isinf(b), np.inf, length)
+
+
+def as_values(*operands: Any) -> list[Value]:
+    """Constants among the operands as Values too."""
+    ctx = context_of(operands)
+    return [constant(ctx, operand) for operand in operands]

@@ -1,0 +1,214 @@
+"""A typed handle on a variable. numpy's protocols lead from here to the tables that the other modules fill."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any, NoReturn, TypeAlias, TypeVar
+
+import numpy as np
+
+from onnxctx.errors import GraphError, UnsupportedError
+from onnxctx.graph.context import OnnxContext
+from onnxctx.graph.types import Dim, DType, Shape
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# By name, so that scipy's ufuncs need no import of scipy.
+UFUNCS: dict[str, Callable[..., Any]] = {}
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
+
+
+def implements(*names: str) -> Callable[[F], F]:
+    """Register a function as what these numpy functions do to a Value."""
+
+    def register(function: F) -> F:
+        FUNCTIONS.update(dict.fromkeys(names, function))
+        return function
+
+    return register
+
+
+_signature = cache(inspect.signature)
+
+
+def apply(name: str, *args: Any, **options: Any) -> Any:
+    """Run the numpy function of that name on Values."""
+    if name not in FUNCTIONS:
+        raise UnsupportedError(f"numpy's {name} has no ONNX form here.")
+    try:
+        return FUNCTIONS[name](*args, **options)
+    except TypeError:
+        try:
+            _signature(FUNCTIONS[name]).bind(*args, **options)
+        except TypeError as error:
+            raise UnsupportedError(f"numpy's {name} has no ONNX form with these arguments: {error}.") from None
+        raise
+
+
+def _method(name: str) -> Callable[..., Value]:
+    def method(self: Value, /, *args: Any, **options: Any) -> Any:
+        return getattr(np, name)(self, *args, **options)
+
+    return method
+
+
+def _operator(ufunc: Any, reflected: bool = False) -> Callable[[Value, Any], Value]:
+    def method(self: Value, other: Any, /) -> Any:
+        return ufunc(other, self) if reflected else ufunc(self, other)
+
+    return method
+
+
+class Value:
+    """A variable with a ``name``, a ``dtype`` and a ``shape``, on which numpy code writes nodes.
+
+    >>> ctx = OnnxContext()
+    >>> x = Value(ctx, ctx.add_input_variable("x", np.float32, ["N", 3]))
+    >>> y = np.log1p(x).sum(axis=1) * 2
+    >>> y.dtype, y.shape
+    (dtype('float32'), ('N',))
+    """
+
+    __slots__ = ("ctx", "name", "origin")
+    __array_priority__ = 1000
+    __pandas_priority__ = 5000
+
+    def __init__(self, ctx: OnnxContext, variable: str) -> None:
+        if not ctx.is_variable_defined(variable):
+            raise GraphError(f"{variable!r} is not a variable. For a column, use ctx.get_variable_name(column).")
+        self.ctx, self.name = ctx, variable
+        # How it was made, where a later step can use that to skip a node: (kind, source, details).
+        self.origin: tuple[str, Value, Any] | None = None
+
+    @property
+    def dtype(self) -> DType:
+        dtype = self.ctx.retrieve_type(self.name).dtype
+        if dtype is None:
+            raise GraphError(f"the dtype of {self.name!r} is not known. Declare it with the variable.")
+        return dtype
+
+    @property
+    def shape(self) -> tuple[Dim, ...]:
+        """Sizes. One that varies is a name or None."""
+        shape = self.ctx.retrieve_type(self.name).shape
+        if shape is None:
+            raise GraphError(f"the shape of {self.name!r} is not known. Declare it with the variable.")
+        return shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def width(self) -> int:
+        """The size of the last axis, which must be fixed."""
+        size = self.shape[-1]
+        if not isinstance(size, int):
+            raise UnsupportedError(f"the last axis of {self!r} must have a fixed size here.")
+        return size
+
+    @property
+    def T(self) -> Value:
+        return self.transpose()
+
+    def declared(self, shape: Shape) -> Value:
+        """Record sizes that inference cannot find, and return this Value."""
+        self.ctx.declare(self.name, None, shape)
+        return self
+
+    def reshape(self, *shape: Any) -> Symbolic:
+        return apply("reshape", self, shape[0] if len(shape) == 1 else shape)
+
+    def transpose(self, *axes: Any) -> Symbolic:
+        return apply("transpose", self, (axes[0] if len(axes) == 1 else axes) or None)
+
+    def astype(self, dtype: Any, copy: bool = True) -> Symbolic:
+        return apply("astype", self, dtype)
+
+    def __getitem__(self, key: Any) -> Symbolic:
+        return apply("__getitem__", self, key)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        name = ufunc.__name__
+        if method == "reduce" and name in _REDUCTIONS:
+            return apply(_REDUCTIONS[name], *inputs, **{"axis": 0, **options})
+        if method != "__call__" or name not in UFUNCS:
+            raise UnsupportedError(
+                f"the ufunc {name}{'' if method == '__call__' else f'.{method}'} has no ONNX form here."
+            )
+        if unknown := options.keys() - {"dtype"}:
+            raise UnsupportedError(f"{name} on a Value does not take {', '.join(sorted(unknown))}.")
+        return UFUNCS[name](ufunc, *inputs, **options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        module = function.__module__.removeprefix("numpy").lstrip(".")
+        return apply(f"{module}.{function.__name__}".lstrip("."), *args, **options)
+
+    def _has_no_data(self, use: str) -> NoReturn:
+        raise UnsupportedError(f"{use} needs the data itself, which exists only when the model runs.")
+
+    def __bool__(self) -> NoReturn:
+        self._has_no_data("a branch (use np.where instead)")
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray[Any, Any]:
+        self._has_no_data("conversion to a numpy array")
+
+    def __float__(self) -> NoReturn:
+        self._has_no_data("conversion to a Python number")
+
+    __int__ = __index__ = __float__
+
+    def __iter__(self) -> Iterator[Value]:
+        size = self.shape[0] if self.shape else None
+        if not isinstance(size, int):
+            self._has_no_data("a loop over rows")
+        return (self[position] for position in range(size))
+
+    def __repr__(self) -> str:
+        return f"Value({self.name!r}, {self.ctx.retrieve_type(self.name)})"
+
+    def __neg__(self) -> Symbolic:
+        return np.negative(self)
+
+    def __pos__(self) -> Symbolic:
+        return np.positive(self)
+
+    def __abs__(self) -> Symbolic:
+        return np.absolute(self)
+
+    def __invert__(self) -> Symbolic:
+        return np.invert(self)
+
+    def __divmod__(self, other: Any) -> tuple[Value, Value]:
+        return self // other, self % other
+
+    __add__, __radd__ = _operator(np.add), _operator(np.add, True)
+    __sub__, __rsub__ = _operator(np.subtract), _operator(np.subtract, True)
+    __mul__, __rmul__ = _operator(np.multiply), _operator(np.multiply, True)
+    __truediv__, __rtruediv__ = _operator(np.divide), _operator(np.divide, True)
+    __floordiv__, __rfloordiv__ = _operator(np.floor_divide), _operator(np.floor_divide, True)
+    __mod__, __rmod__ = _operator(np.remainder), _operator(np.remainder, True)
+    __pow__, __rpow__ = _operator(np.power), _operator(np.power, True)
+    __matmul__, __rmatmul__ = _operator(np.matmul), _operator(np.matmul, True)
+    __and__, __rand__ = _operator(np.bitwise_and), _operator(np.bitwise_and, True)
+    __or__, __ror__ = _operator(np.bitwise_or), _operator(np.bitwise_or, True)
+    __xor__, __rxor__ = _operator(np.bitwise_xor), _operator(np.bitwise_xor, True)
+    __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
+    __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
+    __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)  # type: ignore[assignment]
+    __hash__ = None  # type: ignore[assignment]
+
+    sum, prod, mean, std, var = _method("sum"), _method("prod"), _method("mean"), _method("std"), _method("var")
+    min, max, argmin, argmax = _method("min"), _method("max"), _method("argmin"), _method("argmax")
+    any, all, cumsum, dot = _method("any"), _method("all"), _method("cumsum"), _method("dot")
+    clip, round, take, repeat = _method("clip"), _method("round"), _method("take"), _method("repeat")
+    squeeze, ravel, flatten, copy = _method("squeeze"), _method("ravel"), _method("ravel"), _method("copy")
+
+
+_REDUCTIONS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
+_REDUCTIONS |= {"logical_or": "any", "logical_and": "all"}
+
+# A Value that may have passed through a numpy function, whose stubs call every result an array.
+Symbolic: TypeAlias = Value | Any

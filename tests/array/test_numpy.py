@@ -1,0 +1,210 @@
+"""Value against numpy itself: the same dtype, shape and numbers."""
+
+import numpy as np
+import onnx
+import pytest
+import scipy.special
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+
+from agreement import operators, run
+from onnxctx import GraphError, OnnxContext, UnsupportedError, Value, op
+from onnxctx.array import by_row_chunks, lookup, loop
+from onnxctx.array.value import UFUNCS
+
+
+def model_of(function, *samples, **options):
+    ctx = OnnxContext(**options)
+    values = [Value(ctx, ctx.add_input_variable(f"x{i}", a.dtype, ["N", *a.shape[1:]])) for i, a in enumerate(samples)]
+    ctx.add_output_variable(function(*values).name, name="y")
+    model = ctx.make_model()
+    onnx.checker.check_model(model, full_check=True)
+    return model
+
+
+def check(function, *samples, atol=0.0, ulps=64):
+    with np.errstate(all="ignore"):
+        want = np.asarray(function(*samples))
+        got = run(model_of(function, *samples), {f"x{i}": a for i, a in enumerate(samples)})["y"]
+    assert (got.dtype, got.shape) == (want.dtype, want.shape)
+    if want.dtype.kind == "f":
+        limits = np.finfo(want.dtype)
+        np.testing.assert_allclose(got, want, rtol=ulps * limits.eps, atol=max(atol * limits.eps, 4 * limits.tiny))
+    else:
+        np.testing.assert_array_equal(got, want)
+
+
+ALL = {name: getattr(np, name, None) or getattr(scipy.special, name) for name in UFUNCS if name != "matmul"}
+EDGES = [0.0, 1.0, -1.0, 0.5, -0.5, 2.0, 2.5, 8.0, 1000.0, 1e-20, -1e-9, 37.5, -37.5, 0.999999, np.nan, np.inf, -np.inf]
+# These pass through zero away from the origin, where only the absolute error can be small.
+ABSOLUTE = dict.fromkeys(["sin", "cos", "gammaln", "psi", "logaddexp"], 256)
+# These magnify the last bit of an inner logarithm or square by up to its size.
+MAGNIFYING = dict.fromkeys(["tan", "ndtr", "boxcox", "boxcox1p", "inv_boxcox", "inv_boxcox1p"], 2048)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", [name for name in ALL if not name.startswith(("bitwise", "invert"))])
+def test_ufuncs_on_floats(name, dtype):
+    rng = np.random.default_rng(0)
+    edges = [e for e in EDGES if abs(e) < 9] if "boxcox" in name else EDGES
+    x = np.concatenate([np.repeat(edges, len(edges)), rng.normal(size=300) * 4, rng.random(300)]).astype(dtype)
+    y = np.concatenate([np.tile(edges, len(edges)), rng.normal(size=600)]).astype(dtype)
+    check(ALL[name], *(x, y)[: ALL[name].nin], atol=ABSOLUTE.get(name, 0), ulps=MAGNIFYING.get(name, 64))
+
+
+def test_the_tails_of_the_normal_distribution():
+    check(scipy.special.ndtri, 10.0 ** -np.arange(1, 300.0))
+    check(scipy.special.erfc, np.arange(0, 26, 0.125))
+
+
+DTYPES = st.sampled_from([np.bool_, np.int8, np.uint8, np.int32, np.uint32, np.int64, np.float32, np.float64])
+BINARY = ["add", "subtract", "multiply", "divide", "floor_divide", "remainder", "maximum", "minimum", "less", "equal", "bitwise_and", "logical_or"]
+
+
+def small(dtype, shape):
+    elements = st.floats(-64, 64, width=16) if np.dtype(dtype).kind == "f" else None
+    return arrays.arrays(dtype, shape, elements=elements)
+
+
+@settings(max_examples=300)
+@given(
+    st.sampled_from(BINARY), DTYPES, DTYPES, st.sampled_from(["value", "array", 3, 2.5, True]), st.booleans(), st.data()
+)
+def test_type_promotion(name, first, second, other, flipped, data):
+    a, b = data.draw(small(first, (3, 2))), data.draw(small(second, (3, 2)))
+
+    def function(x, y):
+        pair = x, y if other == "value" else b[0] if other == "array" else other
+        return getattr(np, name)(*(pair[::-1] if flipped else pair))
+
+    try:
+        with np.errstate(all="ignore"):
+            function(a, b)
+    except TypeError:
+        with pytest.raises(UnsupportedError):
+            model_of(function, a, b)
+    else:
+        check(function, a, b)
+
+
+REDUCTIONS = (
+    "sum prod mean var std min max argmin argmax any all count_nonzero nansum nanmean nanmin nanmax nanstd median"
+)
+EXPRESSIONS = [
+    *(f"np.{name}(x, axis=1)" for name in REDUCTIONS.split()),
+    *("x.sum(1, keepdims=True)", "np.cumsum(x, axis=1)", "np.sort(x)", "np.diff(x)", "np.nanmedian(x, axis=1)"),
+    *(
+        "np.linalg.norm(x, axis=1)",
+        "np.linalg.norm(x, 1, 1)",
+        "np.linalg.norm(x, np.inf, 1)",
+        "np.average(x, 1, [1, 2, 3, 4])",
+    ),
+    *("x[:, 0]", "x[:, -1]", "x[:, 1:3]", "x[:, ::-2]", "x[:, [3, 0, 0]]", "x[:, [True, False, True, False]]"),
+    *("x[..., None]", "x[:, None, 2]", "x.T.T", "x.reshape(-1, 2, 2)[:, 1]", "x.ravel()", "x[:, 0].reshape(-1, 1)"),
+    *("x[x[:, 0] > 0]", "np.column_stack([x[:, 0], x, x[:, 1] > 0])", "np.vstack([x[:, 0], x[:, 1]]).T"),
+    *("np.stack([x, x], axis=2)", "np.hstack([x, x * 0.5])", "np.delete(x, 1, axis=1)", "np.repeat(x, 2, axis=1)"),
+    *(
+        "np.where(x > 0, x, 0)",
+        "np.where(x > 0, 1.5, x)",
+        "np.where(x > 0, x > 2, x < -2)",
+        "np.clip(x, -1, [1, 2, 3, 4])",
+    ),
+    *("np.select([x > 2, x > 0], [x, 1], -1)", "np.round(x, 1)", "np.round(x, -1)", "np.nan_to_num(x, nan=-1)"),
+    *(
+        "np.digitize(x, [-1, 0, 2])",
+        "np.digitize(x, np.arange(-5, 6), right=True)",
+        "np.digitize(x, np.arange(5, -4, -1))",
+    ),
+    *("np.interp(x, [-2, 0, 1, 3, 4, 9], [1, 5, 2, 2, 0, 7])", "np.interp(x, [0, 1], [3, 4], left=-1, right=9)"),
+    *("np.isin(x, [0, 2, 0.5])", "np.isclose(x, 1)", "x @ np.arange(4.0)", "x @ np.eye(4)[:, :2]", "x**2", "x**3"),
+    *("np.einsum('ij,ij->i', x, x)", "np.ones_like(x)", "np.full_like(x, 3, dtype=float)", "np.tile(x, 2)"),
+    *(
+        "x * (1 + 1e-10) * 3",
+        "(x + 1e-60) * 3",
+        "np.maximum(x, 0).clip(0, 1)",
+        "x.astype(bool)",
+        "np.polyval([1, 0, 2], x)",
+    ),
+]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("expression", EXPRESSIONS)
+@settings(max_examples=8)
+@given(st.sampled_from([np.int64, np.float32, np.float64]), st.sampled_from([0, 1, 6]), st.data())
+def test_functions(expression, dtype, rows, data):
+    whole = st.integers(-9, 9)
+    elements = whole if dtype == np.int64 else whole.map(lambda n: n / 2) | st.just(np.nan)
+    x = data.draw(arrays.arrays(dtype, (rows, 4), elements=elements, fill=st.nothing()))
+    check(lambda x: eval(expression, {"np": np, "x": x}), x, atol=16 * ("std" in expression or "var" in expression))
+
+
+def test_scalars_that_the_optimiser_would_drop():
+    x = np.array([1.0, 0.0])
+    for function in (lambda x: -(x * (1 + 1e-10)), lambda x: -(x / (1 + 1e-10)), lambda x: -(x - 1e-60)):
+        check(function, x, ulps=0)
+
+
+def test_large_integers_keep_every_bit():
+    x = np.array([[2**53, 1], [3, 2**62]])
+    check(lambda x: x.sum(axis=1), x)
+    check(lambda x: x[:, 0] ** 39, x)
+
+
+@pytest.mark.parametrize(
+    "use", [bool, np.asarray, float, list, np.unique, lambda x: x.reshape(2, 3), lambda x: x.astype(str)]
+)
+def test_what_needs_the_data_is_refused(use):
+    with pytest.raises(UnsupportedError):
+        model_of(use, np.ones((2, 3)))
+
+
+def test_op_types_its_literals_and_writes_equal_nodes_once():
+    model = model_of(lambda x: op.Add(op.Mul(x, 2), op.Mul(x, 2)), np.ones(2, np.float32))
+    assert operators(model) == ["Mul", "Add", "Identity"]
+    assert [tensor.data_type for tensor in model.graph.initializer] == [onnx.TensorProto.FLOAT]
+
+
+@pytest.mark.parametrize("opset", [11, 13, 18, 21])
+def test_axes_reach_the_operator_in_every_opset(opset):
+    x = np.arange(6.0).reshape(2, 3)
+    model = model_of(lambda x: op.ReduceSum(x, axes=[1], keepdims=0), x, opset=opset)
+    assert run(model, {"x0": x})["y"].tolist() == [3, 12]
+
+
+def test_a_failed_op_adds_no_node():
+    ctx = OnnxContext()
+    x = Value(ctx, ctx.add_input_variable("x", np.float32, [2]))
+    with pytest.raises(GraphError, match="Add"):
+        op.Add(x, np.ones(2))
+    assert not ctx.make_model().graph.node
+
+
+def test_lookup_of_text_and_nan():
+    words = np.array(["a", "b", "é"], dtype=object)
+    assert run(model_of(lambda x: lookup(x, ["é", "a"], [1.5, 2.5], -1), words), {"x0": words})["y"].tolist() == [
+        2.5,
+        -1,
+        1.5,
+    ]
+    x = np.array([np.nan, 1, 2], np.float32)
+    assert run(model_of(lambda x: lookup(x, [np.nan, 2], ["gap", "two"], "?"), x), {"x0": x})["y"].tolist() == [
+        "gap",
+        "?",
+        "two",
+    ]
+
+
+def test_loop_stops_on_its_condition():
+    def doubled(x):
+        return loop(100, [x], lambda _, y: (y.max() < 20, [y * 2]))[0]
+
+    assert run(model_of(doubled, np.ones(2)), {"x0": np.array([1.0, 3.0])})["y"].tolist() == [16, 48]
+
+
+@pytest.mark.parametrize("rows", [0, 1, 4, 11])
+def test_row_chunks_join_in_order(rows):
+    x, weights = np.arange(rows * 3.0).reshape(rows, 3), np.arange(30.0).reshape(3, 10)
+    model = model_of(lambda x: by_row_chunks(lambda part: part @ weights, x, rows=4), x)
+    np.testing.assert_array_equal(run(model, {"x0": x})["y"], x @ weights)
