@@ -1,0 +1,1 @@
+"""Estimators into graphs: Frame, the registry, components, tracing and verification."""

@@ -1,0 +1,87 @@
+"""What every block can do."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+import numpy as np
+
+from onnxctx.array import Symbolic, Value
+from onnxctx.errors import InputError
+from onnxctx.graph.types import STRING, Array, DType
+
+
+@dataclass
+class Product:
+    """The terms of ``blocks @ weights + bias``, collected so that each kind is written once."""
+
+    dtype: DType
+    bias: Array
+    fold: bool
+    matrices: list[tuple[Value, Array]] = field(default_factory=list)
+    tables: list[tuple[Value, Array]] = field(default_factory=list)  # a code and the term for each of its values
+    others: list[Value] = field(default_factory=list)
+
+
+class Block(ABC):
+    """Adjacent columns of one dtype."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def dtype(self) -> DType: ...
+
+    @abstractmethod
+    def dense(self, absent: float = 0) -> Symbolic:
+        """The matrix, with ``absent`` where a sparse matrix would store nothing."""
+
+    @abstractmethod
+    def select(self, columns: Array) -> Block: ...
+
+    @abstractmethod
+    def map(self, function: Callable[..., Any], constants: list[Array]) -> Block:
+        """Apply an element-wise function. Each of its constants has one item for each column."""
+
+    @abstractmethod
+    def multiply(self, weights: Array, product: Product) -> None:
+        """Add this block's part of a matrix product."""
+
+    def astype(self, dtype: DType) -> Block:
+        return self if self.dtype == dtype else self.map(lambda values: values.astype(dtype), [])
+
+    def scale_rows(self, function: Callable[[Any, Any], Any], factors: Value) -> Block:
+        """Multiply or divide each row by its own factor."""
+        from onnxctx.export.blocks.dense import Dense
+
+        return Dense(function(self.dense(), factors[:, None]))
+
+    def row_maxima(self) -> Symbolic:
+        return np.max(self.dense(), axis=1)
+
+
+@dataclass(frozen=True)
+class Unreadable(Block):
+    """A sample column that ONNX cannot hold. It is an error only if the estimator reads it."""
+
+    reason: str
+    width = 1
+    dtype = STRING
+
+    def select(self, columns: Array) -> Block:
+        return self
+
+    def _refuse(self, *args: Any, **options: Any) -> NoReturn:
+        raise InputError(self.reason)
+
+    dense = map = multiply = astype = _refuse
+
+
+def narrowed(constant: Array) -> Array:
+    """One number in place of a row of equal ones, which spares the file and the runtime."""
+    return constant[0, ...] if len(constant) and (constant == constant[0]).all() else constant

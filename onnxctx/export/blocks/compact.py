@@ -1,0 +1,45 @@
+"""Blocks as the narrow matrix that a tree reads."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnxctx.array import Symbolic, Value, filled, size_of
+from onnxctx.export.blocks.base import Block
+from onnxctx.export.blocks.onehot import OneHot
+from onnxctx.graph.types import Array, DType
+
+
+@dataclass(frozen=True, eq=False)
+class Compact:
+    """Chosen columns without their one-hot matrices. Each array has one item for each chosen column.
+
+    Where ``level`` is -1 the column is ``matrix[:, position]``. Elsewhere that is a code, and the column is ``on``
+    where the code equals ``level``, else ``off``.
+    """
+
+    matrix: Value
+    position: Array
+    level: Array
+    on: Array
+    off: Array
+
+
+def compact(blocks: Sequence[Block], like: Value, dtype: DType, absent: float) -> Compact:
+    parts: list[Value] = []
+    layout, start = [np.zeros((4, 0))], 0
+    for block in blocks:
+        zeros = np.zeros(block.width)
+        if isinstance(block, OneHot) and block.count <= 2**24:  # beyond that, float32 cannot tell codes apart
+            parts.append(block.code.astype(dtype))
+            layout.append(np.stack([zeros + start, block.levels, *block.values(absent)]))
+        else:
+            parts.append(block.dense(absent))
+            layout.append(np.stack([np.arange(block.width) + start, zeros - 1, zeros, zeros]))
+        start += parts[-1].width
+    position, level, on, off = np.concatenate(layout, axis=1)
+    matrix: Symbolic = np.concatenate(parts, axis=1) if parts else filled(like, [size_of(like), 1], np.zeros((), dtype))
+    return Compact(matrix, position.astype(np.int64), level.astype(np.int64), on.astype(dtype), off.astype(dtype))

@@ -1,0 +1,114 @@
+"""Columns held as one matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from onnxctx.array import Symbolic, Value
+from onnxctx.export.blocks.base import Block, Product, narrowed
+from onnxctx.export.state import UNKNOWN_SOURCE
+from onnxctx.graph.types import Array, DType
+
+
+@dataclass(frozen=True, eq=False)
+class Sources:
+    """For each column, the input column that it comes from, and roughly how: ``input * scale + offset``."""
+
+    columns: Array
+    scale: Array
+    offset: Array
+
+    @staticmethod
+    def of(columns: Any) -> Sources:
+        return Sources(np.asarray(columns), np.ones(len(columns)), np.zeros(len(columns)))
+
+    @staticmethod
+    def joined(parts: Sequence[Sources]) -> Sources:
+        return Sources(*(np.concatenate([getattr(p, name) for p in parts]) for name in ("columns", "scale", "offset")))
+
+    def __getitem__(self, columns: Array) -> Sources:
+        return Sources(self.columns[columns], self.scale[columns], self.offset[columns])
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """A block as a linear function of earlier ones, which a later product may fold into its own weights."""
+
+    blocks: tuple[Block, ...]
+    weights: Array  # a matrix, or its diagonal
+    bias: Array
+
+    def then(self, scale: Any, offset: Any) -> Linear:
+        return Linear(self.blocks, self.weights * scale, self.bias * scale + offset)
+
+
+@dataclass(frozen=True, eq=False)
+class Dense(Block):
+    value: Value
+    known_sources: Sources | None = None
+    linear: Linear | None = None
+    categories: Array | None = None  # of a data frame's category column
+    time_dtype: DType | None = None  # of a datetime column, whose value is int64
+
+    @property
+    def width(self) -> int:
+        return self.value.width
+
+    @property
+    def dtype(self) -> DType:
+        return self.value.dtype
+
+    @property
+    def sources(self) -> Sources:
+        return self.known_sources or Sources.of(np.full(self.width, UNKNOWN_SOURCE))
+
+    @staticmethod
+    def joined(blocks: Sequence[Dense]) -> Dense:
+        if len(blocks) == 1:
+            return blocks[0]
+        matrix: Symbolic = np.concatenate([block.value for block in blocks], axis=1)
+        return Dense(matrix, Sources.joined([block.sources for block in blocks]))
+
+    def dense(self, absent: float = 0) -> Symbolic:
+        return self.value if absent == 0 else np.where(self.value == 0, absent, self.value)
+
+    def select(self, columns: Array) -> Dense:
+        if len(columns) == self.width and np.array_equal(columns, np.arange(self.width)):
+            return self
+        return replace(self, value=self.value[:, columns], known_sources=self.sources[columns], linear=None)
+
+    def map(self, function: Callable[..., Any], constants: list[Array]) -> Dense:
+        return Dense(function(self.value, *map(narrowed, constants)), self.known_sources)
+
+    def mapped_linearly(self, result: Dense, scale: Array, offset: Array, foldable: bool) -> Dense:
+        """``result``, remembering that it is this block times ``scale`` plus ``offset``."""
+        old = self.sources
+        linear = self.linear or Linear((self,), np.ones(self.width), np.zeros(self.width))
+        sources = Sources(old.columns, old.scale * scale, old.offset * scale + offset)
+        return Dense(result.value, sources, linear.then(scale, offset) if foldable else None)
+
+    def multiply(self, weights: Array, product: Product) -> None:
+        linear = self.linear if product.fold and self.dtype == product.dtype else None
+        if linear is not None and linear.weights.ndim == 2:
+            inputs, outputs = len(linear.weights), weights.shape[1]
+            linear = linear if inputs * outputs <= self.width * (inputs + outputs) else None
+        if linear is None:
+            product.matrices.append((self.value, weights))
+            return
+        product.bias = product.bias + linear.bias @ weights
+        multiply_all(
+            linear.blocks,
+            linear.weights @ weights if linear.weights.ndim == 2 else linear.weights[:, None] * weights,
+            product,
+        )
+
+
+def multiply_all(blocks: Sequence[Block], weights: Array, product: Product) -> None:
+    start = 0
+    for block in blocks:
+        block.multiply(weights[start : start + block.width], product)
+        start += block.width

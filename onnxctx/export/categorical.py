@@ -1,0 +1,124 @@
+"""Gaps and categories in blocks. ONNX text has no null, so certain spellings stand for one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from onnxctx.array import Symbolic, lookup
+from onnxctx.array.lookup import replace
+from onnxctx.errors import InputError, UnsupportedError
+from onnxctx.export.blocks.base import Block
+from onnxctx.export.blocks.dense import Dense
+from onnxctx.export.state import Export
+from onnxctx.graph.types import STRING, Array
+from onnxctx.runner.tables import is_missing
+
+_NOT_A_TIME = np.iinfo(np.int64).min
+
+
+def _text_columns(block: Block) -> list[Dense]:
+    whole = block if isinstance(block, Dense) else Dense(block.dense())
+    return [whole.select(np.array([position])) for position in range(whole.width)]
+
+
+def _spellings(export: Export, column: Dense, marker: Any) -> list[str]:
+    """The texts that equal ``marker`` in this column."""
+    source = int(column.sources.columns[0])
+    if not is_missing(marker):
+        export.spellings.learn(source, [marker])
+        return [marker] if isinstance(marker, str) else []
+    if marker is None:
+        export.none_is_missing.add(source)
+    # scikit-learn does not take None for NaN, and a polars column holds only None. pd.NA stands for both.
+    wanted = "None" if marker is None else "nan" if isinstance(marker, float | np.floating) else None
+    return export.spellings.missing(source) if wanted in (None, export.gap_markers.get(source, wanted)) else []
+
+
+def _equals(values: Any, marker: Any) -> Any:
+    if is_missing(marker):
+        return np.isnan(values)
+    return np.zeros_like(values, dtype=bool) if isinstance(marker, str) else values == marker
+
+
+def flagged(export: Export, block: Block, marker: Any) -> Iterator[Block]:
+    if isinstance(block, Dense) and block.time_dtype:
+        yield Dense(block.value == _NOT_A_TIME)
+    elif block.dtype != STRING:
+        yield block.map(lambda values: _equals(values, marker), [])
+    else:
+        for column in _text_columns(block):
+            yield Dense(np.isin(column.value, _spellings(export, column, marker)))  # type: ignore[arg-type]
+
+
+def filled(export: Export, block: Block, fills: Array, marker: Any) -> Iterator[Block]:
+    text = block.dtype == STRING
+    for column, fill in zip(_text_columns(block), fills, strict=True) if text else ():
+        source = int(column.sources.columns[0])
+        if not isinstance(fill, str):
+            raise InputError(
+                f"{export.describe(source)} holds text, and is filled with {fill!r}. Give it its dtype from fitting."
+            )
+        export.spellings.learn(source, [fill])
+        yield Dense(
+            replace(column.value, dict.fromkeys(_spellings(export, column, marker), fill)), column.known_sources
+        )
+    if text:
+        return
+    if words := [position for position, fill in enumerate(fills) if isinstance(fill, str)]:
+        source = int(block.sources.columns[words[0]]) if isinstance(block, Dense) else -1
+        raise InputError(
+            f"{export.describe(source)} holds numbers, and is filled with the text {fills[words[0]]!r}. "
+            "Give it its dtype from fitting, or fill it with a number."
+        )
+    if is_missing(marker) and block.dtype.kind != "f":
+        yield block
+    else:
+        own = fills.astype(block.dtype if fills.dtype != STRING or block.dtype.kind == "f" else float)
+        yield block.map(lambda values, fill: np.where(_equals(values, marker), fill, values), [own])
+
+
+def encoded(export: Export, column: Dense, categories: Any, values: Array, default: Any) -> Symbolic:
+    source, text = int(column.sources.columns[0]), column.dtype == STRING
+    where = export.describe(source)
+    if column.time_dtype:
+        return lookup(column.value, np.asarray(categories).astype(column.time_dtype).view(np.int64), values, default)
+    keys = np.array(categories, dtype=None if isinstance(categories, np.ndarray) else object)
+    gaps = (
+        np.array([not isinstance(key, str) and is_missing(key) for key in keys], dtype=bool)
+        if keys.dtype == STRING
+        else keys != keys
+    )
+    known = keys[~gaps].tolist()
+    if any(isinstance(key, str) != text for key in known):
+        learned = next(key for key in known if isinstance(key, str) != text)
+        raise InputError(
+            f"{where} holds {'text' if text else 'numbers'}, and was fitted with categories such as {learned!r}. "
+            "Give it its dtype from fitting."
+        )
+    export.categories.setdefault(source, keys[~gaps])
+    if gaps.any():
+        _check_gaps(export, column, keys[gaps], values[gaps])
+    if text:
+        export.spellings.learn(source, known)
+    spelled: list[Any] = (
+        [] if not gaps.any() else export.spellings.missing(source) if text else [np.nan] * (column.dtype.kind == "f")
+    )
+    return lookup(
+        column.value, [*known, *spelled], np.append(values[~gaps], values[gaps][:1].repeat(len(spelled))), default
+    )
+
+
+def _check_gaps(export: Export, column: Dense, gaps: Array, values: Array) -> None:
+    source, origin = int(column.sources.columns[0]), column.value.origin
+    learned_none = any(gap is None for gap in gaps)
+    imputed = origin is not None and origin[0] == "replaced" and export.spellings.safe in origin[2]
+    if len(np.unique(values)) > 1 or (learned_none and imputed):
+        raise UnsupportedError(
+            f"{export.describe(source)} treats None and NaN differently, and ONNX has one way to say missing. "
+            "Replace None with np.nan, and fit again."
+        )
+    if learned_none:
+        export.none_is_missing.add(source)

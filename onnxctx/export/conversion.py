@@ -1,0 +1,133 @@
+"""From an estimator and a sample to a model with its metadata."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto
+
+from onnxctx.array import Value, op
+from onnxctx.errors import GraphError, InputError, UnsupportedError
+from onnxctx.export.calls import call
+from onnxctx.export.frame import Frame
+from onnxctx.export.inputs import BATCH, Sample, declare_inputs
+from onnxctx.export.outputs import add_outputs, name_outputs
+from onnxctx.export.state import Export, Spellings
+from onnxctx.export.verification.oracle import Oracle
+from onnxctx.graph.context import OnnxContext
+from onnxctx.graph.files import EXPORT_MARK
+from onnxctx.runner import tables
+from onnxctx.runner.interface import PREFIX, Interface
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """A model, and the state of the export that made it."""
+
+    model: ModelProto
+    export: Export
+    sample: Sample
+    interface: Interface
+
+
+def default_methods(estimator: Any) -> list[str]:
+    """The answers that most users want of this kind of estimator."""
+    kind = getattr(estimator, "_estimator_type", None)
+    with contextlib.suppress(Exception):  # tags are optional outside scikit-learn
+        kind = estimator.__sklearn_tags__().estimator_type
+    if kind == "classifier" or (
+        kind is None and hasattr(estimator, "predict_proba") and hasattr(estimator, "classes_")
+    ):
+        return ["predict", *[name for name in ("predict_proba", "decision_function") if hasattr(estimator, name)][:1]]
+    if kind == "outlier_detector" and hasattr(estimator, "predict"):
+        return ["predict", "decision_function"]
+    return [name for name in ("predict", "transform", "score_samples") if hasattr(estimator, name)][:1]
+
+
+def convert(estimator: Any, X: Any, methods: str | Sequence[str] | None, options: Mapping[str, Any]) -> Conversion:
+    methods = _checked_methods(estimator, methods)
+    if reserved := [key for key in options.get("metadata") or () if str(key).startswith(PREFIX)]:
+        raise GraphError(f"the metadata keys {reserved} are onnxctx's own. Use another prefix.")
+    rows, spellings = tables.as_rows(X), Spellings()
+    while True:
+        export, sample = Export(OnnxContext(**{"name": type(estimator).__name__, **options})), Sample(rows)
+        export.spellings = spellings
+        with export.step(estimator, None):
+            x = declare_inputs(export, sample)
+        answers = {method: call(estimator, method, x) for method in methods}
+        if not spellings.stale:
+            break
+        spellings = Spellings(spellings.literal)
+    with export.step(estimator, None):
+        values = {method: _output(answer) for method, answer in answers.items()}
+        if export.has_components:
+            values = {method: _in_its_own_shape(estimator, method, value, rows) for method, value in values.items()}
+        inputs = set(export.column_names) or {"X"}
+        variables = add_outputs(export.ctx, {method: value.name for method, value in values.items()}, inputs)
+        model = export.ctx.make_model(prune=True)
+    interface = _interface(estimator, export, sample, name_outputs(model, variables, inputs), answers.get("transform"))
+    model.graph.doc_string = f"{EXPORT_MARK} from {type(estimator).__name__}."
+    for key, text in interface.to_metadata().items():
+        model.metadata_props.add(key=key, value=text.encode(errors="backslashreplace"))
+    return Conversion(model, export, sample, interface)
+
+
+def _checked_methods(estimator: Any, methods: str | Sequence[str] | None) -> list[str]:
+    if isinstance(estimator, type):
+        raise InputError(f"{estimator.__name__} is a class. Pass a fitted instance of it.")
+    chosen = default_methods(estimator) if methods is None else [methods] if isinstance(methods, str) else list(methods)
+    with Export(OnnxContext()).step(estimator, None):
+        if not chosen:
+            raise UnsupportedError(
+                "there is no method to export. It needs a predict, transform or score_samples for new rows."
+            )
+        if absent := [name for name in chosen if not isinstance(name, str) or not hasattr(estimator, name)]:
+            raise UnsupportedError(f"it has no {absent[0]} with these settings. Leave that out of methods=.")
+    return list(dict.fromkeys(chosen))
+
+
+def _output(answer: Any) -> Value:
+    if isinstance(answer, list):
+        sequence: Value = op.SequenceConstruct(*answer)
+        return sequence
+    value: Value = answer.value() if isinstance(answer, Frame) else answer
+    return value.declared([BATCH, *value.shape[1:]]) if value.ndim and not Export.of(value.ctx).whole_batch else value
+
+
+def _in_its_own_shape(estimator: Any, method: str, value: Value, rows: Any) -> Value:
+    """A component's ``[N, 1]`` column may stand for a vector or a matrix. Only the estimator knows which."""
+    if not value.ctx.retrieve_type(value.name).is_tensor or value.ndim != 1:
+        return value
+    try:
+        wanted = Oracle(estimator, [method]).answer(tables.take_rows(rows, np.arange(1)))[method]
+    except Exception:  # verification reports it
+        return value
+    return value[:, None] if np.shape(wanted) == (1, 1) else value
+
+
+def _interface(
+    estimator: Any, export: Export, sample: Sample, methods: dict[str, str], result: Frame | None
+) -> Interface:
+    classes = getattr(estimator, "classes_", None) if result is None or len(methods) > 1 else None
+    fitted_names = getattr(estimator, "feature_names_in_", None)
+    names_out = result.names if result else None
+    if result is not None and names_out is None:
+        with contextlib.suppress(Exception):  # few transformers outside scikit-learn can say
+            names_out = copy.copy(estimator).get_feature_names_out()
+    return Interface(
+        layout=sample.layout,
+        missing_string=export.spellings.safe,
+        methods=methods,
+        classes=None if classes is None else [np.asarray(c).tolist() for c in classes],
+        feature_names=export.column_names or (None if fitted_names is None else list(map(str, fitted_names))),
+        feature_names_out=None if names_out is None else list(map(str, names_out)),
+        output_container=result.container if result and result.is_table and not result.flat else "",
+        datetime_units=sample.datetime_units,
+        numbers_as_text=sample.numbers_as_text,
+        whole_batch=export.whole_batch,
+    )

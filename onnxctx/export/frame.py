@@ -1,0 +1,367 @@
+"""``Frame``: the columns that flow from one step to the next."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+
+from onnxctx.array import Symbolic, Value, filled, size_of
+from onnxctx.errors import InputError, UnsupportedError
+from onnxctx.export import categorical
+from onnxctx.export.blocks import products
+from onnxctx.export.blocks.base import Block
+from onnxctx.export.blocks.compact import Compact, compact
+from onnxctx.export.blocks.dense import Dense, Linear
+from onnxctx.export.blocks.entries import Entries
+from onnxctx.export.blocks.onehot import OneHot
+from onnxctx.export.state import UNKNOWN_SOURCE, Export
+from onnxctx.graph.context import OnnxContext
+from onnxctx.graph.types import STRING, Array, DType
+from onnxctx.runner.tables import Container
+
+# Folding a mean into a bias loses digits in step with |mean| / spread. Up to these ratios the loss stays a thousandth
+# (float64) or a tenth (float32) of what verification allows.
+_FOLD_LIMITS = {np.dtype(np.float64): 1000.0, np.dtype(np.float32): 8.0}
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Columns in dense and sparse blocks, and what the estimator would have been handed in their place.
+
+    >>> ctx = OnnxContext()
+    >>> x = Frame.of(Value(ctx, ctx.add_input_variable("x", np.float64, ["N", 2])))
+    >>> x.shift([1.0, -1.0]).dot([2.0, 3.0]).shape
+    ('N',)
+    """
+
+    blocks: tuple[Block, ...]
+    like: Value  # anything with one item for each row
+    container: Container = "array"
+    names: tuple[Hashable, ...] | None = None
+    flat: bool = False  # one column without an axis of its own: a series, or a list of texts
+
+    # Making frames
+
+    @staticmethod
+    def of(x: Frame | Symbolic, *, sparse: bool = False) -> Frame:
+        """A vector or a matrix as a Frame. ``sparse`` says that the estimator holds it as a sparse matrix."""
+        if isinstance(x, Frame):
+            return x
+        if not isinstance(x, Value) or x.ndim not in (1, 2):
+            raise UnsupportedError(f"expected a Frame, or a Value with a row for each input row, not {x!r}.")
+        return Frame((Dense(x[:, None] if x.ndim == 1 else x),), x, "sparse" if sparse else "array", flat=x.ndim == 1)
+
+    @staticmethod
+    def one_hot(code: Value, count: int, levels: Any = None, dtype: Any = np.float64) -> Frame:
+        """A column for each of ``levels``, which is 1 where the code, from 0 to ``count - 1``, equals it."""
+        levels = np.arange(count) if levels is None else np.asarray(levels, dtype=np.int64)
+        block = OneHot(code.reshape(-1, 1), count, levels, np.ones(len(levels), dtype), np.zeros(len(levels), dtype))
+        return Frame((block,) if len(levels) else (), code, "sparse")
+
+    @staticmethod
+    def from_entries(rows: Value, columns: Value, values: Value, width: int, like: Value) -> Frame:
+        """A sparse matrix from vectors of its distinct entries. ``like`` has one item for each row."""
+        return Frame((Entries(rows, columns, values, width, like),), like, "sparse")
+
+    @staticmethod
+    def concat(frames: Sequence[Frame | Symbolic], container: Container | None = None) -> Frame:
+        """Side by side. Unless told, the result is sparse if any part is; only a data frame keeps each part's dtype."""
+        parts = [Frame.of(frame) for frame in frames]
+        container = container or ("sparse" if any(part.sparse for part in parts) else "array")
+        joined = Frame(tuple(block for part in parts for block in part.blocks), parts[0].like, container)
+        if not joined.is_table:
+            return joined.as_array(sparse=container == "sparse")
+        named = all(part.names is not None for part in parts)
+        return replace(joined, names=tuple(name for part in parts for name in part.names or ()) if named else None)
+
+    # What it is
+
+    @property
+    def ctx(self) -> OnnxContext:
+        return self.like.ctx
+
+    @property
+    def export(self) -> Export:
+        return Export.of(self.ctx)
+
+    @cached_property
+    def _starts(self) -> Array:
+        return np.cumsum([0, *(block.width for block in self.blocks)])
+
+    @property
+    def width(self) -> int:
+        return int(self._starts[-1])
+
+    @property
+    def sparse(self) -> bool:
+        """Whether the estimator would hold a sparse matrix here, whatever form the blocks have."""
+        return self.container == "sparse"
+
+    @property
+    def is_table(self) -> bool:
+        """Whether the estimator would hold a data frame or a series here."""
+        return self.container in ("pandas", "polars")
+
+    @cached_property
+    def dtype(self) -> DType:
+        """The dtype of all columns in one array; ``object`` if any holds text."""
+        return np.result_type(*{block.dtype for block in self.blocks} or [np.float64])
+
+    # Choosing columns
+
+    def select(self, columns: Any) -> Frame:
+        """The columns at these positions, or under this mask or slice."""
+        positions = np.arange(self.width)[columns] if isinstance(columns, slice) else np.asarray(columns)
+        positions = np.flatnonzero(positions) if positions.dtype == bool else positions.astype(np.int64)
+        if len(positions) and not -self.width <= positions.min() <= positions.max() < self.width:
+            raise InputError(
+                f"it reads column {positions[np.abs(positions).argmax()]}, and is given {self.width} columns."
+            )
+        positions = np.where(positions < 0, positions + self.width, positions)
+        owners = np.searchsorted(self._starts, positions, "right") - 1
+        cuts = np.flatnonzero(np.diff(owners, prepend=-1, append=-1)).tolist()
+        blocks = (
+            self.blocks[owners[a]].select(positions[a:b] - self._starts[owners[a]]) for a, b in itertools.pairwise(cuts)
+        )
+        names = self.names and tuple(self.names[position] for position in positions)
+        return Frame(tuple(blocks), self.like, self.container, names)
+
+    def positions(self, names: Sequence[Hashable]) -> list[int]:
+        """Where the columns with these names are."""
+        if missing := [name for name in names if name not in self._positions]:
+            raise InputError(f"it reads the columns {missing}, which are missing. Use a sample like the training data.")
+        return [self._positions[name] for name in names]
+
+    @cached_property
+    def _positions(self) -> dict[Hashable, int]:
+        return {name: position for position, name in enumerate(self.names or ())}
+
+    def column(self, position: int) -> Frame:
+        """One column, as a series or a vector."""
+        return replace(self.select([position]), flat=True)
+
+    def columns(self) -> Iterator[Frame]:
+        """Each column in turn."""
+        if len(self.blocks) != self.width:
+            return map(self.column, range(self.width))
+        names = [(name,) for name in self.names] if self.names else [None] * self.width
+        return (Frame((b,), self.like, self.container, n, True) for b, n in zip(self.blocks, names, strict=True))
+
+    # Changing form
+
+    def as_array(self, *, sparse: bool | None = None) -> Frame:
+        """The same values in an array or a sparse matrix: one dtype, and no names."""
+        container: Container = "sparse" if (self.sparse if sparse is None else sparse) else "array"
+        if self.dtype != STRING and not any(isinstance(block, Dense) and block.time_dtype for block in self.blocks):
+            return replace(self.astype(self.dtype), container=container)
+        # Among objects a float32 becomes a Python float.
+        blocks = (b.astype(np.dtype(float)) if b.dtype.kind == "f" else b for b in self.blocks)
+        return self._with(
+            replace(b, categories=None) if isinstance(b, Dense) and b.categories is not None else b for b in blocks
+        )
+
+    def as_table(self, container: Container, names: Sequence[Hashable]) -> Frame:
+        """The same columns as a data frame with these names."""
+        if len(names) != self.width:
+            raise UnsupportedError(f"it names {len(names)} columns, and its export has {self.width}.")
+        return Frame(self.blocks, self.like, container, tuple(names))
+
+    def astype(self, dtype: Any) -> Frame:
+        """An array or sparse matrix of this numeric dtype."""
+        blocks = []
+        for block in self.blocks:
+            if isinstance(block, Dense) and (block.dtype == STRING or block.time_dtype):
+                held, column = (
+                    "datetimes" if block.time_dtype else "text",
+                    self.export.describe(block.sources.columns[0]),
+                )
+                raise InputError(f"{column} holds {held} where numbers are needed. Give it its dtype from fitting.")
+            blocks.append(
+                replace(block, categories=None) if isinstance(block, Dense) and block.categories is not None else block
+            )
+        return self._with(block.astype(np.dtype(dtype)) for block in _merged(blocks))
+
+    def floats(self) -> Frame:
+        """As scikit-learn validates its input: float32 stays, and all else becomes float64."""
+        return self.astype(np.float32 if self.dtype == np.float32 else np.float64)
+
+    def _with(self, blocks: Any) -> Frame:
+        return Frame(tuple(blocks), self.like, "sparse" if self.sparse else "array", flat=self.flat)
+
+    def dense(self, absent: float = 0) -> Symbolic:
+        """The matrix ``[N, width]``. Where the estimator's matrix is sparse, ``absent`` stands for what it leaves out."""
+        if not self.blocks:
+            return filled(self.like, [size_of(self.like), 0], 0.0)
+        parts = [block.dense(absent if self.sparse else 0) for block in self.blocks]
+        if len({part.dtype == STRING for part in parts}) > 1:
+            raise UnsupportedError(
+                "its result mixes text and numbers, which one ONNX tensor cannot. Encode or drop the text."
+            )
+        return np.concatenate(parts, axis=1)
+
+    def value(self) -> Symbolic:
+        """The matrix, or the vector ``[N]`` of a flat frame."""
+        return self.dense()[:, 0] if self.flat else self.dense()
+
+    def compact(self, columns: Array, dtype: Any, absent: float = 0) -> Compact:
+        """These sorted, distinct columns in ``dtype``, with each one-hot block as its code."""
+        chosen = self.select(columns).astype(self.dtype if self.dtype != STRING else float).astype(dtype)
+        return compact(chosen.blocks, self.like, np.dtype(dtype), absent if self.sparse else 0)
+
+    # Arithmetic
+
+    def map(self, function: Callable[..., Any], *constants: Any) -> Frame:
+        """Apply numpy code to each element. Each constant is one number, or has one for each column."""
+        return self._with(block.map(function, own) for block, own in self._paired(constants))
+
+    def _paired(self, constants: Sequence[Any]) -> Iterator[tuple[Block, list[Array]]]:
+        rows, start = [np.broadcast_to(constant, self.width) for constant in constants], 0
+        for block in _merged(self.blocks):
+            yield block, [row[start : start + block.width] for row in rows]
+            start += block.width
+
+    def shift(self, offset: Any, *, spread: Any = None) -> Frame:
+        """``x += offset``, in floats. Given how far the columns vary, a later product may absorb the step."""
+        near = False if spread is None else np.abs(offset) <= _FOLD_LIMITS[self.floats().dtype] * np.asarray(spread)
+        return self._linearly(np.add, offset, 1.0, offset, near)
+
+    def scale(self, factor: Any) -> Frame:
+        """``x *= factor``, in floats."""
+        return self._linearly(np.multiply, factor, factor, 0.0, True)
+
+    def divide(self, divisor: Any) -> Frame:
+        """``x /= divisor``, in floats."""
+        with np.errstate(all="ignore"):
+            return self._linearly(np.divide, divisor, 1 / np.asarray(divisor, dtype=float), 0.0, True)
+
+    def _linearly(self, ufunc: np.ufunc, operand: Any, *effect: Any) -> Frame:
+        x, blocks = self.floats(), []
+        operand = np.asarray(operand, dtype=x.dtype if isinstance(operand, int | float) else None)
+        for block, (own, scale, offset, foldable) in x._paired((operand, *effect)):
+            result = block.map(lambda values, c: ufunc(values, c).astype(values.dtype), [own])
+            if isinstance(block, Dense) and isinstance(result, Dense):
+                result = block.mapped_linearly(result, scale, offset, foldable.all() and np.isfinite(scale).all())
+            blocks.append(result)
+        return x._with(blocks)
+
+    def dot(self, weights: Any, bias: Any = 0.0) -> Symbolic:
+        """``x @ weights + bias``, for a predictor's scores. Linear steps before it are folded in where that is safe."""
+        return self._product(weights, bias, fold=True)
+
+    def project(self, weights: Any, bias: Any = 0.0) -> Frame:
+        """``x @ weights + bias``, for a transformer, whose result may yet meet a threshold."""
+        value, matrix = self._product(weights, bias, fold=False), _as_matrix(weights).astype(float)
+        linear = Linear(self.astype(value.dtype).blocks, matrix, np.broadcast_to(bias, matrix.shape[1]).astype(float))
+        return Frame((Dense(value, linear=linear),), self.like)
+
+    def _product(self, weights: Any, bias: Any, fold: bool) -> Symbolic:
+        weights, bias = _as_matrix(weights), np.asarray(bias)
+        if len(weights) != self.width:
+            raise InputError(f"it was fitted on {len(weights)} columns, and is given {self.width}.")
+        self.note_weights(weights, bias)
+        dtype = np.result_type(
+            self.floats().dtype if self.dtype.kind in "Of" else self.dtype, weights.dtype, np.float32
+        )
+        matrix = weights.reshape(len(weights), -1) if len(weights) else np.zeros((0, *(weights.shape[1:] or [1])))
+        row = np.broadcast_to(bias, matrix.shape[1])
+        if self.blocks:
+            result = products.dot(self.astype(dtype).blocks, matrix, row, dtype, fold=fold)
+        else:
+            result = filled(self.like, [size_of(self.like), len(row)], row.astype(dtype))
+        return result[:, 0] if weights.ndim == 1 else result
+
+    def row_sums(self) -> Symbolic:
+        """The sum of each row, ``[N]``."""
+        x = self.floats()
+        return products.dot(x.blocks, np.ones((x.width, 1)), np.zeros(1), x.dtype, fold=False)[:, 0]
+
+    def row_norms(self, norm: str = "l2") -> Symbolic:
+        """The ``"l1"``, ``"l2"`` or ``"max"`` norm of each row, ``[N]``."""
+        x = self.floats()
+        if norm == "max":
+            return reduce(np.maximum, [block.row_maxima() for block in x.map(np.abs).blocks])
+        return x.map(np.abs).row_sums() if norm == "l1" else np.sqrt(x.map(np.square).row_sums())
+
+    def divide_rows(self, divisors: Value) -> Frame:
+        """Each row over its own divisor."""
+        return self._with(block.scale_rows(np.divide, divisors) for block in self.floats().blocks)
+
+    # Gaps and categories
+
+    def is_missing(self, marker: Any = np.nan) -> Frame:
+        """True where a value is ``marker``. NaN, None and ``pd.NA`` all mean a gap."""
+        return self._with(b for block in _merged(self.blocks) for b in categorical.flagged(self.export, block, marker))
+
+    def fill_missing(self, values: Any, marker: Any = np.nan) -> Frame:
+        """Each column's value in place of ``marker``."""
+        values = values if isinstance(values, np.ndarray) else np.array(values, dtype=object)
+        return self._with(
+            b for block, (own,) in self._paired([values]) for b in categorical.filled(self.export, block, own, marker)
+        )
+
+    def encode(self, categories: Any, values: Any, default: Any) -> Symbolic:
+        """For a single column, the value of each row's category, else ``default``, as ``[N, 1]``."""
+        return categorical.encoded(self.export, self._only, categories, np.asarray(values), default)
+
+    @property
+    def _only(self) -> Dense:
+        if self.width != 1:
+            raise InputError(f"it takes one column, and is given {self.width}.")
+        return self.blocks[0] if isinstance(self.blocks[0], Dense) else Dense(self.dense())
+
+    @property
+    def categories(self) -> Array | None:
+        """A single column's categories in the sample, if it has a data frame's category dtype."""
+        return self.blocks[0].categories if self.width == 1 and isinstance(self.blocks[0], Dense) else None
+
+    @property
+    def time_dtype(self) -> DType | None:
+        """A single column's datetime dtype, if it has one. Its values are int64 counts of that unit."""
+        return self.blocks[0].time_dtype if self.width == 1 and isinstance(self.blocks[0], Dense) else None
+
+    @property
+    def source(self) -> int:
+        """The position in the sample of the column that a single column comes from, or -1."""
+        return int(self._only.sources.columns[0])
+
+    def describe(self) -> str:
+        """A single column, in the user's terms."""
+        return f"column {self.names[0]!r}" if self.names else self.export.describe(self.source)
+
+    # Hints for verification
+
+    def note_thresholds(self, columns: Any, thresholds: Any) -> None:
+        """Have verification try rows at and around these values of these columns. The first ones matter most."""
+        columns, thresholds = (np.ravel(part) for part in np.broadcast_arrays(columns, thresholds))
+        for block, start in zip(self.blocks, self._starts, strict=False):
+            inside = (columns >= start) & (columns < start + block.width)
+            if isinstance(block, Dense) and block.known_sources and inside.any():
+                sources = block.known_sources[columns[inside] - start]
+                with np.errstate(all="ignore"):
+                    raw = (thresholds[inside] - sources.offset) / sources.scale
+                usable = (sources.columns != UNKNOWN_SOURCE) & np.isfinite(raw)
+                self.export.thresholds.append((sources.columns[usable], raw[usable]))
+
+    def note_weights(self, *arrays: Any) -> None:
+        """Tell verification that the answer sums these fitted arrays in an order that differs between libraries."""
+        self.export.weights += [array for array in arrays if isinstance(array, np.ndarray)]
+
+
+def _as_matrix(weights: Any) -> Array:
+    return np.asarray(weights.toarray() if hasattr(weights, "toarray") else weights)
+
+
+def _merged(blocks: Sequence[Block]) -> list[Block]:
+    """Adjacent plain numeric columns of one dtype as one block, so that one node serves them all."""
+
+    def kind(block: Block) -> Any:
+        plain = isinstance(block, Dense) and block.dtype != STRING and not (block.linear or block.time_dtype)
+        return block.dtype.str if plain else id(block)
+
+    runs = [(key, list(run)) for key, run in itertools.groupby(blocks, kind)]
+    return [b for key, run in runs for b in ([Dense.joined(run)] if isinstance(key, str) else run)]  # type: ignore[arg-type]

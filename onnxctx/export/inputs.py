@@ -1,0 +1,164 @@
+"""A model's inputs, from the sample."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from onnxctx.array import Value, op
+from onnxctx.errors import GraphError, InputError
+from onnxctx.export.blocks.base import Block, Unreadable
+from onnxctx.export.blocks.dense import Dense, Sources
+from onnxctx.export.frame import Frame
+from onnxctx.export.state import Export
+from onnxctx.graph.names import checked_name
+from onnxctx.graph.types import ELEMENT_TYPES, STRING, Array
+from onnxctx.runner import tables
+
+BATCH = "N"
+
+
+@dataclass
+class Sample:
+    """The sample, and what its inputs add to the metadata."""
+
+    rows: Any
+    layout: str = "array"
+    datetime_units: dict[str, str] = field(default_factory=dict)
+    numbers_as_text: list[int] = field(default_factory=list)
+
+    def column(self, source: int) -> Array:
+        """The values of the column at a Frame's ``source``."""
+        if tables.is_frame(self.rows):
+            return tables.values_of(self.rows[self.rows.columns[source]])
+        return tables.values_of(self.rows if len(self.rows.shape) == 1 else self.rows[:, [source]]).ravel()
+
+
+def sample_of(x: Frame) -> Sample:
+    """The sample that the export was given."""
+    sample: Sample = x.ctx.attachments[Sample]
+    return sample
+
+
+def declare_inputs(export: Export, sample: Sample) -> Frame:
+    """Add the inputs, and return them as the Frame that the estimator is given."""
+    export.ctx.attachments[Sample] = sample
+    container = tables.container_of(sample.rows)
+    if container == "records":
+        return _records(export, sample)
+    if not tables.is_frame(sample.rows):
+        return replace(_array(export, sample), container=container)
+    sample.layout = "columns"
+    labels = tables.column_labels(sample.rows)
+    export.column_names = list(labels)
+    blocks = [_column(export, sample, name, sample.rows[label], i) for i, (name, label) in enumerate(labels.items())]
+    return _frame(blocks, container, tuple(labels.values()))
+
+
+def _frame(blocks: list[Block], container: tables.Container, names: Any) -> Frame:
+    like = next((block.value for block in blocks if isinstance(block, Dense)), None)
+    if like is None:
+        reason = blocks[0].reason if blocks and isinstance(blocks[0], Unreadable) else "the sample has no columns."
+        raise InputError(reason)
+    return Frame(tuple(blocks), like, container, names)
+
+
+def _input(export: Export, name: str, dtype: Any, shape: list[Any]) -> Value:
+    return Value(export.ctx, export.ctx.add_input_variable(name, dtype, [BATCH, *shape]))
+
+
+def _unreadable(values: Array) -> str:
+    """What ONNX cannot hold among these values, if anything."""
+    if values.dtype == STRING:
+        return ", ".join(tables.foreign_types(values))
+    return (
+        ""
+        if values.dtype.kind in "Mm" or (values.dtype in ELEMENT_TYPES and values.dtype.kind != "c")
+        else str(values.dtype)
+    )
+
+
+def _column(export: Export, sample: Sample, name: str, data: Any, source: int, shape: tuple[int, ...] = (1,)) -> Block:
+    values = tables.values_of(data)
+    try:
+        checked_name(name)
+    except GraphError as error:
+        return Unreadable(f"column {name!r} cannot name an input: {error} Rename it.")
+    if held := _unreadable(values):
+        return Unreadable(
+            f"column {name!r} holds {held}. Make it all numbers, all text, or datetimes without a time zone."
+        )
+    time_dtype = values.dtype if values.dtype.kind in "Mm" else None
+    if time_dtype:
+        sample.datetime_units[name] = np.datetime_data(time_dtype)[0]
+    if values.dtype == STRING:
+        export.spellings.learn(source, set(values))
+        if tables.container_of(data) == "polars":
+            export.gap_markers[source] = "None"
+        elif str(data.dtype) in ("str", "category"):
+            export.gap_markers[source] = "nan"
+    value = _input(export, name, np.int64 if time_dtype else values.dtype, list(shape))
+    return Dense(value if shape else value[:, None], Sources.of([source]), None, _categories(data, values), time_dtype)
+
+
+def _categories(data: Any, values: Array) -> Array | None:
+    if str(data.dtype) == "category":
+        return np.asarray(data.cat.categories.to_numpy())
+    if type(data.dtype).__name__ == "Enum":
+        return np.array(data.dtype.categories.to_list(), dtype=object)
+    if type(data.dtype).__name__ == "Categorical":
+        return np.array(sorted(set(values) - {None}), dtype=object)
+    return None
+
+
+def _array(export: Export, sample: Sample) -> Frame:
+    rows = sample.rows
+    if len(rows.shape) == 1:
+        names = (rows.name,) if tables.container_of(rows) in ("pandas", "polars") else None
+        return replace(_frame([_column(export, sample, "X", rows, 0, ())], "array", names), flat=True)
+    if len(rows.shape) != 2:
+        raise InputError(
+            f"the sample has shape {rows.shape}. Estimators take a vector or a matrix, so flatten each row."
+        )
+    values = tables.values_of(rows[:1] if tables.container_of(rows) == "sparse" else rows)
+    if values.dtype.kind in "Mm" or (values.dtype != STRING and _unreadable(values)):
+        raise InputError(f"the sample holds {values.dtype}. Use numbers or text, or a data frame for datetimes.")
+    x = _input(export, "X", values.dtype, [values.shape[1]])
+    if values.dtype != STRING:
+        return Frame((Dense(x, Sources.of(np.arange(x.width))),), x)
+    blocks: list[Block] = []
+    for source in range(x.width):
+        column, own = x[:, [source]], tables.values_of(values[:, source])
+        if own.dtype != STRING:
+            sample.numbers_as_text.append(source)
+            blocks.append(Dense(op.Cast(column, to=np.float64), Sources.of([source])))
+        elif held := _unreadable(own):
+            blocks.append(Unreadable(f"column {source} holds {held} among its text. Make it all numbers or all text."))
+        else:
+            export.spellings.learn(source, set(own))
+            blocks.append(Dense(column, Sources.of([source])))
+    return Frame(tuple(blocks), x)
+
+
+def _records(export: Export, sample: Sample) -> Frame:
+    """A list of dicts has no columns until a step asks for its keys with :func:`record_field`."""
+    sample.layout = "records"
+    return Frame((), _input(export, "<records>", bool, []), "records")
+
+
+def record_field(x: Frame, key: str, *, text: bool) -> Frame:
+    """The input for one key of a list of dicts. A dict without the key gives 0, or a missing text."""
+    if x.container != "records":
+        raise InputError("it takes a list of dicts, straight from the sample.")
+    export = x.export
+    if (record_field, key) not in export.answers:
+        value = _input(export, key, STRING if text else np.float64, [1])
+        if value.name != key:
+            raise InputError(f"the key {key!r} is also the name of a variable in the graph. Rename the key.")
+        export.column_names.append(key)
+        block = Dense(value, Sources.of([len(export.column_names) - 1]))
+        export.answers[record_field, key] = Frame((block,), value, flat=True)
+    found: Frame = export.answers[record_field, key]
+    return found

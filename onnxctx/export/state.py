@@ -1,0 +1,127 @@
+"""What one export remembers besides its graph: the step it is in, the inputs, and hints for verification."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from onnxctx.errors import OnnxCtxError, UnsupportedError
+from onnxctx.graph.context import OnnxContext
+from onnxctx.graph.types import Array
+
+# What onnxruntime's Python binding makes of NaN, None and pd.NA.
+MISSING_SPELLINGS = ("nan", "None", "<NA>")
+MAX_DEPTH = 64
+UNKNOWN_SOURCE = -1
+
+
+@dataclass(frozen=True)
+class Call:
+    """One answer of one step, kept so that verification can find the first step that differs."""
+
+    path: str
+    estimator: Any
+    method: str
+    x: Any
+    result: Any
+
+
+@dataclass
+class Spellings:
+    """Which texts mean "missing" in each input column. One that the model knows as a category does not."""
+
+    literal: defaultdict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
+    stale: bool = False  # a step used spellings that a later step proved wrong, so the export must be redone
+    _asked: set[int] = field(default_factory=set)
+
+    def learn(self, source: int, texts: Iterable[Any]) -> None:
+        found = {
+            text
+            for text in texts
+            if isinstance(text, str) and (text in MISSING_SPELLINGS or text.startswith("<missing"))
+        }
+        if not found <= self.literal[source]:
+            before = self.safe
+            self.literal[source] |= found
+            affected = source == UNKNOWN_SOURCE or self.safe != before or {source, UNKNOWN_SOURCE} & self._asked
+            self.stale |= bool(self._asked and affected)
+
+    def missing(self, source: int) -> list[str]:
+        self._asked.add(source)
+        sources = list(self.literal) if source == UNKNOWN_SOURCE else [source, UNKNOWN_SOURCE]
+        return [
+            s for s in dict.fromkeys((self.safe, *MISSING_SPELLINGS)) if not any(s in self.literal[i] for i in sources)
+        ]
+
+    @property
+    def safe(self) -> str:
+        """A spelling that means "missing" in every column."""
+        taken = set().union(*self.literal.values())
+        return next(s for s in (*MISSING_SPELLINGS, *(f"<missing {n}>" for n in range(len(taken)))) if s not in taken)
+
+
+class Export:
+    """The state of the export that writes to a context."""
+
+    def __init__(self, ctx: OnnxContext) -> None:
+        self.ctx = ctx
+        self.column_names: list[str] = []  # of the sample; a block's `sources` are positions here
+        self.gap_markers: dict[int, str] = {}  # "nan" or "None", for text columns that can hold only that one
+        self.spellings = Spellings()
+        self.answers: dict[Hashable, Any] = {}
+        self.calls: list[Call] = []
+        self.whole_batch = False
+        self.has_components = False
+        # Hints for verification, by input column.
+        self.thresholds: list[tuple[Array, Array]] = []
+        self.categories: dict[int, Array] = {}
+        self.none_is_missing: set[int] = set()
+        self.weights: list[Array] = []  # fitted numbers that are summed in an order which no runtime can follow
+        self._steps: list[tuple[str | None, Any]] = []
+        ctx.attachments[Export] = self
+
+    @staticmethod
+    def of(ctx: OnnxContext) -> Export:
+        found: Export | None = ctx.attachments.get(Export)
+        return found or Export(ctx)
+
+    def describe(self, source: int) -> str:
+        """A column in the user's terms."""
+        if source == UNKNOWN_SOURCE:
+            return "a computed column"
+        return f"column {self.column_names[source]!r}" if self.column_names else f"column {source}"
+
+    @property
+    def path(self) -> list[str]:
+        """The names of the steps down to the current one, then its class. A class stands in for a missing name."""
+        names: list[str] = []
+        for (step, estimator), (inner, _) in zip(self._steps, [*self._steps[1:], (None, None)], strict=True):
+            names += [step] if step else []
+            names += [] if inner else [type(estimator).__name__]
+        return names
+
+    @contextmanager
+    def step(self, estimator: Any, name: str | None) -> Iterator[None]:
+        """Errors and nodes inside the block carry this step's path."""
+        if self._steps and self._steps[-1][1] is estimator and name is None:
+            yield
+            return
+        if len(self._steps) >= MAX_DEPTH:
+            raise UnsupportedError(f"estimators nest at most {MAX_DEPTH} deep. Flatten the pipeline.")
+        self._steps.append((name, estimator))
+        path = self.path
+        try:
+            with self.ctx.name_scope("/".join(path)):
+                yield
+        except OnnxCtxError as error:
+            error.path = error.path or " > ".join(path)
+            raise
+        except Exception as error:
+            refusal = UnsupportedError(f"its exporter failed with {type(error).__name__}: {error}")
+            refusal.path = " > ".join(path)
+            raise refusal from error
+        finally:
+            self._steps.pop()

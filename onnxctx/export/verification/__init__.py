@@ -1,0 +1,1 @@
+"""Runs a model beside its estimator, and says where they part."""

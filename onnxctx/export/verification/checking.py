@@ -1,0 +1,193 @@
+"""``verify``: the sample, one row and the probes, through both the model and the estimator."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto
+
+from onnxctx.errors import GraphError, InputError, OnnxCtxError, VerificationError
+from onnxctx.export.conversion import Conversion, convert
+from onnxctx.export.verification import comparison, probes
+from onnxctx.export.verification.comparison import as_matrix, distance
+from onnxctx.export.verification.locating import first_step_that_differs
+from onnxctx.export.verification.oracle import Oracle
+from onnxctx.export.verification.report import Check, Report
+from onnxctx.graph import files
+from onnxctx.graph.types import STRING, Array
+from onnxctx.runner import tables
+from onnxctx.runner.interface import Interface
+from onnxctx.runner.session import Runner
+
+MOST_ROWS = 1000
+_MOST_CELLS = 1 << 24  # of one answer at a time; a hashed row alone has a million
+_MOST_TRIES = 16  # calls spent on finding which probes of one kind the estimator accepts
+
+
+def verify(model: ModelProto | files.PathLike, estimator: Any, X: Any) -> Report:
+    """Check that a model gives the estimator's answers on the sample and on probe rows, or raise VerificationError.
+
+    >>> import onnxctx
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> scaler = StandardScaler().fit([[1.0], [3.0]])
+    >>> verify(onnxctx.to_onnx(scaler, [[2.0]]), scaler, [[0.0], [5.0]]).largest_error
+    0.0
+    """
+    opened, rows, conversion = files.open_model(model, load_data=False), tables.as_rows(X), None
+    methods = Interface.from_metadata({entry.key: entry.value for entry in opened.metadata_props}).methods
+    with contextlib.suppress(OnnxCtxError):  # a fresh export only adds hints: thresholds, categories and steps
+        conversion = convert(estimator, rows, list(methods) or None, {})
+    return check(model, estimator, rows, conversion)
+
+
+def check(model: ModelProto | files.PathLike, estimator: Any, rows: Any, conversion: Conversion | None) -> Report:
+    name = type(estimator).__name__
+    try:
+        if not tables.row_count(rows):
+            raise InputError("the sample has no rows to verify with. Pass some, or verify=False.")
+        return _Verification(model, estimator, conversion).run(rows)
+    except OnnxCtxError as error:
+        error.path = error.path or name
+        raise
+
+
+class _Verification:
+    def __init__(self, model: ModelProto | files.PathLike, estimator: Any, conversion: Conversion | None) -> None:
+        try:
+            self.runner = Runner(model, threads=1)
+        except GraphError as error:
+            raise (VerificationError(str(error)) if isinstance(model, ModelProto) else error) from None
+        self.estimator, self.conversion = estimator, conversion
+        self.export = conversion.export if conversion else None
+        self.methods = [name for name in self.runner.methods if hasattr(estimator, name)]
+        absent = [
+            name for name in self.runner.interface.methods if name in self.runner.methods and name not in self.methods
+        ]
+        if absent or not self.methods:
+            raise VerificationError(f"it has no method for the model's outputs {absent or list(self.runner.methods)}.")
+        self.oracle = Oracle(estimator, self.methods)
+        self.single = any(kind.dtype in (np.float32, np.float16) for kind in self.runner.inputs.values())
+        self.single |= bool(self.export and comparison.rounds_in_float32(self.export.ctx))
+        self.tolerance = comparison.TOLERANCE_FLOAT32 if self.single else comparison.TOLERANCE_FLOAT64
+        self.scales: dict[str, Array] = {}
+
+    def run(self, rows: Any) -> Report:
+        shapes = [output.shape for output in self.runner.session.get_outputs()]
+        width = max(int(np.prod([n for n in shape or () if isinstance(n, int)])) for shape in shapes)
+        most = int(np.clip(_MOST_CELLS // max(width, 1), 8, MOST_ROWS))
+        positions = probes.spread(tables.row_count(rows), most)
+        sample = tables.take_rows(rows, positions)
+        try:
+            wanted = self.oracle.answer(sample)
+        except Exception as error:
+            raise InputError(
+                f"the estimator itself fails on the sample, with {type(error).__name__}: {error}"
+            ) from error
+        checks = self._compare("sample", sample, wanted, positions)
+        with contextlib.suppress(_Rejected):
+            first = tables.take_rows(sample, np.arange(1))
+            checks += self._compare("one row", first, self._accepted(first), positions)
+        prober = probes.Prober(sample, self.export, list(self.runner.inputs))
+        for kind, group in prober.groups():
+            found = [self._compare(kind, X, wanted, None) for X, wanted in self._probe_batches(prober, group[:most])]
+            checks += [_total(same) for same in zip(*found, strict=True)]
+        ordered = sorted(checks, key=lambda check: self.methods.index(check.method))
+        return Report(type(self.estimator).__name__, self.tolerance, tuple(ordered))
+
+    def _accepted(self, X: Any) -> dict[str, Any]:
+        try:
+            return self.oracle.answer(X)
+        except Exception as error:
+            raise _Rejected from error
+
+    def _probe_batches(self, prober: probes.Prober, group: list[probes.Probe]) -> Iterator[tuple[Any, dict[str, Any]]]:
+        """The probes that the estimator accepts. It rejects a batch for one bad row, so halve it, by column."""
+        pending = [group] if group else []
+        for _ in range(_MOST_TRIES if self.export is None or len(self.export.calls) > 3 else 1):
+            if not pending:
+                return
+            batch = pending.pop(0)
+            try:
+                X = prober.build(batch)
+                wanted = self.oracle.answer(X)
+            except Exception:
+                columns = list(dict.fromkeys(column for column, _ in batch))
+                first = set(columns[: len(columns) // 2])
+                pending += [[p for p in batch if (p[0] in first) == side] for side in (True, False) if first]
+            else:
+                yield X, wanted
+
+    def _compare(self, kind: str, X: Any, wanted: dict[str, Any], positions: Array | None) -> list[Check]:
+        try:
+            answers = self.runner.run(X, self.methods)
+        except InputError as error:
+            raise VerificationError(f"the model fails on rows ({kind}) that the estimator accepts: {error}") from None
+        checks = []
+        for method in self.methods:
+            ours, theirs = comparison.shape_of(answers[method]), comparison.shape_of(wanted[method])
+            squeezed = tables.row_count(X) == 1 and np.size(answers[method][0]) == np.size(wanted[method]) != 0
+            if ours != theirs and not (squeezed and len(theirs) < len(ours)):  # some estimators drop a lone row's axis
+                raise self._failure(
+                    X, np.arange(1), f"{method} has shape {ours} in the model and {theirs} in the estimator."
+                )
+            got = as_matrix(answers[method])
+            checks.append(self._check(method, kind, X, got, as_matrix(wanted[method]).reshape(got.shape), positions))
+        return checks
+
+    def _check(self, method: str, kind: str, X: Any, got: Array, want: Array, positions: Array | None) -> Check:
+        if want.dtype == STRING:
+            want = np.where(np.equal(want, None), self.runner.interface.missing_string, want)  # type: ignore[call-overload]
+        tolerance = comparison.TOLERANCE_FLOAT32 if want.dtype in (np.float32, np.float16) else self.tolerance
+        is_label = method == "predict" and bool(self.runner.interface.classes)
+        scale = self.scales.setdefault(method, comparison.column_scale(want))
+        scale = np.maximum(scale if scale.shape == want.shape[1:] else 0, comparison.magnitude(want))
+        error, allowed = distance(got, want), (0 if is_label else tolerance) * scale
+        differs = wrong = (error > allowed).any(axis=1)
+        if differs.any():
+            weights = self.export.weights if self.export else []
+            if is_label or (method == "predict" and want.dtype.kind != "f"):
+                wrong = wrong & ~comparison.tied(self.estimator, X, got, want, tolerance)
+            if wrong.any() and len(got) == tables.row_count(X):
+                noise = comparison.Noise(self.estimator, weights, self.single or want.dtype == np.float32)
+                wrong = wrong & ~noise.explains(method, X, got, want, allowed, move_rows=kind != probes.THRESHOLDS)
+        if wrong.any():
+            row = int(np.argmax(wrong))
+            column = int(np.argmax(error[row] - allowed[row]))
+            where = f"a probe row ({kind})" if positions is None else f"row {positions[row]} of the sample"
+            values = f"the model gives {got[row].tolist()[column]!r} and the estimator {want[row].tolist()[column]!r}"
+            place = f"{method}{f', column {column},' if got.shape[1] > 1 else ''}"
+            count = f"{wrong.sum()} of {len(wrong)} such rows differ"
+            raise self._failure(X, np.array([row]), f"{place} differs on {where}: {values} ({count}).")
+        largest = float(np.max(error[~differs] / np.maximum(scale[~differs], 1e-300), initial=0))
+        return Check(method, kind, len(got), largest, int(differs.sum()))
+
+    def _failure(self, X: Any, row: Array, message: str) -> VerificationError:
+        one = tables.take_rows(X, np.minimum(row, tables.row_count(X) - 1))
+        culprit = self.conversion and first_step_that_differs(self.conversion, one, self.tolerance)
+        path, detail = culprit or ("", "")
+        failure = VerificationError(
+            f"{message} {detail}The row is {_shown(one)}. Check that the model was exported from this estimator; "
+            "if so, give the step a save_as_onnx or an exporter of its own."
+        )
+        failure.path = path
+        return failure
+
+
+class _Rejected(Exception):
+    """The estimator does not answer for these rows."""
+
+
+def _total(checks: tuple[Check, ...]) -> Check:
+    count, noise = sum(check.count for check in checks), sum(check.within_noise for check in checks)
+    return Check(checks[0].method, checks[0].rows, count, max(check.error for check in checks), noise)
+
+
+def _shown(row: Any) -> str:
+    if tables.is_frame(row):
+        text = repr({name: row[name].to_list()[0] for name in row.columns})
+    else:
+        text = repr(row[0] if tables.container_of(row) == "records" else tables.values_of(row).tolist()[0])
+    return text if len(text) <= 300 else f"{text[:300]}…"

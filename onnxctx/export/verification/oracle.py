@@ -1,0 +1,80 @@
+"""The estimator's own answers, taken so that neither it nor the rows can change."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from onnxctx.graph.types import Array
+from onnxctx.runner import tables
+
+_LARGEST_COPIED = 10_000  # items; larger containers are fitted tables, such as vocabularies, and stay shared
+_quiet = threading.RLock()
+
+
+def stand_in(estimator: Any, on_array: Callable[[Array], Array] = lambda array: array) -> Any:
+    """A copy of the estimator's structure that shares its arrays and native objects, so it is cheap at any size."""
+    copies: dict[int, Any] = {}
+
+    def visit(item: Any, root: bool = False) -> Any:
+        kind = type(item)
+        if item is None or kind in (str, int, float, bool) or id(item) in copies:
+            return copies.get(id(item), item)
+        if kind is np.ndarray:
+            return on_array(item)
+        if kind in (list, tuple, dict, set) and len(item) <= _LARGEST_COPIED:
+            return {key: visit(value) for key, value in item.items()} if kind is dict else kind(map(visit, item))
+        if isinstance(item, np.random.RandomState | np.random.Generator):
+            return copy.deepcopy(item)
+        answers = root or any(hasattr(kind, name) for name in ("fit", "transform", "predict_proba"))
+        if not answers or isinstance(item, type) or not hasattr(item, "__dict__") or hasattr(kind, "__del__"):
+            return item
+        if kind.__new__ is not object.__new__ or any(vars(base).get("__slots__") for base in kind.__mro__):
+            return item
+        twin = copies[id(item)] = object.__new__(kind)
+        vars(twin).update({name: visit(value) for name, value in vars(item).items()})
+        return twin
+
+    return visit(estimator, root=True)
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Probe rows draw warnings that would mean nothing to the user. The filters are global, hence the lock."""
+    with _quiet, warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        yield
+
+
+class Oracle:
+    """Answers as the estimator does, in arrays."""
+
+    def __init__(
+        self, estimator: Any, methods: Sequence[str], on_array: Callable[[Array], Array] = lambda a: a
+    ) -> None:
+        self.estimator, self.methods = stand_in(estimator, on_array), methods
+
+    def answer(self, X: Any) -> dict[str, Any]:
+        with quietly():
+            return {method: _plain(getattr(self.estimator, method)(self._own(X))) for method in self.methods}
+
+    def _own(self, X: Any) -> Any:
+        """A copy, since ``copy=False`` steps write into their input; in the form that a bare booster insists on."""
+        X = X.copy() if hasattr(X, "copy") and not isinstance(X, list) else copy.deepcopy(X)
+        xgboost = sys.modules.get("xgboost")
+        if xgboost and isinstance(self.estimator, xgboost.Booster):
+            return xgboost.DMatrix(X, enable_categorical=True)
+        return X
+
+
+def _plain(answer: Any) -> Any:
+    if isinstance(answer, list | tuple) and len(answer) and np.ndim(answer[0]) == 2:
+        return [_plain(item) for item in answer]
+    return tables.values_of(tables.as_rows(answer))

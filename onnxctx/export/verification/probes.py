@@ -1,0 +1,141 @@
+"""Rows that a sample rarely holds: gaps, unseen and rare categories, and values on split thresholds."""
+
+from __future__ import annotations
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from onnxctx.export.state import UNKNOWN_SOURCE, Export
+from onnxctx.graph.types import STRING, Array, DType
+from onnxctx.runner import tables
+
+# A sample row with one column, given by its position, changed to a value.
+Probe: TypeAlias = tuple[int, Any]
+
+THRESHOLDS = "thresholds"
+_UNSEEN = "unseen ✓ category"
+_MOST_COLUMNS, _MOST_CATEGORIES, _MOST_THRESHOLDS = 64, 256, 64
+
+
+def spread(count: int, most: int) -> Array:
+    """At most ``most`` positions, evenly spread over ``count``."""
+    return np.arange(count) if count <= most else np.linspace(0, count - 1, most).astype(np.int64)
+
+
+class Prober:
+    """Chooses probes for a sample, and builds them in the sample's own container and dtypes."""
+
+    def __init__(self, rows: Any, export: Export | None, read: Sequence[str]) -> None:
+        self.rows, self.export, self.container = rows, export, tables.container_of(rows)
+        self._dtypes: dict[int, DType] = {}
+        if tables.is_frame(rows):
+            self.columns = [i for i, name in enumerate(rows.columns) if str(name) in set(read)]
+        else:
+            self.columns = (
+                [] if self.container == "records" else list(range(rows.shape[1] if len(rows.shape) == 2 else 1))
+            )
+
+    def _dtype(self, column: int) -> DType:
+        if column not in self._dtypes:
+            data = self.rows[self.rows.columns[column]] if tables.is_frame(self.rows) else self.rows
+            plain = isinstance(data.dtype, np.dtype) and data.dtype.kind not in "OUT"
+            self._dtypes[column] = (
+                data.dtype if plain else tables.values_of(data[:, column] if len(data.shape) == 2 else data).dtype
+            )
+        return self._dtypes[column]
+
+    def groups(self) -> Iterator[tuple[str, list[Probe]]]:
+        """Each kind of probe, by the name that the report gives it."""
+        some = [self.columns[i] for i in spread(len(self.columns), _MOST_COLUMNS)]
+        text = [column for column in some if self._dtype(column) == STRING]
+        uses_none = self.export.none_is_missing if self.export else set()
+        yield "missing numbers", [(column, np.nan) for column in some if self._dtype(column).kind == "f"]
+        yield "missing text", [(column, None if {column, UNKNOWN_SOURCE} & uses_none else np.nan) for column in text]
+        categories = {
+            c: keys
+            for c, keys in (self.export.categories if self.export else {}).items()
+            if c in set(self.columns) and len(keys)
+        }
+        numeric = [
+            (column, max(categories[column]) + 1) for column in some if column in categories and column not in text
+        ]
+        yield "unseen categories", self._fitting([*((column, _UNSEEN) for column in text), *numeric])
+        each = max(1, _MOST_CATEGORIES // max(len(categories), 1))
+        known = [
+            (column, key)
+            for column in some
+            if column in categories
+            for key in categories[column][spread(len(categories[column]), each)]
+        ]
+        yield "known categories", self._fitting(known)
+        yield THRESHOLDS, self._fitting(list(self._around_thresholds()))
+
+    def _around_thresholds(self) -> Iterator[Probe]:
+        noted = [pair for pair in (self.export.thresholds if self.export and self.columns else []) if len(pair[0])]
+        each, read = max(1, _MOST_THRESHOLDS // max(len(noted), 1)), set(self.columns)
+        for position in spread(len(noted), _MOST_THRESHOLDS):
+            for column, value in zip(*(part[:each].tolist() for part in noted[position]), strict=True):
+                dtype = self._dtype(column) if column in read else STRING
+                if dtype.kind in "iu":
+                    yield from ((column, near) for near in {int(np.floor(value)), int(np.floor(value)) + 1})
+                elif dtype.kind == "f" and abs(value) < 1e38:
+                    centres = {dtype: dtype.type(value), np.dtype(np.float32): np.float32(value)}.values()
+                    near = {
+                        float(np.nextafter(c, c.dtype.type(side))) for c in centres for side in (-np.inf, c, np.inf)
+                    }
+                    yield from ((column, float(dtype.type(item))) for item in sorted(near))
+
+    def _fitting(self, probes: list[Probe]) -> list[Probe]:
+        """Those whose values the column's dtype can hold."""
+
+        def fits(column: int, value: Any) -> bool:
+            dtype = self._dtype(column)
+            if dtype.kind in "iub":
+                low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+                return not isinstance(value, str) and low <= value <= high and value == int(value)
+            return dtype.kind in "fO" and isinstance(value, str) == (dtype == STRING)
+
+        return [probe for probe in probes if fits(*probe)]
+
+    def build(self, probes: Sequence[Probe]) -> Any:
+        """One row for each probe."""
+        X = tables.take_rows(self.rows, np.arange(len(probes)) % tables.row_count(self.rows))
+        changes: defaultdict[int, dict[int, Any]] = defaultdict(dict)
+        for row, (column, value) in enumerate(probes):
+            changes[column][row] = value
+        if self.container in ("array", "sparse"):
+            array = X.toarray() if self.container == "sparse" else X.astype(object if X.dtype.kind in "UT" else X.dtype)
+            for row, (column, value) in enumerate(probes):
+                array[(row, column)[: array.ndim]] = value
+            return type(X)(array) if self.container == "sparse" else array
+        changed = _changed_pandas if self.container == "pandas" else _changed_polars
+        if len(X.shape) == 1:
+            return changed(X, changes[0])
+        if self.container == "polars":
+            return X.with_columns(changed(X[X.columns[column]], values) for column, values in changes.items())
+        X = X.reset_index(drop=True)
+        for column, values in changes.items():
+            X.isetitem(column, changed(X[X.columns[column]], values))
+        return X
+
+
+def _changed_pandas(series: Any, values: dict[int, Any]) -> Any:
+    pandas, dtype = sys.modules["pandas"], series.dtype
+    items = series.to_numpy(dtype=dtype if isinstance(dtype, np.dtype) else object, copy=True)
+    items[list(values)] = np.array(list(values.values()), dtype=items.dtype)
+    if dtype.name == "category":
+        new = [v for v in dict.fromkeys(values.values()) if not tables.is_missing(v) and v not in dtype.categories]
+        added = dtype.categories.append(pandas.Index(new, dtype=dtype.categories.dtype))
+        dtype = pandas.CategoricalDtype(added, dtype.ordered) if new else dtype
+    return pandas.Series(items, series.index, dtype, series.name)
+
+
+def _changed_polars(series: Any, values: dict[int, Any]) -> Any:
+    items = series.to_list()
+    for row, value in values.items():
+        items[row] = None if tables.is_missing(value) else value.item() if isinstance(value, np.generic) else value
+    return sys.modules["polars"].Series(series.name, items, series.dtype, strict=False)
