@@ -1,0 +1,71 @@
+"""What scikit-learn does around every method: it checks the fit and the columns, and applies ``set_output``."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils._set_output import _auto_wrap_is_configured, _get_output_config
+from sklearn.utils.validation import check_is_fitted
+
+from onnxctx import Frame, InputError, convention
+
+# These hand the columns on unread, so that the check, and the error's path, belong to their children.
+_HAND_ON = ("sklearn.pipeline", "sklearn.model_selection", "sklearn.frozen", "sklearn.calibration")
+_CHECK_THEIR_OWN = ("sklearn.compose", "sklearn.preprocessing._function_transformer", "lightgbm", "xgboost")
+
+
+@convention(BaseEstimator)
+def _around(estimator: BaseEstimator, method: str, x: Frame, proceed: Callable[[Frame], Any]) -> Any:
+    # Users' own classes need not follow the conventions, so only a library's fit is held to them.
+    fitter = getattr(getattr(type(estimator), "fit", None), "__module__", "")
+    if fitter.startswith(("sklearn.", "lightgbm.", "xgboost.")) and fitter != "sklearn.pipeline":
+        require_fitted(estimator)
+        own = getattr(getattr(type(estimator), method, None), "__module__", "").startswith("sklearn.")
+        if own and not fitter.startswith(_HAND_ON + _CHECK_THEIR_OWN):
+            check_columns(estimator, x)
+    result = proceed(x)
+    container = output_container(estimator) if method == "transform" else None
+    return _wrapped(estimator, result, container) if container else result
+
+
+def require_fitted(estimator: Any) -> None:
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        raise InputError("it is not fitted. Call fit before exporting.") from None
+
+
+def check_columns(estimator: Any, x: Frame) -> None:
+    """The estimator's own demands: the same names in the same order or, without names, the same count."""
+    fitted, count = getattr(estimator, "feature_names_in_", None), getattr(estimator, "n_features_in_", None)
+    if fitted is not None and has_names(x) and list(fitted) != list(x.names or ()):
+        x.positions(list(fitted))
+        extra = [name for name in x.names or () if name not in set(fitted)]
+        problem = f"the columns {extra} were not there at fitting" if extra else "the columns are in another order"
+        raise InputError(f"{problem}. Pass X[estimator.feature_names_in_] as the sample.")
+    if count is not None and x.container != "records" and count != x.width:
+        raise InputError(
+            f"it was fitted on {count} columns, and is given {x.width}. Use a sample like the training data."
+        )
+
+
+def has_names(x: Frame) -> bool:
+    """scikit-learn counts only text as feature names."""
+    return x.names is not None and not x.flat and all(isinstance(name, str) for name in x.names)
+
+
+def output_container(transformer: Any) -> Any:
+    """``"pandas"`` or ``"polars"`` where ``set_output`` asks for a data frame, else None."""
+    container = _get_output_config("transform", transformer)["dense"]
+    return container if container != "default" and _auto_wrap_is_configured(transformer) else None
+
+
+def _wrapped(transformer: Any, result: Frame, container: Any) -> Frame:
+    try:
+        names = list(transformer.get_feature_names_out())
+    except Exception:  # scikit-learn too falls back on the names that the result has
+        names = list(result.names or range(result.width))
+    return result.as_table(container, names)

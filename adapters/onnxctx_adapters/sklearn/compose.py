@@ -1,0 +1,26 @@
+"""Exporters for ``sklearn.compose``."""
+
+from __future__ import annotations
+
+import numpy as np
+from sklearn.compose import ColumnTransformer
+
+from onnxctx import Frame, InputError, exports
+from onnxctx_adapters.sklearn.base import check_columns, has_names
+from onnxctx_adapters.sklearn.pipeline import side_by_side
+
+
+@exports(ColumnTransformer, "transform")
+def _by_column(columns: ColumnTransformer, x: Frame) -> Frame:
+    by_name = hasattr(columns, "feature_names_in_") and has_names(x)
+    if not by_name:
+        check_columns(columns, x)
+    branches = []
+    for name, transformer, key in columns.transformers_:
+        positions = columns._transformer_to_input_indices[name]
+        if transformer != "drop" and len(positions):
+            if not x.is_table and not isinstance(key, slice) and isinstance(np.ravel(key)[0], str):
+                raise InputError("it picks columns by name, and is given an array. Pass a data frame as the sample.")
+            positions = x.positions(columns.feature_names_in_[positions]) if by_name else positions
+            branches.append((name, transformer, x.column(positions[0]) if np.isscalar(key) else x.select(positions)))
+    return side_by_side(columns, x, branches, columns.sparse_output_)

@@ -1,0 +1,24 @@
+"""Exporters for ``sklearn.decomposition``."""
+
+from __future__ import annotations
+
+import numpy as np
+from sklearn.decomposition import PCA, IncrementalPCA
+from sklearn.utils.extmath import fast_logdet
+
+from onnxctx import Frame, exports
+from onnxctx.array import Symbolic
+
+
+@exports((PCA, IncrementalPCA), "transform")
+def _principal_components(pca: PCA, x: Frame) -> Frame:
+    x = x.floats().project(pca.components_.T, -(pca.mean_ @ pca.components_.T))
+    spread = np.sqrt(pca.explained_variance_)
+    return x.divide(np.maximum(spread, np.finfo(spread.dtype).eps)) if pca.whiten else x
+
+
+@exports(PCA, "score_samples")
+def _log_likelihood(pca: PCA, x: Frame) -> Symbolic:
+    centred, precision = x.floats().dense() - pca.mean_, pca.get_precision()
+    x.note_weights(pca.components_)
+    return -0.5 * ((centred * (centred @ precision)).sum(axis=1) + x.width * np.log(2 * np.pi) - fast_logdet(precision))

@@ -1,0 +1,40 @@
+"""Exporters for ``SimpleImputer`` and ``MissingIndicator``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.impute import MissingIndicator, SimpleImputer
+
+from onnxctx import Frame, exports
+from onnxctx.array import require_all
+
+
+@exports(SimpleImputer, "transform")
+def _impute(imputer: SimpleImputer, x: Frame) -> Frame:
+    if imputer.strategy not in ("most_frequent", "constant"):
+        x = x.floats()
+    else:  # among objects, numbers are Python's own
+        x = x.astype(float) if imputer._fit_dtype.kind == "O" and x.dtype.kind != "O" else x.as_array()
+    fills = imputer.statistics_
+    kept = np.array([imputer.keep_empty_features or fill is None or fill == fill for fill in fills], dtype=bool)
+    filled = x.select(kept).fill_missing(fills[kept].astype(imputer._fill_dtype), imputer.missing_values)
+    return with_indicator(imputer, x, filled)
+
+
+def with_indicator(imputer: Any, x: Frame, filled: Frame) -> Frame:
+    """The imputed columns and, if the imputer adds them, the flags of where ``x`` had gaps."""
+    if not imputer.add_indicator:
+        return filled
+    return Frame.concat([filled, x.select(imputer.indicator_.features_).is_missing(imputer.missing_values)])
+
+
+@exports(MissingIndicator, "transform")
+def _indicate(indicator: MissingIndicator, x: Frame) -> Frame:
+    others = np.setdiff1d(np.arange(x.width), indicator.features_)
+    if indicator.error_on_new and len(others):
+        gaps = x.select(others).is_missing(indicator.missing_values).dense()
+        require_all(~gaps, "a gap in a column that had none at fitting")
+    flags = x.select(indicator.features_).is_missing(indicator.missing_values)
+    return flags.as_array(sparse=x.sparse if indicator.sparse == "auto" else indicator.sparse)

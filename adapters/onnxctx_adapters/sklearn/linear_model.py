@@ -1,0 +1,97 @@
+"""Exporters for ``sklearn.linear_model``, and for the linear SVMs, which share its methods."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn import linear_model
+from sklearn.linear_model._base import LinearClassifierMixin, LinearModel
+from sklearn.linear_model._glm.glm import _GeneralizedLinearRegressor
+from sklearn.linear_model._ridge import _RidgeClassifierMixin
+from sklearn.linear_model._stochastic_gradient import BaseSGDRegressor
+
+from onnxctx import Frame, call, exports
+from onnxctx.array import Symbolic, labels_at, take_label
+from onnxctx.array.special import softmax
+from onnxctx_adapters.links import both_classes, one_against_rest, sum_to_one
+
+# Several subclasses define predict again only to document it, and which ones varies by version.
+_REGRESSORS = (
+    LinearModel,
+    BaseSGDRegressor,
+    *(
+        cls
+        for cls in vars(linear_model).values()
+        if isinstance(cls, type) and issubclass(cls, LinearModel) and not issubclass(cls, LinearClassifierMixin)
+    ),
+)
+
+
+@exports(_REGRESSORS, "predict")
+def _linear(model: Any, x: Frame) -> Symbolic:
+    return x.dot(model.coef_.T, model.intercept_) if not isinstance(model, BaseSGDRegressor) else _scores(model, x)
+
+
+@exports(_GeneralizedLinearRegressor, "predict")
+def _expected_value(model: Any, x: Frame) -> Symbolic:
+    raw = x.floats().dot(model.coef_, model.intercept_)
+    return np.exp(raw) if type(model._base_loss.link).__name__ == "LogLink" else raw
+
+
+@exports(LinearClassifierMixin, "decision_function")
+def _scores(model: Any, x: Frame) -> Symbolic:
+    scores = x.dot(model.coef_.T, model.intercept_)
+    return scores[:, 0] if scores.shape[1:] == (1,) else scores
+
+
+@exports(LinearClassifierMixin, "predict")
+def _label(model: Any, x: Frame) -> Symbolic:
+    return take_label(model.classes_, call(model, "decision_function", x))
+
+
+@exports(_RidgeClassifierMixin, "predict")
+def _ridge_label(model: Any, x: Frame) -> Symbolic:
+    if model._label_binarizer.y_type_.startswith("multilabel"):
+        return (call(model, "decision_function", x) > 0).astype(np.int64)
+    return _label(model, x)
+
+
+@exports(linear_model.LogisticRegression, "predict_proba")
+def logistic_probabilities(model: Any, x: Frame) -> Symbolic:
+    scores = call(model, "decision_function", x)
+    return one_against_rest(scores) if scores.ndim == 1 else softmax(scores, axis=1)
+
+
+@exports(linear_model.SGDClassifier, "predict_proba")
+def _sgd_probabilities(model: Any, x: Frame) -> Symbolic:
+    scores = call(model, "decision_function", x)
+    if model.loss == "log_loss":
+        return one_against_rest(scores)
+    shares = (np.clip(scores, -1, 1) + 1) / 2
+    return both_classes(shares) if scores.ndim == 1 else sum_to_one(shares)
+
+
+@exports((linear_model.LogisticRegression, linear_model.SGDClassifier), "predict_log_proba")
+def log_probabilities(model: Any, x: Frame) -> Symbolic:
+    return np.log(call(model, "predict_proba", x))
+
+
+@exports(linear_model.SGDOneClassSVM, "decision_function")
+def _margin(detector: Any, x: Frame) -> Symbolic:
+    return x.dot(detector.coef_.T, -detector.offset_).ravel()
+
+
+@exports(linear_model.SGDOneClassSVM, "score_samples")
+def _unshifted_margin(detector: Any, x: Frame) -> Symbolic:
+    return call(detector, "decision_function", x) + detector.offset_
+
+
+@exports(linear_model.SGDOneClassSVM, "predict")
+def _inlier(detector: Any, x: Frame) -> Symbolic:
+    return labels_at(np.array([-1, 1], np.int32), (call(detector, "decision_function", x) >= 0).astype(np.int64))
+
+
+@exports(linear_model.RANSACRegressor, "predict")
+def _consensus(ransac: Any, x: Frame) -> Symbolic:
+    return call(ransac.estimator_, "predict", x.as_array())

@@ -1,0 +1,56 @@
+"""Exporters for ``OneHotEncoder`` and ``OrdinalEncoder``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
+
+from onnxctx import Frame, exports
+from onnxctx.array import Symbolic, require_below, take
+from onnxctx.graph.types import Array
+from onnxctx.runner.tables import is_missing
+
+
+def _groups(encoder: Any, feature: int) -> Array:
+    """Each category's code once the infrequent ones share the last."""
+    count = len(encoder.categories_[feature])
+    mapping = encoder._default_to_infrequent_mappings[feature] if encoder._infrequent_enabled else None
+    return np.arange(count) if mapping is None else np.append(mapping, np.arange(len(mapping), count))
+
+
+def known_codes(column: Frame, categories: Any, codes: Array) -> Symbolic:
+    """Each row's code. A category without one makes the run fail, as it makes the estimator raise."""
+    count = int(codes.max(initial=0)) + 1
+    return require_below(column.encode(categories, codes, count), count, f"unknown category in {column.describe()}")
+
+
+@exports(OneHotEncoder, "transform")
+def _one_hot(encoder: OneHotEncoder, x: Frame) -> Frame:
+    parts, drops = [], encoder._drop_idx_after_grouping
+    for feature, (column, categories) in enumerate(zip(x.columns(), encoder.categories_, strict=True)):
+        groups = _groups(encoder, feature)
+        count = int(groups.max()) + 1
+        if encoder.handle_unknown == "error":
+            code = known_codes(column, categories, groups)
+        else:
+            pooled = encoder._infrequent_enabled and encoder.infrequent_categories_[feature] is not None
+            code = column.encode(categories, groups, count - (pooled and encoder.handle_unknown != "ignore"))
+        levels = np.delete(np.arange(count), [] if drops is None or drops[feature] is None else int(drops[feature]))
+        parts.append(Frame.one_hot(code, count + 1, levels, encoder.dtype))
+    return Frame.concat(parts, "sparse" if encoder.sparse_output else "array")
+
+
+@exports(OrdinalEncoder, "transform")
+def _ordinal(encoder: OrdinalEncoder, x: Frame) -> Frame:
+    parts = []
+    for feature, (column, categories) in enumerate(zip(x.columns(), encoder.categories_, strict=True)):
+        values = _groups(encoder, feature).astype(encoder.dtype)
+        if categories[-1] is not None and is_missing(categories[-1]):
+            values[-1] = encoder.encoded_missing_value
+        if encoder.handle_unknown == "error":
+            parts.append(take(values, known_codes(column, categories, np.arange(len(values)))))
+        else:
+            parts.append(column.encode(categories, values, np.array(encoder.unknown_value).astype(encoder.dtype)[()]))
+    return Frame.concat(parts)

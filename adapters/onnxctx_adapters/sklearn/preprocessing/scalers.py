@@ -1,0 +1,69 @@
+"""Exporters for the scalers, ``Normalizer`` and ``Binarizer``."""
+
+from __future__ import annotations
+
+import numpy as np
+from sklearn.preprocessing import Binarizer, MaxAbsScaler, MinMaxScaler, Normalizer, RobustScaler, StandardScaler
+
+from onnxctx import Frame, exports
+from onnxctx.array import Symbolic
+from onnxctx.graph.types import Array
+
+
+def _over(x: Frame, scale: Array) -> Frame:
+    """On sparse input the scalers multiply by the reciprocal, which rounds differently."""
+    return x.scale(1 / scale) if x.sparse else x.divide(scale)
+
+
+@exports(StandardScaler, "transform")
+def standardize(scaler: StandardScaler, x: Frame) -> Frame:
+    x = x.floats()
+    if scaler.with_mean:
+        x = x.shift(-scaler.mean_.astype(x.dtype), spread=np.sqrt(scaler.var_) if scaler.with_std else None)
+    return _over(x, scaler.scale_ if x.sparse else scaler.scale_.astype(x.dtype)) if scaler.with_std else x
+
+
+@exports(RobustScaler, "transform")
+def _robust(scaler: RobustScaler, x: Frame) -> Frame:
+    x = x.floats()
+    if scaler.with_centering and not x.sparse:
+        x = x.shift(
+            -scaler.center_, spread=np.where(scaler.scale_ == 1, 0, scaler.scale_) if scaler.with_scaling else None
+        )
+    return _over(x, scaler.scale_) if scaler.with_scaling else x
+
+
+@exports(MinMaxScaler, "transform")
+def _min_max(scaler: MinMaxScaler, x: Frame) -> Frame:
+    low, high = map(float, scaler.feature_range)
+    x = x.scale(scaler.scale_).shift(scaler.min_, spread=(high - low) / 4)
+    return x.map(lambda values: np.clip(values, low, high)) if scaler.clip else x
+
+
+@exports(MaxAbsScaler, "transform")
+def _max_abs(scaler: MaxAbsScaler, x: Frame) -> Frame:
+    x = _over(x, scaler.scale_)
+    return x.map(lambda values: np.clip(values, -1, 1)) if scaler.clip else x
+
+
+@exports(Normalizer, "transform")
+def _normalizer(normalizer: Normalizer, x: Frame) -> Frame:
+    return normalize(x, normalizer.norm)
+
+
+def normalize(x: Frame, norm: str) -> Frame:
+    """Each row over its norm. scikit-learn leaves a dense row alone if its norm is close to 0."""
+    norms = x.row_norms(norm)
+    divisors: Symbolic = np.where(norms == 0 if x.sparse else norms < 10 * np.finfo(norms.dtype).eps, 1, norms)
+    return x.divide_rows(divisors)
+
+
+@exports(Binarizer, "transform")
+def _binarizer(binarizer: Binarizer, x: Frame) -> Frame:
+    return binarize(x, binarizer.threshold)
+
+
+def binarize(x: Frame, threshold: float) -> Frame:
+    x = x.floats() if x.dtype.kind == "O" else x.astype(x.dtype)
+    x.note_thresholds(np.arange(x.width), threshold)
+    return x.map(lambda values: (values > threshold).astype(x.dtype))
