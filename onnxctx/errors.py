@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 import importlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
+
+_witness: ContextVar[Callable[[Exception], None] | None] = ContextVar("witness", default=None)
 
 
 class OnnxCtxError(Exception):
@@ -27,9 +32,24 @@ class InputError(OnnxCtxError, ValueError):
 class UnsupportedError(OnnxCtxError):
     """A step cannot be exported so that it gives the estimator's own answers."""
 
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args)
+        if witness := _witness.get():
+            witness(self)
+
 
 class VerificationError(OnnxCtxError):
     """The model and the estimator give different answers."""
+
+
+@contextmanager
+def watching_refusals(witness: Callable[[Exception], None] | None) -> Iterator[None]:
+    """Tell ``witness`` of each UnsupportedError that this thread makes, even if other code then catches it."""
+    token = _witness.set(witness)
+    try:
+        yield
+    finally:
+        _witness.reset(token)
 
 
 def require(module: str, extra: str) -> Any:

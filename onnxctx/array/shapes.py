@@ -146,7 +146,8 @@ def ravel(a: Value) -> Symbolic:
 def transpose(a: Value, axes: Any = None) -> Symbolic:
     order = list(range(a.ndim))[::-1] if axes is None else list(normalize_axis_tuple(axes, a.ndim))
     if a.origin and a.origin[0] == "transposed":
-        a, order = a.origin[1], [a.origin[2][axis] for axis in order]
+        _, a, earlier = a.origin
+        order = [earlier[axis] for axis in order]
     if order == sorted(order):
         return a
     result = op.Transpose(a, perm=order)
@@ -162,7 +163,22 @@ def concatenate(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Symbolic:
     for position, sizes in enumerate(zip(*(part.shape for part in parts), strict=False)):
         if position != axis and len({isinstance(size, int) for size in sizes}) > 1:
             raise UnsupportedError("joining an array of a fixed number of rows would fix the batch size.")
+    parts = _rejoined(parts, axis)
     return parts[0] if len(parts) == 1 else op.Concat(*parts, axis=axis)
+
+
+def _rejoined(parts: list[Any], axis: int) -> list[Any]:
+    """Neighbours that were cut from one array, as one cut."""
+    runs: list[Any] = []
+    for part in parts:
+        origin = part.origin if isinstance(part, Value) else None
+        if not origin or origin[0] != "cut" or origin[2][0] != axis:
+            runs.append(part)
+        elif runs and isinstance(runs[-1], list) and runs[-1][0] is origin[1] and runs[-1][2] == origin[2][1]:
+            runs[-1][2] = origin[2][2]
+        else:
+            runs.append([origin[1], *origin[2][1:]])
+    return [_slice(run[0], axis, slice(*run[1:])) if isinstance(run, list) else run for run in runs]
 
 
 @implements("stack")
@@ -217,9 +233,11 @@ def _slice(a: Value, axis: int, part: slice) -> Symbolic:
         return a
     first, last = (0, _END) if step > 0 else (_END, -_END)
     start, stop = first if part.start is None else int(part.start), last if part.stop is None else int(part.stop)
-    if a.ctx.get_opset_version() < 10 and step == 1:
-        return op.Slice(a, starts=[start], ends=[stop], axes=[axis])
-    return op.Slice(a, starts=[start], ends=[stop], axes=[axis], steps=[step])
+    steps = {} if step == 1 else {"steps": [step]}  # opset 9 has none
+    result = op.Slice(a, starts=[start], ends=[stop], axes=[axis], **steps)
+    if step == 1 and isinstance(size, int):
+        result.origin = "cut", a, (axis, *part.indices(size)[:2])
+    return result
 
 
 def full_key(key: Any, ndim: int) -> list[Any]:

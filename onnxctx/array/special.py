@@ -232,7 +232,7 @@ def _box_cox_logarithm(y: Any, power: Any) -> Symbolic:
     return np.where(power == 0, y, np.log1p(power * y) / np.where(power == 0, 1, power))
 
 
-for _name, _formula in {
+_FORMULAS: dict[str, Callable[..., Any]] = {
     "log2": _exact_at_powers(2.0),
     "log10": _exact_at_powers(10.0),
     "exp10": lambda x: 10.0**x,
@@ -253,5 +253,6 @@ for _name, _formula in {
     "boxcox1p": lambda x, power: _box_cox(np.log1p(x), power),
     "inv_boxcox": lambda y, power: np.exp(_box_cox_logarithm(y, power)),
     "inv_boxcox1p": lambda y, power: np.expm1(_box_cox_logarithm(y, power)),
-}.items():
+}
+for _name, _formula in _FORMULAS.items():
     define(_name, _formula, in_float64=True)

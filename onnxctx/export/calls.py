@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -30,11 +31,19 @@ def call(estimator: Any, method: str, x: Frame | Symbolic, *, step: str | None =
     key = id(estimator), method, id(x)
     if key not in export.answers:
         with export.step(estimator, step):
-            proceed = partial(_export, estimator, method)
-            around = registry.find_convention(type(estimator))
-            result = export.answers[key] = around(estimator, method, x, proceed) if around else proceed(x)
+            result = export.answers[key] = _conventionally(estimator, method, x, partial(_export, estimator, method))
             export.calls.append(Call(" > ".join(export.path), estimator, method, x, result))
     return export.answers[key]
+
+
+def inherited(estimator: Any, method: str, x: Frame, exporter: registry.Exporter) -> Any:
+    """Export a base class's version of a method, as ``super()`` reaches it."""
+    return _conventionally(estimator, method, x, lambda given: as_answer(method, exporter(estimator, given)))
+
+
+def _conventionally(estimator: Any, method: str, x: Frame, proceed: Callable[[Frame], Any]) -> Any:
+    around = registry.find_convention(type(estimator))
+    return around(estimator, method, x, proceed) if around else proceed(x)
 
 
 def _export(estimator: Any, method: str, x: Frame) -> Any:

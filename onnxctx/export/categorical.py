@@ -80,6 +80,13 @@ def filled(export: Export, block: Block, fills: Array, marker: Any) -> Iterator[
         yield block.map(lambda values, fill: np.where(_equals(values, marker), fill, values), [own])
 
 
+def as_key(category: Any) -> Any:
+    """A category as the graph holds it. A bin from ``pd.cut`` is text, spelled alike for int and float edges."""
+    if type(category).__name__ != "Interval":
+        return category
+    return str(type(category)(float(category.left), float(category.right), category.closed))
+
+
 def encoded(export: Export, column: Dense, categories: Any, values: Array, default: Any) -> Symbolic:
     source, text = int(column.sources.columns[0]), column.dtype == STRING
     where = export.describe(source)
@@ -91,7 +98,7 @@ def encoded(export: Export, column: Dense, categories: Any, values: Array, defau
         if keys.dtype == STRING
         else keys != keys
     )
-    known = keys[~gaps].tolist()
+    known = list(map(as_key, keys[~gaps].tolist()))
     if any(isinstance(key, str) != text for key in known):
         learned = next(key for key in known if isinstance(key, str) != text)
         raise InputError(

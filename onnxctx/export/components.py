@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto
 
-from onnxctx.array import Symbolic, Value
+from onnxctx.array import Value
 from onnxctx.errors import GraphError, OnnxCtxError, UnsupportedError
 from onnxctx.export.frame import Frame
 from onnxctx.export.outputs import add_outputs, name_outputs
@@ -64,7 +64,7 @@ def _save(component: Any, ctx: OnnxContext) -> None:
     component.save_as_onnx(ctx)
 
 
-def answer(component: Any, method: str, x: Frame) -> Frame | Symbolic:
+def answer(component: Any, method: str, x: Frame) -> Any:
     """One method's answer from a component that is a step. It saves itself once, among columns of its own."""
     key = FEATURES, id(component), id(x)
     if key not in x.export.answers:

@@ -194,7 +194,7 @@ class Frame:
         return Frame(tuple(blocks), self.like, "sparse" if self.sparse else "array", flat=self.flat)
 
     def dense(self, absent: float = 0) -> Symbolic:
-        """The matrix ``[N, width]``. Where the estimator's matrix is sparse, ``absent`` stands for what it leaves out."""
+        """The matrix ``[N, width]``. Where the estimator's is sparse, ``absent`` stands for what that leaves out."""
         if not self.blocks:
             return filled(self.like, [size_of(self.like), 0], 0.0)
         parts = [block.dense(absent if self.sparse else 0) for block in self.blocks]
@@ -245,7 +245,7 @@ class Frame:
         for block, (own, scale, offset, foldable) in x._paired((operand, *effect)):
             result = block.map(lambda values, c: ufunc(values, c).astype(values.dtype), [own])
             if isinstance(block, Dense) and isinstance(result, Dense):
-                result = block.mapped_linearly(result, scale, offset, foldable.all() and np.isfinite(scale).all())
+                result = block.mapped_linearly(result, scale, offset, bool((foldable & np.isfinite(scale)).all()))
             blocks.append(result)
         return x._with(blocks)
 

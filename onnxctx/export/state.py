@@ -56,6 +56,11 @@ class Spellings:
             s for s in dict.fromkeys((self.safe, *MISSING_SPELLINGS)) if not any(s in self.literal[i] for i in sources)
         ]
 
+    def gap(self) -> str:
+        """The spelling for a step to write where its result is missing."""
+        self._asked.add(UNKNOWN_SOURCE)
+        return self.safe
+
     @property
     def safe(self) -> str:
         """A spelling that means "missing" in every column."""
@@ -106,12 +111,11 @@ class Export:
     @contextmanager
     def step(self, estimator: Any, name: str | None) -> Iterator[None]:
         """Errors and nodes inside the block carry this step's path."""
-        if self._steps and self._steps[-1][1] is estimator and name is None:
-            yield
-            return
         if len(self._steps) >= MAX_DEPTH:
             raise UnsupportedError(f"estimators nest at most {MAX_DEPTH} deep. Flatten the pipeline.")
-        self._steps.append((name, estimator))
+        depth = len(self._steps)
+        if name or not self._steps or self._steps[-1][1] is not estimator:  # one method may call another
+            self._steps.append((name, estimator))
         path = self.path
         try:
             with self.ctx.name_scope("/".join(path)):
@@ -124,4 +128,4 @@ class Export:
             refusal.path = " > ".join(path)
             raise refusal from error
         finally:
-            self._steps.pop()
+            del self._steps[depth:]

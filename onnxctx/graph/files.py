@@ -159,7 +159,7 @@ def open_model(source: ModelProto | PathLike, *, load_data: bool = True) -> Mode
     try:
         if path.stat().st_size > onnx.checker.MAXIMUM_PROTOBUF:
             raise DecodeError
-        model = ModelProto.FromString(path.read_bytes())
+        model: ModelProto = ModelProto.FromString(path.read_bytes())
         _check_whole(model)
     except DecodeError:
         raise GraphError(f"{path} is cut short or is not an ONNX model. Copy or export it again.") from None

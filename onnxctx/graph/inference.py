@@ -30,12 +30,10 @@ def infer(
     tensors = {name: TensorProto(name=name, **fields) for name, fields in values.items()}
     domains = {n.domain for n in all_nodes([proto])}
     opsets = {**dict.fromkeys(domains, 1), **opsets}
+    found: dict[str, onnx.TypeProto] = {}
     try:
-        if schema is None and not functions:
-            found = {}
-        elif any(t is UNKNOWN for t in types.values()):
+        if (schema is None and not functions) or any(t is UNKNOWN for t in types.values()):
             _check_form(proto, opsets)
-            found = {}
         elif schema is not None and schema.has_type_and_shape_inference_function and not node.subgraphs:
             inputs = {name: t.proto for name, t in types.items()} | {"": UNKNOWN.proto}
             imports = [onnx.helper.make_opsetid(*item) for item in opsets.items()]
@@ -63,7 +61,7 @@ def _without_data(attribute: Fields | AttributeProto) -> Fields | AttributeProto
 def _check_form(node: NodeProto, opsets: Mapping[str, int]) -> None:
     if any(a.type in (AttributeProto.GRAPH, AttributeProto.GRAPHS) for a in node.attribute):
         return  # make_model checks these with the graph around them
-    context = checker.C.CheckerContext()  # type: ignore[attr-defined]
+    context = checker.C.CheckerContext()
     context.ir_version, context.opset_imports = onnx.IR_VERSION, dict(opsets)
     checker.check_node(node, context)
 

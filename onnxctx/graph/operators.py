@@ -31,7 +31,7 @@ class Operator:
 
     def __init__(self, op_type: str, domain: str, schema: defs.OpSchema | None) -> None:
         self.op_type, self.domain, self.schema = op_type, domain, schema
-        self.attribute_kinds = {name: int(a.type) for name, a in schema.attributes.items()} if schema else {}
+        self.attribute_kinds = {name: a.type.value for name, a in schema.attributes.items()} if schema else {}
         self.inputs = list(schema.inputs) if schema else []
         self.reads_values = schema is not None and op_type.startswith(_READ_VALUES)
 
@@ -42,7 +42,7 @@ def canonical_domain(domain: str) -> str:
 
 @cache
 def _version_ranges() -> dict[str, tuple[int, int]]:
-    return dict(defs.C.schema_version_map())  # type: ignore[attr-defined]
+    return dict(defs.C.schema_version_map())
 
 
 def read_opsets(opset: int | Mapping[str, int]) -> dict[str, int]:

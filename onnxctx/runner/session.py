@@ -51,7 +51,7 @@ class Runner:
             external = any(tensor.data_location == TensorProto.EXTERNAL for tensor in all_tensors(model))
             return Path(given).resolve() if external else model.SerializeToString()
         if files.stored_size(model) <= files.INLINE_LIMIT:
-            return model.SerializeToString()
+            return bytes(model.SerializeToString())
         self._folder = tempfile.TemporaryDirectory()
         files.save(model, path := Path(self._folder.name) / "model.onnx")
         return path

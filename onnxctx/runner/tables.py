@@ -99,9 +99,9 @@ def _from_extension(series: Any) -> Array:
     if dtype.name == "category":
         levels, codes = values_of(dtype.categories.to_series()), series.cat.codes.to_numpy()
         if levels.dtype.kind in "iu" and len(levels) and np.abs(levels).max() > 2**53 and (codes >= 0).all():
-            return levels.take(codes)  # float64 would merge neighbours
+            return np.asarray(levels.take(codes))  # float64 would merge neighbours
         levels = levels.astype(float) if levels.dtype.kind in "iub" else levels
-        return np.append(levels, np.array([None]).astype(levels.dtype)).take(codes)  # a gap has the code -1
+        return np.asarray(np.append(levels, np.array([None]).astype(levels.dtype))[codes])  # a gap has the code -1
     if dtype.kind in "iubf":
         single = getattr(dtype, "numpy_dtype", None) == np.float32
         return np.asarray(series.to_numpy(dtype=np.float32 if single else np.float64, na_value=np.nan))
@@ -117,7 +117,8 @@ def _from_objects(array: Array) -> Array:
         gaps = sys.modules["pandas"].isna(array)
     else:
         gaps = np.array([item is None or (isinstance(item, float) and item != item) for item in array.flat])
-    array = np.where(gaps.reshape(array.shape), None, array)  # type: ignore[call-overload]
+    array = array.copy()
+    array[gaps.reshape(array.shape)] = None
     kinds = set(map(type, array.flat)) - {type(None)}
     if not kinds or not all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds):
         return array

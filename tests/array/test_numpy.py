@@ -59,7 +59,20 @@ def test_the_tails_of_the_normal_distribution():
 
 
 DTYPES = st.sampled_from([np.bool_, np.int8, np.uint8, np.int32, np.uint32, np.int64, np.float32, np.float64])
-BINARY = ["add", "subtract", "multiply", "divide", "floor_divide", "remainder", "maximum", "minimum", "less", "equal", "bitwise_and", "logical_or"]
+BINARY = [
+    "add",
+    "subtract",
+    "multiply",
+    "divide",
+    "floor_divide",
+    "remainder",
+    "maximum",
+    "minimum",
+    "less",
+    "equal",
+    "bitwise_and",
+    "logical_or",
+]
 
 
 def small(dtype, shape):

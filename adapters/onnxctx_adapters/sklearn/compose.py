@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import numpy as np
-from sklearn.compose import ColumnTransformer
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 
-from onnxctx import Frame, InputError, exports
+from onnxctx import Frame, InputError, call, exports
+from onnxctx.array import Symbolic
 from onnxctx_adapters.sklearn.base import check_columns, has_names
 from onnxctx_adapters.sklearn.pipeline import side_by_side
 
@@ -24,3 +25,10 @@ def _by_column(columns: ColumnTransformer, x: Frame) -> Frame:
             positions = x.positions(columns.feature_names_in_[positions]) if by_name else positions
             branches.append((name, transformer, x.column(positions[0]) if np.isscalar(key) else x.select(positions)))
     return side_by_side(columns, x, branches, columns.sparse_output_)
+
+
+@exports(TransformedTargetRegressor, "predict")
+def _on_the_original_scale(model: TransformedTargetRegressor, x: Frame) -> Symbolic:
+    raw = call(model.regressor_, "predict", x, step="regressor")
+    target = call(model.transformer_, "inverse_transform", raw[:, None] if raw.ndim == 1 else raw, step="transformer")
+    return target[:, 0] if model._training_dim == 1 and target.shape[1:] == (1,) else target

@@ -25,6 +25,15 @@ for _method in METHODS:
     exports(Pipeline, _method)(partial(_through, _method))
 
 
+@exports(Pipeline, "inverse_transform")
+def _backwards(pipeline: Pipeline, x: Frame) -> Any:
+    answer: Any = x
+    for name, step in reversed(pipeline.steps):
+        if step is not None and not isinstance(step, str):
+            answer = call(step, "inverse_transform", answer, step=name)
+    return answer
+
+
 @exports(FeatureUnion, "transform")
 def _union(union: FeatureUnion, x: Frame) -> Frame:
     return side_by_side(union, x, [(name, transformer, x) for name, transformer in union.transformer_list])

@@ -1,5 +1,5 @@
-from onnxctx.errors import UnsupportedError
+"""Runs users' numpy and pandas code on symbolic rows, and records what it does."""
 
+from onnxctx.export.tracing.running import trace_function, trace_method
 
-def trace_method(estimator, method, x):
-    raise UnsupportedError("it has no exporter.")
+__all__ = ["trace_function", "trace_method"]

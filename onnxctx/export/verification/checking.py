@@ -159,7 +159,7 @@ class _Verification:
             where = f"a probe row ({kind})" if positions is None else f"row {positions[row]} of the sample"
             values = f"the model gives {got[row].tolist()[column]!r} and the estimator {want[row].tolist()[column]!r}"
             place = f"{method}{f', column {column},' if got.shape[1] > 1 else ''}"
-            count = f"{wrong.sum()} of {len(wrong)} such rows differ"
+            count = f"{wrong.sum()} of {len(got)} such rows differ"
             raise self._failure(X, np.array([row]), f"{place} differs on {where}: {values} ({count}).")
         largest = float(np.max(error[~differs] / np.maximum(scale[~differs], 1e-300), initial=0))
         return Check(method, kind, len(got), largest, int(differs.sum()))

@@ -85,7 +85,7 @@ def magnitude(want: Array) -> Array:
 def column_scale(want: Array) -> Array:
     """The size of each column's answers. A column of almost nothing is measured against the others."""
     largest = magnitude(want).max(axis=0, initial=0)
-    return np.maximum(largest, 1e-3 * min(largest.max(initial=0), 1.0)) + 1e-300
+    return np.asarray(np.maximum(largest, 1e-3 * min(largest.max(initial=0), 1.0)) + 1e-300)
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ def stand_in(estimator: Any, on_array: Callable[[Array], Array] = lambda array: 
     copies: dict[int, Any] = {}
 
     def visit(item: Any, root: bool = False) -> Any:
-        kind = type(item)
+        kind: Any = type(item)
         if item is None or kind in (str, int, float, bool) or id(item) in copies:
             return copies.get(id(item), item)
         if kind is np.ndarray:

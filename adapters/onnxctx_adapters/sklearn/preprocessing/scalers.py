@@ -46,6 +46,29 @@ def _max_abs(scaler: MaxAbsScaler, x: Frame) -> Frame:
     return x.map(lambda values: np.clip(values, -1, 1)) if scaler.clip else x
 
 
+@exports(StandardScaler, "inverse_transform")
+def _unstandardize(scaler: StandardScaler, x: Frame) -> Frame:
+    x = x.floats()
+    x = x.scale(scaler.scale_.astype(x.dtype)) if scaler.with_std else x
+    return x.shift(scaler.mean_.astype(x.dtype)) if scaler.with_mean else x
+
+
+@exports(RobustScaler, "inverse_transform")
+def _undo_robust(scaler: RobustScaler, x: Frame) -> Frame:
+    x = x.scale(scaler.scale_) if scaler.with_scaling else x.floats()
+    return x.shift(scaler.center_) if scaler.with_centering and not x.sparse else x
+
+
+@exports(MinMaxScaler, "inverse_transform")
+def _undo_min_max(scaler: MinMaxScaler, x: Frame) -> Frame:
+    return x.shift(-scaler.min_).divide(scaler.scale_)
+
+
+@exports(MaxAbsScaler, "inverse_transform")
+def _undo_max_abs(scaler: MaxAbsScaler, x: Frame) -> Frame:
+    return x.scale(scaler.scale_)
+
+
 @exports(Normalizer, "transform")
 def _normalizer(normalizer: Normalizer, x: Frame) -> Frame:
     return normalize(x, normalizer.norm)
