@@ -1,4 +1,4 @@
-"""Exporters for ``sklearn.decomposition``."""
+"""Exporters for ``PCA`` and ``IncrementalPCA``."""
 
 from __future__ import annotations
 
