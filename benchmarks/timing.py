@@ -10,7 +10,7 @@ for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
 
 
 def race(*rivals, seconds=1.0, rounds=7):
-    """Each function's median seconds a call. They take turns, so that a noisy moment slows them alike.
+    """Each function's median CPU seconds a call. They take turns, so that a noisy moment slows them alike.
 
     Quick functions are called many times a round; slow ones get fewer rounds, but at least three.
     """
@@ -24,10 +24,10 @@ def race(*rivals, seconds=1.0, rounds=7):
 
 
 def _timed(function, count):
-    start = time.perf_counter()
+    start = time.process_time()
     for _ in range(count):
         function()
-    return (time.perf_counter() - start) / count
+    return (time.process_time() - start) / count
 
 
 def geometric_mean(ratios):

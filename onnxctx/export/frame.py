@@ -208,6 +208,12 @@ class Frame:
         """The matrix, or the vector ``[N]`` of a flat frame."""
         return self.dense()[:, 0] if self.flat else self.dense()
 
+    def entries(self) -> tuple[Symbolic, Symbolic, Symbolic]:
+        """Vectors of the rows, columns and values of the cells that may not be 0, in no set order."""
+        rows, columns, values = zip(*(block.astype(self.dtype).entries() for block in self.blocks), strict=True)
+        shifted = [own + int(start) if start else own for own, start in zip(columns, self._starts, strict=False)]
+        return np.concatenate(rows), np.concatenate(shifted), np.concatenate(values)
+
     def compact(self, columns: Array, dtype: Any, absent: float = 0) -> Compact:
         """These sorted, distinct columns in ``dtype``, with each one-hot block as its code."""
         chosen = self.select(columns).astype(self.dtype if self.dtype != STRING else float).astype(dtype)

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value
+from onnxctx.array import Symbolic, Value, op
 from onnxctx.errors import InputError
 from onnxctx.graph.types import STRING, Array, DType
 
@@ -60,6 +60,12 @@ class Block(ABC):
         from onnxctx.export.blocks.dense import Dense
 
         return Dense(function(self.dense(), factors[:, None]))
+
+    def entries(self) -> tuple[Symbolic, Symbolic, Symbolic]:
+        """The rows, columns and values of the cells that are not 0, as vectors."""
+        matrix = self.dense()
+        cells = op.NonZero(matrix != 0).declared([2, None])
+        return cells[0], cells[1], op.GatherND(matrix, cells.T).declared([None])
 
     def row_maxima(self) -> Symbolic:
         return np.max(self.dense(), axis=1)

@@ -58,6 +58,9 @@ class Entries(Block):
     def scale_rows(self, function: Callable[[Any, Any], Any], factors: Value) -> Entries:
         return replace(self, values=function(self.values, take(factors, self.rows)))
 
+    def entries(self) -> tuple[Symbolic, Symbolic, Symbolic]:
+        return self.rows, self.columns, self.values
+
     def _by_row(self, terms: Value, reduction: str) -> Symbolic:
         blank = self._blank([], 0, terms.dtype)
         return op.ScatterElements(blank, self.rows, terms, reduction=reduction)
