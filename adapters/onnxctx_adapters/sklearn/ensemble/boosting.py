@@ -1,0 +1,136 @@
+"""Exporters for ``GradientBoosting`` and ``HistGradientBoosting``."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.ensemble import (
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
+
+from onnxctx import Frame, UnsupportedError, call, exports
+from onnxctx.array import Symbolic, labels_at, take_label
+from onnxctx.array.special import expit, softmax
+from onnxctx_adapters.links import both_classes
+from onnxctx_adapters.sklearn.tree import log_shares, read
+from onnxctx_adapters.trees import Trees, bits_set, total
+
+_CLASSIFIERS = (GradientBoostingClassifier, HistGradientBoostingClassifier)
+_INVERSE_LINKS: dict[str, Any] = {
+    "IdentityLink": lambda raw: raw,
+    "LogLink": np.exp,
+    "LogitLink": expit,
+    "HalfLogitLink": lambda raw: expit(2 * raw),
+    "MultinomialLogit": lambda raw: softmax(raw, axis=1),
+}
+
+exports(GradientBoostingClassifier, "predict_log_proba")(log_shares)
+
+
+def _inverse_link(model: Any, raw: Symbolic) -> Symbolic:
+    name = type(model._loss.link).__name__
+    if name not in _INVERSE_LINKS:
+        raise UnsupportedError(f"its loss has the custom link {name}. Use one of scikit-learn's losses.")
+    return _INVERSE_LINKS[name](raw)
+
+
+def _scores(raw: Symbolic) -> Symbolic:
+    return raw[:, 0] if raw.width == 1 else raw
+
+
+@exports(GradientBoostingRegressor, "predict")
+@exports(GradientBoostingClassifier, "decision_function")
+def _stages(model: Any, x: Frame) -> Symbolic:
+    trees, (rounds, outputs) = read(model.estimators_.ravel()), model.estimators_.shape
+    trees = replace(
+        trees,
+        values=model.learning_rate * trees.values,
+        nan_left=np.zeros_like(trees.nan_left),  # the estimator rejects NaN, so either way serves
+        target=np.tile(np.arange(outputs), rounds),
+    )
+    init = model.init_
+    random = getattr(init, "strategy", None) == "stratified"
+    if isinstance(init, str) or (type(init) in (DummyClassifier, DummyRegressor) and not random):
+        start = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))
+        return _scores(total(trees.after(start), x))
+    return _scores(_initial_scores(model, x.astype(np.float32)) + total(trees, x))
+
+
+def _initial_scores(model: Any, x: Frame) -> Symbolic:
+    if isinstance(model, GradientBoostingRegressor):
+        return call(model.init_, "predict", x, step="init_").astype(np.float64).reshape(-1, 1)
+    tiny = np.finfo(np.float64).eps
+    shares = np.clip(call(model.init_, "predict_proba", x, step="init_").astype(np.float64), tiny, 1 - tiny)
+    if model.n_classes_ > 2:
+        return np.log(shares) - np.log(shares).mean(axis=1, keepdims=True)
+    logit = np.log(shares[:, 1:] / (1 - shares[:, 1:]))
+    return logit / 2 if model.loss == "exponential" else logit
+
+
+@exports(GradientBoostingClassifier, "predict")
+def _label_from_zero_up(model: Any, x: Frame) -> Symbolic:
+    scores = call(model, "decision_function", x)
+    if scores.ndim == 1:
+        return labels_at(model.classes_, (scores >= 0).astype(np.int64))
+    return take_label(model.classes_, scores)
+
+
+@exports(_CLASSIFIERS, "predict_proba")
+def _probabilities(model: Any, x: Frame) -> Symbolic:
+    scores = call(model, "decision_function", x)
+    return (
+        both_classes(_inverse_link(model, scores[:, None])[:, 0]) if scores.ndim == 1 else _inverse_link(model, scores)
+    )
+
+
+def _read_histogram_trees(model: Any) -> Trees:
+    predictors = [predictor for stage in model._predictors for predictor in stage]
+    counts = [len(predictor.nodes) for predictor in predictors]
+    # Joining structured arrays as bytes is many times quicker.
+    nodes = np.frombuffer(b"".join(predictor.nodes.tobytes() for predictor in predictors), predictors[0].nodes.dtype)
+    by_set = (nodes["is_categorical"] != 0) & (nodes["is_leaf"] == 0)
+    sets = [p.raw_left_cat_bitsets for p in predictors]
+    first_set = np.repeat(np.cumsum([0, *map(len, sets)])[:-1], counts)
+    words = np.concatenate(sets)[first_set[by_set] + nodes["bitset_idx"][by_set]]
+    return Trees.from_nodes(
+        counts,
+        nodes["feature_idx"],
+        np.where(by_set, np.nan, nodes["num_threshold"]),
+        nodes["missing_go_to_left"],
+        nodes["left"],
+        nodes["right"],
+        values=nodes["value"],
+        reads=np.float64,
+        target=np.arange(len(predictors)) % model.n_trees_per_iteration_,
+        members=bits_set(words, np.full(len(words), words.shape[1]), np.flatnonzero(by_set)),
+    )
+
+
+def _codes_then_numbers(model: Any, x: Frame) -> Frame:
+    """The order in which the model's own preprocessor leaves the columns."""
+    if x.names is not None and hasattr(model, "feature_names_in_"):
+        x = x.select(x.positions(list(model.feature_names_in_)))
+    codes = call(model._preprocessor.named_transformers_["encoder"], "transform", x.select(model.is_categorical_))
+    return Frame.concat([codes, x.select(~model.is_categorical_)], "pandas")
+
+
+@exports(HistGradientBoostingClassifier, "decision_function")
+def _histogram_stages(model: Any, x: Frame) -> Symbolic:
+    x = x if model.is_categorical_ is None else _codes_then_numbers(model, x)
+    return _scores(total(_read_histogram_trees(model).after(model._baseline_prediction), x))
+
+
+@exports(HistGradientBoostingClassifier, "predict")
+def _label(model: Any, x: Frame) -> Symbolic:
+    return take_label(model.classes_, call(model, "decision_function", x))
+
+
+@exports(HistGradientBoostingRegressor, "predict")
+def _expected_value(model: Any, x: Frame) -> Symbolic:
+    return _inverse_link(model, _histogram_stages(model, x))

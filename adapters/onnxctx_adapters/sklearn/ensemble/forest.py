@@ -1,0 +1,40 @@
+"""Exporters for random forests, extra trees and ``RandomTreesEmbedding``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import RandomTreesEmbedding
+from sklearn.ensemble._forest import ForestClassifier, ForestRegressor
+
+from onnxctx import Frame, exports
+from onnxctx.array import Symbolic
+from onnxctx_adapters.sklearn.tree import likeliest, log_shares, per_output, read
+from onnxctx_adapters.trees import leaves, total
+
+exports(ForestClassifier, "predict")(likeliest)
+exports(ForestClassifier, "predict_log_proba")(log_shares)
+
+
+@exports(ForestClassifier, "predict_proba")
+def _mean_shares(forest: Any, x: Frame) -> Symbolic:
+    return per_output(forest, total(read(forest.estimators_), x, in_order=True) / len(forest.estimators_))
+
+
+@exports(ForestRegressor, "predict")
+def _mean(forest: Any, x: Frame) -> Symbolic:
+    mean = total(read(forest.estimators_), x) / len(forest.estimators_)
+    return mean[:, 0] if forest.n_outputs_ == 1 else mean
+
+
+@exports(RandomTreesEmbedding, "transform")
+def _one_hot_leaves(forest: Any, x: Frame) -> Frame:
+    trees = read(forest.estimators_)
+    counts = (trees.sizes + 1).tolist()
+    codes = leaves(trees, x, np.concatenate([np.arange(count) for count in counts]))
+    columns = []
+    for position, (tree, known) in enumerate(zip(forest.estimators_, forest.one_hot_encoder_.categories_, strict=True)):
+        levels = np.searchsorted(np.flatnonzero(tree.tree_.children_left < 0), known)
+        columns.append(Frame.one_hot(codes[:, [position]], counts[position], levels))
+    return Frame.concat(columns, "sparse" if forest.sparse_output else "array")

@@ -1,0 +1,49 @@
+"""Exporters for ``IsolationForest``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import IsolationForest
+from sklearn.ensemble._iforest import _average_path_length
+
+from onnxctx import Frame, call, exports
+from onnxctx.array import Symbolic, labels_at
+from onnxctx_adapters.sklearn.tree import read
+from onnxctx_adapters.trees import total
+
+
+@exports(IsolationForest, "path_length")
+def _path_length(forest: Any, x: Frame) -> Symbolic:
+    lengths = zip(forest._decision_path_lengths, forest._average_path_length_per_tree, strict=True)
+    features = forest.estimators_features_ if forest._max_features != forest.n_features_in_ else None
+    trees = read(forest.estimators_, [depth + rest - 1.0 for depth, rest in lengths], features)
+    return total(trees, x, in_order=True)[:, 0]
+
+
+def _score(forest: Any, length: Any) -> Symbolic:
+    usual = len(forest.estimators_) * _average_path_length([forest._max_samples])[0]
+    return -(2.0 ** (-length / usual if usual else 0 * length - 1))
+
+
+@exports(IsolationForest, "score_samples")
+def _normality(forest: Any, x: Frame) -> Symbolic:
+    return _score(forest, call(forest, "path_length", x))
+
+
+@exports(IsolationForest, "decision_function")
+def _margin(forest: Any, x: Frame) -> Symbolic:
+    return call(forest, "score_samples", x) - forest.offset_
+
+
+@exports(IsolationForest, "predict")
+def _inlier(forest: Any, x: Frame) -> Symbolic:
+    # The offset is often one training row's own score, which a runtime's Pow may miss by a bit. Lengths are exact.
+    low, high = -1, int(np.array(np.finfo(float).max).view(np.int64))
+    while high - low > 1:
+        middle = (low + high) // 2
+        outlier = _score(forest, np.array([middle]).view(np.float64))[0] < forest.offset_
+        low, high = (middle, high) if outlier else (low, middle)
+    shortest = np.array(high).view(np.float64)
+    return labels_at(np.array([1, -1]), (call(forest, "path_length", x) < shortest).astype(np.int64))

@@ -1,0 +1,109 @@
+"""``Trees``: any library's decision trees, as flat arrays."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from onnxctx import UnsupportedError
+from onnxctx.graph.types import Array
+
+# onnxruntime recurses once for each level as it loads a tree, and overflows a stack of 8 MB some way beyond this.
+MAX_DEPTH = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Trees:
+    """The splits and the leaves of every tree, one tree after another. A tree's first split is its root.
+
+    A row goes left where its value, rounded to ``reads``, is at most the threshold. A split whose threshold is NaN has
+    a set in its place, and sends left the values that equal a member.
+    """
+
+    sizes: Array  # splits in each tree, which has one leaf more
+    feature: Array
+    threshold: Array
+    nan_left: Array
+    left: Array  # counted within the tree: a split, or the complement (~) of a leaf
+    right: Array
+    values: Array  # [leaves, outputs], in the precision that the library adds them in
+    reads: type[np.floating[Any]]
+    target: Array | None = None  # where leaves hold one number and there are several outputs, each tree's output
+    members: Array = field(default_factory=lambda: np.zeros((2, 0), np.int64))  # a row of splits, a row of codes
+    absent: float = 0.0  # what the library reads where a sparse matrix stores nothing
+
+    @staticmethod
+    def from_nodes(
+        counts: Any, feature: Array, threshold: Array, nan_left: Array, left: Array, right: Array, **rest: Any
+    ) -> Trees:
+        """From arrays over all nodes, ``counts`` for each tree. Children count from the root, and a leaf has none (< 1).
+
+        ``values`` has a row for each node, and ``members`` names nodes. Leaves that no split leads to are dropped.
+        """
+        roots, splits = starts_of(counts)[:-1], np.flatnonzero(left > 0)
+        first = np.searchsorted(splits, np.append(roots, len(left)))
+        sizes = np.diff(first)
+        offset, before, earlier = (np.repeat(part, sizes) for part in (roots, first[:-1], np.arange(len(roots))))
+        children = [side[splits] + offset for side in (left, right)]
+        is_leaf = np.zeros(len(left), dtype=bool)
+        for reached in (roots, *children):
+            is_leaf[reached] = True
+        is_leaf[splits] = False
+        ends, number = np.flatnonzero(is_leaf), np.empty(len(left), np.int32)
+        number[splits], number[ends] = np.arange(len(splits)) - before, ~np.arange(len(ends))
+        left, right = (number[child] + is_leaf[child] * (before + earlier) for child in children)
+        rest["values"] = np.take(rest["values"].reshape(len(is_leaf), -1), ends, axis=0)
+        if "members" in rest:
+            rest["members"] = np.stack([np.searchsorted(splits, rest["members"][0]), rest["members"][1]])
+        return Trees(sizes, feature[splits], threshold[splits], nan_left[splits].astype(bool), left, right, **rest)
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def per_leaf(self, per_tree: Any) -> Array:
+        """Each tree's item, repeated for its leaves."""
+        return np.repeat(per_tree, self.sizes + 1, axis=0)
+
+    def with_values(self, values: Array) -> Trees:
+        """The same splits, with another number or row of numbers at each leaf."""
+        return replace(self, values=values[:, None] if values.ndim == 1 else values)
+
+    def after(self, start: Array) -> Trees:
+        """With trees of one leaf in front, so that each output's sum begins at its ``start``, as a booster's does."""
+        first = start.astype(self.values.dtype).reshape(-1, self.values.shape[1])
+        return replace(
+            self,
+            sizes=np.append(np.zeros(len(first), np.int64), self.sizes),
+            values=np.concatenate([first, self.values]),
+            target=None if self.target is None else np.append(np.arange(len(first)), self.target),
+        )
+
+    def check_depth(self) -> None:
+        """Refuse trees that are too deep for the runtime."""
+        first = starts_of(self.sizes)[:-1][self.sizes > MAX_DEPTH]
+        level = first
+        for _ in range(MAX_DEPTH):
+            if not len(level):
+                return
+            children, first = np.append(self.left[level], self.right[level]), np.append(first, first)
+            level, first = (children + first)[children >= 0], first[children >= 0]
+        if len(level):
+            raise UnsupportedError(
+                f"a tree is more than {MAX_DEPTH:,} levels deep, which can crash onnxruntime. Fit with a max_depth."
+            )
+
+
+def starts_of(counts: Any) -> Array:
+    """Where each run begins when runs of these lengths follow each other, and then where the last one ends."""
+    return np.append(0, np.cumsum(counts, dtype=np.int64))
+
+
+def bits_set(words: Array, counts: Any, owners: Array) -> Array:
+    """``Trees.members`` from bit sets of 32-bit words, ``counts`` of them for each of the splits ``owners``."""
+    words, starts = np.ravel(words).astype("<u4"), starts_of(counts)
+    used = np.flatnonzero(words)
+    word, bit = np.divmod(np.flatnonzero(np.unpackbits(words[used].view(np.uint8), bitorder="little")), 32)
+    owner = np.searchsorted(starts, used, "right") - 1
+    return np.stack([owners[owner][word], (used - starts[owner])[word] * 32 + bit])

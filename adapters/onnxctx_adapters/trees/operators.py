@@ -1,0 +1,125 @@
+"""Nodes as a TreeEnsemble (ai.onnx.ml 5), or as the TreeEnsembleRegressor that came before it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from onnxctx import OnnxContext
+from onnxctx.array import Symbolic, Value, op
+from onnxctx.graph.operators import ML
+from onnxctx.graph.types import Array
+from onnxctx_adapters.trees.description import starts_of
+
+AT_MOST, GREATER, OTHER_THAN, _LEAF = 0, 3, 5, 6
+_MODE_NAMES = np.array([*(f"BRANCH_{name}" for name in ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ")), "LEAF"], dtype=object)
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes:
+    """Splits as the operators see them. Sizes and children are as in ``Trees``."""
+
+    sizes: Array
+    position: Array
+    mode: Array
+    threshold: Array
+    nan_true: Array
+    true: Array
+    false: Array
+
+    @cached_property
+    def starts(self) -> Array:
+        return starts_of(self.sizes)
+
+    @property
+    def _per_split(self) -> list[Array]:
+        return [getattr(self, field.name) for field in fields(self)[1:]]
+
+    def part(self, start: int, stop: int) -> tuple[Nodes, slice]:
+        """These trees, and where their leaves are."""
+        first, last = self.starts[start], self.starts[stop]
+        splits = (array[first:last] for array in self._per_split)
+        return Nodes(self.sizes[start:stop], *splits), slice(first + start, last + stop)
+
+    def without_bare_leaves(self) -> tuple[Nodes, Array | slice]:
+        """With a split above each tree that has none, and the leaf that each new leaf copies.
+
+        The standard lets both branches share the leaf, but onnxruntime then answers with another tree's leaf.
+        """
+        bare = np.flatnonzero(self.sizes == 0)
+        if not len(bare):
+            return self, slice(None)
+        stump = 0, self.mode[0] if len(self.mode) else AT_MOST, np.inf, False, ~0, ~1
+        splits = (np.insert(array, self.starts[bare], item) for array, item in zip(self._per_split, stump, strict=True))
+        doubled = self.starts[bare] + bare
+        return Nodes(np.maximum(self.sizes, 1), *splits), np.insert(
+            np.arange(self.starts[-1] + len(self.sizes)), doubled, doubled
+        )
+
+
+def answers_in_float64(ctx: OnnxContext) -> bool:
+    """The older operator compares in float64, but always answers in float32."""
+    return ctx.get_opset_version(ML) >= 5
+
+
+def ensemble(nodes: Nodes, matrix: Value, weights: Array, targets: Array, count: int) -> Symbolic:
+    """``[N, count]``: each tree adds the weight of the leaf that a row reaches to that leaf's target."""
+    matrix.ctx.check_opset_version(3, "a tree", ML)
+    nodes, copied = nodes.without_bare_leaves()
+    write = _tree_ensemble if answers_in_float64(matrix.ctx) else _tree_ensemble_regressor
+    return write(nodes, matrix, weights[copied].astype(matrix.dtype), targets[copied], count).declared(
+        [matrix.shape[0], count]
+    )
+
+
+def _tree_ensemble(nodes: Nodes, matrix: Value, weights: Array, targets: Array, count: int) -> Symbolic:
+    roots = nodes.starts[:-1]
+    first_split, first_leaf = (np.repeat(first, nodes.sizes) for first in (roots, roots + np.arange(len(roots))))
+    branches: dict[str, Any] = {"nodes_missing_value_tracks_true": nodes.nan_true} if nodes.nan_true.any() else {}
+    for side, child in (("true", nodes.true), ("false", nodes.false)):
+        branches[f"nodes_{side}leafs"] = child < 0
+        branches[f"nodes_{side}nodeids"] = np.where(child < 0, ~child + first_leaf, child + first_split)
+    return op.TreeEnsemble(
+        matrix,
+        n_targets=count,
+        tree_roots=roots,
+        nodes_featureids=nodes.position,
+        nodes_modes=nodes.mode,
+        nodes_splits=nodes.threshold,
+        leaf_targetids=targets,
+        leaf_weights=weights,
+        **{name: array.astype(np.int64, copy=False) for name, array in branches.items()},
+    )
+
+
+def _tree_ensemble_regressor(nodes: Nodes, matrix: Value, weights: Array, targets: Array, count: int) -> Symbolic:
+    counts = 2 * nodes.sizes + 1  # a tree's splits, then its leaves
+    tree, size = np.repeat(np.arange(len(counts)), counts), np.repeat(nodes.sizes, counts)
+    number = np.arange(len(tree)) - starts_of(counts)[tree]
+    is_split = number < size
+
+    def per_node(per_split: Array, at_leaves: int = 0, dtype: Any = np.int64) -> Array:
+        result = np.full(len(tree), at_leaves, dtype)
+        result[is_split] = per_split
+        return result
+
+    true, false = (np.where(child < 0, ~child + size[is_split], child) for child in (nodes.true, nodes.false))
+    return op.TreeEnsembleRegressor(
+        matrix,
+        n_targets=count,
+        nodes_treeids=tree,
+        nodes_nodeids=number,
+        nodes_featureids=per_node(nodes.position),
+        nodes_modes=_MODE_NAMES[per_node(nodes.mode, _LEAF)],
+        nodes_values_as_tensor=per_node(nodes.threshold, dtype=matrix.dtype),
+        nodes_missing_value_tracks_true=per_node(nodes.nan_true),
+        nodes_truenodeids=per_node(true),
+        nodes_falsenodeids=per_node(false),
+        target_treeids=tree[~is_split],
+        target_nodeids=number[~is_split],
+        target_ids=targets,
+        target_weights_as_tensor=weights,
+    )

@@ -1,0 +1,125 @@
+"""Restates each split as one comparison on one matrix, in the form that the runtime walks fastest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from onnxctx import Frame, InputError
+from onnxctx.array import Symbolic, Value, lookup, take
+from onnxctx.export.blocks.compact import Compact
+from onnxctx.graph.types import Array
+from onnxctx_adapters.trees import thresholds
+from onnxctx_adapters.trees.description import Trees, starts_of
+from onnxctx_adapters.trees.operators import AT_MOST, GREATER, OTHER_THAN, Nodes
+
+_HINTS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Routing:
+    """The nodes, and how to make the matrix that they read from ``sources``, which have a row for each input row."""
+
+    nodes: Nodes
+    sources: tuple[Value, ...]  # numbers, then a row of its table for each column that is split by sets
+    tables: tuple[Array, ...]
+    mirror: bool  # whether the numbers are followed by their negatives
+
+    @property
+    def width(self) -> int:
+        return self.sources[0].width * (1 + self.mirror) + sum(table.shape[1] for table in self.tables)
+
+    def matrix(self, numbers: Value, *rows: Value) -> Symbolic:
+        flags = [take(table, row, axis=0) for table, row in zip(self.tables, rows, strict=True)]
+        parts: list[Symbolic] = [numbers, -numbers] if self.mirror else [numbers]
+        return np.concatenate(parts + ([np.concatenate(flags, axis=1).astype(numbers.dtype)] if flags else []), axis=1)
+
+
+def route(trees: Trees, x: Frame, dtype: Any) -> Routing:
+    """How the runtime is to walk these trees, comparing in ``dtype``."""
+    if (widest := trees.feature.max(initial=-1)) >= x.width:
+        raise InputError(f"it reads column {widest}, and is given {x.width}. Use a sample like the training data.")
+    _note_thresholds(trees, x)
+    by_set = np.isnan(trees.threshold)
+    compact, column = _numbers(trees, x, ~by_set, dtype)
+    threshold = thresholds.restated(trees.threshold, trees.reads, dtype)
+    position, by_code = np.append(compact.position, 0)[column], np.append(compact.level >= 0, False)[column] & ~by_set
+    nan_left = trees.nan_left & ~by_set & ~by_code
+    # The kernel is quickest when all nodes compare alike and send NaN the false way. Negating a column swaps its ways.
+    mode, swap = np.full(len(position), AT_MOST, np.uint8), np.zeros(len(position), dtype=bool)
+    one_way = nan_left.any() and (nan_left | by_set).all()
+    mirror = bool(nan_left.any() and not one_way and not by_code.any() and compact.matrix.width <= 4 * len(trees))
+    if mirror:
+        position, swap = position + nan_left * compact.matrix.width, nan_left
+        threshold = np.where(swap, thresholds.mirrored(threshold), threshold)
+    if by_code.any():
+        mode[by_code] = OTHER_THAN
+        threshold[by_code], swap[by_code] = _code_tests(compact, column[by_code], threshold[by_code], trees, by_code)
+    sources, tables, width = [compact.matrix], [], compact.matrix.width * (1 + mirror)
+    for splits, rows, table, own in _set_tests(trees, x, by_set):
+        position[splits], threshold[splits], width = width + own, 0.5, width + table.shape[1]
+        sources.append(rows)
+        tables.append(table)
+    if one_way:
+        mode, swap = np.full_like(mode, GREATER), ~swap
+    true, false = np.where(swap, trees.right, trees.left), np.where(swap, trees.left, trees.right)
+    nodes = Nodes(trees.sizes, position, mode, threshold, nan_left & ~swap, true, false)
+    return Routing(nodes, tuple(sources), tuple(tables), mirror)
+
+
+def _note_thresholds(trees: Trees, x: Frame) -> None:
+    roots = starts_of(trees.sizes)[:-1][trees.sizes > 0][: _HINTS // 2]
+    chosen = np.append(roots, np.arange(0, len(trees.feature), len(trees.feature) // _HINTS + 1))
+    x.note_thresholds(trees.feature[chosen], trees.threshold[chosen].astype(float))
+
+
+def _numbers(trees: Trees, x: Frame, numeric: Array, dtype: Any) -> tuple[Compact, Array]:
+    """The columns that are compared as numbers, and each split's place among them."""
+    used = np.zeros(x.width, dtype=bool)
+    used[trees.feature[numeric]] = True
+    if len(x.blocks) == 1 and x.width <= 4 * used.sum():  # picking columns would cost more than carrying them
+        used[:] = True
+    x = x.select(used)
+    if trees.reads == np.float32 and x.dtype != np.float64:  # a large integer must be rounded once, not twice
+        x = x.astype(np.float32)
+    return x.compact(np.arange(x.width), dtype, trees.absent), (np.cumsum(used) - 1)[trees.feature]
+
+
+def _code_tests(compact: Compact, column: Array, threshold: Array, trees: Trees, splits: Array) -> tuple[Array, Array]:
+    """For splits on one-hot columns, the level to tell from the others, and whether the others go right.
+
+    The test is "other than": onnxruntime 1.21 merges chains of "equal to" nodes without looking at their leaves' targets.
+    """
+    on, off = (
+        np.where(np.isnan(value), trees.nan_left[splits], value <= threshold)
+        for value in (compact.on[column], compact.off[column])
+    )
+    return np.where(on == off, -1, compact.level[column]), ~off
+
+
+def _set_tests(trees: Trees, x: Frame, by_set: Array) -> Iterator[tuple[Array, Value, Array, Array]]:
+    """For each column with sets: its splits, each input's row in a table of who goes right, and the splits' columns."""
+    splits = np.flatnonzero(by_set)
+    features = np.unique(trees.feature[splits])
+    for feature, own, pairs in zip(
+        features,
+        _grouped(splits, trees.feature[splits], features),
+        _grouped(trees.members, trees.feature[trees.members[0]], features),
+        strict=True,
+    ):
+        codes, row = np.unique(pairs[1], return_inverse=True)
+        goes_right = np.ones((len(own), len(codes) + 2), np.uint8)  # the last two are NaN, and any other value
+        goes_right[np.searchsorted(own, pairs[0]), row], goes_right[:, -2] = 0, ~trees.nan_left[own]
+        packed = np.packbits(goes_right, axis=1)
+        _, first, column = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
+        values = x.select([feature]).astype(trees.reads).dense(trees.absent)
+        rows = lookup(values, np.append(codes, np.nan), np.arange(len(codes) + 1), len(codes) + 1)
+        yield own, rows[:, 0], np.ascontiguousarray(goes_right[first].T), column
+
+
+def _grouped(items: Array, keys: Array, distinct: Array) -> list[Array]:
+    order = np.argsort(keys, kind="stable")
+    return np.split(items[..., order], np.searchsorted(keys[order], distinct[1:]), axis=-1)[: len(distinct)]
