@@ -1,6 +1,20 @@
 """One description of decision trees, which each library's adapter fills, and one lowering of it."""
 
-from onnxctx_adapters.trees.description import Trees, bits_set
-from onnxctx_adapters.trees.lowering import each, leaves, total
+from onnxctx_adapters.trees.columns import check_width, reading, with_codes
+from onnxctx_adapters.trees.description import Trees, bits_set, starts_of, within_runs
+from onnxctx_adapters.trees.lowering import each, leaves, total, vector_if_single, within_memory
 
-__all__ = ["Trees", "bits_set", "each", "leaves", "total"]
+__all__ = [
+    "Trees",
+    "bits_set",
+    "check_width",
+    "each",
+    "leaves",
+    "reading",
+    "starts_of",
+    "total",
+    "vector_if_single",
+    "with_codes",
+    "within_memory",
+    "within_runs",
+]

@@ -38,7 +38,7 @@ class Trees:
     def from_nodes(
         counts: Any, feature: Array, threshold: Array, nan_left: Array, left: Array, right: Array, **rest: Any
     ) -> Trees:
-        """From arrays over all nodes, ``counts`` for each tree. Children count from the root, and a leaf has none (< 1).
+        """From arrays over all nodes, ``counts`` for each tree. Children count from the root; a leaf has none (< 1).
 
         ``values`` has a row for each node, and ``members`` names nodes. Leaves that no split leads to are dropped.
         """
@@ -98,6 +98,12 @@ class Trees:
 def starts_of(counts: Any) -> Array:
     """Where each run begins when runs of these lengths follow each other, and then where the last one ends."""
     return np.append(0, np.cumsum(counts, dtype=np.int64))
+
+
+def within_runs(counts: Any) -> Array:
+    """For each item of runs of these lengths, its place in its own run."""
+    starts = starts_of(counts)
+    return np.asarray(np.arange(starts[-1]) - np.repeat(starts[:-1], counts))
 
 
 def bits_set(words: Array, counts: Any, owners: Array) -> Array:

@@ -15,7 +15,7 @@ from onnxctx_adapters.trees.description import Trees
 from onnxctx_adapters.trees.operators import Nodes, answers_in_float64, ensemble
 from onnxctx_adapters.trees.routing import Routing, route
 
-# An operator takes all rows through its trees, so these should fit in the cache. Loading one is also quadratic in trees.
+# An operator takes all rows through its trees, so these should fit in the cache. Loading one is quadratic in trees.
 _SPLITS_TOGETHER, _TREES_TOGETHER = 1 << 14, 512
 # Where a row needs more working numbers than the first, rows are taken in chunks that need the second.
 _WIDEST_ROW, _CHUNK_CELLS = 1 << 11, 1 << 21
@@ -48,6 +48,11 @@ def total(trees: Trees, x: Frame, *, in_order: bool = False) -> Symbolic:
     return _run(routing, summed, 0).astype(values.dtype)
 
 
+def vector_if_single(outputs: Symbolic) -> Symbolic:
+    """``[N]`` in place of ``[N, 1]``, as the libraries answer."""
+    return outputs[:, 0] if outputs.width == 1 else outputs
+
+
 def each(trees: Trees, x: Frame) -> Symbolic:
     """The number at the leaf that each row reaches in each tree, ``[N, trees]``."""
     if not answers_in_float64(x.ctx):
@@ -57,7 +62,7 @@ def each(trees: Trees, x: Frame) -> Symbolic:
 
 
 def leaves(trees: Trees, x: Frame, numbers: Array | None = None) -> Symbolic:
-    """The leaf that each row reaches in each tree, ``[N, trees]``: its row in ``values``, or its item of ``numbers``."""
+    """The leaf that each row reaches in each tree, ``[N, trees]``: its row in ``values``, or item of ``numbers``."""
     return _from_leaves(trees, x, np.arange(len(trees.values)) if numbers is None else numbers, lambda found: found, 0)
 
 
@@ -129,6 +134,11 @@ def _run(routing: Routing, answer: Callable[[Value], Any], cells: int) -> Symbol
     def on_rows(*sources: Value) -> Any:
         return answer(routing.matrix(*sources))
 
+    return within_memory(on_rows, *routing.sources, cells=cells)
+
+
+def within_memory(function: Callable[..., Any], *arrays: Value, cells: int) -> Symbolic:
+    """``function(*arrays)``, in chunks of rows if it needs many working ``cells`` for each."""
     if cells <= _WIDEST_ROW:
-        return on_rows(*routing.sources)
-    return by_row_chunks(on_rows, *routing.sources, rows=max(16, _CHUNK_CELLS // cells))
+        return function(*arrays)
+    return by_row_chunks(function, *arrays, rows=max(16, _CHUNK_CELLS // cells))

@@ -91,7 +91,7 @@ def _numbers(trees: Trees, x: Frame, numeric: Array, dtype: Any) -> tuple[Compac
 def _code_tests(compact: Compact, column: Array, threshold: Array, trees: Trees, splits: Array) -> tuple[Array, Array]:
     """For splits on one-hot columns, the level to tell from the others, and whether the others go right.
 
-    The test is "other than": onnxruntime 1.21 merges chains of "equal to" nodes without looking at their leaves' targets.
+    The test is "other than": onnxruntime 1.21 merges chains of "equal to" nodes whatever their leaves' targets.
     """
     on, off = (
         np.where(np.isnan(value), trees.nan_left[splits], value <= threshold)

@@ -11,7 +11,6 @@ from sklearn.ensemble import BaggingClassifier, BaggingRegressor
 
 from onnxctx import Frame, call, exports
 from onnxctx.array import Symbolic, take
-from onnxctx.graph.types import Array
 from onnxctx_adapters.sklearn.tree import are_plain_trees, likeliest, log_shares, read
 from onnxctx_adapters.trees import total
 
@@ -36,7 +35,7 @@ def _all_classes(bag: Any, member: Any, columns: Symbolic, absent: float) -> Sym
 @exports(BaggingClassifier, "predict_proba")
 def _mean_shares(bag: Any, x: Frame) -> Symbolic:
     if are_plain_trees(bag.estimators_):
-        shares: list[Array] = [_all_classes(bag, tree, tree.tree_.value[:, 0], 0) for tree in bag.estimators_]
+        shares: list[Any] = [_all_classes(bag, tree, tree.tree_.value[:, 0], 0) for tree in bag.estimators_]
         return total(read(bag.estimators_, shares, bag.estimators_features_), x, in_order=True) / bag.n_estimators
     if hasattr(bag.estimators_[0], "predict_proba"):
         answers = zip(bag.estimators_, _answers(bag, "predict_proba", x), strict=True)

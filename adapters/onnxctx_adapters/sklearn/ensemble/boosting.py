@@ -19,7 +19,7 @@ from onnxctx.array import Symbolic, labels_at, take_label
 from onnxctx.array.special import expit, softmax
 from onnxctx_adapters.links import both_classes
 from onnxctx_adapters.sklearn.tree import log_shares, read
-from onnxctx_adapters.trees import Trees, bits_set, total
+from onnxctx_adapters.trees import Trees, bits_set, total, vector_if_single
 
 _CLASSIFIERS = (GradientBoostingClassifier, HistGradientBoostingClassifier)
 _INVERSE_LINKS: dict[str, Any] = {
@@ -40,10 +40,6 @@ def _inverse_link(model: Any, raw: Symbolic) -> Symbolic:
     return _INVERSE_LINKS[name](raw)
 
 
-def _scores(raw: Symbolic) -> Symbolic:
-    return raw[:, 0] if raw.width == 1 else raw
-
-
 @exports(GradientBoostingRegressor, "predict")
 @exports(GradientBoostingClassifier, "decision_function")
 def _stages(model: Any, x: Frame) -> Symbolic:
@@ -58,8 +54,8 @@ def _stages(model: Any, x: Frame) -> Symbolic:
     random = getattr(init, "strategy", None) == "stratified"
     if isinstance(init, str) or (type(init) in (DummyClassifier, DummyRegressor) and not random):
         start = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))
-        return _scores(total(trees.after(start), x))
-    return _scores(_initial_scores(model, x.astype(np.float32)) + total(trees, x))
+        return vector_if_single(total(trees.after(start), x))
+    return vector_if_single(_initial_scores(model, x.astype(np.float32)) + total(trees, x))
 
 
 def _initial_scores(model: Any, x: Frame) -> Symbolic:
@@ -123,7 +119,7 @@ def _codes_then_numbers(model: Any, x: Frame) -> Frame:
 @exports(HistGradientBoostingClassifier, "decision_function")
 def _histogram_stages(model: Any, x: Frame) -> Symbolic:
     x = x if model.is_categorical_ is None else _codes_then_numbers(model, x)
-    return _scores(total(_read_histogram_trees(model).after(model._baseline_prediction), x))
+    return vector_if_single(total(_read_histogram_trees(model).after(model._baseline_prediction), x))
 
 
 @exports(HistGradientBoostingClassifier, "predict")

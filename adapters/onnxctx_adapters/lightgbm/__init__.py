@@ -1,0 +1,3 @@
+"""Exporters for LightGBM: its bare ``Booster``, and its scikit-learn estimators."""
+
+from onnxctx_adapters.lightgbm import booster, estimators  # noqa: F401  (they register what they hold)

@@ -1,0 +1,120 @@
+"""What a LightGBM booster computes: columns, raw scores, and the objective's link."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from lightgbm import Booster
+
+from onnxctx import Frame, InputError, UnsupportedError, call, exports
+from onnxctx.array import Symbolic, Value, take
+from onnxctx.array.special import expit, softmax
+from onnxctx_adapters.lightgbm.text import ZERO, ModelText
+from onnxctx_adapters.trees import (
+    Trees,
+    check_width,
+    leaves,
+    reading,
+    total,
+    vector_if_single,
+    with_codes,
+    within_memory,
+    within_runs,
+)
+
+_IDENTITY = ("regression", "regression_l1", "huber", "fair", "quantile", "mape", "lambdarank", "rank_xendcg")
+_INVERSE_LINKS: dict[str, Any] = {
+    **dict.fromkeys(_IDENTITY, lambda raw: raw),
+    **dict.fromkeys(("poisson", "gamma", "tweedie"), np.exp),
+    **dict.fromkeys(("binary", "multiclassova", "cross_entropy"), expit),
+    "multiclass": lambda raw: softmax(raw, axis=1),
+    "cross_entropy_lambda": lambda raw: np.log1p(np.exp(raw)),
+}
+
+
+def _text(booster: Any, x: Frame) -> ModelText:
+    key = ModelText, id(booster)
+    if key not in x.export.answers:
+        x.export.answers[key] = ModelText(booster)
+    text: ModelText = x.export.answers[key]
+    objective = text.settings.get("objective", "custom").partition(" ")[0]
+    if objective not in _INVERSE_LINKS:
+        raise UnsupportedError(
+            f"it has a {objective} objective, so the link from its scores is unknown. Fit with a built-in objective."
+        )
+    return text
+
+
+def _numbers(booster: Any, x: Frame) -> tuple[Frame, list[int]]:
+    """The columns as LightGBM reads them, and which of them are the codes of a data frame's categories."""
+    check_width(x, booster.num_feature())
+    if not x.is_table:
+        return x.astype(np.float32) if x.dtype.kind in "iub" else x, []
+    columns = {position: column for position, column in enumerate(x.columns()) if column.categories is not None}
+    learned = booster.pandas_categorical
+    learned = [column.categories for column in columns.values()] if learned is None else learned
+    if x.container == "pandas" and len(learned) != len(columns):
+        raise InputError(
+            f"it was fitted with {len(learned)} columns of dtype category, and is given {len(columns)}. "
+            "Give each column its dtype from fitting."
+        )
+    codes = {
+        position: column.encode(categories, np.arange(len(categories), dtype=float), np.nan)
+        for (position, column), categories in zip(columns.items(), learned, strict=False)
+    }
+    return with_codes(x, codes), list(codes)
+
+
+@exports(Booster, "raw_score")
+def _raw_scores(booster: Any, x: Frame) -> Symbolic:
+    """``[N, outputs]``."""
+    text = _text(booster, x)
+    x, coded = _numbers(booster, x)
+    flushes = not x.sparse and x.container != "polars"
+    trees = text.trees(flushes=flushes)
+    if not len(trees):
+        raise InputError("it has no trees. Train it before exporting.")
+    trees, columns = reading(trees, x, text.by_set & ~np.isin(trees.feature, coded), np.trunc)
+    trees, columns = reading(trees, columns, text.zero_is_missing, lambda v: np.where(abs(v) <= ZERO, np.nan, v))
+    return _linear_scores(text, trees, columns) if text.is_linear else total(trees, columns)
+
+
+def _linear_scores(text: ModelText, trees: Trees, x: Frame) -> Symbolic:
+    """Each leaf is a linear model, and falls back on its plain value if one of its columns is NaN."""
+    linear, plain = trees.per_leaf(text.linear), trees.values[:, 0]
+    counts, constant = np.zeros(len(plain), np.int64), plain.copy()
+    counts[linear], constant[linear] = text.field("num_features"), text.field("leaf_const", float)
+    used, column = np.unique(text.field("leaf_features"), return_inverse=True)
+    if not len(used):
+        return total(trees.with_values(constant), x)
+    # Leaves with fewer terms read a column of zeros for the rest.
+    columns, weights = np.full((len(plain), counts.max()), len(used)), np.zeros((len(plain), counts.max()))
+    cells = np.repeat(np.arange(len(plain)), counts), within_runs(counts)
+    columns[cells], weights[cells] = column, text.field("leaf_coeff", float)
+    width = len(trees) * columns.shape[1]
+
+    def scores(leaf: Value, matrix: Value) -> Symbolic:
+        padded = np.concatenate([matrix, np.zeros_like(matrix[:, :1])], axis=1)
+        terms = np.take_along_axis(padded, take(columns, leaf, axis=0).reshape(-1, width), axis=1)
+        terms = terms.reshape(-1, len(trees), columns.shape[1])
+        fitted = take(constant, leaf) + (terms * take(weights, leaf, axis=0)).sum(axis=2)
+        values = np.where(np.isnan(terms).any(axis=2), take(plain, leaf), fitted)
+        return values.reshape(-1, len(trees) // text.outputs, text.outputs).sum(axis=1)
+
+    return within_memory(scores, leaves(trees, x), x.select(used).astype(np.float64).dense(), cells=4 * width)
+
+
+def _linked(text: ModelText, raw: Symbolic) -> Symbolic:
+    name, *options = text.settings["objective"].split()
+    if "average_output" in text.settings:
+        raw = raw / (len(text.sizes) // text.outputs)
+    slope = float(dict(option.partition(":")[::2] for option in options).get("sigmoid", 1))
+    if "sqrt" in options and name in _IDENTITY:
+        return raw * abs(raw)
+    return _INVERSE_LINKS[name](raw if slope == 1 else raw * slope)
+
+
+@exports(Booster, "predict")
+def _predict(booster: Any, x: Frame) -> Symbolic:
+    return vector_if_single(_linked(_text(booster, x), call(booster, "raw_score", x)))

@@ -1,0 +1,77 @@
+"""Reads LightGBM's text format. Its JSON dump is slower, and writes an infinite threshold as 1e300."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+
+from onnxctx.graph.types import Array
+from onnxctx_adapters.trees import Trees, bits_set, starts_of
+
+# LightGBM takes anything this close to zero for zero.
+ZERO = float(np.float32(1e-35))
+_BY_SET, _DEFAULT_LEFT = 1, 2
+_NOTHING_MISSING, _ZERO_MISSING = 0, 1
+
+
+class ModelText:
+    """A booster's settings and trees, up to its best iteration, which is where its ``predict`` stops too."""
+
+    def __init__(self, booster: Any) -> None:
+        header, _, self._trees = booster.model_to_string().partition("\nend of trees\n")[0].partition("\nTree=")
+        self.settings = dict(line.partition("=")[::2] for line in header.split("\n"))
+        self.outputs = int(self.settings["num_tree_per_iteration"])
+        self.is_linear = "\nis_linear=1" in self._trees
+        self.sizes = self.field("num_leaves") - 1
+        self._kinds = self.field("decision_type")
+
+    def field(self, name: str, dtype: Any = np.int64) -> Array:
+        """One line's numbers from every tree that has it."""
+        text = " ".join(re.findall(f"\n{name}=(.*)", self._trees)).strip()
+        return np.fromstring(text, dtype, sep=" ") if text else np.zeros(0, dtype)
+
+    @property
+    def linear(self) -> Array:
+        """Which trees have a linear model at each leaf. Training can continue from a booster of the other kind."""
+        return self.field("is_linear") != 0
+
+    @property
+    def by_set(self) -> Array:
+        return np.asarray(self._kinds & _BY_SET != 0)
+
+    @property
+    def zero_is_missing(self) -> Array:
+        return np.asarray((self._kinds >> 2 == _ZERO_MISSING) & ~self.by_set)
+
+    def trees(self, *, flushes: bool) -> Trees:
+        """``flushes`` says that values near zero become zero before they meet a threshold."""
+        threshold, by_set = self.field("threshold", float), self.by_set
+        members = self._members(threshold[by_set].astype(np.int64))
+        nan_left = np.where(self._kinds >> 2 == _NOTHING_MISSING, threshold >= 0, self._kinds & _DEFAULT_LEFT != 0)
+        if flushes:
+            near = np.abs(threshold) <= ZERO
+            threshold[near] = np.where(threshold[near] >= 0, ZERO, np.nextafter(-ZERO, -1))
+        return Trees(
+            self.sizes,
+            self.field("split_feature"),
+            np.where(by_set, np.nan, threshold),
+            nan_left & ~by_set,
+            self.field("left_child"),
+            self.field("right_child"),
+            values=self.field("leaf_value", float)[:, None],
+            reads=np.float64,
+            target=np.arange(len(self.sizes)) % self.outputs,
+            members=members,
+        )
+
+    def _members(self, numbers: Array) -> Array:
+        """The sets, given each set split's number within its tree."""
+        splits = np.flatnonzero(self.by_set)
+        if not len(splits):
+            return np.zeros((2, 0), np.int64)
+        tree = np.searchsorted(starts_of(self.sizes), splits, "right") - 1
+        owners = splits[np.lexsort((numbers, tree))]
+        lengths = np.diff(self.field("cat_boundaries"))  # each tree's list starts again from 0
+        return bits_set(self.field("cat_threshold"), lengths[lengths > 0], owners)

@@ -1,0 +1,3 @@
+"""Exporters for XGBoost: its bare ``Booster``, and its scikit-learn estimators."""
+
+from onnxctx_adapters.xgboost import booster, estimators  # noqa: F401  (they register what they hold)

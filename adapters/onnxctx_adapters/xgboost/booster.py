@@ -1,0 +1,119 @@
+"""What an XGBoost booster computes: margins, in float32, and the objective's link."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from xgboost import Booster
+
+from onnxctx import Frame, InputError, UnsupportedError, exports
+from onnxctx.array import Symbolic
+from onnxctx.array.special import expit, softmax
+from onnxctx.graph.types import Array
+from onnxctx_adapters.trees import Trees, reading, starts_of, total, vector_if_single
+from onnxctx_adapters.xgboost import ubjson
+from onnxctx_adapters.xgboost.columns import numbers
+
+_LOGIT = ("binary:logistic", "reg:logistic")
+_LOG = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft")
+_IDENTITY = (
+    *("reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror", "reg:absoluteerror", "reg:quantileerror"),
+    *("binary:logitraw", "rank:pairwise", "rank:ndcg", "rank:map"),
+)
+_INVERSE_LINKS: dict[str, Any] = {
+    **dict.fromkeys(_IDENTITY, lambda margin: margin),
+    **dict.fromkeys(_LOGIT, expit),
+    **dict.fromkeys(_LOG, np.exp),
+    "binary:hinge": lambda margin: (margin > 0).astype(np.float32),
+    "multi:softprob": lambda margin: softmax(margin, axis=1),
+    "multi:softmax": lambda margin: np.argmax(margin, axis=1, keepdims=True).astype(np.float32),
+}
+
+
+@dataclass(frozen=True)
+class Margins:
+    """A booster's scores ``[N, outputs]``, and the objective that they are for."""
+
+    values: Symbolic
+    objective: str
+
+    def linked(self) -> Symbolic:
+        return vector_if_single(_INVERSE_LINKS[self.objective](self.values))
+
+
+def margins(booster: Any, x: Frame, *, rounds: int | None = None, missing: float = np.nan) -> Margins:
+    """From the first ``rounds`` of boosting, with ``missing`` read as NaN."""
+    learner = ubjson.loads(bytes(booster.save_raw("ubj")))["learner"]
+    objective, boosting = learner["objective"]["name"], learner["gradient_booster"]
+    if objective not in _INVERSE_LINKS:
+        raise UnsupportedError(f"the link of its objective, {objective}, is unknown. Fit with another objective.")
+    model, start = boosting.get("gbtree", boosting)["model"], _start(learner, objective)
+    x, coded = numbers(learner, model.get("cats", {}).get("enc", []), x)
+    if not np.isnan(missing) and not (x.sparse and missing == 0):
+        x = x.astype(np.float32).map(lambda values: np.where(values == np.float32(missing), np.nan, values))
+    if boosting["name"] == "gblinear":
+        return Margins(_linear(np.asarray(model["weights"], np.float32), start, x), objective)
+    count = model["iteration_indptr"][: None if rounds is None else rounds + 1][-1]
+    if not count:
+        raise InputError("it has no trees. Train it before exporting.")
+    trees = _read(model["trees"][:count], model["tree_info"][:count])
+    if "weight_drop" in boosting:
+        weights = np.asarray(boosting["weight_drop"][:count], np.float32)
+        trees = trees.with_values(trees.values * trees.per_leaf(weights)[:, None])
+    trees, x = reading(trees, x, np.isnan(trees.threshold) & ~np.isin(trees.feature, coded), np.floor)
+    return Margins(total(trees.after(start), x), objective)
+
+
+def _start(learner: dict[str, Any], objective: str) -> Array:
+    """Each output's margin before any tree. The model holds it on the scale of the predictions."""
+    settings = learner["learner_model_param"]
+    outputs = max(int(settings["num_class"]), int(settings["num_target"]))
+    score = np.broadcast_to(np.array(json.loads(settings["base_score"]), np.float32), outputs)
+    if objective in _LOGIT:
+        return np.asarray(-np.log(1 / np.clip(score, 1e-6, 1 - 1e-6) - 1, dtype=float), np.float32)
+    return np.log(score, dtype=float).astype(np.float32) if objective in _LOG else score
+
+
+def _linear(weights: Array, start: Array, x: Frame) -> Symbolic:
+    weights = weights.reshape(-1, len(start))
+    present = x.astype(np.float32).map(lambda values: np.where(np.isnan(values), 0, values))
+    return present.dot(weights[:-1], weights[-1] + start)
+
+
+def _read(trees: list[dict[str, Any]], targets: Any) -> Trees:
+    def joined(name: str, dtype: Any = np.int64) -> Array:
+        return np.concatenate([tree[name] for tree in trees], dtype=dtype, casting="unsafe")
+
+    counts = [len(tree["left_children"]) for tree in trees]
+    roots, left, right = starts_of(counts)[:-1], joined("left_children"), joined("right_children")
+    condition, by_set = joined("split_conditions", np.float32), joined("split_type", bool)
+    owners = joined("categories_nodes") + np.repeat(roots, [len(tree["categories_nodes"]) for tree in trees])
+    members = np.stack([np.repeat(owners, joined("categories_sizes")), joined("categories")])
+    width = int(trees[0]["tree_param"]["size_leaf_vector"])
+    values = condition
+    if width > 1:  # a leaf's right child is its row among the tree's leaf vectors
+        first = np.repeat(starts_of([len(tree["leaf_weights"]) // width for tree in trees])[:-1], counts)
+        values = joined("leaf_weights", np.float32).reshape(-1, width)[np.where(left < 0, first + right, 0)]
+    # XGBoost goes left below a threshold, and right for a member of a set.
+    swap = by_set & (left > 0)
+    read = Trees.from_nodes(
+        counts,
+        joined("split_indices"),
+        np.where(by_set, np.nan, np.nextafter(condition, np.float32(-np.inf))),
+        joined("default_left", bool) ^ swap,
+        np.where(swap, right, left),
+        np.where(swap, left, right),
+        values=values,
+        reads=np.float32,
+        members=members[:, swap[members[0]]],
+        absent=np.nan,
+    )
+    return read if width > 1 else replace(read, target=np.asarray(targets, np.int64))
+
+
+@exports(Booster, "predict")
+def _predict(booster: Any, x: Frame) -> Symbolic:
+    return margins(booster, x).linked()

@@ -1,0 +1,66 @@
+"""The columns as XGBoost reads them: checked by name, with categories as their codes from fitting."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from onnxctx import Frame, InputError, UnsupportedError
+from onnxctx.array import Symbolic, require_below, take
+from onnxctx_adapters.trees import check_width, starts_of, with_codes
+
+
+def numbers(learner: dict[str, Any], encodings: list[Any], x: Frame) -> tuple[Frame, list[int]]:
+    """The columns, and which of them are the codes of a data frame's categories."""
+    check_width(x, int(learner["learner_model_param"]["num_feature"]))
+    if not x.is_table:
+        return x, []
+    fitted = learner.get("feature_names")
+    if fitted and all(isinstance(name, str) for name in x.names or ()) and list(x.names or fitted) != fitted:
+        raise InputError(f"it was fitted on the columns {fitted}, in that order. Use a sample with the same.")
+    codes = {}
+    for position, column in enumerate(x.columns()):
+        encoding = encodings[position] if encodings and len(encodings[position]["values"]) else None
+        if column.categories is not None:
+            codes[position] = _codes(column, column.categories if encoding is None else _learned(encoding, column))
+        elif encoding is not None:
+            raise InputError(f"{column.describe()} was a category at fitting. Give it that dtype.")
+    return with_codes(x, codes), list(codes)
+
+
+def _codes(column: Frame, categories: Any) -> Symbolic:
+    """NaN for a gap. An unknown category makes the run fail, as it makes XGBoost raise."""
+    count = len(categories) + 1
+    found = column.encode([*categories, np.nan], np.arange(count), count)
+    known = require_below(found, count, f"unknown category in {column.describe()}")
+    return take(np.append(np.arange(count - 1), np.nan).astype(np.float32), known)
+
+
+def _learned(encoding: dict[str, Any], column: Frame) -> list[Any]:
+    if "offsets" not in encoding:
+        return list(np.asarray(encoding["values"]).tolist())
+    stored, offsets = np.asarray(encoding["values"], np.int8).tobytes(), np.asarray(encoding["offsets"]).tolist()
+    pieces = [stored[start:end] for start, end in itertools.pairwise(offsets)]
+    if stored.isascii():
+        return [piece.decode() for piece in pieces]
+    # From pandas, XGBoost counts characters and then cuts bytes, so it keeps a garbled and shortened list.
+    given = [str(category) for category in column.categories] if column.categories is not None else []
+    if column.container == "polars" and _whole_characters(pieces):
+        return [piece.decode() for piece in pieces]
+    if "".join(given).encode().startswith(stored) and starts_of([len(text) for text in given]).tolist() == offsets:
+        if len(set(pieces)) == len(pieces):
+            return given
+        raise UnsupportedError(
+            f"XGBoost stored different categories of {column.describe()} as the same bytes, because they are not "
+            "ASCII, and so confuses them. Rename them, and fit again."
+        )
+    raise InputError(
+        f"XGBoost does not store categories outside ASCII intact, so those of {column.describe()} must come from the "
+        "sample. Give the column the very category dtype that it had at fitting."
+    )
+
+
+def _whole_characters(pieces: list[bytes]) -> bool:
+    return all(piece.decode(errors="ignore").encode() == piece for piece in pieces)

@@ -1,0 +1,57 @@
+"""Exporters for XGBoost's scikit-learn estimators."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from xgboost import XGBClassifier, XGBModel, XGBRanker
+
+from onnxctx import Frame, UnsupportedError, exports
+from onnxctx.array import Symbolic
+from onnxctx.array.special import softmax
+from onnxctx_adapters.links import both_classes
+from onnxctx_adapters.xgboost.booster import Margins, margins
+
+
+def _margins(model: Any, x: Frame) -> Margins:
+    if callable(model.objective):
+        name = getattr(model.objective, "__name__", type(model.objective).__name__)
+        raise UnsupportedError(
+            f"it has the custom objective {name}, so the link from its scores is unknown. Fit with a built-in one."
+        )
+    key = Margins, id(model), x
+    if key not in x.export.answers:
+        rounds = model.best_iteration + 1 if hasattr(model, "best_iteration") else None
+        missing = np.nan if model.missing is None else model.missing
+        x.export.answers[key] = margins(model.get_booster(), x, rounds=rounds, missing=missing)
+    found: Margins = x.export.answers[key]
+    return found
+
+
+@exports(XGBModel, "predict")
+def _predict(model: Any, x: Frame) -> Symbolic:
+    return _margins(model, x).linked()
+
+
+@exports(XGBRanker, "predict")
+def _relevance(model: Any, x: Frame) -> Symbolic:
+    if x.container == "pandas" and x.names and "qid" in x.names:
+        x = x.select([name != "qid" for name in x.names])
+    return _predict(model, x)
+
+
+@exports(XGBClassifier, "predict_proba")
+def _probabilities(model: Any, x: Frame) -> Symbolic:
+    if model.objective == "multi:softmax":
+        return softmax(_margins(model, x).values, axis=1)
+    shares = _predict(model, x)
+    return both_classes(shares) if shares.ndim == 1 else shares
+
+
+@exports(XGBClassifier, "predict")
+def _label(model: Any, x: Frame) -> Symbolic:
+    shares = _predict(model, x)
+    if shares.ndim == 1:
+        return shares.astype(np.int32) if model.objective == "multi:softmax" else (shares > 0.5).astype(np.int64)
+    return np.argmax(shares, axis=1) if model.n_classes_ != 2 else (shares > 0.5).astype(np.float64)
