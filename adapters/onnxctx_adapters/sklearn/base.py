@@ -13,7 +13,16 @@ from sklearn.utils.validation import check_is_fitted
 from onnxctx import Frame, InputError, convention
 
 # These hand the columns on unread, so that the check, and the error's path, belong to their children.
-_HAND_ON = ("sklearn.pipeline", "sklearn.model_selection", "sklearn.frozen", "sklearn.calibration")
+_HAND_ON = (
+    "sklearn.calibration",
+    "sklearn.ensemble._stacking",
+    "sklearn.ensemble._voting",
+    "sklearn.frozen",
+    "sklearn.model_selection",
+    "sklearn.multiclass",
+    "sklearn.multioutput",
+    "sklearn.pipeline",
+)
 _CHECK_THEIR_OWN = ("sklearn.compose", "sklearn.preprocessing._function_transformer", "lightgbm", "xgboost")
 
 
@@ -32,6 +41,8 @@ def _around(estimator: BaseEstimator, method: str, x: Frame, proceed: Callable[[
 
 
 def require_fitted(estimator: Any) -> None:
+    if type(estimator).__name__ == "FixedThresholdClassifier":  # it answers without a fit, around a fitted model
+        estimator = getattr(estimator, "estimator_", estimator.estimator)
     try:
         check_is_fitted(estimator)
     except NotFittedError:
@@ -50,6 +61,11 @@ def check_columns(estimator: Any, x: Frame) -> None:
         raise InputError(
             f"it was fitted on {count} columns, and is given {x.width}. Use a sample like the training data."
         )
+
+
+def as_numbers(x: Frame) -> Frame:
+    """As scikit-learn validates by default: an array or a sparse matrix, in which only objects become floats."""
+    return x.floats() if x.dtype.kind == "O" else x.astype(x.dtype)
 
 
 def has_names(x: Frame) -> bool:

@@ -1,9 +1,9 @@
-"""Exporters for ``PCA`` and ``IncrementalPCA``."""
+"""Exporters for ``PCA`` and ``IncrementalPCA``, and the likelihood that ``FactorAnalysis`` shares with them."""
 
 from __future__ import annotations
 
 import numpy as np
-from sklearn.decomposition import PCA, IncrementalPCA
+from sklearn.decomposition import PCA, FactorAnalysis, IncrementalPCA
 from sklearn.utils.extmath import fast_logdet
 
 from onnxctx import Frame, exports
@@ -17,7 +17,13 @@ def _principal_components(pca: PCA, x: Frame) -> Frame:
     return x.divide(np.maximum(spread, np.finfo(spread.dtype).eps)) if pca.whiten else x
 
 
-@exports(PCA, "score_samples")
+@exports((PCA, IncrementalPCA), "inverse_transform")
+def _reconstruction(pca: PCA, x: Frame) -> Frame:
+    axes = np.sqrt(pca.explained_variance_[:, None]) * pca.components_ if pca.whiten else pca.components_
+    return x.project(axes, pca.mean_)
+
+
+@exports((PCA, FactorAnalysis), "score_samples")
 def _log_likelihood(pca: PCA, x: Frame) -> Symbolic:
     centred, precision = x.floats().dense() - pca.mean_, pca.get_precision()
     x.note_weights(pca.components_)

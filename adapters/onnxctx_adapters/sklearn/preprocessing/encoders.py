@@ -1,11 +1,11 @@
-"""Exporters for ``OneHotEncoder`` and ``OrdinalEncoder``."""
+"""Exporters for ``OneHotEncoder``, ``OrdinalEncoder`` and ``TargetEncoder``."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 
 from onnxctx import Frame, exports
 from onnxctx.array import Symbolic, require_below, take
@@ -53,4 +53,17 @@ def _ordinal(encoder: OrdinalEncoder, x: Frame) -> Frame:
             parts.append(take(values, known_codes(column, categories, np.arange(len(values)))))
         else:
             parts.append(column.encode(categories, values, np.array(encoder.unknown_value).astype(encoder.dtype)[()]))
+    return Frame.concat(parts)
+
+
+@exports(TargetEncoder, "transform")
+def _target_means(encoder: TargetEncoder, x: Frame) -> Frame:
+    parts, overall = [], np.atleast_1d(encoder.target_mean_).astype(float)
+    for feature, (column, categories) in enumerate(zip(x.columns(), encoder.categories_, strict=True)):
+        means = np.column_stack(encoder.encodings_[feature * len(overall) : (feature + 1) * len(overall)]).astype(float)
+        if len(overall) == 1:
+            parts.append(column.encode(categories, means[:, 0], overall[0]))
+        else:
+            code = column.encode(categories, np.arange(len(means)), len(means))
+            parts.append(take(np.vstack([means, overall]), code[:, 0], axis=0))
     return Frame.concat(parts)

@@ -1,13 +1,22 @@
-"""Exporters for the scalers, ``Normalizer`` and ``Binarizer``."""
+"""Exporters for the scalers, ``Normalizer``, ``Binarizer`` and ``KernelCenterer``."""
 
 from __future__ import annotations
 
 import numpy as np
-from sklearn.preprocessing import Binarizer, MaxAbsScaler, MinMaxScaler, Normalizer, RobustScaler, StandardScaler
+from sklearn.preprocessing import (
+    Binarizer,
+    KernelCenterer,
+    MaxAbsScaler,
+    MinMaxScaler,
+    Normalizer,
+    RobustScaler,
+    StandardScaler,
+)
 
 from onnxctx import Frame, exports
 from onnxctx.array import Symbolic
 from onnxctx.graph.types import Array
+from onnxctx_adapters.sklearn.base import as_numbers
 
 
 def _over(x: Frame, scale: Array) -> Frame:
@@ -87,6 +96,14 @@ def _binarizer(binarizer: Binarizer, x: Frame) -> Frame:
 
 
 def binarize(x: Frame, threshold: float) -> Frame:
-    x = x.floats() if x.dtype.kind == "O" else x.astype(x.dtype)
+    x = as_numbers(x)
     x.note_thresholds(np.arange(x.width), threshold)
     return x.map(lambda values: (values > threshold).astype(x.dtype))
+
+
+@exports(KernelCenterer, "transform")
+def _center_kernel(centerer: KernelCenterer, x: Frame) -> Frame:
+    kernel = x.floats().dense()
+    x.note_weights(centerer.K_fit_rows_)
+    centred = (kernel - centerer.K_fit_rows_).astype(kernel.dtype) - kernel.mean(axis=1, keepdims=True)
+    return Frame.of((centred + centerer.K_fit_all_).astype(kernel.dtype))

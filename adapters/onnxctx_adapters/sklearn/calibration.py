@@ -1,0 +1,60 @@
+"""Exporters for ``CalibratedClassifierCV``."""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from sklearn.calibration import CalibratedClassifierCV
+
+from onnxctx import Frame, call, exports
+from onnxctx.array import Symbolic, take_label
+from onnxctx.array.special import expit, softmax
+from onnxctx_adapters.links import both_classes, sum_to_one
+from onnxctx_adapters.sklearn.delegation import first_offered, response
+from onnxctx_adapters.sklearn.isotonic import along_curves
+
+
+@exports(CalibratedClassifierCV, "predict")
+def _likeliest(model: CalibratedClassifierCV, x: Frame) -> Symbolic:
+    return take_label(model.classes_, call(model, "predict_proba", x))
+
+
+@exports(CalibratedClassifierCV, "predict_proba")
+def _mean_of_folds(model: CalibratedClassifierCV, x: Frame) -> Symbolic:
+    folds = [_calibrated(fold, x).astype(float) for fold in model.calibrated_classifiers_]
+    return reduce(np.add, folds) / len(folds) if len(folds) > 1 else folds[0]
+
+
+def _calibrated(fold: Any, x: Frame) -> Symbolic:
+    method = first_offered(fold.estimator, "decision_function", "predict_proba")
+    scores = response(fold.estimator, method, x)
+    if fold.method == "temperature":
+        return softmax(fold.calibrators[0].beta_ * _logits(scores, method), axis=1)
+    shares = _class_by_class(fold, np.column_stack([scores])[:, : len(fold.calibrators)]).astype(float)
+    if len(fold.classes) == 2:
+        both = both_classes(shares[:, 0])
+        return np.minimum(both, 1) if fold.method == "isotonic" else both
+    if shares.width < len(fold.classes):  # a rare class was absent from this fold
+        seen = np.searchsorted(fold.classes, fold.estimator.classes_)[: shares.width]
+        shares = shares @ np.eye(len(fold.classes))[seen]
+    return sum_to_one(shares)
+
+
+def _class_by_class(fold: Any, scores: Symbolic) -> Symbolic:
+    if fold.method == "isotonic":
+        return along_curves(fold.calibrators, scores)
+    slopes, intercepts = np.array([(curve.a_, curve.b_) for curve in fold.calibrators]).T
+    return expit(scores * -slopes - intercepts)
+
+
+def _logits(scores: Symbolic, method: str) -> Symbolic:
+    scores = scores if scores.dtype.kind == "f" else scores.astype(float)
+    if scores.ndim == 1 and method == "decision_function":
+        return scores[:, None] * np.array([-1, 1], scores.dtype)
+    if scores.ndim == 1:
+        return np.log(both_classes(scores) + 1e-12)
+    # scikit-learn tells probabilities from logits by their values, whichever method gave them.
+    are_probabilities = np.all((scores >= 0) & (scores <= 1)) & np.all(np.isclose(scores.sum(axis=1), 1.0))
+    return np.where(are_probabilities, np.log(scores + 1e-12), scores)

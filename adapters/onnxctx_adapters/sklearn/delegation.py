@@ -1,0 +1,55 @@
+"""How meta-estimators get answers from the estimators inside them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from onnxctx import Frame, call, exports
+from onnxctx.array import Symbolic
+
+SCORES = ("predict_proba", "predict_log_proba", "decision_function")
+
+
+def delegates(
+    cls: type,
+    inner: Callable[[Any], Any],
+    methods: Sequence[str] = ("predict", *SCORES),
+    *,
+    prepare: Callable[[Any, Frame], Frame] = lambda _, x: x,
+) -> None:
+    """Register methods that only call the same method of ``inner(estimator)``."""
+
+    def forward(method: str, outer: Any, x: Frame) -> Any:
+        return call(inner(outer), method, prepare(outer, x))
+
+    for method in methods:
+        exports(cls, method)(partial(forward, method))
+
+
+def first_offered(estimator: Any, *methods: str) -> str:
+    """The first of these methods that the estimator has. Without any, the last, for ``call`` to report."""
+    return next((method for method in methods if hasattr(estimator, method)), methods[-1])
+
+
+def response(estimator: Any, method: str, x: Frame, positive: Any = None) -> Symbolic:
+    """An answer as meta-estimators read it: of two classes, only the score of the positive one, by default the last."""
+    answer = call(estimator, method, x)
+    if isinstance(answer, list):
+        return np.column_stack([probabilities[:, -1] for probabilities in answer])
+    if method == "predict" or not is_classifier(estimator) or len(estimator.classes_) > 2:
+        return answer
+    flipped = positive is not None and positive == estimator.classes_[0]
+    if method == "decision_function":
+        return -answer if flipped else answer
+    return answer[:, 0 if flipped else -1]
+
+
+def named_members(ensemble: Any) -> list[tuple[str, Any]]:
+    """The fitted members of a vote or a stack, under the names that the user gave them."""
+    names = [name for name, member in ensemble.estimators if member != "drop"]
+    return list(zip(names, ensemble.estimators_, strict=True))

@@ -1,0 +1,22 @@
+"""Exporters for ``sklearn.feature_selection``."""
+
+from __future__ import annotations
+
+from sklearn.feature_selection import RFE, SelectorMixin
+
+from onnxctx import Frame, call, exports
+from onnxctx_adapters.sklearn.base import output_container
+from onnxctx_adapters.sklearn.delegation import delegates
+
+
+@exports(SelectorMixin, "transform")
+def _select(selector: SelectorMixin, x: Frame) -> Frame:
+    support = selector.get_support()
+    if x.container == "pandas" and output_container(selector):
+        return x.select(support)
+    if x.dtype.kind == "O":
+        return x.as_array().select(support)
+    return x.select(support).astype(x.dtype)  # selecting first spares the model the inputs that it drops
+
+
+delegates(RFE, lambda selector: selector.estimator_, prepare=lambda selector, x: call(selector, "transform", x))

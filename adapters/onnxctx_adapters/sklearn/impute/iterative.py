@@ -1,0 +1,38 @@
+"""The exporter for ``IterativeImputer``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.impute._iterative import IterativeImputer  # the public name needs a global opt-in
+
+from onnxctx import Frame, UnsupportedError, call, exports
+from onnxctx.array import Symbolic, op
+from onnxctx_adapters.sklearn.impute.simple import with_indicator
+
+
+@exports(IterativeImputer, "transform")
+def _impute_in_rounds(imputer: IterativeImputer, x: Frame) -> Frame:
+    if imputer.sample_posterior:
+        raise UnsupportedError(
+            "with sample_posterior=True it draws new random values at each call. Fit with sample_posterior=False."
+        )
+    x = x.floats()
+    filled = call(imputer.initial_imputer_, "transform", x).dense()
+    gaps = x.is_missing(imputer.missing_values).dense()
+    gaps = gaps & ~imputer._is_empty_feature if imputer.keep_empty_features else gaps[:, ~imputer._is_empty_feature]
+    gaps = gaps & ~gaps.all()  # a batch with nothing to go on keeps its first guesses
+    for step in imputer.imputation_sequence_:
+        filled = _guess_again(imputer, step, filled, gaps[:, step.feat_idx])
+    return with_indicator(imputer, x, Frame.of(filled))
+
+
+def _guess_again(imputer: IterativeImputer, step: Any, filled: Symbolic, gaps: Symbolic) -> Symbolic:
+    """One column's gaps, predicted from its neighbours. The estimator sees only the rows that have one."""
+    rows = op.NonZero(gaps).declared([1, None]).ravel()
+    guesses = call(step.estimator, "predict", filled[rows][:, step.neighbor_feat_idx]).ravel()
+    low, high = imputer._min_value[step.feat_idx], imputer._max_value[step.feat_idx]
+    guesses = np.clip(guesses, None if low == -np.inf else low, None if high == np.inf else high)
+    cells = rows[:, None] * np.array([1, 0]) + np.array([0, step.feat_idx])
+    return op.ScatterND(filled, cells, guesses.astype(filled.dtype))

@@ -1,0 +1,43 @@
+"""Exporters for the encoders of targets."""
+
+from __future__ import annotations
+
+import numpy as np
+from sklearn.preprocessing import LabelBinarizer, LabelEncoder, MultiLabelBinarizer
+
+from onnxctx import Frame, UnsupportedError, exports
+from onnxctx.array import Symbolic, filled, op, size_of
+from onnxctx_adapters.sklearn.preprocessing.encoders import known_codes
+
+
+@exports(LabelEncoder, "transform")
+def _codes(encoder: LabelEncoder, x: Frame) -> Symbolic:
+    if encoder.classes_.dtype.kind in "biuf" and x.dtype.kind != "O":
+        x = x.astype(encoder.classes_.dtype)
+    return known_codes(x, encoder.classes_, np.arange(len(encoder.classes_)))[:, 0]
+
+
+@exports(LabelBinarizer, "transform")
+def _indicators(binarizer: LabelBinarizer, x: Frame) -> Frame:
+    count, on, off = len(binarizer.classes_), binarizer.pos_label, binarizer.neg_label
+    dtype = x.dtype if x.dtype.kind == "i" and not binarizer.sparse_output else np.int64
+    if x.width > 1:  # already a column for each label, whose values stay unless pos_label replaces them
+        marks = x.astype(dtype).map(lambda values: np.where(values == 0, off, values if on == 1 else on))
+    else:
+        levels = np.arange(count) if count > 2 else [1]
+        code = x.encode(binarizer.classes_, np.arange(count), max(count, 2))
+        marks = Frame.one_hot(code, max(count, 2) + 1, levels, dtype).map(lambda hits: off + hits * (on - off))
+    return marks.astype(dtype).as_array(sparse=binarizer.sparse_output)
+
+
+@exports(MultiLabelBinarizer, "transform")
+def _label_sets(binarizer: MultiLabelBinarizer, x: Frame) -> Frame:
+    if x.flat or x.container != "array":
+        raise UnsupportedError(
+            "a tensor cannot hold sets of different sizes. Pass an array with a row of labels for each set, "
+            "padded with a label that it does not know."
+        )
+    count = len(binarizer.classes_)
+    codes: Symbolic = np.hstack([column.encode(binarizer.classes_, np.arange(count), count) for column in x.columns()])
+    marks = op.ScatterElements(filled(codes, [size_of(codes), count + 1], 0), codes, np.ones_like(codes), axis=1)
+    return Frame.of(marks[:, :count], sparse=binarizer.sparse_output)

@@ -1,0 +1,42 @@
+"""Exporters for ``sklearn.random_projection``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.random_projection import GaussianRandomProjection, SparseRandomProjection
+
+from onnxctx import Frame, exports
+from onnxctx.array import Symbolic, filled, op, size_of, take
+
+# Past this many cells a sparse projection stays sparse in the model, provided that most of them are 0.
+_LARGEST_DENSE, _LARGEST_SHARE = 1 << 20, 0.05
+
+
+@exports(GaussianRandomProjection, "transform")
+def _gaussian(projection: GaussianRandomProjection, x: Frame) -> Frame:
+    return x.floats().project(projection.components_.T)
+
+
+@exports(SparseRandomProjection, "transform")
+def _sparse(projection: SparseRandomProjection, x: Frame) -> Frame:
+    weights, sparse = projection.components_.T, x.sparse and not projection.dense_output
+    if np.prod(weights.shape) > _LARGEST_DENSE and projection.density_ <= _LARGEST_SHARE:
+        return Frame.of(_scattered(x.floats(), weights.tocsr()), sparse=sparse)
+    result = x.floats().project(weights)
+    return result.as_array(sparse=True) if sparse else result
+
+
+def _scattered(x: Frame, weights: Any) -> Symbolic:
+    """``x @ weights``: each entry of ``x`` adds to the few results that its column feeds."""
+    counts, width = np.diff(weights.indptr), weights.shape[1]
+    used, dtype = np.arange(max(counts.max(), 1)) < counts[:, None], np.result_type(x.dtype, weights.dtype)
+    targets, factors = np.zeros(used.shape, np.int32), np.zeros(used.shape, dtype)
+    targets[used], factors[used] = weights.indices, weights.data
+    x.note_weights(factors)
+    rows, columns, values = x.entries()
+    cells = (rows * width)[:, None] + take(targets, columns, axis=0)
+    terms = values[:, None] * take(factors, columns, axis=0)
+    blank = filled(x.like, [size_of(x.like), width], np.zeros((), dtype)).ravel()
+    return op.ScatterElements(blank, cells.ravel(), terms.ravel(), reduction="add").reshape(-1, width)

@@ -1,0 +1,1 @@
+"""Exporters for ``sklearn.semi_supervised``."""
