@@ -29,6 +29,19 @@ class InputError(OnnxCtxError, ValueError):
     """The estimator is not fitted, or the data does not match it."""
 
 
+class ColumnTypeError(InputError):
+    """The sample's column at position ``source`` must hold what ``wanted`` says, as it did at fitting."""
+
+    source: int = -1
+    wanted: str = ""  # "text", "numbers", "integers", "booleans", "categories" or "datetimes"
+
+    @classmethod
+    def of(cls, source: int, wanted: str, problem: str) -> ColumnTypeError:
+        error = cls(f"{problem}. Give it its dtype from fitting.")
+        error.source, error.wanted = int(source), wanted
+        return error
+
+
 class UnsupportedError(OnnxCtxError):
     """A step cannot be exported so that it gives the estimator's own answers."""
 

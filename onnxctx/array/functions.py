@@ -67,13 +67,9 @@ def _round(a: Value, decimals: int = 0) -> Symbolic:
     if decimals >= 0 and a.dtype.kind != "f":
         return a
     scale = 10.0 ** abs(decimals)
-    return (
-        np.rint(a)
-        if not decimals
-        else np.rint(a * scale) / scale
-        if decimals > 0
-        else cast(np.rint(a / scale) * scale, a.dtype)
-    )
+    if decimals < 0:
+        return cast(np.rint(a / scale) * scale, a.dtype)
+    return np.rint(a * scale) / scale if decimals else np.rint(a)
 
 
 @implements("nan_to_num")

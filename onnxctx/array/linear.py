@@ -18,7 +18,7 @@ def affine(x: Value, weights: Array, bias: Any = 0.0) -> Symbolic:
         return affine(x, weights[:, None], bias[:, None] if isinstance(bias, Value) else bias)[:, 0]
     dtype = np.result_type(x.dtype, weights.dtype)
     dtype = dtype if dtype.kind == "f" else np.dtype(np.float64)
-    x, weights, bias = cast(x, dtype), cast(weights, dtype), cast(bias, dtype)
+    x, weights, bias = cast(x, dtype), weights.astype(dtype, copy=False), cast(bias, dtype)
     if isinstance(bias, Value):
         return op.Gemm(x, weights, bias)
     return op.Gemm(x, weights, np.broadcast_to(bias, weights.shape[1:])) if bias.any() else op.MatMul(x, weights)

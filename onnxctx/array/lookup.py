@@ -73,7 +73,7 @@ def take_label(labels: Any, scores: Value) -> Symbolic:
     return labels_at(labels, index)
 
 
-def labels_at(labels: Any, index: Value) -> Symbolic:
+def labels_at(labels: Any, index: Symbolic) -> Symbolic:
     """``labels[index]``, in the labels' own type."""
     labels = as_array(labels)
     if labels.dtype.kind == "i" and np.array_equal(labels, np.arange(len(labels))):
@@ -81,12 +81,12 @@ def labels_at(labels: Any, index: Value) -> Symbolic:
     return op.Gather(labels, index)
 
 
-def require_all(condition: Value, cause: str) -> None:
+def require_all(condition: Symbolic, cause: str) -> None:
     """Make the run fail, at a node named for the cause, unless the condition holds for every element."""
     require_below(cast(~condition, np.int64), 1, cause)
 
 
-def require_below(codes: Value, count: int, cause: str) -> Symbolic:
+def require_below(codes: Symbolic, count: int, cause: str) -> Symbolic:
     """The codes, through a node that is named for the cause and fails the run if one is ``count`` or more."""
     check = op.Gather(np.arange(count), codes, name=f"check: {cause}.".replace("/", "∕"))
     check.ctx.keep(check.name)

@@ -17,9 +17,7 @@ from onnxctx.graph.types import STRING, Shape
 
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 _LARGEST_SHARED = 1 << 22  # bytes; comparing larger constants costs more than it saves
-_LARGEST_LOCAL = (
-    16  # elements; a subgraph's larger constants live in the outermost graph, which can store them externally
-)
+_LARGEST_LOCAL = 16  # elements; a subgraph's larger constants go to the outermost graph, to be stored externally
 
 
 def context_of(operands: Iterable[Any]) -> OnnxContext:

@@ -170,11 +170,9 @@ def _norm(x: Symbolic, ord: Any = None, axis: Any = None, keepdims: bool = False
         return np.sqrt((x * x).sum(axis, keepdims=keepdims))
     if ord in (np.inf, -np.inf):
         return (np.max if ord > 0 else np.min)(abs(x), axis, keepdims=keepdims)
-    return (
-        (x != 0).sum(axis, x.dtype, keepdims=keepdims)
-        if ord == 0
-        else (abs(x) ** ord).sum(axis, keepdims=keepdims) ** (1 / ord)
-    )
+    if ord == 0:
+        return (x != 0).sum(axis, x.dtype, keepdims=keepdims)
+    return (abs(x) ** ord).sum(axis, keepdims=keepdims) ** (1 / ord)
 
 
 for _word in ("max", "min"):

@@ -81,13 +81,7 @@ def reshape(a: Value, shape: Any) -> Symbolic:
     if len(open_) == 1 and known:
         shape[open_[0]] = -1
         dims[open_[0]] = fixed // known if not varying else varying[0] if len(varying) == 1 and fixed == known else None
-    elif (
-        len(open_) == 2
-        and len(varying) == 1
-        and known
-        and varying[0] in dims
-        and dims.count(None) == 1 + (varying[0] is None)
-    ):
+    elif len(open_) == 2 and known and _keeps_only(varying, dims):
         # (rows, -1) fails on no rows, so work the -1 out and leave the rows open instead.
         rest = next((i for i in open_ if not isinstance(shape[i], Value)), None)
         if rest is not None:
@@ -96,17 +90,16 @@ def reshape(a: Value, shape: Any) -> Symbolic:
     if a.origin and a.origin[0] == "reshaped":
         a = a.origin[1]
     static = not any(isinstance(size, Value) for size in shape)
-    if (
-        static
-        and len(dims) == a.ndim
-        and all(
-            m == n or (i in open_ and not isinstance(n, int))
-            for i, (m, n) in enumerate(zip(dims, a.shape, strict=True))
-        )
-    ):
+    pairs = enumerate(zip(dims, a.shape, strict=False))
+    if static and len(dims) == a.ndim and all(m == n or (i in open_ and not isinstance(n, int)) for i, (m, n) in pairs):
         return a
     zeros = {"allowzero": 1} if not static or 0 in shape else {}
     return _reshaped(op.Reshape(a, _shape_operand(shape), **zeros).declared(dims), a)
+
+
+def _keeps_only(varying: Sequence[Dim], dims: Sequence[Dim]) -> bool:
+    """Whether the new sizes hold the one size that varies, and one more that is left open."""
+    return len(varying) == 1 and varying[0] in dims and dims.count(None) == 1 + (varying[0] is None)
 
 
 def _reshaped(result: Value, source: Value) -> Value:

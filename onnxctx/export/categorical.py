@@ -9,7 +9,7 @@ import numpy as np
 
 from onnxctx.array import Symbolic, lookup
 from onnxctx.array.lookup import replace
-from onnxctx.errors import InputError, UnsupportedError
+from onnxctx.errors import ColumnTypeError, UnsupportedError
 from onnxctx.export.blocks.base import Block
 from onnxctx.export.blocks.dense import Dense
 from onnxctx.export.state import Export
@@ -58,9 +58,8 @@ def filled(export: Export, block: Block, fills: Array, marker: Any) -> Iterator[
     for column, fill in zip(_text_columns(block), fills, strict=True) if text else ():
         source = int(column.sources.columns[0])
         if not isinstance(fill, str):
-            raise InputError(
-                f"{export.describe(source)} holds text, and is filled with {fill!r}. Give it its dtype from fitting."
-            )
+            problem = f"{export.describe(source)} holds text, and is filled with {fill!r}"
+            raise ColumnTypeError.of(source, "numbers", problem)
         export.spellings.learn(source, [fill])
         yield Dense(
             replace(column.value, dict.fromkeys(_spellings(export, column, marker), fill)), column.known_sources
@@ -69,10 +68,8 @@ def filled(export: Export, block: Block, fills: Array, marker: Any) -> Iterator[
         return
     if words := [position for position, fill in enumerate(fills) if isinstance(fill, str)]:
         source = int(block.sources.columns[words[0]]) if isinstance(block, Dense) else -1
-        raise InputError(
-            f"{export.describe(source)} holds numbers, and is filled with the text {fills[words[0]]!r}. "
-            "Give it its dtype from fitting, or fill it with a number."
-        )
+        problem = f"{export.describe(source)} holds numbers, and is filled with the text {fills[words[0]]!r}"
+        raise ColumnTypeError.of(source, "text", problem)
     if is_missing(marker) and block.dtype.kind != "f":
         yield block
     else:
@@ -93,26 +90,22 @@ def encoded(export: Export, column: Dense, categories: Any, values: Array, defau
     if column.time_dtype:
         return lookup(column.value, np.asarray(categories).astype(column.time_dtype).view(np.int64), values, default)
     keys = np.array(categories, dtype=None if isinstance(categories, np.ndarray) else object)
-    gaps = (
-        np.array([not isinstance(key, str) and is_missing(key) for key in keys], dtype=bool)
-        if keys.dtype == STRING
-        else keys != keys
-    )
+    if keys.dtype == STRING:
+        gaps = np.array([not isinstance(key, str) and is_missing(key) for key in keys], dtype=bool)
+    else:
+        gaps = keys != keys
     known = list(map(as_key, keys[~gaps].tolist()))
     if any(isinstance(key, str) != text for key in known):
         learned = next(key for key in known if isinstance(key, str) != text)
-        raise InputError(
-            f"{where} holds {'text' if text else 'numbers'}, and was fitted with categories such as {learned!r}. "
-            "Give it its dtype from fitting."
-        )
+        problem = f"{where} holds {'text' if text else 'numbers'}, and was fitted with categories such as {learned!r}"
+        raise ColumnTypeError.of(source, "numbers" if text else "text", problem)
     export.categories.setdefault(source, keys[~gaps])
     if gaps.any():
         _check_gaps(export, column, keys[gaps], values[gaps])
+    spelled: list[Any] = [np.nan] if gaps.any() and column.dtype.kind == "f" else []
     if text:
         export.spellings.learn(source, known)
-    spelled: list[Any] = (
-        [] if not gaps.any() else export.spellings.missing(source) if text else [np.nan] * (column.dtype.kind == "f")
-    )
+        spelled = export.spellings.missing(source) if gaps.any() else []
     return lookup(
         column.value, [*known, *spelled], np.append(values[~gaps], values[gaps][:1].repeat(len(spelled))), default
     )

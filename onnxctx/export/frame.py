@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import Symbolic, Value, filled, size_of
-from onnxctx.errors import InputError, UnsupportedError
+from onnxctx.errors import ColumnTypeError, InputError, UnsupportedError
 from onnxctx.export import categorical
 from onnxctx.export.blocks import products
 from onnxctx.export.blocks.base import Block
@@ -161,9 +161,7 @@ class Frame:
             return replace(self.astype(self.dtype), container=container)
         # Among objects a float32 becomes a Python float.
         blocks = (b.astype(np.dtype(float)) if b.dtype.kind == "f" else b for b in self.blocks)
-        return self._with(
-            replace(b, categories=None) if isinstance(b, Dense) and b.categories is not None else b for b in blocks
-        )
+        return self._with(map(_without_categories, blocks))
 
     def as_table(self, container: Container, names: Sequence[Hashable]) -> Frame:
         """The same columns as a data frame with these names."""
@@ -176,14 +174,10 @@ class Frame:
         blocks = []
         for block in self.blocks:
             if isinstance(block, Dense) and (block.dtype == STRING or block.time_dtype):
-                held, column = (
-                    "datetimes" if block.time_dtype else "text",
-                    self.export.describe(block.sources.columns[0]),
-                )
-                raise InputError(f"{column} holds {held} where numbers are needed. Give it its dtype from fitting.")
-            blocks.append(
-                replace(block, categories=None) if isinstance(block, Dense) and block.categories is not None else block
-            )
+                held, source = "datetimes" if block.time_dtype else "text", block.sources.columns[0]
+                problem = f"{self.export.describe(source)} holds {held} where numbers are needed"
+                raise ColumnTypeError.of(source, "numbers", problem)
+            blocks.append(_without_categories(block))
         return self._with(block.astype(np.dtype(dtype)) for block in _merged(blocks))
 
     def floats(self) -> Frame:
@@ -356,6 +350,10 @@ class Frame:
     def note_weights(self, *arrays: Any) -> None:
         """Tell verification that the answer sums these fitted arrays in an order that differs between libraries."""
         self.export.weights += [array for array in arrays if isinstance(array, np.ndarray)]
+
+
+def _without_categories(block: Block) -> Block:
+    return replace(block, categories=None) if isinstance(block, Dense) and block.categories is not None else block
 
 
 def _as_matrix(weights: Any) -> Array:

@@ -83,6 +83,7 @@ class Export:
         # Hints for verification, by input column.
         self.thresholds: list[tuple[Array, Array]] = []
         self.categories: dict[int, Array] = {}
+        self.met_text: set[int] = set()  # numeric columns that users' code compares with text alone
         self.none_is_missing: set[int] = set()
         self.weights: list[Array] = []  # fitted numbers that are summed in an order which no runtime can follow
         self._steps: list[tuple[str | None, Any]] = []

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from onnx import GraphProto, ModelProto, checker
+from google.protobuf.message import Message  # type: ignore[import-untyped,unused-ignore]
+from onnx import AttributeProto, GraphProto, ModelProto, TensorProto, checker
 
 from onnxctx.errors import GraphError
 from onnxctx.graph import walking
-from onnxctx.graph.constants import Fields
+from onnxctx.graph.constants import Fields, fields_of
 from onnxctx.graph.inference import ONNX_ERRORS
 from onnxctx.graph.node import OnnxNode
 from onnxctx.graph.operators import lowest_ir_version
@@ -87,11 +88,32 @@ def _live(scope: Scope) -> tuple[list[OnnxNode], set[str]]:
 
 
 def _placed(node: Fields, place: Placer | None) -> Fields:
-    if place:
-        node["attribute"] = [
-            {**a, "t": place(a["t"])} if isinstance(a, dict) and "t" in a else a for a in node["attribute"]
-        ]
-    return node
+    def placed(attribute: Any, place: Placer) -> Any:
+        if isinstance(attribute, dict) and "t" in attribute:
+            return {**attribute, "t": place(attribute["t"])}
+        proto = AttributeProto(**attribute) if isinstance(attribute, dict) else attribute
+        return copy_placing(proto, AttributeProto(), place)
+
+    return {**node, "attribute": [placed(a, place) for a in node["attribute"]]} if place else node
+
+
+def copy_placing(source: Any, target: Any, place: Placer) -> Any:
+    """Copy a message, one tensor at a time through ``place``, so that the weights are never held twice."""
+    if isinstance(source, TensorProto):
+        target.CopyFrom(TensorProto(name=source.name, **place(fields_of(source))))
+        return target
+    target.SetInParent()
+    for field, value in source.ListFields():
+        if isinstance(value, Message):
+            copy_placing(value, getattr(target, field.name), place)
+        elif isinstance(value, str | bytes | int | float):
+            setattr(target, field.name, value)
+        elif field.message_type:
+            for item in value:
+                copy_placing(item, getattr(target, field.name).add(), place)
+        else:
+            getattr(target, field.name).extend(value)
+    return target
 
 
 def _describe(scope: Scope, infos: Any, name: str, kind: VariableType) -> None:
@@ -128,6 +150,9 @@ def _check_scopes(model: ModelProto, scope: Scope) -> None:
         else:
             outline.graph.node.add(op_type="Opaque", domain="onnxctx.outline", output=node.output)
     outline.opset_import.add(domain="onnxctx.outline", version=1)
+    for tensor in walking.all_tensors(outline):
+        for entry in tensor.external_data:
+            entry.value = "#" if entry.key == "location" else entry.value  # tells the checker not to look for a file
     try:
         checker.check_model(outline)
     except ONNX_ERRORS as error:

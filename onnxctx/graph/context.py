@@ -276,8 +276,8 @@ class OnnxContext(ColumnMap):
         sources, unassigned = scope.sources, scope.unassigned
         try:
             operator = shared.operators.get((op_type, domain) if domain else op_type) or self.operator(op_type, domain)
-            reads = (inputs,) if isinstance(inputs, str) else tuple(inputs)
-            writes = (outputs,) if isinstance(outputs, str) else tuple(outputs)
+            reads = tuple(inputs) if type(inputs) is list else _names(inputs)
+            writes = tuple(outputs) if type(outputs) is list else _names(outputs)
             plain = len(writes) == 1 and writes[0] in unassigned
             for variable in reads:
                 if variable not in sources:
@@ -401,3 +401,11 @@ class OnnxContext(ColumnMap):
         for name in self._scope.outputs:
             if name in self._scope.unassigned:
                 raise GraphError(f"no node writes the output {name!r}. Create one, or remove the output.")
+
+
+def _names(names: Any) -> tuple[str, ...]:
+    if isinstance(names, str):
+        return (names,)
+    if hasattr(names, "ctx"):  # a Value, which would iterate over its rows
+        raise TypeError
+    return tuple(names)

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import math
 import os
 import re
 import secrets
 import shutil
+import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, TypeAlias
+from typing import BinaryIO, TypeAlias
 
 import onnx
-from google.protobuf.message import DecodeError, EncodeError, Message  # type: ignore[import-untyped,unused-ignore]
+from google.protobuf.message import DecodeError, EncodeError  # type: ignore[import-untyped,unused-ignore]
 from onnx import AttributeProto, ModelProto, TensorProto, numpy_helper
 
 from onnxctx.errors import GraphError
-from onnxctx.graph.assembly import Placer
-from onnxctx.graph.constants import Fields, fields_of
+from onnxctx.graph.assembly import Placer, copy_placing
+from onnxctx.graph.constants import Fields
 from onnxctx.graph.scope import Scope
 from onnxctx.graph.types import DTYPES
 from onnxctx.graph.walking import all_nodes, all_tensors
@@ -30,6 +32,10 @@ INLINE_LIMIT = 2**31 - 2**27
 # Shape inference cannot read external tensors, so those that may describe a shape stay inline.
 _SMALLEST_EXTERNAL = 4096
 _ALIGNMENT = 4096  # lets runtimes map the data
+_ABANDONED_AFTER = 24 * 3600  # seconds
+# An export marks its graph, and writes this key last, so that a file that lost the end of its metadata is noticed.
+EXPORT_MARK = "Exported by onnxctx"
+FORMAT_KEY = "onnxctx.format"
 
 
 def save(model: ModelProto, path: PathLike) -> None:
@@ -42,7 +48,7 @@ def save(model: ModelProto, path: PathLike) -> None:
     if not isinstance(model, ModelProto):
         raise GraphError(f"save takes a ModelProto, not {type(model).__name__}. Make one with to_onnx or make_model.")
     refuse_unloaded_data(model)
-    write(lambda place: _copy(model, ModelProto(), place) if place else model, stored_size(model), path)
+    write(lambda place: copy_placing(model, ModelProto(), place) if place else model, stored_size(model), path)
 
 
 def stored_size(model: ModelProto) -> int:
@@ -59,6 +65,7 @@ def scope_size(scope: Scope) -> int:
     attributes = [attribute for node in scope.nodes for attribute in node.attributes]
     tensors = [*scope.constants.values(), *(a["t"] for a in attributes if isinstance(a, dict) and "t" in a)]
     size = sum(len(t["raw_data"]) if "raw_data" in t else TensorProto(**t).ByteSize() for t in tensors)
+    size += sum(graph.ByteSize() for node in scope.nodes if node.key is None for graph in node.subgraphs)
     return size + _lists_size(a for a in attributes if not isinstance(a, dict))
 
 
@@ -75,13 +82,15 @@ def write(build: Callable[[Placer | None], ModelProto], size: int, path: PathLik
     token = secrets.token_hex(8)
     data, draft = (target.with_name(f"{target.name}.{token}.{suffix}") for suffix in ("data", "partial"))
     try:
-        if size <= INLINE_LIMIT:
-            model = build(None)
-        else:
-            with _durable(data) as stream:
-                model = build(lambda tensor: _move_out(tensor, stream, data.name))
-        with _durable(draft) as stream:
-            stream.write(_serialized(model))
+        with _durable(draft) as output:  # first, since it marks this save as under way
+            if size <= INLINE_LIMIT:
+                model = build(None)
+            else:
+                gc.collect()  # the context that made the model may still hold a copy of the weights
+                with _durable(data) as stream:
+                    model = build(lambda tensor: _move_out(tensor, stream, data.name))
+            output.write(_serialized(model))
+        written = draft.stat()
         if target.exists():
             shutil.copymode(target, draft)
         os.replace(draft, target)
@@ -94,9 +103,20 @@ def write(build: Callable[[Placer | None], ModelProto], size: int, path: PathLik
         if isinstance(error, OSError) and error.filename == str(draft):
             error.filename = os.fspath(path)
         raise
-    for old in target.parent.iterdir():
-        if old != data and re.fullmatch(rf"{re.escape(target.name)}\.[0-9a-f]{{16}}\.data", old.name):
-            old.unlink(missing_ok=True)
+    with contextlib.suppress(OSError):  # the model is saved; leftovers can wait for the next save
+        _remove_leftovers(target, token, written)
+
+
+def _remove_leftovers(target: Path, own: str, written: os.stat_result) -> None:
+    """Delete the files of earlier and of killed saves, but none of a save that is under way or has overtaken ours."""
+    pattern = re.compile(rf"{re.escape(target.name)}\.([0-9a-f]{{16}})\.(data|partial)")
+    found = {file: match[1] for file in target.parent.iterdir() if (match := pattern.fullmatch(file.name))}
+    drafts = [file for file in found if file.suffix == ".partial"]
+    spared = {own, *(found[file] for file in drafts if time.time() - file.stat().st_mtime < _ABANDONED_AFTER)}
+    if os.path.samestat(target.stat(), written):
+        for file, token in found.items():
+            if token not in spared:
+                file.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
@@ -127,25 +147,6 @@ def _move_out(tensor: Fields, stream: BinaryIO, location: str) -> Fields:
         "data_location": TensorProto.EXTERNAL,
         "external_data": [{"key": key, "value": str(value)} for key, value in entries.items()],
     }
-
-
-def _copy(source: Any, target: Any, place: Placer) -> Any:
-    """Copy a message, one tensor at a time through ``place``, so that the weights are never held twice."""
-    if isinstance(source, TensorProto):
-        target.CopyFrom(TensorProto(name=source.name, **place(fields_of(source))))
-        return target
-    target.SetInParent()
-    for field, value in source.ListFields():
-        if isinstance(value, Message):
-            _copy(value, getattr(target, field.name), place)
-        elif isinstance(value, str | bytes | int | float):
-            setattr(target, field.name, value)
-        elif field.message_type:
-            for item in value:
-                _copy(item, getattr(target, field.name).add(), place)
-        else:
-            getattr(target, field.name).extend(value)
-    return target
 
 
 def open_model(source: ModelProto | PathLike, *, load_data: bool = True) -> ModelProto:
@@ -183,11 +184,6 @@ def _check_whole(model: ModelProto) -> None:
     lost_metadata = model.graph.doc_string.startswith(EXPORT_MARK) and FORMAT_KEY not in keys
     if not model.HasField("graph") or not imported or not used <= imported or lost_metadata:
         raise DecodeError
-
-
-# An export marks its graph, and writes this key last, so that a file that lost the end of its metadata is noticed.
-EXPORT_MARK = "Exported by onnxctx"
-FORMAT_KEY = "onnxctx.format"
 
 
 def _locate(tensor: TensorProto, model_path: Path) -> tuple[Path, int, int]:

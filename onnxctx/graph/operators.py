@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
+from typing import Any
 
 from onnx import TensorProto, defs, helper
 
@@ -31,7 +32,8 @@ class Operator:
 
     def __init__(self, op_type: str, domain: str, schema: defs.OpSchema | None) -> None:
         self.op_type, self.domain, self.schema = op_type, domain, schema
-        self.attribute_kinds = {name: a.type.value for name, a in schema.attributes.items()} if schema else {}
+        attributes: dict[str, Any] = schema.attributes if schema else {}
+        self.attribute_kinds: dict[str, int] = {name: a.type.value for name, a in attributes.items()}
         self.inputs = list(schema.inputs) if schema else []
         self.reads_values = schema is not None and op_type.startswith(_READ_VALUES)
 

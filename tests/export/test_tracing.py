@@ -166,7 +166,8 @@ def test_pandas(source):
     agrees(source, people())
 
 
-CALENDAR = "pd.DataFrame({f: getattr(X.when.dt, f) for f in 'year quarter month day weekday dayofyear hour minute second'.split()})"
+FIELDS = ["year", "quarter", "month", "day", "day_of_week", "day_of_year", "hour", "minute", "second"]
+CALENDAR = f"pd.DataFrame({{f: getattr(X.when.dt, f) for f in {FIELDS}}})"
 
 
 @given(

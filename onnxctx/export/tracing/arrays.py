@@ -66,7 +66,7 @@ class Array(Traced):
         """A Frame for as long as possible, since that can hold text beside numbers and keeps blocks sparse."""
         return self._own
 
-    def _set(self, value: Value) -> None:
+    def _set(self, value: Symbolic) -> None:
         self._own = value
 
     def imitates(self) -> type:
@@ -169,7 +169,8 @@ class Array(Traced):
     def __getitem__(self, key: Any) -> Any:
         items = key if isinstance(key, tuple) else (key,)
         if isinstance(items[0], RowNumbers) and len(items) == 2 and isinstance(items[1], Traced):
-            return np.take_along_axis(self, as_array(items[1])[:, None], 1)[:, 0]
+            whole: Any = self
+            return np.take_along_axis(whole, as_array(items[1])[:, None], 1)[:, 0]
         if _is_mask(items[0]):
             return _Selection((self[(slice(None), *items[1:])] if items[1:] else self).value, items[0].value)
         key = unwrapped(key)
@@ -193,13 +194,14 @@ class Array(Traced):
             self._set(_spread(new, old))
             return
         axis, item = partial[0]
-        if len(partial) > 1 or item is None or isinstance(item, Value) or not isinstance(old.shape[axis], int):
+        size = old.shape[axis]
+        if len(partial) > 1 or item is None or isinstance(item, Value) or not isinstance(size, int):
             refuse("assigning to chosen rows, other than by a mask,")
-        positions = np.arange(old.shape[axis])[item]
+        positions = np.arange(size)[item]
         new = _spread(new, take(old, positions, axis))
         new = np.expand_dims(new, axis) if positions.ndim == 0 else new
-        order = np.arange(old.shape[axis])
-        order[positions.ravel()] = old.shape[axis] + np.arange(positions.size)
+        order = np.arange(size)
+        order[positions.ravel()] = size + np.arange(positions.size)
         runs = np.split(order, np.flatnonzero((np.diff(order) != 1) | (order[1:] == len(order))) + 1)
         parts = [take(old, run, axis) if run[0] < len(order) else take(new, run - len(order), axis) for run in runs]
         self._set(np.concatenate(parts, axis))
@@ -220,7 +222,7 @@ class _View(Array):
     def _get(self) -> Frame | Symbolic:
         return self._read(self._base._get())
 
-    def _set(self, value: Value) -> None:
+    def _set(self, value: Symbolic) -> None:
         self._write(value)
 
 
@@ -236,7 +238,7 @@ class _Selection(Array):
         Export.of(self.mask.ctx).whole_batch = True
         return self.whole[self.mask] if self.mask.ndim == 1 else self.whole.ravel()[self.mask.ravel()]
 
-    def _set(self, value: Value) -> None:
+    def _set(self, value: Symbolic) -> None:
         self._own, self.lazy = value, False
 
     def _in_place(self, ufunc: np.ufunc, other: Any) -> Any:
@@ -290,11 +292,9 @@ class Fitted(np.ndarray[Any, Any]):
 
 def with_batch(value: Value) -> Value:
     """The Value, with its first axis known to be the rows."""
-    return (
-        value
-        if value.shape[0] == BATCH or Export.of(value.ctx).whole_batch
-        else value.declared([BATCH, *value.shape[1:]])
-    )
+    if value.shape[0] == BATCH or Export.of(value.ctx).whole_batch:
+        return value
+    return value.declared([BATCH, *value.shape[1:]])
 
 
 def frame_shape(x: Frame) -> tuple[Any, ...]:

@@ -12,11 +12,12 @@ import numpy as np
 from onnxctx.array import Symbolic, Value, filled, labels_at, lookup, require_all, size_of
 from onnxctx.array.lookup import replace as replace_text
 from onnxctx.array.ufuncs import is_text
+from onnxctx.errors import ColumnTypeError
 from onnxctx.export.blocks.dense import Dense
 from onnxctx.export.categorical import as_key
 from onnxctx.export.frame import Frame
 from onnxctx.export.tracing.arrays import with_batch
-from onnxctx.export.tracing.dates import FIELDS, NOT_A_TIME
+from onnxctx.export.tracing.dates import FIELDS, NOT_A_TIME, tick_of
 from onnxctx.export.tracing.symbolic import COMPARISONS, refuse
 from onnxctx.graph.types import STRING, DType
 from onnxctx.runner.tables import is_missing
@@ -66,22 +67,32 @@ class Column:
         """``Series.where``."""
         if self.x.time_dtype:
             return replace_values(self, np.where(condition, self.matrix, _ticks(other, self.x.time_dtype)))
-        other = (
-            other.matrix
-            if isinstance(other, Column)
-            else other
-            if isinstance(other, Value) or not is_missing(other)
-            else self.gap()
-        )
+        if isinstance(other, Column):
+            other = other.matrix
+        elif not isinstance(other, Value) and is_missing(other):
+            other = self.gap()
         if isinstance(other, str):
             self.x.export.spellings.learn(self.x.source, [other] if other != self.gap() else [])
         return replace_values(self, np.where(condition, self.matrix, _scalar(other)))
 
+    def _note_text(self, keys: Any) -> None:
+        if not self.text and {isinstance(key, str) for key in keys if not is_missing(key)} == {True}:
+            self.x.export.met_text.add(self.x.source)
+
+    def require_datetimes(self, use: str) -> None:
+        if self.x.time_dtype is None:
+            problem = (
+                f"{self.x.export.describe(self.x.source)} holds {self.dtype}, and {use} is traced only on datetimes"
+            )
+            raise ColumnTypeError.of(self.x.source, "datetimes", problem)
+
     def isin(self, members: Any) -> Symbolic:
+        self._note_text(members)
         keys = [key for key in members if is_missing(key) or isinstance(key, str) == self.text or self.x.time_dtype]
         return self.x.encode(_objects(keys), np.ones(len(keys), dtype=bool), False)
 
     def map(self, table: Mapping[Any, Any], default: Any = np.nan) -> Column:
+        self._note_text(table)
         table = {key: value for key, value in table.items() if is_missing(key) or isinstance(key, str) == self.text}
         values = [*table.values(), default]
         known = [value for value in values if not is_missing(value)]
@@ -91,9 +102,9 @@ class Column:
             self.x.export.spellings.learn(-1, known)
             *outputs, default = (self.x.export.spellings.gap() if is_missing(value) else value for value in values)
             return Column.of(self.x.encode(_objects(table), _objects(outputs), default))
-        *outputs, default = (np.nan if is_missing(value) else float(value) for value in values)
+        *numbers, default = (np.nan if is_missing(value) else float(value) for value in values)
         whole = np.array(known).dtype if known and not any(map(is_missing, table.values())) else None
-        return Column.of(self.x.encode(_objects(table), np.array(outputs, dtype=float), default), whole)
+        return Column.of(self.x.encode(_objects(table), np.array(numbers, dtype=float), default), whole)
 
     def substitute(self, table: Mapping[Any, Any]) -> Column:
         """``Series.replace``."""
@@ -133,13 +144,9 @@ class Column:
         if str(getattr(self.dtype, "categories", None)).startswith("Interval") and target != np.dtype(object):
             refuse("spelling out the bins of a cut without labels")
         if self.x.time_dtype:
-            return (
-                Column.of(self.matrix)
-                if target == np.int64
-                else self
-                if target == self.dtype
-                else refuse(f"astype({target}) on datetimes")
-            )
+            if target == np.int64:
+                return Column.of(self.matrix)
+            return self if target == self.dtype else refuse(f"astype({target}) on datetimes")
         if target == np.dtype(object) or (self.text and pandas.api.types.is_string_dtype(target)):
             literal = target.kind == "U"  # before pandas 3, astype(str) spells a gap out
             return self.fill("nan") if literal else Column.of(self.matrix, target, known_sources=self._sources)
@@ -152,11 +159,8 @@ class Column:
         return Column.of(values, target, known_sources=self._sources)
 
     def _spelled(self) -> Symbolic:
-        whole = (
-            self.dtype.categories.dtype
-            if self.dtype.name == "category" and self.dtype.categories is not None
-            else self.dtype
-        )
+        levels = getattr(self.dtype, "categories", None)
+        whole = self.dtype if levels is None else levels.dtype
         values = self.matrix
         if whole.kind in "iub" and values.dtype.kind == "f":
             require_all(~np.isnan(values), f"a gap in {self.x.describe()}, which changes how pandas spells its numbers")
@@ -170,6 +174,7 @@ class Column:
 
     def field(self, name: str) -> Column:
         """``Series.dt.year`` and the like."""
+        self.require_datetimes(".dt")
         dtype = self.x.time_dtype
         if dtype is None or name not in FIELDS[dtype.kind]:
             refuse(f".dt.{name} on a column of {self.dtype}")
@@ -219,17 +224,14 @@ def _scalar(operand: Any) -> Any:
 
 def _ticks(operand: Any, dtype: DType) -> Any:
     if isinstance(operand, Column):
-        ratio = np.timedelta64(1, np.datetime_data(operand.x.time_dtype)[0]) // np.timedelta64(
-            1, np.datetime_data(dtype)[0]
-        )  # type: ignore[arg-type,call-overload]
+        ratio = tick_of(operand.x.time_dtype) // tick_of(dtype)
         return operand.matrix if ratio == 1 else np.where(operand.gaps(), NOT_A_TIME, operand.matrix * int(ratio))
     return np.array(_time(operand)).astype(f"{_time(operand).dtype.kind}8[{np.datetime_data(dtype)[0]}]").view(np.int64)
 
 
 def _time(constant: Any) -> Any:
-    return (
-        sys.modules["pandas"].Series([np.datetime64(constant) if isinstance(constant, str) else constant]).to_numpy()[0]
-    )
+    moment = np.datetime64(constant) if isinstance(constant, str) else constant
+    return sys.modules["pandas"].Series([moment]).to_numpy()[0]
 
 
 def _on_times(ufunc: np.ufunc, operands: list[Any]) -> Column:
@@ -254,9 +256,20 @@ def _on_text(ufunc: np.ufunc, operands: list[Any]) -> Column:
     if ufunc in (np.equal, np.not_equal) and len(columns) == 1:
         equal = columns[0].isin([] if is_missing(other) else [other])
         return Column.of(equal if ufunc is np.equal else ~equal)
+    with_numbers = not all(v.text if isinstance(v, Column) else isinstance(v, str) for v in operands)
+    if with_numbers and not isinstance(other, str):
+        for column in columns:
+            column.x.floats()  # names the column that is not numbers
     values = ufunc(*(item.matrix if isinstance(item, Column) else item for item in operands))
     gaps = np.logical_or(columns[0].gaps(), columns[-1].gaps())
     return Column.of(np.where(gaps, columns[0].gap() if is_text(values) else ufunc is np.not_equal, values))
+
+
+def _without_rows(operand: Any) -> Any:
+    """A real operand of the same dtype, on which pandas shows the dtype of a result."""
+    if isinstance(operand, Column):
+        return sys.modules["pandas"].Series([], dtype=operand.dtype)
+    return np.zeros(0, operand.dtype) if isinstance(operand, Value) else _scalar(operand)
 
 
 def elementwise(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
@@ -276,13 +289,6 @@ def elementwise(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
         gaps = np.logical_or(nullable[0].gaps(), nullable[-1].gaps())
         return Column.of(np.where(gaps, np.nan, result), sys.modules["pandas"].BooleanDtype())
     with np.errstate(all="ignore"):
-        empty = [
-            sys.modules["pandas"].Series([], dtype=v.dtype)
-            if isinstance(v, Column)
-            else np.zeros(0, v.dtype)
-            if isinstance(v, Value)
-            else _scalar(v)
-            for v in operands
-        ]
+        empty = map(_without_rows, operands)
         reported = ufunc(*empty, **options).dtype if all(c.dtype.name != "category" for c in columns) else result.dtype
     return Column.of(result, reported)

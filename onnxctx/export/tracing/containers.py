@@ -28,11 +28,9 @@ class Handed(Traced):
         return self._x
 
     def imitates(self) -> type:
-        found: type = (
-            list
-            if self._x.container == "records"
-            else getattr(importlib.import_module("polars"), "Series" if self._x.flat else "DataFrame")
-        )
+        if self._x.container == "records":
+            return list
+        found: type = getattr(importlib.import_module("polars"), "Series" if self._x.flat else "DataFrame")
         return found
 
     @property
@@ -84,14 +82,10 @@ class SparseMatrix(Traced):
         return SparseMatrix(self._x.astype(dtype))
 
     def __getitem__(self, key: Any) -> Any:
-        if (
-            not isinstance(key, tuple)
-            or isinstance(key[0], Traced)
-            or key[0] != slice(None)
-            or isinstance(key[1], int | Traced)
-        ):
+        rows, columns = key if isinstance(key, tuple) else (key, 0)
+        if not isinstance(rows, slice) or rows != slice(None) or isinstance(columns, int | Traced):
             refuse("indexing a sparse matrix by anything but a list or slice of columns")
-        return SparseMatrix(self._x.select(key[1]))
+        return SparseMatrix(self._x.select(columns))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if ufunc is np.matmul and inputs[0] is self and isinstance(inputs[1], np.ndarray):
@@ -101,12 +95,8 @@ class SparseMatrix(Traced):
         def function(values: Any) -> Any:
             return ufunc(*(values if item is self else item for item in inputs))
 
-        if (
-            method != "__call__"
-            or options
-            or not all(item is self or np.isscalar(item) for item in inputs)
-            or function(np.zeros(1)).any()
-        ):
+        with_scalars = all(item is self or np.isscalar(item) for item in inputs)
+        if method != "__call__" or options or not with_scalars or function(np.zeros(1)).any():
             refuse(f"{ufunc.__name__} on a sparse matrix")
         if ufunc is np.power or sum(item is self for item in inputs) > 1:
             refuse("a product or power whose meaning differs between sparse arrays and matrices")

@@ -15,9 +15,14 @@ _DAYS_IN_400_YEARS = 146097
 _DAYS_FROM_MARCH_0000 = 719468  # to 1970-01-01
 
 
+def tick_of(dtype: Any) -> Any:
+    """The duration that a count of this dtype stands for."""
+    return np.ones((), f"m8[{np.datetime_data(dtype)[0]}]")
+
+
 def _whole(ticks: Symbolic, dtype: DType, unit: str) -> Symbolic:
     """How many whole units have passed."""
-    one, tick = np.timedelta64(1, unit), np.timedelta64(1, np.datetime_data(dtype)[0])  # type: ignore[call-overload]
+    one, tick = tick_of(np.dtype(f"m8[{unit}]")), tick_of(dtype)
     return ticks // int(one // tick) if one >= tick else ticks * int(tick // one)
 
 

@@ -169,7 +169,10 @@ REPLACEMENTS["pandas.notna"] = REPLACEMENTS["pandas.notnull"] = lambda obj: ~_is
 
 @replaces("pandas.to_datetime")
 def _to_datetime(arg: Any, errors: str = "raise") -> Any:
-    return arg if isinstance(arg, Series) and arg.dtype.kind == "M" else refuse("parsing dates")
+    if not isinstance(arg, Series):
+        refuse("parsing dates")
+    arg._only.require_datetimes("pd.to_datetime")
+    return arg
 
 
 @replaces("pandas.to_numeric")

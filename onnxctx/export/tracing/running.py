@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import Value
-from onnxctx.errors import InputError, OnnxCtxError, UnsupportedError, watching_refusals
+from onnxctx.errors import ColumnTypeError, InputError, OnnxCtxError, UnsupportedError, watching_refusals
 from onnxctx.export import calls, registry
 from onnxctx.export.frame import Frame
 from onnxctx.export.tracing.arrays import Array, as_array, with_batch
@@ -60,10 +60,11 @@ def _reach(estimator: Any, method: str, rows: Any, above: type | None) -> Any:
 def _run(rebinder: Rebinder, code: Callable[[Traced], Any], x: Frame, subject: Any) -> Any:
     def place(frames: Any) -> str:
         own = [(frame.f_code, line) for frame, line in frames if frame.f_code in rebinder.codes]
-        entry = getattr(getattr(subject, "__wrapped__", subject), "__code__", None)
-        if not own and entry is None:
+        if entry := getattr(getattr(subject, "__wrapped__", subject), "__code__", None):
+            own.insert(0, (entry, entry.co_firstlineno))
+        if not own:
             return f"cannot trace {getattr(subject, '__name__', subject)}"
-        code, line = own[-1] if own else (entry, entry.co_firstlineno)  # type: ignore[union-attr]
+        code, line = own[-1]
         source = linecache.getline(code.co_filename, line).strip()
         return f"cannot trace {code.co_filename}:{line}" + (f" (`{source}`)" if source else "")
 
@@ -82,6 +83,9 @@ def _run(rebinder: Rebinder, code: Callable[[Traced], Any], x: Frame, subject: A
         if isinstance(error, OnnxCtxError) and error.path:
             raise
         where = place(traceback.walk_tb(error.__traceback__))
+        if isinstance(error, ColumnTypeError) and not refusals:
+            error.args = (f"{where}: {error}",)
+            raise
         unfitted = type(error).__name__ == "NotFittedError" or (
             isinstance(error, AttributeError) and str(error).endswith("_'")
         )

@@ -11,8 +11,9 @@ from onnxctx.array import Symbolic, Value
 from onnxctx.errors import UnsupportedError
 from onnxctx.export.frame import Frame
 
-_OPERATORS = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide}
-_OPERATORS |= {"mod": np.remainder, "pow": np.power, "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
+_OPERATORS: dict[str, np.ufunc] = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide}
+_OPERATORS |= {"floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power}
+_OPERATORS |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 COMPARISONS = {"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal}
 COMPARISONS |= {"eq": np.equal, "ne": np.not_equal}
 BINARY: dict[str, Any] = {**_OPERATORS, **COMPARISONS}

@@ -12,11 +12,11 @@ import numpy as np
 
 from onnxctx.array import Symbolic, Value
 from onnxctx.export.frame import Frame
+from onnxctx.export.tracing import picks
 from onnxctx.export.tracing.arrays import Array, as_array, computed, frame_shape, with_batch
 from onnxctx.export.tracing.columns import Column, constant_column, elementwise, replace_values
 from onnxctx.export.tracing.symbolic import BINARY, Traced, refuse, varies
 
-_ALL = slice(None)
 _UNSET: Any = object()
 # pandas skips gaps, and its spread is the sample's.
 _REDUCTIONS: dict[str, Any] = {"sum": np.nansum, "mean": np.nanmean, "min": np.nanmin, "max": np.nanmax}
@@ -87,19 +87,12 @@ class Table(Traced):
         labels, pandas = list(self._columns), sys.modules["pandas"]
         by_row = isinstance(self, Series) or axis in (0, "index")
         other = other(self) if callable(other) and not isinstance(other, Traced) else other
-        if isinstance(other, DataFrame | PerColumn | dict | pandas.Series) and not (
-            by_row and not isinstance(other, DataFrame)
-        ):
-            named = (
-                other._columns
-                if isinstance(other, DataFrame)
-                else other.numbers
-                if isinstance(other, PerColumn)
-                else other
-            )
+        if isinstance(other, DataFrame) or (not by_row and isinstance(other, PerColumn | dict | pandas.Series)):
+            named = other._columns if isinstance(other, DataFrame) else other
+            named = {k: v.value for k, v in other.numbers.items()} if isinstance(other, PerColumn) else named
             if set(named.keys()) != set(labels):
                 refuse("pairing tables whose column labels differ")
-            return {label: named[label].value if isinstance(other, PerColumn) else named[label] for label in labels}
+            return {label: named[label] for label in labels}
         if isinstance(other, Traced) and other.ndim == 2:
             width = other.shape[1]
             return {label: as_column(other[:, i % width], self._like) for i, label in enumerate(labels)}
@@ -137,38 +130,26 @@ class Table(Traced):
             return getattr(ufunc, method)(*map(as_array, inputs), **options)
         if isinstance(self, Series) and any(isinstance(item, DataFrame) for item in inputs):
             refuse("pairing a Series with a DataFrame's columns")
-        dtypes = {column.dtype for column in self._columns.values()}
-        numbers = all(item is self or type(item) in (int, float) for item in inputs) and ufunc not in (
-            np.floor_divide,
-            np.remainder,
-        )
-        if (
-            numbers
-            and len(self._columns) > 1
-            and len(dtypes) == 1
-            and isinstance(d := dtypes.pop(), np.dtype)
-            and d == self.frame().dtype
-            and d.kind in "fiu"
-        ):
-            whole = Frame.of(
-                ufunc(*(self.value if item is self else item for item in inputs), **options)
-            )  # one node serves all
-            return self._with(
-                {label: Column(x, x.dtype) for label, x in zip(self._columns, whole.columns(), strict=True)}
-            )
+        with_numbers = all(item is self or type(item) in (int, float) for item in inputs)
+        if with_numbers and self._is_one_matrix and ufunc not in (np.floor_divide, np.remainder):  # one node serves all
+            whole = Frame.of(ufunc(*(self.value if item is self else item for item in inputs), **options)).columns()
+            return self._with({label: Column(x, x.dtype) for label, x in zip(self._columns, whole, strict=True)})
         result = self._each(lambda _, *operands: elementwise(ufunc, list(operands), **options), *inputs, axis=axis)
         names = {item.name for item in inputs if isinstance(item, Series)}
         return result.rename(None) if isinstance(result, Series) and len(names) > 1 else result
+
+    @property
+    def _is_one_matrix(self) -> bool:
+        """Whether several columns hold plain numbers of one dtype."""
+        dtypes, held = {column.dtype for column in self._columns.values()}, self.frame().dtype
+        plain = all(isinstance(dtype, np.dtype) and dtype == held for dtype in dtypes)
+        return len(self._columns) > 1 and held.kind in "fiu" and plain
 
     def _product(self, left: Any, right: Any) -> Any:
         if left is self and hasattr(right, "reindex") and not isinstance(right, Traced):
             right = right.loc[list(self._columns)]
         result = as_array(left) @ (as_array(right) if isinstance(right, Traced) else np.asarray(right))
-        return (
-            result
-            if left is not self or not result.ndim
-            else new_table(result, columns=getattr(right, "columns", None))
-        )
+        return new_table(result, getattr(right, "columns", None)) if left is self and result.ndim else result
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         name, (first, *rest) = function.__name__, args or (None,)
@@ -178,11 +159,9 @@ class Table(Traced):
         if first is self and name in _REDUCTIONS and name != "median":
             axis = options.pop("axis", rest[0] if rest else None)
             spread = {"ddof": 0, **options} if name in ("std", "var") else options
-            return (
-                getattr(self, name)(axis, **spread)
-                if axis is not None or self.ndim == 1
-                else refuse(f"np.{name} on a whole DataFrame")
-            )
+            if axis is None and self.ndim == 2:
+                refuse(f"np.{name} on a whole DataFrame")
+            return getattr(self, name)(axis, **spread)
         return Array.__array_function__(self, function, types, args, options)  # type: ignore[arg-type]
 
     def _in_place(self, ufunc: np.ufunc, other: Any) -> Any:
@@ -206,12 +185,12 @@ class Table(Traced):
         return as_array(self)
 
     @property
-    def loc(self) -> _Indexer:
-        return _Indexer(self, by_label=True)
+    def loc(self) -> picks.Indexer:
+        return picks.Indexer(self, by_label=True)
 
     @property
-    def iloc(self) -> _Indexer:
-        return _Indexer(self, by_label=False)
+    def iloc(self) -> picks.Indexer:
+        return picks.Indexer(self, by_label=False)
 
     def to_numpy(self, dtype: Any = None, copy: bool = False, na_value: Any = _UNSET) -> Any:
         array = as_array(self if na_value is _UNSET else self.fillna(na_value))
@@ -287,11 +266,9 @@ class Table(Traced):
 
     def round(self, decimals: Any = 0) -> Any:
         def rounded(column: Column, places: int) -> Column:
-            return (
-                column
-                if column.text or column.x.time_dtype
-                else replace_values(column, np.round(column.matrix, places))
-            )
+            if column.text or column.x.time_dtype:
+                return column
+            return replace_values(column, np.round(column.matrix, places))
 
         return self._some(rounded, decimals)
 
@@ -316,16 +293,11 @@ def _add_named_methods() -> None:
         return method
 
     names = {name: ufunc for name, ufunc in BINARY.items() if name not in ("and", "or", "xor")}
-    for name, ufunc in {
-        **names,
-        "div": np.divide,
-        "divide": np.divide,
-        "multiply": np.multiply,
-        "dot": np.matmul,
-    }.items():
+    names |= {"div": np.divide, "divide": np.divide, "multiply": np.multiply, "dot": np.matmul}
+    for name, ufunc in names.items():
         setattr(Table, name, operator(ufunc, False))
     for name in ("add", "sub", "mul", "div", "truediv"):
-        setattr(Table, f"r{name}", operator(names.get(name, np.divide), True))
+        setattr(Table, f"r{name}", operator(names[name], True))
     for name in _REDUCTIONS:
         setattr(Table, name, lambda self, *args, _name=name, **options: self._reduced(_name, *args, **options))
 
@@ -378,7 +350,7 @@ class Series(Table):
         return self._each(lambda column: column.map(dict(arg.items()), default() if default else np.nan))
 
     def apply(self, func: Callable[..., Any]) -> Any:
-        return Series({self.name: as_column(func(_Element(self)), self._like)}, self._like)
+        return Series({self.name: as_column(func(picks.Element(self)), self._like)}, self._like)
 
     def __getitem__(self, key: Any) -> Any:
         return self.loc[key]
@@ -496,123 +468,11 @@ class DataFrame(Table):
 
     def apply(self, func: Callable[..., Any], axis: Any = 0) -> Any:
         if axis in (1, "columns"):
-            return Series({None: as_column(func(_Row(self)), self._like)}, self._like)
+            return Series({None: as_column(func(picks.Row(self)), self._like)}, self._like)
         results = {label: func(series) for label, series in self.items()}
         if not all(isinstance(result, Traced) and result.ndim == 1 for result in results.values()):
             refuse("apply with a function that does not give a column")
         return self._with({label: as_column(result, self._like) for label, result in results.items()})
-
-
-class _Indexer:
-    """``.loc`` and ``.iloc``: any columns, of all rows or of those under a mask."""
-
-    def __init__(self, table: Table, by_label: bool) -> None:
-        self.table, self.by_label = table, by_label
-
-    def _split(self, key: Any) -> tuple[Any, Any]:
-        rows, columns = key if isinstance(key, tuple) else (key, _ALL)
-        masked = isinstance(rows, Traced) and rows.ndim == 1 and rows.value.dtype == bool
-        if not masked and (isinstance(rows, Traced) or rows != _ALL):
-            refuse("choosing rows, other than by a mask,")
-        labels = sys.modules["pandas"].Series(list(self.table._columns), list(self.table._columns), dtype=object)
-        new = self.by_label and isinstance(columns, str) and columns not in self.table._columns
-        chosen = columns if new else (labels.loc if self.by_label else labels.iloc)[columns]
-        return rows if masked else None, list(chosen) if hasattr(chosen, "index") and not isinstance(
-            chosen, str | tuple
-        ) else chosen
-
-    def __getitem__(self, key: Any) -> Any:
-        mask, labels = self._split(key)
-        chosen = self.table.copy() if isinstance(self.table, Series) else self.table[labels]
-        return chosen if mask is None else _Chosen(chosen, mask)
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        (mask, labels), table = self._split(key), self.table
-        if isinstance(value, _Chosen):
-            value = (
-                value.table
-                if mask is not None and value.mask.value.name == mask.value.name
-                else refuse("assigning rows chosen by another mask")
-            )
-        several = labels if isinstance(labels, list) else [labels]
-        gap = table.frame().export.spellings.gap() if isinstance(value, str) else np.nan
-        old = DataFrame({k: table._columns.get(k) or as_column(gap, table._like) for k in several}, table._like)
-        for label, new in old._aligned(
-            value, None if isinstance(labels, list) and isinstance(table, DataFrame) else 0
-        ).items():
-            column = old._columns[label]
-            if mask is not None:
-                column = column.keep(~mask.value[:, None], new)
-            else:  # pandas writes into the column, so a float column keeps its width
-                fresh = new if isinstance(new, Column) else as_column(new, table._like)
-                column = fresh.astype(column.dtype) if column.x.dtype.kind == "f" == fresh.x.dtype.kind else fresh
-            table._columns[label] = column
-
-
-class _Element(Traced):
-    """One value of a column, in ``apply``. Only element-wise arithmetic means the same on the whole column."""
-
-    title = "single value"
-
-    def __init__(self, table: Table) -> None:
-        self.table = table
-
-    def imitates(self) -> type:
-        return str if self.table.frame().dtype.kind == "O" else np.float64
-
-    def frame(self) -> Frame:
-        refuse(f"this use of a {self.title}")
-
-    def _like_this(self, table: Table) -> _Element:
-        return _Element(table)
-
-    def _pairs_with(self, other: Any) -> bool:
-        return type(other) is _Element
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if method != "__call__" or not all(
-            self._pairs_with(v) if isinstance(v, Traced) else np.ndim(v) == 0 for v in inputs
-        ):
-            refuse(f"{ufunc.__name__} between a {self.title} and an array")
-        return self._like_this(
-            ufunc(*(item.table if isinstance(item, _Element) else item for item in inputs), **options)
-        )
-
-
-class _Chosen(_Element):
-    """``X.loc[mask, column]``, on its way back into the same rows."""
-
-    title = "choice of rows"
-
-    def __init__(self, table: Table, mask: Traced) -> None:
-        self.table, self.mask = table, mask
-
-    def imitates(self) -> type:
-        return self.table.imitates()
-
-    def _like_this(self, table: Table) -> _Element:
-        return _Chosen(table, self.mask)
-
-    def _pairs_with(self, other: Any) -> bool:
-        return isinstance(other, _Chosen) and other.mask.value.name == self.mask.value.name
-
-
-class _Row(Traced):
-    title = "single row"
-
-    def __init__(self, table: DataFrame) -> None:
-        mixed = table.frame().dtype.kind == "O" or any(column.x.dtype.kind == "b" for column in table._columns.values())
-        self._table = table if mixed else table.astype(table.frame().dtype)
-
-    def imitates(self) -> type:
-        return sys.modules["pandas"].Series  # type: ignore[no-any-return]
-
-    def __getitem__(self, label: Any) -> _Element:
-        return _Element(self._table[label]) if isinstance(label, Hashable) else refuse("several values of a row")
-
-    def __getattr__(self, name: str) -> Any:
-        real = name.startswith("_") or hasattr(self.imitates(), name)
-        return self[name] if not real and name in self._table else super().__getattr__(name)
 
 
 class _Calendar:
@@ -638,7 +498,7 @@ def distinct(pairs: Any) -> dict[Hashable, Column]:
 
 def as_column(item: Any, like: Value) -> Column:
     """What pandas makes of anything that is assigned to a column."""
-    item = item.table if type(item) is _Element else item
+    item = item.table if type(item) is picks.Element else item
     if isinstance(item, Table) and len(item._columns) == 1:
         return next(iter(item._columns.values()))
     if isinstance(item, Traced | Value):

@@ -19,7 +19,7 @@ class Check:
     within_noise: int  # rows that passed only because the estimator's own rounding moves them as far
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Report:
     """The checks that a model passed. It prints as a table, and displays as one in a notebook."""
 

@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint bench test-runtimes docs
+
+demo: $(VENV)/demo.ready
+	$(BIN)/python examples/demo.py
+
+test: lint
+	$(BIN)/pytest -q -n auto --dist worksteal
+
+lint: $(VENV)/test.ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Other runtimes and the oldest dependencies. It needs Node.js 20 or newer, and builds environments of its own.
+test-runtimes: $(VENV)/test.ready
+	$(BIN)/pytest -q -m elsewhere
+
+bench: $(VENV)/bench.ready
+	$(BIN)/python benchmarks/run.py
+
+docs: $(VENV)/test.ready
+	$(BIN)/python docs/generate.py
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+
+$(VENV)/demo.ready: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[sklearn]" --group demo
+	touch $@
+
+$(VENV)/test.ready $(VENV)/bench.ready: $(VENV)/%.ready: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[lightgbm,catboost,cli]" --group $*
+	touch $@

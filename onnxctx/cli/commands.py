@@ -1,0 +1,123 @@
+"""``export``, ``verify`` and ``inspect``."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from onnxctx.cli import inspection
+from onnxctx.cli.estimators import FORMATS, open_estimator
+from onnxctx.cli.samples import read_sample
+from onnxctx.cli.terminal import Terminal
+from onnxctx.errors import InputError
+from onnxctx.export.conversion import convert
+from onnxctx.export.registry import METHODS
+from onnxctx.export.verification import checking
+from onnxctx.export.verification.report import Report
+from onnxctx.graph import files
+from onnxctx.graph.operators import ML
+from onnxctx.version import __version__
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_json = click.option("--json", "as_json", is_flag=True, help="Print the result, or the error, as JSON.")
+
+
+def _sources(command: F) -> F:
+    options = (
+        click.argument("model", type=_FILE),
+        click.option(
+            "--sample", type=_FILE, required=True, help="Rows like the training data: .parquet, .csv or .npy."
+        ),
+        click.option("--column", "columns", multiple=True, help="Take this column of the sample. Repeat it, in order."),
+        click.option("--format", "kind", type=click.Choice(list(FORMATS)), help="MODEL's format, if not its suffix's."),
+        click.option("--trust", is_flag=True, help="Open a pickle, or unknown types in a skops file. That runs code."),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.group("onnxctx", context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="onnxctx")
+def commands() -> None:
+    """Export fitted models to ONNX with their own answers, or say why that cannot be done.
+
+    Exit codes: 0 done, 1 the answers differ, 2 bad input, 3 the model cannot be exported.
+    """
+
+
+@commands.command()
+@_sources
+@click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), required=True, help="The .onnx file.")
+@click.option("--method", "methods", type=click.Choice(METHODS), multiple=True, help="An output. Repeat it for more.")
+@click.option("--opset", type=int, default=21, show_default=True, help="The version of ai.onnx.")
+@click.option(
+    "--ml-opset", type=int, default=5, show_default=True, help="That of ai.onnx.ml; 4 suits onnxruntime 1.18."
+)
+@click.option("--verify/--no-verify", default=True, help="Compare the answers before saving. On by default.")
+@_json
+def export(
+    output: Path, methods: tuple[str, ...], opset: int, ml_opset: int, verify: bool, as_json: bool, **sources: Any
+) -> None:
+    """Export MODEL, verify it on the sample, and save it."""
+    with Terminal(as_json) as terminal:
+        if output.exists() and any(output.samefile(sources[name]) for name in ("model", "sample")):
+            raise InputError(f"{output} is one of the inputs. Choose another name for the output.")
+        if not output.parent.is_dir():
+            raise InputError(f"the folder {output.parent} does not exist. Create it, or choose another output.")
+        estimator, rows = _open(terminal, **sources)
+        terminal.working("Exporting")
+        conversion, report = convert(estimator, rows, methods or None, {"opset": {"": opset, ML: ml_opset}}), None
+        if verify:
+            terminal.working("Verifying")
+            report = checking.check(conversion.model, estimator, rows, conversion)
+        terminal.working("Saving")
+        files.save(conversion.model, output)
+        size = inspection.size_on_disk(output)
+        terminal.finish(
+            {"output": str(output), "bytes": size, "verification": report and _fields(report)},
+            [f"Wrote {output} ({size:,} bytes).", *str(report or "It was not verified.").split("\n")],
+        )
+
+
+@commands.command()
+@click.argument("onnx_file", type=_FILE)
+@_sources
+@_json
+def verify(onnx_file: Path, as_json: bool, **sources: Any) -> None:
+    """Check that ONNX_FILE gives MODEL's answers, on the sample and on probe rows."""
+    with Terminal(as_json) as terminal:
+        estimator, rows = _open(terminal, **sources)
+        terminal.working("Verifying")
+        report = checking.verify(onnx_file, estimator, rows)
+        terminal.finish({"verification": _fields(report)}, str(report).split("\n"))
+
+
+@commands.command()
+@click.argument("onnx_file", type=_FILE)
+@_json
+def inspect(onnx_file: Path, as_json: bool) -> None:
+    """Show a model's inputs, outputs, labels, opsets, size, oldest onnxruntime, and nodes by step."""
+    with Terminal(as_json) as terminal:
+        terminal.working("Reading")
+        facts = inspection.facts_of(onnx_file)
+        terminal.finish(facts, inspection.lines_of(facts))
+
+
+def _open(
+    terminal: Terminal, model: Path, sample: Path, columns: tuple[str, ...], kind: str | None, trust: bool
+) -> tuple[Any, Any]:
+    terminal.working("Opening the model")
+    estimator = open_estimator(model, kind, trust)
+    terminal.working("Reading the sample")
+    return estimator, read_sample(sample, estimator, list(columns))
+
+
+def _fields(report: Report) -> dict[str, Any]:
+    return {**asdict(report), "rows": report.rows, "largest_error": report.largest_error}
