@@ -1,0 +1,1 @@
+"""Exporters for ``sklearn.feature_extraction``."""

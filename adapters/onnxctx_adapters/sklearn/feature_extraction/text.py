@@ -1,0 +1,131 @@
+"""Exporters for ``sklearn.feature_extraction.text``."""
+
+from __future__ import annotations
+
+import copy
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.feature_extraction import text
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer, TfidfTransformer, TfidfVectorizer
+
+from onnxctx import Frame, InputError, UnsupportedError, call, exports
+from onnxctx.array import Symbolic, Value, lookup
+from onnxctx.graph.types import STRING
+from onnxctx_adapters.sklearn.preprocessing.scalers import normalize
+from onnxctx_adapters.text import Analyzer, Folding, counted, hashed
+from onnxctx_adapters.text.analysis import LONGEST_NGRAM
+
+# What a subclass overrides to stem or to tokenise in its own way.
+_HOOKS = (
+    *("build_analyzer", "build_preprocessor", "build_tokenizer", "decode", "_count_vocab", "_get_hasher"),
+    *("_char_ngrams", "_char_wb_ngrams", "_white_spaces", "_word_ngrams"),
+)
+_ACCENTS: dict[Any, Any] = {"unicode": "unicode", text.strip_accents_unicode: "unicode"}
+_ACCENTS |= {"ascii": "ascii", text.strip_accents_ascii: "ascii"}
+_COMMON_COUNTS = np.arange(1, 1025, dtype=np.float32)
+
+
+@exports(CountVectorizer, "transform")
+def _counts(vectorizer: CountVectorizer, x: Frame) -> Frame:
+    texts, analyzer, vocabulary = _texts(x), _analyzer(vectorizer), _vocabulary(vectorizer)
+    if analyzer.longest > LONGEST_NGRAM:  # the vocabulary may need far less
+        sizes = (term.count(" ") + 1 if analyzer.unit == "word" else len(term) for term in vocabulary)
+        analyzer = replace(analyzer, longest=min(analyzer.longest, max(analyzer.shortest, *sizes)))
+    counts = counted(analyzer.terms(texts), vocabulary, texts).astype(vectorizer.dtype)
+    return _map_stored(counts, np.ones_like) if vectorizer.binary else counts
+
+
+@exports(TfidfVectorizer, "transform")
+def _weighted_counts(vectorizer: TfidfVectorizer, x: Frame) -> Any:
+    if not hasattr(vectorizer, "_tfidf"):
+        raise InputError("it is not fitted. Call fit before exporting.")
+    return call(vectorizer._tfidf, "transform", _counts(vectorizer, x))
+
+
+@exports(HashingVectorizer, "transform")
+def _hashed_counts(vectorizer: HashingVectorizer, x: Frame) -> Frame:
+    texts = _texts(x)
+    terms = _analyzer(vectorizer).terms(texts)
+    counts = hashed(terms, vectorizer.n_features, texts, signed=vectorizer.alternate_sign, dtype=vectorizer.dtype)
+    counts = _map_stored(counts, np.ones_like) if vectorizer.binary else counts
+    return normalize(counts, vectorizer.norm) if vectorizer.norm else counts
+
+
+@exports(TfidfTransformer, "transform")
+def _tfidf(transformer: TfidfTransformer, x: Frame) -> Frame:
+    x = x.floats().as_array(sparse=True)
+    if transformer.sublinear_tf:
+        x = _map_stored(x, lambda counts: _log(counts) + 1)
+    if hasattr(transformer, "idf_"):
+        x = x.scale(transformer.idf_)
+    return normalize(x, transformer.norm) if transformer.norm else x
+
+
+def _log(counts: Value) -> Symbolic:
+    if counts.dtype != np.float32:
+        return np.log(counts)
+    # In float32 the last digit decides which side of an XGBoost split a value is on, and numpy's differs.
+    known = lookup(counts, _COMMON_COUNTS, np.log(_COMMON_COUNTS), -1.0)
+    return np.where(known < 0, np.log(counts), known)
+
+
+def _map_stored(x: Frame, function: Any) -> Frame:
+    """``X.data = function(X.data)``. A hashed cell whose signs cancel is stored too."""
+    rows, columns, values = x.entries()
+    return Frame.from_entries(rows, columns, function(values), x.width, x.like)
+
+
+def _texts(x: Frame) -> Symbolic:
+    if not x.flat:
+        raise InputError(
+            "it takes one text for each row, and is given a table. Pass a list or a series of texts; "
+            'in a ColumnTransformer, name the column as "text", not as ["text"].'
+        )
+    texts = x.value()
+    if texts.dtype != STRING:
+        raise InputError(f"{x.describe()} holds numbers where text is needed. Give it its dtype from fitting.")
+    return texts
+
+
+def _vocabulary(vectorizer: CountVectorizer) -> Any:
+    if hasattr(vectorizer, "vocabulary_"):
+        return vectorizer.vocabulary_
+    if vectorizer.vocabulary is None:
+        raise InputError("it is not fitted. Call fit before exporting.")
+    # With a fixed vocabulary it needs no fit, and numbers the terms at its first use.
+    return {term: column for column, term in enumerate(copy.copy(vectorizer).get_feature_names_out())}
+
+
+def _analyzer(vectorizer: Any) -> Analyzer:
+    _refuse_own_code(vectorizer)
+    accents = _ACCENTS[vectorizer.strip_accents] if vectorizer.strip_accents else None
+    folding, (shortest, longest) = Folding(bool(vectorizer.lowercase), accents), map(int, vectorizer.ngram_range)
+    if vectorizer.analyzer != "word":
+        return Analyzer(vectorizer.analyzer, folding, shortest, longest)
+    pattern, stop_words = re.compile(vectorizer.token_pattern), frozenset(vectorizer.get_stop_words() or ())
+    return Analyzer("word", folding, 1 if longest == 1 else shortest, longest, pattern, stop_words)
+
+
+def _refuse_own_code(vectorizer: Any) -> None:
+    if vectorizer.input != "content":
+        raise UnsupportedError(f'a model cannot read files, as input={vectorizer.input!r} asks. Use input="content".')
+    advice = {
+        "analyzer": 'Use analyzer="word", "char" or "char_wb"',
+        "preprocessor": "Use lowercase and strip_accents",
+        "strip_accents": 'Use strip_accents="unicode" or "ascii"',
+    }
+    if vectorizer.analyzer == "word":
+        advice["tokenizer"] = r'Use a token_pattern (r"\S+" does what str.split does)'
+    for option, instead in advice.items():
+        value = getattr(vectorizer, option)
+        if callable(value) and not (option == "strip_accents" and value in _ACCENTS):
+            raise UnsupportedError(
+                f"a callable {option} cannot be exported. {instead}, or register an exporter with onnxctx.exports."
+            )
+    stock = HashingVectorizer if isinstance(vectorizer, HashingVectorizer) else CountVectorizer
+    for hook in _HOOKS:
+        if hook in vars(vectorizer) or getattr(type(vectorizer), hook, None) is not getattr(stock, hook, None):
+            raise UnsupportedError(f"its own {hook} cannot be exported. Register an exporter with onnxctx.exports.")

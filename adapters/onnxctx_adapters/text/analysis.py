@@ -1,0 +1,139 @@
+"""How a text becomes terms: words or characters, and their n-grams."""
+
+from __future__ import annotations
+
+import re
+import string
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+import numpy as np
+
+from onnxctx import UnsupportedError
+from onnxctx.array import Symbolic, Value, lookup, op, take
+from onnxctx_adapters.text.characters import Characters, as_text, points_with_forms
+from onnxctx_adapters.text.counting import Terms
+from onnxctx_adapters.text.documents import Documents
+from onnxctx_adapters.text.folding import Folding
+from onnxctx_adapters.text.patterns import Scanner, translate
+from onnxctx_adapters.text.strings import characters_of, find_all, matches, text_constant
+
+LONGEST_NGRAM = 64
+# Best first. The record separator is white space that texts rarely hold.
+_SEPARATORS = "\x1e\x1f\x1d\x1c\f\v\r\n\t" + string.punctuation + " "
+
+
+@dataclass(frozen=True)
+class Analyzer:
+    """Folds a text, cuts it into units, and joins from ``shortest`` to ``longest`` adjacent ones into terms."""
+
+    unit: Literal["word", "char", "char_wb"]
+    folding: Folding
+    shortest: int = 1
+    longest: int = 1
+    pattern: re.Pattern[str] = re.compile(r"\S+")  # finds the words
+    stop_words: frozenset[str] = frozenset()
+
+    def terms(self, texts: Value) -> Terms:
+        """The terms of a vector of texts."""
+        texts.ctx.check_opset_version(20, "text")
+        if not 1 <= self.shortest <= self.longest <= LONGEST_NGRAM:
+            raise UnsupportedError(
+                f"n-grams run from 1 to {LONGEST_NGRAM} units, not from {self.shortest} to {self.longest}. "
+                "Fit with a range within that."
+            )
+        if self.unit == "word":
+            return self._words(texts)
+        documents = Documents.of(texts, self.folding, _SEPARATORS[0])
+        return self._characters(documents) if self.unit == "char" else self._characters_within_words(documents)
+
+    def _scanner(self) -> tuple[Scanner, str]:
+        try:
+            scanner = translate(self.pattern)
+            for separator in _SEPARATORS:
+                if separator not in scanner.seen and self.folding.passes_over(separator):
+                    return scanner, separator
+            raise UnsupportedError("it leaves no character that always divides tokens")
+        except UnsupportedError as reason:
+            raise UnsupportedError(
+                f"the token_pattern {self.pattern.pattern!r} cannot be exported, because {reason}. "
+                r"Write it with character classes, repeats, alternatives and \b."
+            ) from None
+
+    def _words(self, texts: Value) -> Terms:
+        scanner, separator = self._scanner()
+        documents = Documents.of(texts, self.folding, separator)
+        words = find_all(documents.text, f"{scanner.find}|{Characters.of(separator)}")
+        rows = documents.rows(op.Equal(words, text_constant(separator)))
+        wanted = matches(words, scanner.keep) if scanner.keep else None
+        terms = Terms(words, rows, wanted, self.stop_words | {separator})
+        if self.longest == 1:
+            return terms
+        kept = terms.counts()
+        words, rows = words[kept], rows[kept]
+        grams = _ngrams(words, op.StringConcat(text_constant(" "), words), rows, rows, self.longest)
+        return _together(list(grams)[self.shortest - 1 :])
+
+    def _characters(self, documents: Documents) -> Terms:
+        """Two or more white spaces in a row become one space."""
+        units, blank, rows = _classified(documents, documents.text)
+        inside = rows == _previous(rows)  # all but the separators that end documents
+        blank = blank & inside
+        units = op.Where(blank & _next(blank), text_constant(" "), units)
+        kept = inside & ~(blank & _previous(blank))
+        units, rows = units[kept], rows[kept]
+        return _together(list(_ngrams(units, units, rows, rows, self.longest))[self.shortest - 1 :])
+
+    def _characters_within_words(self, documents: Documents) -> Terms:
+        """Each word gets a space on both sides. One that is then too short for any n-gram is a term itself."""
+        space = text_constant(" ")
+        units, blank, rows = _classified(documents, op.StringConcat(op.StringConcat(space, documents.text), space))
+        letter = ~blank
+        # Each character has two places: for itself or the space that closes a word, and for the space that opens one.
+        places = op.NonZero(np.stack([letter | _previous(letter), blank & _next(letter)], axis=1).ravel())[0]
+        positions, opens = op.Div(places, 2), op.Mod(places, 2)
+        units, words = take(op.Where(blank, space, units), positions), opens.cumsum()
+        rows = take(rows, positions - 1 + opens)  # a closing space may be the separator, which has the next row
+        parts = list(_ngrams(units, units, rows, words, self.longest))
+        edge = take(blank, positions)
+        for size in range(3, self.shortest):
+            part = parts[size - 1]
+            parts.append(Terms(part.texts, part.rows, part.counts() & edge[: 1 - size] & edge[size - 1 :]))
+        return _together(parts[self.shortest - 1 :])
+
+
+@cache
+def _white_space() -> list[str]:
+    return re.findall(r"\s", as_text(points_with_forms()))
+
+
+def _classified(documents: Documents, text: Value) -> tuple[Symbolic, Symbolic, Symbolic]:
+    """The characters of the text, which of them are white space, and their rows."""
+    units, spaces = characters_of(text), _white_space()
+    kinds = lookup(units, spaces, [1 + (space == documents.separator) for space in spaces], 0)
+    return units, kinds > 0, documents.rows(kinds > 1)
+
+
+def _previous(items: Value) -> Symbolic:
+    return op.Concat(np.zeros(1, items.dtype), items, axis=0)[:-1]
+
+
+def _next(items: Value) -> Symbolic:
+    return op.Concat(items, np.zeros(1, items.dtype), axis=0)[1:]
+
+
+def _ngrams(units: Value, endings: Value, rows: Value, groups: Value, longest: int) -> Iterator[Terms]:
+    """Those of each size in turn. ``endings`` are the units as they are appended, and no n-gram leaves its group."""
+    yield Terms(units, rows)
+    for extra in range(1, longest):
+        units = op.StringConcat(units[:-1], endings[extra:])
+        yield Terms(units, rows[:-extra], groups[:-extra] == groups[extra:])
+
+
+def _together(parts: Sequence[Terms]) -> Terms:
+    if len(parts) == 1:
+        return parts[0]
+    vectors = zip(*((part.texts, part.rows, part.counts()) for part in parts), strict=True)
+    return Terms(*(op.Concat(*same, axis=0) for same in vectors))

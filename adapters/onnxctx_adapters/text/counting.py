@@ -1,0 +1,83 @@
+"""From terms to a sparse matrix, by a vocabulary or by hashing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from onnxctx import Frame
+from onnxctx.array import Symbolic, Value, lookup, op
+from onnxctx_adapters.text.strings import CONTRIB
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """Vectors of terms and their rows. Those that are not ``wanted``, or are ``ignored``, do not count.
+
+    They are dropped only once they are numbers, which are far cheaper to move than strings.
+    """
+
+    texts: Value
+    rows: Value
+    wanted: Value | None = None
+    ignored: frozenset[str] = frozenset()
+
+    def counts(self) -> Symbolic:
+        """Whether each term counts."""
+        if not self.ignored:
+            return np.ones_like(self.rows, bool) if self.wanted is None else self.wanted
+        ignored = sorted(filter(_is_text, self.ignored))
+        kept = lookup(self.texts, ignored, [False] * len(ignored), True)
+        return kept if self.wanted is None else kept & self.wanted
+
+
+def _is_text(term: Any) -> bool:
+    """Whether a tensor of strings can hold the term. None holds a lone surrogate."""
+    return isinstance(term, str) and (term.isascii() or term.encode(errors="ignore").decode() == term)
+
+
+def columns_of(texts: Value, vocabulary: Mapping[Any, int], without: Iterable[str] = ()) -> Symbolic:
+    """Each term's column, or -1."""
+    table = dict(vocabulary)
+    for term in without:
+        table.pop(term, None)
+    try:
+        "".join(table).encode()
+    except (TypeError, UnicodeEncodeError):
+        table = {term: column for term, column in table.items() if _is_text(term)}
+    return lookup(texts, list(table), np.fromiter(table.values(), np.int64, len(table)), -1)
+
+
+def counted(terms: Terms, vocabulary: Mapping[Any, int], like: Value) -> Frame:
+    """How often each row has each term of the vocabulary. ``like`` has one item for each row."""
+    columns = columns_of(terms.texts, vocabulary, terms.ignored)
+    kept = columns >= 0 if terms.wanted is None else (columns >= 0) & terms.wanted
+    return summed(terms.rows, columns, None, kept, len(vocabulary), like)
+
+
+def hashed(
+    terms: Terms, width: int, like: Value, *, signed: bool, weights: Value | None = None, dtype: Any = np.int64
+) -> Frame:
+    """Each term adds its weight, or 1, to the column that its MurmurHash3 picks; if ``signed``, with the hash's sign."""
+    types = [(np.int32, terms.texts.shape)]
+    hashes = op.MurmurHash3(terms.texts, domain=CONTRIB, types=types, seed=0, positive=0).astype(np.int64)
+    if signed:
+        signs: Symbolic = np.where(hashes < 0, -1, 1)
+        weights = signs if weights is None else weights * signs
+    weights = None if weights is None else weights.astype(dtype)
+    return summed(terms.rows, op.Mod(abs(hashes), width), weights, terms.counts(), width, like).astype(dtype)
+
+
+def summed(rows: Value, columns: Value, values: Value | None, kept: Value, width: int, like: Value) -> Frame:
+    """The matrix of the ``kept`` entries, whose values are 1 unless given. Those of one cell add up.
+
+    The cells come out in order, so later sums over a row round as they do over a CSR matrix.
+    """
+    cells, _, owners, totals = op.Unique((rows * width + columns)[kept], outputs=4)
+    if values is not None:
+        addends = values[kept] if values.dtype.kind == "f" else values[kept].astype(np.int64)
+        totals = op.ScatterElements(np.zeros_like(cells, addends.dtype), owners, addends, reduction="add")
+    return Frame.from_entries(op.Div(cells, width), op.Mod(cells, width), totals, width, like)

@@ -1,0 +1,67 @@
+"""A batch of documents as one folded string.
+
+The runtime pads the tokens of a batch to those of its longest text, so memory would be rows times longest. One string
+needs no padding. A separator ends each document in it, and is told apart from any that the documents hold themselves.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnxctx.array import Symbolic, Value, constant, op, size_of, take
+from onnxctx_adapters.text.characters import Characters
+from onnxctx_adapters.text.folding import Folding
+from onnxctx_adapters.text.strings import branch, find_all, joined, matches, text_constant
+
+
+@dataclass(frozen=True, eq=False)
+class Documents:
+    text: Value
+    separator: str
+    owners: Value  # the row that the text belongs to after no separator, after one, and so on
+
+    @staticmethod
+    def of(texts: Value, folding: Folding, separator: str) -> Documents:
+        """``separator`` is a character that folding passes over."""
+
+        def alone(texts: Value, _: Value) -> list[Value]:
+            return [folding.fold_plain(texts), constant(texts.ctx, np.zeros(1, np.int64))]
+
+        def together(texts: Value, all_plain: Value) -> list[Value]:
+            return branch(all_plain.astype(bool), quickly, in_full, texts, _ended_with(texts, separator))
+
+        def quickly(texts: Value, text: Value) -> list[Value]:
+            return [folding.fold_plain(text), _in_order(texts)]
+
+        def in_full(texts: Value, text: Value) -> list[Value]:
+            clean = matches(texts, f"{~Characters.of(separator)}*").all()
+            (owners,) = branch(clean, lambda texts, _: [_in_order(texts)], told_apart, texts, text)
+            return [folding.fold(text), owners]
+
+        def told_apart(texts: Value, text: Value) -> list[Value]:
+            """Joined again with another separator, the text differs exactly where the documents end."""
+            other = "\ufffe"
+            either = str(Characters.of([separator, other]))
+            marks = find_all(text, either)
+            ends = ~op.Equal(marks, find_all(_ended_with(texts, other), either))
+            return [np.concatenate([[0], ends[op.Equal(marks, text_constant(separator))].cumsum()])]  # type: ignore[list-item]
+
+        plain = matches(texts, f"{folding.plain - Characters.of(separator)}*")
+        all_plain = op.ReduceProd(plain.astype(np.int64))
+        lone_and_plain = op.Equal(all_plain, op.Shape(texts))  # both are 1, since the product of no rows is not 0
+        text, owners = branch(lone_and_plain, alone, together, texts, all_plain)
+        return Documents(text.declared([1]), separator, owners)
+
+    def rows(self, separators: Value) -> Symbolic:
+        """The row of each item in the text, given which items are separators. A document's end has the next row."""
+        return take(self.owners, separators.cumsum())
+
+
+def _ended_with(texts: Value, separator: str) -> Symbolic:
+    return joined(op.StringConcat(texts, text_constant(separator)))
+
+
+def _in_order(texts: Value) -> Symbolic:
+    return op.Range(0, size_of(texts) + 1, 1)

@@ -1,0 +1,70 @@
+"""Operations on tensors of strings. One string is a vector of one item."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from onnxctx.array import Symbolic, Value, filled, loop, op, size_of, take
+from onnxctx.graph.types import STRING
+
+CONTRIB = "com.microsoft"
+_POWERS_OF_TWO = 2 ** np.arange(40)
+
+
+def text_constant(*items: str) -> Symbolic:
+    return np.array(items, dtype=object)
+
+
+def matches(texts: Value, pattern: str) -> Symbolic:
+    """Whether RE2's pattern matches each whole string."""
+    return op.RegexFullMatch(texts, pattern=pattern)
+
+
+def find_all(text: Value, pattern: str) -> Symbolic:
+    """The matches of RE2's pattern in one string: the leftmost first, and each as long as it can be."""
+    return _tokenized(text, tokenexp=pattern)
+
+
+def characters_of(text: Value) -> Symbolic:
+    """The code points of one string, each as a string."""
+    return _tokenized(text, separators=[""])
+
+
+def _tokenized(text: Value, **rule: object) -> Symbolic:
+    types = [(STRING, [1, None])]
+    return op.Tokenizer(text, domain=CONTRIB, types=types, mark=0, mincharnum=1, pad_value="", **rule).ravel()
+
+
+def joined(parts: Value) -> Symbolic:
+    """A vector of strings as one. ONNX has no such operator, so neighbours pair up until one is left."""
+    count = size_of(parts)
+    rounds = op.ArgMax((count <= _POWERS_OF_TWO).astype(np.int32), keepdims=0)
+    padding = filled(parts, [take(_POWERS_OF_TWO, rounds) - count], text_constant(""))
+    (whole,) = loop(
+        rounds,
+        [op.Concat(parts, padding, axis=0)],
+        lambda _, pieces: (True, [op.StringConcat(pieces[::2], pieces[1::2])]),
+        shapes=[[None]],
+    )
+    return whole.declared([1])
+
+
+def branch(
+    condition: Value,
+    then: Callable[..., Sequence[Value]],
+    otherwise: Callable[..., Sequence[Value]],
+    *operands: Value,
+) -> list[Symbolic]:
+    """``then(*operands)`` if the condition holds, else ``otherwise(*operands)``. Only one runs; each gives vectors."""
+    graphs = []
+    for function in (then, otherwise):
+        body = condition.ctx.subgraph()
+        results = function(*(Value(body, operand.name) for operand in operands))
+        for result in results:
+            body.add_output_variable(result.name, result.dtype, [None])
+        graphs.append(body.make_graph(prune=True))
+    types = [(result.dtype, [None]) for result in results]
+    chosen = op.If(condition, then_branch=graphs[0], else_branch=graphs[1], types=types)
+    return list(chosen) if len(types) > 1 else [chosen]
