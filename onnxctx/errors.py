@@ -33,7 +33,7 @@ class ColumnTypeError(InputError):
     """The sample's column at position ``source`` must hold what ``wanted`` says, as it did at fitting."""
 
     source: int = -1
-    wanted: str = ""  # "text", "numbers", "integers", "booleans", "categories" or "datetimes"
+    wanted: str = ""  # "text", "numbers", "integers", "categories" or "datetimes"
 
     @classmethod
     def of(cls, source: int, wanted: str, problem: str) -> ColumnTypeError:

@@ -31,9 +31,7 @@ _json = click.option("--json", "as_json", is_flag=True, help="Print the result, 
 def _sources(command: F) -> F:
     options = (
         click.argument("model", type=_FILE),
-        click.option(
-            "--sample", type=_FILE, required=True, help="Rows like the training data: .parquet, .csv or .npy."
-        ),
+        click.option("--sample", type=_FILE, required=True, help="Rows to verify with: .parquet, .csv or .npy."),
         click.option("--column", "columns", multiple=True, help="Take this column of the sample. Repeat it, in order."),
         click.option("--format", "kind", type=click.Choice(list(FORMATS)), help="MODEL's format, if not its suffix's."),
         click.option("--trust", is_flag=True, help="Open a pickle, or unknown types in a skops file. That runs code."),
@@ -57,9 +55,7 @@ def commands() -> None:
 @click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), required=True, help="The .onnx file.")
 @click.option("--method", "methods", type=click.Choice(METHODS), multiple=True, help="An output. Repeat it for more.")
 @click.option("--opset", type=int, default=21, show_default=True, help="The version of ai.onnx.")
-@click.option(
-    "--ml-opset", type=int, default=5, show_default=True, help="That of ai.onnx.ml; 4 suits onnxruntime 1.18."
-)
+@click.option("--ml-opset", type=int, default=5, show_default=True, help="Of ai.onnx.ml; 4 suits onnxruntime 1.18.")
 @click.option("--verify/--no-verify", default=True, help="Compare the answers before saving. On by default.")
 @_json
 def export(

@@ -72,32 +72,27 @@ class _Column:
         if kind in self.tried:
             return False
         self.tried.add(kind)
-        if kind == "categories":
-            self.typed = self._whole_if_possible().astype("category")
-        elif kind == "text":
-            self.typed = self._text().astype("category") if "categories" in self.tried else self._text()
+        categorical = "categories" in self.tried
+        if kind == "text":
+            self.typed = self._text()
         elif kind == "datetimes":
             parsed = require("pandas", "cli").to_datetime(self._text(), format="ISO8601", errors="coerce")
             self.typed = self._checked(parsed, kind)
-        else:
+        elif kind != "categories":
             self.typed = self._checked(self._numbers(), "numbers")
-            self.typed = (
-                self.typed if kind == "numbers" and "categories" not in self.tried else self._whole_if_possible()
-            )
-            self.typed = self.typed.astype("category") if "categories" in self.tried else self.typed
+        if (categorical or kind == "integers") and self.typed.dtype.kind == "f":
+            present = self.typed.dropna()
+            if (present % 1 == 0).all() and (categorical or len(present) == len(self.typed)):
+                self.typed = self.typed.astype("Int64" if len(present) < len(self.typed) else np.int64)
+        self.typed = self.typed.astype("category") if categorical else self.typed
         return True
-
-    def _whole_if_possible(self) -> Any:
-        whole = self.typed.dtype.kind == "f" and (self.typed % 1 == 0).all()
-        return self.typed.astype(np.int64) if whole else self.typed
 
     def _checked(self, typed: Any, kind: str) -> Any:
         unread = self._unread(typed)
         if len(unread):
-            where = f"{self.path}: column {self.cells.name!r} was fitted as {kind}"
-            raise InputError(
-                f"{where}, and holds {unread.iloc[0]!r} in data row {unread.index[0] + 1}. {_ADVICE[kind]}"
-            )
+            held = f"{unread.iloc[0]!r} in data row {unread.index[0] + 1}"
+            column = f"column {self.cells.name!r} was fitted as {kind}"
+            raise InputError(f"{self.path}: {column}, and holds {held}. {_ADVICE[kind]}")
         return typed
 
     def learn_from(self, export: Export, source: int) -> bool:

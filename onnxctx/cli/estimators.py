@@ -20,9 +20,7 @@ def _skops(path: Path, trust: bool) -> Any:
 
 def _pickle(path: Path, trust: bool) -> Any:
     if not trust:
-        raise InputError(
-            f"{path} is a pickle, and opening one runs whatever code it holds. If you trust it, pass --trust."
-        )
+        raise InputError(f"{path} is a pickle, so opening it runs any code in it. If you trust it, pass --trust.")
     return require("joblib", "cli").load(path)
 
 
@@ -73,9 +71,7 @@ def open_estimator(path: Path, kind: str | None, trust: bool) -> Any:
     except OnnxCtxError:
         raise
     except ImportError as error:
-        raise InputError(
-            f"{path} needs a module that is missing ({error}). Install it, or add it to PYTHONPATH."
-        ) from None
+        raise InputError(f"{path} needs a module ({error}). Install it, or add it to PYTHONPATH.") from None
     except Exception as error:
         cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
         raise InputError(f"{path} cannot be opened as {kind} ({cause}). Save it again, or pass --format.") from None

@@ -41,11 +41,9 @@ def read_sample(path: Path, estimator: Any, chosen: list[str]) -> Any:
     except UnicodeDecodeError:
         raise InputError(f'{path} is not UTF-8 text. In a spreadsheet, save it as "CSV UTF-8".') from None
     except Exception as error:
-        advice = "Save it with a header, commas between fields, and quotes around fields that hold commas."
+        advice = "with commas between fields, and the column names in its first line" if suffix == ".csv" else "again"
         cause = " ".join(str(error).split()).rstrip(".")
-        raise InputError(
-            f"{path} cannot be read ({cause}). {advice if suffix == '.csv' else 'Save it again.'}"
-        ) from None
+        raise InputError(f"{path} cannot be read ({cause}). Save it {advice}.") from None
     if suffix == ".npy":
         if chosen:
             raise InputError(f"{path} has no column names. Leave --column out.")

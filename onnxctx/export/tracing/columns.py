@@ -81,9 +81,7 @@ class Column:
 
     def require_datetimes(self, use: str) -> None:
         if self.x.time_dtype is None:
-            problem = (
-                f"{self.x.export.describe(self.x.source)} holds {self.dtype}, and {use} is traced only on datetimes"
-            )
+            problem = f"{self.x.export.describe(self.x.source)} holds {self.dtype}, and {use} needs datetimes"
             raise ColumnTypeError.of(self.x.source, "datetimes", problem)
 
     def isin(self, members: Any) -> Symbolic:

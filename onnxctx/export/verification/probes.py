@@ -33,11 +33,12 @@ class Prober:
         self.rows, self.export, self.container = rows, export, tables.container_of(rows)
         self._dtypes: dict[int, DType] = {}
         if tables.is_frame(rows):
-            self.columns = [i for i, name in enumerate(rows.columns) if str(name) in set(read)]
+            inputs = set(read)
+            self.columns = [i for i, name in enumerate(rows.columns) if str(name) in inputs]
+        elif self.container == "records":
+            self.columns = []
         else:
-            self.columns = (
-                [] if self.container == "records" else list(range(rows.shape[1] if len(rows.shape) == 2 else 1))
-            )
+            self.columns = list(range(rows.shape[1] if len(rows.shape) == 2 else 1))
 
     def _dtype(self, column: int) -> DType:
         if column not in self._dtypes:
@@ -55,22 +56,14 @@ class Prober:
         uses_none = self.export.none_is_missing if self.export else set()
         yield "missing numbers", [(column, np.nan) for column in some if self._dtype(column).kind == "f"]
         yield "missing text", [(column, None if {column, UNKNOWN_SOURCE} & uses_none else np.nan) for column in text]
-        categories = {
-            c: keys
-            for c, keys in (self.export.categories if self.export else {}).items()
-            if c in set(self.columns) and len(keys)
-        }
-        numeric = [
-            (column, max(categories[column]) + 1) for column in some if column in categories and column not in text
-        ]
-        yield "unseen categories", self._fitting([*((column, _UNSEEN) for column in text), *numeric])
+        learned = self.export.categories if self.export else {}
+        categories = {column: learned[column] for column in some if len(learned.get(column, ()))}
+        unseen: list[Probe] = [(column, _UNSEEN) for column in text]
+        unseen += [(column, max(keys) + 1) for column, keys in categories.items() if column not in text]
+        strict = self.export.rejects_unseen if self.export else set()
+        yield "unseen categories", self._fitting([probe for probe in unseen if not {probe[0], UNKNOWN_SOURCE} & strict])
         each = max(1, _MOST_CATEGORIES // max(len(categories), 1))
-        known = [
-            (column, key)
-            for column in some
-            if column in categories
-            for key in categories[column][spread(len(categories[column]), each)]
-        ]
+        known = [(column, key) for column, keys in categories.items() for key in keys[spread(len(keys), each)]]
         yield "known categories", self._fitting(known)
         yield THRESHOLDS, self._fitting(list(self._around_thresholds()))
 

@@ -1,0 +1,224 @@
+import json
+import os
+import pickle
+import pty
+import subprocess
+import sys
+from pathlib import Path
+
+import catboost
+import joblib
+import lightgbm
+import numpy as np
+import onnx
+import pandas as pd
+import pytest
+import skops.io
+import xgboost
+from click.testing import CliRunner
+from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+
+import onnxctx
+from onnxctx.cli.commands import commands
+
+RNG = np.random.default_rng(0)
+X = pd.DataFrame(
+    {
+        "size m²": np.where(RNG.random(120) < 0.1, np.nan, RNG.normal(1000, 300, 120)),
+        "code": RNG.choice(["007", "010", "123"], 120),
+        "zip": RNG.choice(["1000", "2000"], 120),
+        "country": RNG.choice(["NA", "FR", "Côte, d'Ivoire"], 120),
+        "rooms": RNG.integers(1, 4, 120),
+        "lift": RNG.random(120) < 0.5,
+    }
+)
+y = (X["code"] == "007") ^ (X["size m²"] > 1100)
+COLUMNS = make_column_transformer((SimpleImputer(), ["size m²"]), (OneHotEncoder(), list(X)[1:]))
+PIPELINE = make_pipeline(COLUMNS, LogisticRegression()).fit(X, np.where(y, "yes", "no"))
+NUMBERS = RNG.normal(size=(120, 2))
+SCRIPT = Path(sys.executable).with_name("onnxctx")
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    joblib.dump(PIPELINE, "m.joblib")
+    X.assign(target=y).to_csv("s.csv", index=False)
+
+
+def invoke(line, code=0):
+    result = CliRunner().invoke(commands, line.split(), catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result
+
+
+def export(model="m.joblib --trust", sample="s.csv", code=0):
+    result = invoke(f"export {model} --sample {sample} -o m.onnx", code)
+    return result.stderr if code else onnxctx.load("m.onnx")
+
+
+def test_export_verify_and_inspect():
+    assert "The model agrees with Pipeline" in invoke("export m.joblib --trust --sample s.csv -o m.onnx").stdout
+    report = json.loads(invoke("verify m.onnx m.joblib --trust --sample s.csv --json").stdout)["verification"]
+    assert report["rows"] > 120
+    facts = json.loads(invoke("inspect m.onnx --json").stdout)
+    assert (facts["labels"], facts["bytes"]) == (["no", "yes"], os.path.getsize("m.onnx"))
+    assert (facts["opsets"], facts["oldest_onnxruntime"]) == ({"ai.onnx": 21, "ai.onnx.ml": 5}, "1.18")
+    assert (facts["inputs"]["code"], list(facts["outputs"])) == ("string['N', 1]", ["predict", "predict_proba"])
+    assert sum(facts["nodes_by_step"].values()) == len(onnx.load("m.onnx").graph.node)
+    assert "  logisticregression > LogisticRegression" in invoke("inspect m.onnx").stdout
+
+
+@pytest.mark.parametrize("sample", ["s.csv", "s.parquet"])
+def test_the_fit_decides_the_types(sample):
+    X.assign(target=y).iloc[:, ::-1].to_parquet("s.parquet")
+    np.testing.assert_allclose(export(sample=sample).predict_proba(X), PIPELINE.predict_proba(X), rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: text + ",,,,,,\n\n,,,,,,\n",
+        lambda text: text.replace("\n", ",,\n"),
+        lambda text: text.replace("True", "TRUE").replace("False", "FALSE"),
+        lambda text: text.replace("\n,", "\n#N/A,"),
+    ],
+)
+def test_a_spreadsheet_s_csv_gives_the_same_model(change):
+    export()
+    clean = Path("m.onnx").read_bytes()
+    Path("s.csv").write_bytes(change(Path("s.csv").read_text()).encode())
+    export()
+    assert Path("m.onnx").read_bytes() == clean
+
+
+@pytest.mark.parametrize(
+    ("write", "message"),
+    [
+        (lambda: X.to_csv("s.csv", index=False, encoding="cp1252"), "not UTF-8"),
+        (lambda: X.to_csv("s.csv", index=False, encoding="utf-16"), "not UTF-8"),
+        (lambda: X.to_csv("s.csv", index=False, sep=";", decimal=","), "commas"),
+        (lambda: X.drop(columns="country").to_csv("s.csv", index=False, sep="\t"), "separated by '\\t'"),
+        (lambda: X.to_csv("s.csv", index=False, decimal=","), "'size m²' was fitted as numbers, and holds '"),
+        (lambda: X.to_csv("s.csv", index=False, header=False), "first row must name them"),
+        (lambda: X.drop(columns="zip").to_csv("s.csv"), "lacks the columns ['zip']"),
+        (lambda: X[[*X, "zip"]].to_csv("s.csv"), "['zip'] more than once"),
+        (lambda: X.assign(code=7).to_csv("s.csv"), "unknown categories"),
+        (lambda: X[:0].to_csv("s.csv"), "no rows"),
+        (lambda: Path("s.csv").write_text(""), "cannot be read"),
+    ],
+)
+def test_an_ambiguous_csv_names_the_cause(write, message):
+    write()
+    assert message in export(code=2)
+    assert not Path("m.onnx").exists()
+
+
+def own_features(X):
+    return pd.concat([X["when"].dt.month, X["zip"] == "1000", X["n"] * 2], axis=1)
+
+
+def test_users_code_decides_types_too():
+    rows = X[["zip"]].assign(when=pd.date_range("2030-01-01", periods=120, freq="5D"), n=1.5)
+    joblib.dump(model := make_pipeline(FunctionTransformer(own_features), Ridge()).fit(rows, y), "m.joblib")
+    rows.assign(n="02").to_csv("s.csv")
+    np.testing.assert_allclose(export().predict(rows), model.predict(rows))
+    rows.to_csv("s.csv", date_format="%d/%m/%Y")
+    assert "'when' was fitted as datetimes" in export(code=2)
+
+
+def test_estimators_without_column_names():
+    skops.io.dump(ridge := Ridge().fit(NUMBERS, y), "m.skops")
+    np.save("s.npy", NUMBERS)
+    pd.DataFrame(NUMBERS, columns=["a", "b"]).assign(target=y).to_csv("s.csv", index=False)
+    assert "--column" in export("m.skops", code=2)
+    for sample in ("s.npy", "s.csv --column a --column b"):
+        np.testing.assert_allclose(export("m.skops", sample).predict(NUMBERS), ridge.predict(NUMBERS))
+
+
+def test_a_text_pipeline_takes_one_column():
+    joblib.dump(model := make_pipeline(TfidfVectorizer(), Ridge()).fit(X["code"], y), "m.joblib")
+    for sample in ("s.csv --column code", "s.csv --column zip"):
+        np.testing.assert_allclose(export(sample=sample).predict(X["code"]), model.predict(X["code"]))
+
+
+CATEGORICAL = X.astype(dict.fromkeys(["code", "zip", "country", "rooms"], "category"))
+
+
+def test_lightgbm_s_own_file():
+    booster = lightgbm.train({"verbose": -1, "min_data_per_group": 5}, lightgbm.Dataset(CATEGORICAL, y), 5)
+    booster.save_model("m.txt")
+    np.testing.assert_allclose(export("m.txt").predict(CATEGORICAL), booster.predict(CATEGORICAL))
+
+
+@pytest.mark.parametrize("name", ["m.json", "m.ubj"])
+def test_xgboost_s_own_files(name):
+    model = xgboost.XGBClassifier(n_estimators=5, enable_categorical=True).fit(CATEGORICAL, y)
+    model.save_model(name)
+    np.testing.assert_allclose(export(name).predict_proba(CATEGORICAL), model.predict_proba(CATEGORICAL), rtol=1e-5)
+
+
+def test_catboost_s_own_file():
+    options = {"verbose": False, "allow_writing_files": False, "thread_count": 1}
+    model = catboost.CatBoostClassifier(10, cat_features=["code", "zip", "country", "rooms"], **options).fit(X, y)
+    model.save_model("m.cbm")
+    np.testing.assert_allclose(export("m.cbm").predict_proba(X), model.predict_proba(X))
+
+
+class LeavesAMark:
+    def __reduce__(self):
+        return Path.touch, (Path("mark"),)
+
+
+@pytest.mark.parametrize("model", ["m.pkl", "m.joblib", "m.skops --format pickle", "m.skops", "m.txt", "m.cbm"])
+def test_no_code_runs_without_trust(model):
+    Path(model.split()[0]).write_bytes(pickle.dumps(LeavesAMark()))
+    assert ("--trust" in export(model, code=2)) == (model in ("m.pkl", "m.joblib", "m.skops --format pickle"))
+    assert not Path("mark").exists()
+
+
+def test_unknown_types_in_a_skops_file_need_trust():
+    skops.io.dump(FunctionTransformer(np.cumsum).fit(NUMBERS), "m.skops")
+    assert "--trust" in export("m.skops", code=2)
+
+
+def test_exit_codes_and_json_errors():
+    export()
+    kept = Path("m.onnx").read_bytes()
+    joblib.dump(make_pipeline(COLUMNS, LogisticRegression(C=0.1)).fit(X, np.where(y, "yes", "no")), "other.joblib")
+    joblib.dump(make_pipeline(FunctionTransformer(sorted)), "opaque.joblib")
+    for line, code, error in [
+        ("verify m.onnx other.joblib --trust --sample s.csv", 1, "VerificationError"),
+        ("export opaque.joblib --trust --sample s.csv -o m.onnx --column rooms", 3, "UnsupportedError"),
+        ("export m.joblib --trust --sample s.csv -o m.joblib", 2, "InputError"),
+        ("export m.joblib --trust --sample s.csv -o nowhere/m.onnx", 2, "InputError"),
+        ("inspect s.csv", 2, "GraphError"),
+    ]:
+        assert json.loads(invoke(f"{line} --json", code).stdout)["error"] == error
+    assert Path("m.onnx").read_bytes() == kept
+
+
+def test_names_cannot_steer_the_terminal():
+    rows = pd.DataFrame(NUMBERS, columns=["\x1b[2Ja", "[bold]b"])
+    onnxctx.save(onnxctx.to_onnx(Ridge().fit(rows, y), rows), "m.onnx")
+    shown = invoke("inspect m.onnx").stdout
+    assert "\\x1b[2Ja" in shown
+    assert "[bold]b" in shown
+
+
+def test_the_installed_command_shows_progress_on_a_terminal():
+    assert onnxctx.__version__ in invoke("--version").stdout
+    assert "Exit codes" in invoke("--help").stdout
+    export()
+    screen, terminal = pty.openpty()
+    environment = {**os.environ, "TERM": "xterm"}
+    result = subprocess.check_output([SCRIPT, "inspect", "m.onnx", "--json"], stderr=terminal, env=environment)
+    assert json.loads(result)["labels"] == ["no", "yes"]
+    assert b"Reading" in os.read(screen, 4096)
+    os.close(screen), os.close(terminal)

@@ -1,0 +1,174 @@
+import pickle
+import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.compose import ColumnTransformer
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import Binarizer, OneHotEncoder, OrdinalEncoder, StandardScaler
+
+import onnxctx
+from onnxctx import Frame, GraphError, InputError, OnnxCtxError, UnsupportedError, VerificationError, to_onnx, verify
+from onnxctx.export.state import MAX_DEPTH
+
+RNG = np.random.default_rng(0)
+TABLE = pd.DataFrame({"size m²": RNG.normal(5, size=60), "a.b": RNG.normal(size=60), "町": RNG.choice(["p", "q"], 60)})
+X, y = TABLE.iloc[:, :2].to_numpy(), TABLE["a.b"].to_numpy() > 0
+
+
+def pipeline(scaler=None, last=None):
+    columns = [("numbers", scaler or StandardScaler(), ["size m²", "a.b"]), ("text", OneHotEncoder(), ["町"])]
+    return Pipeline([("prep", ColumnTransformer(columns)), ("model", last or LogisticRegression())]).fit(TABLE, y)
+
+
+def exported_as(base, exporter, **options):
+    cls = type("Faulty", (base,), {})
+    onnxctx.exports(cls, "transform")(exporter)
+    return cls(**options)
+
+
+def test_a_mismatch_names_the_first_step_the_row_and_both_values():
+    faulty = pipeline(exported_as(StandardScaler, lambda s, x: x.shift(-s.mean_).divide(s.scale_ * (1 + 1e-6))))
+    with pytest.raises(
+        VerificationError, match=r"row \d+ of the sample: the model gives .* and the estimator"
+    ) as caught:
+        to_onnx(faulty, TABLE)
+    assert caught.value.path == "prep > numbers > Faulty"
+    assert to_onnx(faulty, TABLE, verify=False).graph.node
+
+
+def at_or_above(binarizer, x):
+    x.note_thresholds([0, 1], binarizer.threshold)
+    return x.map(lambda values: (values >= binarizer.threshold).astype(float))
+
+
+@pytest.mark.parametrize(
+    ("step", "rows", "probe"),
+    [
+        (exported_as(Binarizer, at_or_above, threshold=0.3), X, "thresholds"),
+        (exported_as(StandardScaler, lambda s, x: x.fill_missing(0).shift(-s.mean_).divide(s.scale_)), X, "missing"),
+        (
+            exported_as(
+                OrdinalEncoder,
+                lambda e, x: x.encode(e.categories_[0], [0.0, 1.0], 0.0),
+                handle_unknown="use_encoded_value",
+                unknown_value=-1,
+            ),
+            TABLE[["町"]],
+            "missing text|unseen",
+        ),
+    ],
+)
+def test_probes_find_what_the_sample_lacks(step, rows, probe):
+    with pytest.raises(VerificationError, match=f"a probe row \\(({probe})"):
+        to_onnx(step.fit(rows), rows)
+
+
+def test_a_wrong_shape_is_found():
+    with pytest.raises(VerificationError, match=r"shape \(60, 1\) in the model and \(60, 2\)"):
+        to_onnx(exported_as(StandardScaler, lambda s, x: x.select([0])).fit(X), X)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("make", [Ridge, LogisticRegression, lambda: RandomForestClassifier(5, random_state=0)])
+def test_another_fit_does_not_pass(make, dtype):
+    rows, labels = X.astype(dtype), RNG.random(60) > 0.5
+    with pytest.raises(VerificationError):
+        verify(to_onnx(make().fit(rows, labels), rows), make().fit(rows[1:], labels[1:]), rows)
+
+
+def test_the_report_prints_and_escapes_names():
+    scaler = type("<b>&", (StandardScaler,), {})().fit(X)
+    report = verify(to_onnx(scaler, X), scaler, X)
+    assert [check.rows for check in report.checks] == ["sample", "one row", "missing numbers"]
+    assert repr(report).splitlines()[2].split()[:3] == ["transform", "sample", "60"]
+    assert "&lt;b&gt;&amp;" in report._repr_html_()
+    assert "<b>" not in report._repr_html_()
+
+
+def test_verification_is_never_skipped_silently(monkeypatch):
+    with pytest.raises(InputError, match="no rows"):
+        to_onnx(pipeline(), TABLE[:0])
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with pytest.raises(OnnxCtxError, match=r'pip install "onnxctx\[runtime\]"'):
+        to_onnx(pipeline(), TABLE)
+
+
+class Opaque(StandardScaler):
+    def transform(self, X):
+        return np.array([sorted(row) for row in np.asarray(X)])
+
+
+@pytest.mark.parametrize(
+    ("estimator", "rows", "options", "error", "message"),
+    [
+        (make_pipeline(StandardScaler(), Ridge()), X, {}, InputError, "standardscaler > StandardScaler: .* not fitted"),
+        (Ridge, X, {}, InputError, "is a class"),
+        (object(), X, {}, UnsupportedError, "no method to export"),
+        (pipeline(), TABLE.drop(columns="町"), {}, InputError, r"prep > ColumnTransformer: .*\['町'\]"),
+        (pipeline(), pd.concat([TABLE, TABLE["a.b"]], axis=1), {}, InputError, r"\['a.b'\] appear more than once"),
+        (pipeline(), TABLE.astype({"a.b": str}), {}, InputError, "prep > numbers > StandardScaler: column 'a.b'"),
+        (pipeline(), TABLE.assign(町=1), {}, InputError, "prep > text > OneHotEncoder: column '町' holds numbers"),
+        (pipeline(), TABLE.to_numpy(), {}, InputError, "Pass a data frame"),
+        (pipeline(), None, {}, InputError, "not NoneType"),
+        (Ridge().fit(X, y), X[:, :1], {}, InputError, "fitted on 2 columns"),
+        (pipeline(Opaque()), TABLE, {}, UnsupportedError, r"prep > numbers > Opaque: .*test_verification.py:\d+"),
+        (pipeline(), TABLE, {"opset": 9}, GraphError, r"prep > .*needs opset \d+.*Pass opset="),
+        (pipeline(), TABLE, {"methods": ["transform"]}, UnsupportedError, "no transform"),
+        (pipeline(), TABLE, {"metadata": {"onnxctx.classes": ""}}, GraphError, "onnxctx's own"),
+    ],
+)
+def test_bad_input_names_the_step_and_the_cause(estimator, rows, options, error, message):
+    with pytest.raises(error, match=message):
+        to_onnx(estimator, rows, **options)
+
+
+def test_pipelines_nest_up_to_the_limit():
+    def nested(depth):
+        return Pipeline([("in", nested(depth - 1))]) if depth > 1 else StandardScaler().fit(X)
+
+    assert to_onnx(nested(MAX_DEPTH), X).graph.node
+    with pytest.raises(UnsupportedError, match="nest at most 64"):
+        to_onnx(nested(MAX_DEPTH + 1), X)
+
+
+def test_names_are_kept_and_nodes_carry_their_step():
+    model = to_onnx(pipeline(), TABLE, verify=False)
+    assert [info.name for info in model.graph.input] == list(TABLE)
+    assert {node.name.rpartition("/")[0] for node in model.graph.node} >= {
+        "prep/text/OneHotEncoder",
+        "model/LogisticRegression",
+    }
+
+
+def test_a_column_may_have_a_method_s_name():
+    rows = pd.DataFrame(X, columns=["predict", "predict.output"])
+    ridge = Ridge().fit(rows, y)
+    np.testing.assert_allclose(onnxctx.load(to_onnx(ridge, rows)).predict(rows), ridge.predict(rows))
+
+
+def test_the_sample_is_not_stored():
+    fitted = pipeline()
+    assert to_onnx(fitted, TABLE[:5]) == to_onnx(fitted, TABLE[5:])
+
+
+def test_export_changes_nothing_and_is_safe_from_threads():
+    fitted, rows = pipeline(StandardScaler(copy=False)), TABLE.copy()
+    alone = to_onnx(fitted, rows)
+    before = pickle.dumps(fitted), list(warnings.filters), np.geterr(), np.random.get_state()[1].tolist()
+    with ThreadPoolExecutor(4) as pool:
+        assert all(model == alone for model in pool.map(lambda _: to_onnx(fitted, rows), range(8)))
+    assert before == (pickle.dumps(fitted), list(warnings.filters), np.geterr(), np.random.get_state()[1].tolist())
+    pd.testing.assert_frame_equal(rows, TABLE)
+
+
+def test_call_writes_each_answer_once():
+    ctx = onnxctx.OnnxContext()
+    x = Frame.of(onnxctx.Value(ctx, ctx.add_input_variable("x", np.float64, [None, 2])))
+    ridge = Ridge().fit(X, y)
+    assert onnxctx.call(ridge, "predict", x) is onnxctx.call(ridge, "predict", x)
