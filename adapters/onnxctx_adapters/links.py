@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from onnxctx.array import Symbolic
+from onnxctx.array import Symbolic, affine, op, take
 from onnxctx.array.special import expit
+
+# Up to here a matrix of pairs by classes is small, and a product with it is the quickest way to add up.
+_FEW_CLASSES = 32
 
 
 def both_classes(positive: Symbolic) -> Symbolic:
@@ -23,3 +26,32 @@ def sum_to_one(weights: Symbolic) -> Symbolic:
 def one_against_rest(scores: Symbolic) -> Symbolic:
     """Probabilities from one logit for each class, or from a single logit ``[N]`` for two classes."""
     return both_classes(expit(scores[:, None])[:, 0]) if scores.ndim == 1 else sum_to_one(expit(scores))
+
+
+def log_shares(scores: Symbolic) -> Symbolic:
+    """The logarithm of each row's softmax, for scores of which at least one is finite."""
+    return op.LogSoftmax(scores, axis=1)
+
+
+def inlier_labels(inside: Symbolic) -> Symbolic:
+    """1 where an outlier detector's condition holds, else -1."""
+    return np.where(inside, 1, -1)
+
+
+def pair_totals(firsts: Symbolic, count: int, whole: float) -> Symbolic:
+    """Each class's total over pairs (0, 1), (0, 2), ...: a pair's first gets its column, the other ``whole`` less."""
+    first, second = np.triu_indices(count, 1)
+    classes = np.arange(count)
+    if count <= _FEW_CLASSES:
+        signs = (first[:, None] == classes).astype(firsts.dtype) - (second[:, None] == classes)
+        return affine(firsts, signs, whole * classes)
+    pairs = np.zeros((count, count), np.int64)
+    pairs[first, second] = pairs[second, first] = np.arange(len(first))
+    signs = np.sign(classes - classes[:, None]).astype(firsts.dtype)
+    return (take(firsts, pairs, axis=1) * signs).sum(axis=2) + (whole * classes).astype(firsts.dtype)
+
+
+def one_against_one(first_wins: Symbolic, margins: Symbolic, count: int) -> Symbolic:
+    """Votes, and a fraction that breaks ties. Both arrays have a column for each pair, and favour its first."""
+    leads = pair_totals(margins.astype(np.float64), count, 0.0)
+    return pair_totals(first_wins.astype(np.float64), count, 1.0) + leads / (3 * (abs(leads) + 1))

@@ -1,18 +1,19 @@
-"""Loops written as Python functions of Values."""
+"""Loops and branches written as Python functions of Values."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
-from onnx import helper
 
 from onnxctx.array.ops import constant, context_of, op
 from onnxctx.array.shapes import size_of
 from onnxctx.array.value import Symbolic, Value
 from onnxctx.graph.context import OnnxContext
-from onnxctx.graph.types import ELEMENT_TYPES, Dim
+from onnxctx.graph.types import Dim
 
 
 def _input(body: OnnxContext, name: str, dtype: Any, shape: Sequence[Dim] | None) -> Value:
@@ -47,28 +48,83 @@ def loop(
     return list(result) if len(state) > 1 else [result]
 
 
-def by_row_chunks(function: Callable[..., Any], *arrays: Value, rows: int) -> Any:
+def branch(condition: Value, then: Callable[..., Any], otherwise: Callable[..., Any], *arrays: Value) -> Any:
+    """``then(*arrays)`` if the condition holds, else ``otherwise(*arrays)``. Only the chosen one is run.
+
+    Both return a Value, or a tuple of them, of the same dtypes and ranks.
+    """
+    ctx, graphs = context_of([condition, *arrays]), {}
+    for name, function in (("then_branch", then), ("else_branch", otherwise)):
+        body = ctx.subgraph()
+        result = function(*(Value(body, array.name) for array in arrays))
+        for part in _parts(result):
+            body.add_output_variable(part.name)
+        graphs[name] = body.make_graph(prune=True)
+    types = [(part.dtype, part.shape) for part in _parts(result)]
+    chosen = op.If(condition, ctx=ctx, types=types, **graphs)
+    return _parts(chosen) if isinstance(result, tuple) else chosen
+
+
+def _parts(result: Any) -> tuple[Value, ...]:
+    return result if isinstance(result, tuple) else (result,)
+
+
+def by_row_ranges(function: Callable[[Value, Value], Any], like: Value, *, rows: int) -> Any:
+    """``function(start, stop)`` for runs of at most ``rows`` rows of ``like``, joined. The bounds have shape ``[1]``.
+
+    All runs are of one length, so the last may overlap the one before it. Loop can then stack the results, where
+    a sequence would be copied at every step.
+    """
+    total = op.Slice(op.Shape(like), [0], [1]).declared([1])
+    count = op.Div(op.Sub(total, 1), rows) if rows > 1 else op.Max(op.Sub(total, 1), 0)  # of the runs before the last
+    runs = op.Add(count, 1)
+    length = op.Div(op.Add(total, count), runs)
+    body, index, going = _body(like.ctx)
+    start = op.Min(op.Mul(index, length), op.Sub(total, length))
+    result = function(start, op.Add(start, length))
+    for part in (going, *_parts(result)):
+        body.add_output_variable(part.name)
+    types = [(part.dtype, [None, None, *part.shape[1:]]) for part in _parts(result)]
+    stacks = op.Loop(op.Squeeze(runs), np.True_, body=body.make_graph(prune=True), types=types)
+    seam, end = op.Mul(count, length), op.Mul(runs, length)
+    resume = op.Add(seam, op.Sub(end, total))
+
+    def joined(stack: Value) -> Symbolic:
+        shape = op.Concat(end, op.Slice(op.Shape(stack), [2], [stack.ndim]), axis=0)
+        flat = op.Reshape(stack, shape, allowzero=1).declared(stack.shape[1:])
+        whole = op.Concat(op.Slice(flat, [0], seam), op.Slice(flat, resume, end), axis=0)
+        return whole.declared([like.shape[0], *stack.shape[2:]])
+
+    return tuple(map(joined, _parts(stacks))) if isinstance(result, tuple) else joined(stacks)
+
+
+def by_row_chunks(function: Callable[..., Any], *arrays: Value, rows: int, shortcut: bool = False) -> Any:
     """``function(*arrays)``, run on ``rows`` rows at a time, so that its working memory does not grow with the batch.
 
     It returns a Value or a tuple of them, with a row for each row that it is given, and must accept no rows.
+    ``shortcut`` writes the function a second time, for batches of one chunk, which then skip the cost of a Loop.
     """
-    ctx = context_of(arrays)
-    body, index, going = _body(ctx)
-    start = index[None] * rows
-    chunks = [op.Slice(a, start, start + rows, [0]).declared([None, *a.shape[1:]]) for a in arrays]
-    result = function(*chunks)
-    parts = result if isinstance(result, tuple) else (result,)
-    body.add_output_variable(going.name)
-    kinds = [
-        helper.make_sequence_type_proto(helper.make_tensor_type_proto(ELEMENT_TYPES[p.dtype], None)) for p in parts
-    ]
-    for part, kind in zip(parts, kinds, strict=True):
-        body.add_output_variable(op.SequenceInsert(_input(body, "done", kind, None), part).name)
-    empty = [op.SequenceEmpty(ctx=ctx, dtype=part.dtype) for part in parts]
-    count = op.Div(constant(ctx, size_of(arrays[0])), rows) + 1
-    done = op.Loop(count, np.True_, *empty, body=body.make_graph(prune=True), outputs=len(parts))
-    joined = tuple(
-        op.ConcatFromSequence(sequence, axis=0).declared([arrays[0].shape[0], *part.shape[1:]])
-        for sequence, part in zip(done if len(parts) > 1 else [done], parts, strict=True)
-    )
-    return joined if isinstance(result, tuple) else joined[0]
+    first = Value(context_of(arrays), arrays[0].name)
+    if shortcut:
+        few = op.Size(first) <= rows * math.prod(size_of(first, axis) for axis in range(1, first.ndim))
+        return branch(few, function, partial(by_row_chunks, function, rows=rows), *arrays)
+
+    def on_range(start: Value, stop: Value) -> Any:
+        return function(*(op.Slice(a, start, stop, [0]).declared([None, *a.shape[1:]]) for a in arrays))
+
+    return by_row_ranges(on_range, first, rows=rows)
+
+
+def amend_rows(result: Value, sure: Value, function: Callable[..., Any], *arrays: Value) -> Symbolic:
+    """``result``, with ``function`` of the rows of ``arrays`` in place of each row that is not ``sure``.
+
+    The function costs nothing where no row needs it.
+    """
+    doubts = op.NonZero(op.Not(sure)).declared([sure.ndim, None])
+
+    def amended(result: Value, doubts: Value, *arrays: Value) -> Symbolic:
+        positions = op.Gather(doubts, np.int64(0))
+        rows = function(*(op.Gather(array, positions) for array in arrays))
+        return op.ScatterND(result, positions[:, None], rows).declared(result.shape)
+
+    return branch(op.Cast(op.Size(doubts), to=bool), amended, lambda same, *_: same, result, doubts, *arrays)

@@ -1,0 +1,95 @@
+"""Exporters for ``sklearn.cluster``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.cluster import (
+    AffinityPropagation,
+    Birch,
+    BisectingKMeans,
+    FeatureAgglomeration,
+    KMeans,
+    MeanShift,
+    MiniBatchKMeans,
+)
+
+from onnxctx import Frame, UnsupportedError, exports
+from onnxctx.array import Symbolic, affine, filled, labels_at, loop, size_of, take
+from onnxctx.export.tracing import trace_function
+from onnxctx.graph.types import Array
+from onnxctx_adapters.sklearn.metrics.distances import distances
+from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, result_dtype
+from onnxctx_adapters.sklearn.metrics.quadratic import centre_scores, nearest_centre
+
+
+@exports((KMeans, MiniBatchKMeans), "predict")
+def _nearest_mean(model: Any, x: Frame) -> Symbolic:
+    return nearest_centre(x, model.cluster_centers_, model.cluster_centers_.dtype).astype(np.int32)
+
+
+@exports((MeanShift, AffinityPropagation), "predict")
+def _nearest_mode(model: Any, x: Frame) -> Symbolic:
+    if not hasattr(model, "cluster_centers_"):
+        raise UnsupportedError("affinity='precomputed' has no predict. Fit it on the rows themselves.")
+    centres = model.cluster_centers_
+    if not centres.shape[0]:
+        return filled(x.like, [size_of(x.like)], -1)
+    return nearest_centre(x, centres.toarray() if hasattr(centres, "toarray") else centres)
+
+
+@exports(Birch, "predict")
+def _nearest_subcluster(birch: Birch, x: Frame) -> Symbolic:
+    return labels_at(birch.subcluster_labels_, nearest_centre(x, birch.subcluster_centers_))
+
+
+@exports((KMeans, MiniBatchKMeans, BisectingKMeans, Birch), "transform")
+def _distances(model: Any, x: Frame) -> Symbolic:
+    centres = model.subcluster_centers_ if isinstance(model, Birch) else model.cluster_centers_
+    x.note_weights(centres)
+    return distances(centres)(x).astype(result_dtype(x, centres))
+
+
+@exports(BisectingKMeans, "predict")
+def _descend(model: BisectingKMeans, x: Frame) -> Symbolic:
+    weights, bias, successors, labels, depth = _bisections(model)
+    x.note_weights(model.cluster_centers_)
+
+    def formula(rows: Symbolic) -> Symbolic:
+        rightwards = (affine(rows, weights, bias) > 0).astype(np.int64)
+
+        def step(_: Symbolic, node: Symbolic) -> tuple[bool, list[Symbolic]]:
+            return True, [take(successors, 2 * node + np.take_along_axis(rightwards, node, axis=1))]
+
+        return take(labels, loop(depth, [filled(rows, [size_of(rows), 1], 0)], step, shapes=[[None, 1]])[0][:, 0])
+
+    return Pairwise(formula, len(labels))(x)
+
+
+def _bisections(model: BisectingKMeans) -> tuple[Array, Array, Array, Array, int]:
+    """For each node: the plane between its children, their two numbers (a leaf's own), and its label; and the depth."""
+    nodes, planes, successors, depths = [model._bisecting_tree], [], [], [0]
+    for number, node in enumerate(nodes):  # it grows
+        if node.left is None:
+            planes.append(np.zeros(model.n_features_in_ + 1))
+            successors += [number, number]
+            continue
+        scores = np.vstack(
+            centre_scores(np.vstack([node.left.center, node.right.center]) + vars(model).get("_X_mean", 0))
+        )
+        planes.append(scores[:, 0] - scores[:, 1])
+        successors += [len(nodes), len(nodes) + 1]
+        nodes += [node.left, node.right]
+        depths += [depths[number] + 1] * 2
+    labels = np.array([node.label if node.left is None else -1 for node in nodes], np.int32)
+    return np.array(planes).T[:-1], np.array(planes).T[-1], np.array(successors), labels, depths[-1]
+
+
+@exports(FeatureAgglomeration, "transform")
+def _pool(model: FeatureAgglomeration, x: Frame) -> Frame:
+    members = model.labels_[:, None] == np.unique(model.labels_)
+    if model.pooling_func is np.mean:
+        return x.astype(np.float64).project(members.astype(float)).divide(members.sum(axis=0))
+    x = x.floats() if x.dtype.kind == "O" else x.as_array()
+    return Frame.concat([trace_function(model.pooling_func, x.select(group), axis=1) for group in members.T])

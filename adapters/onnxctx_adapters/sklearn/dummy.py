@@ -1,0 +1,45 @@
+"""Exporters for ``sklearn.dummy``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.dummy import DummyClassifier, DummyRegressor
+
+from onnxctx import Frame, UnsupportedError, exports
+from onnxctx.array import Symbolic, filled, size_of
+from onnxctx_adapters.sklearn.overrides import require_inherited
+
+
+def _repeated(dummy: Any, method: str, x: Frame, random: tuple[str, ...] = ()) -> Any:
+    """The answer for one row, which is never read, as often as there are rows."""
+    if dummy.strategy in random:
+        raise UnsupportedError(
+            f"strategy={dummy.strategy!r} draws its {method} from numpy's random generator, which ONNX does not have. "
+            "Use 'prior', 'most_frequent' or 'constant'."
+        )
+    require_inherited(dummy, "predict", "predict_proba", "predict_log_proba")
+    with np.errstate(divide="ignore"):
+        answer = getattr(dummy, method)(np.zeros((1, 1)))
+
+    def repeat(rows: Any) -> Symbolic:
+        row = (rows.toarray() if hasattr(rows, "toarray") else rows)[0]
+        return filled(x.like, [size_of(x.like), *np.shape(row)], row)
+
+    return list(map(repeat, answer)) if isinstance(answer, list) else repeat(answer)
+
+
+@exports((DummyClassifier, DummyRegressor), "predict")
+def _constant(dummy: Any, x: Frame) -> Any:
+    return _repeated(dummy, "predict", x, random=("stratified", "uniform"))
+
+
+@exports(DummyClassifier, "predict_proba")
+def _probabilities(dummy: DummyClassifier, x: Frame) -> Any:
+    return _repeated(dummy, "predict_proba", x, random=("stratified",))
+
+
+@exports(DummyClassifier, "predict_log_proba")
+def _log_probabilities(dummy: DummyClassifier, x: Frame) -> Any:
+    return _repeated(dummy, "predict_log_proba", x, random=("stratified",))

@@ -1,0 +1,66 @@
+"""Exporters for ``sklearn.gaussian_process``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+from sklearn.gaussian_process import GaussianProcessClassifier, GaussianProcessRegressor
+from sklearn.gaussian_process._gpc import COEFS, LAMBDAS, _BinaryGaussianProcessClassifierLaplace
+
+from onnxctx import Frame, UnsupportedError, call, exports
+from onnxctx.array import Symbolic, affine, filled, size_of, take_label
+from onnxctx.array.special import erf
+from onnxctx_adapters.links import both_classes
+from onnxctx_adapters.sklearn.metrics.composed import composed_kernel, kernel_diagonal
+from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, squared_norms
+
+
+@exports(GaussianProcessRegressor, "predict")
+def _posterior_mean(process: GaussianProcessRegressor, x: Frame) -> Symbolic:
+    if not hasattr(process, "X_train_"):  # the prior
+        mean = filled(x.like, [size_of(x.like), process.n_targets or 1], 0.0)
+    else:
+        x.note_weights(process.alpha_)
+        weights = process.alpha_.reshape(len(process.alpha_), -1) * process._y_train_std
+        mean = composed_kernel(process.kernel_, process.X_train_).dot(weights, process._y_train_mean)(x)
+    return mean[:, 0] if mean.width == 1 else mean
+
+
+@exports(GaussianProcessClassifier, "predict")
+def _label(process: GaussianProcessClassifier, x: Frame) -> Symbolic:
+    return call(process.base_estimator_, "predict", x.as_array())
+
+
+@exports(GaussianProcessClassifier, "predict_proba")
+def _probabilities(process: GaussianProcessClassifier, x: Frame) -> Symbolic:
+    if process.n_classes_ > 2 and process.multi_class == "one_vs_one":
+        raise UnsupportedError(
+            "multi_class='one_vs_one' gives no probabilities. Use 'one_vs_rest', or pass methods=['predict']."
+        )
+    return call(process.base_estimator_, "predict_proba", x.as_array())
+
+
+@exports(_BinaryGaussianProcessClassifierLaplace, "predict")
+def _binary_label(process: Any, x: Frame) -> Symbolic:
+    x.note_weights(process.pi_)
+    latent = composed_kernel(process.kernel_, process.X_train_).dot(process.y_train_ - process.pi_)
+    return take_label(process.classes_, latent(x))
+
+
+@exports(_BinaryGaussianProcessClassifierLaplace, "predict_proba")
+def _binary_probabilities(process: Any, x: Frame) -> Symbolic:
+    x.note_weights(process.pi_, process.L_)
+    kernel = composed_kernel(process.kernel_, process.X_train_)
+    whitening = scipy.linalg.solve_triangular(process.L_, np.diag(process.W_sr_), lower=True).T
+
+    def moments(rows: Symbolic) -> tuple[Symbolic, Symbolic]:
+        matrix = kernel.formula(rows)
+        variance = kernel_diagonal(process.kernel_, rows.astype(float)) - squared_norms(matrix @ whitening)
+        return affine(matrix, (process.y_train_ - process.pi_)[:, None]), variance
+
+    mean, variance = Pairwise(moments, kernel.cells)(x)
+    # The logistic function as a sum of error functions, each of which has a closed Gaussian average.
+    averages = erf(mean * LAMBDAS.T / np.sqrt(1 + variance * (2 * LAMBDAS.T**2)))
+    return both_classes(affine(averages, COEFS[:, 0] / 2, COEFS.sum() / 2))

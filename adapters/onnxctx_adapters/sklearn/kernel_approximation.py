@@ -1,0 +1,92 @@
+"""Exporters for ``sklearn.kernel_approximation``."""
+
+from __future__ import annotations
+
+import copy
+import math
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from sklearn.kernel_approximation import (
+    AdditiveChi2Sampler,
+    Nystroem,
+    PolynomialCountSketch,
+    RBFSampler,
+    SkewedChi2Sampler,
+)
+
+from onnxctx import Frame, UnsupportedError, exports
+from onnxctx.array import Symbolic, op, require_all
+from onnxctx_adapters.sklearn.metrics.kernels import kernel_product
+from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, result_dtype
+
+_INTERVALS = {1: 0.8, 2: 0.5, 3: 0.4}
+
+
+@exports(RBFSampler, "transform")
+def _cosine_features(sampler: Any, x: Frame) -> Symbolic:
+    phases = x.project(sampler.random_weights_, sampler.random_offset_).dense()
+    return np.cos(phases) * math.sqrt(2 / sampler.n_components)
+
+
+@exports(SkewedChi2Sampler, "transform")
+def _skewed_features(sampler: SkewedChi2Sampler, x: Frame) -> Symbolic:
+    shifted = x.floats().dense() + float(sampler.skewedness)
+    require_all(shifted > 0, "SkewedChi2Sampler got a value at or below -skewedness")
+    return _cosine_features(sampler, Frame.of(np.log(shifted)))
+
+
+@exports(AdditiveChi2Sampler, "transform")
+def _additive_features(sampler: AdditiveChi2Sampler, x: Frame) -> Frame:
+    interval = float(sampler.sample_interval or _INTERVALS.get(sampler.sample_steps, 0))
+    if not interval:
+        raise UnsupportedError("more than 3 sample_steps need a sample_interval. Set one.")
+    whole, x = x.dtype.kind in "iub" and not x.sparse, x.floats()
+    require_all(x.map(lambda values: np.minimum(values, 0)).row_sums() == 0, "AdditiveChi2Sampler got a negative value")
+
+    def wave(function: Any, j: int) -> Frame:
+        height = 2 * interval / math.cosh(math.pi * j * interval)
+        return x.map(lambda v: np.sqrt(v * height) * function(np.log(np.where(v == 0, 1, v)) * (j * interval)))
+
+    waves = [wave(function, j) for j in range(1, sampler.sample_steps) for function in (np.cos, np.sin)]
+    features = Frame.concat([x.map(lambda values: np.sqrt(values * interval)), *waves])
+    return features.astype(np.int64) if whole else features  # scikit-learn writes them into an array like its input
+
+
+@exports(Nystroem, "transform")
+def _landmark_features(nystroem: Nystroem, x: Frame) -> Symbolic:
+    twin = copy.copy(nystroem)
+    twin.kernel_params = dict(nystroem.kernel_params or {})  # which the next call writes into
+    features = kernel_product(x, twin.components_, twin.kernel, twin._get_kernel_params(), twin.normalization_.T)
+    return features.astype(result_dtype(x, twin.components_, twin.normalization_))
+
+
+@exports(PolynomialCountSketch, "transform")
+def _tensor_sketch(sketch: PolynomialCountSketch, x: Frame) -> Symbolic:
+    """The circular convolution of ``degree`` count sketches.
+
+    DFT has full precision only where its length is a power of two, so the sketches are padded and the result wrapped.
+    """
+    count, degree = sketch.n_components, sketch.degree
+    hashes = np.zeros((x.width + 1, degree, count))
+    hashes[np.arange(sketch.bitHash_.shape[1]), np.arange(degree)[:, None], sketch.indexHash_] = sketch.bitHash_
+    hashes = hashes.reshape(x.width + 1, -1)
+    sketches = x.astype(np.float64).project(hashes[:-1] * math.sqrt(sketch.gamma), hashes[-1] * math.sqrt(sketch.coef0))
+    length = 1 << (degree * count - 1).bit_length()
+
+    def convolved(rows: Symbolic) -> Symbolic:
+        # One more row, since DFT divides by the batch's size.
+        padded = op.Pad(rows.reshape(-1, degree, count, 1), [0, 0, 0, 0, 1, 0, length - count, 0])
+        spectra = op.DFT(padded).declared([None, degree, length, 2])
+        product = reduce(_complex_product, (spectra[:, k] for k in range(degree)))
+        signal = op.DFT(product, inverse=1).declared([None, length, 2])[:-1, : degree * count, 0]
+        return signal.reshape(-1, degree, count).sum(axis=1)
+
+    x.ctx.check_opset_version(20, "PolynomialCountSketch")
+    return sketches if degree == 1 else Pairwise(convolved, 2 * degree * length)(sketches, shortcut=False)
+
+
+def _complex_product(a: Symbolic, b: Symbolic) -> Symbolic:
+    real, imaginary = a[..., 0] * b[..., 0] - a[..., 1] * b[..., 1], a[..., 0] * b[..., 1] + a[..., 1] * b[..., 0]
+    return np.stack([real, imaginary], axis=-1)

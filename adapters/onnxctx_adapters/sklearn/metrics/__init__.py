@@ -1,0 +1,1 @@
+"""Distances and kernels between the input's rows and fitted ones."""

@@ -1,0 +1,159 @@
+"""Distances by name, in float64, and the Minkowski family among them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from onnxctx import UnsupportedError
+from onnxctx.array import Symbolic, affine, op
+from onnxctx.array.control import amend_rows
+from onnxctx.graph.types import Array
+from onnxctx_adapters.sklearn.metrics.formulas import FORMULAS
+from onnxctx_adapters.sklearn.metrics.pairwise import (
+    Pairwise,
+    by_column,
+    fitted_rows,
+    squared_norms,
+    sum_over_entries,
+)
+
+# The metrics that are a root of a sum of powers, and the power of each. None leaves it to the parameter p.
+_POWERS = {
+    **dict.fromkeys(("euclidean", "l2", "seuclidean", "sqeuclidean"), 2),
+    **dict.fromkeys(("manhattan", "cityblock", "l1"), 1),
+    **dict.fromkeys(("chebyshev", "infinity"), np.inf),
+    **dict.fromkeys(("minkowski", "p"), None),
+}
+# Terms up to this many times a result cancel with an error near 1e-13 of it.
+_LARGEST_CANCELLED = 1000.0
+# Rows are taken about the origin unless their squared distance from it is this many times their spread.
+_NEAR_ORIGIN = 2.0
+_FEW_COLUMNS = 4
+# ReduceSum adds longer axes in blocks.
+_SUMMED_IN_ORDER = 128
+
+
+def distances(rows: Any, metric: Any = "euclidean", *, exactly: bool = False, **params: Any) -> Pairwise:
+    """The distance to each of ``rows``, under scikit-learn's names for the metric and its parameters.
+
+    No digit is lost far from the origin, and equal rows are 0 apart. Ahead of a threshold, ask for them ``exactly``.
+    """
+    if is_euclidean(metric, params) and not exactly:
+        return squared_distances(rows).then(lambda squares: squares if metric == "sqeuclidean" else np.sqrt(squares))
+    return reduced_distances(rows, metric, **params).then(lambda total: root(total, power_of(metric, params)))
+
+
+def reduced_distances(rows: Any, metric: Any, **params: Any) -> Pairwise:
+    """What scikit-learn ranks by: the distance before its root, added up column by column as it does.
+
+    With ``dtype=np.float32`` the differences are rounded to that.
+    """
+    if not isinstance(metric, str) or metric not in {*_POWERS, *FORMULAS}:
+        name = repr(metric) if isinstance(metric, str) else "given as a function or an object"
+        raise UnsupportedError(
+            f"the metric {name} has no ONNX form. Use one of {', '.join(sorted(FORMULAS | _POWERS))}."
+        )
+    rows = fitted_rows(rows)
+    if metric in FORMULAS:
+        return FORMULAS[metric](rows, **params)
+    variances = params["V"] if metric == "seuclidean" else None
+    return _powers(rows, _POWERS[metric] or params.get("p", 2), params.get("w"), variances, params.get("dtype", float))
+
+
+def power_of(metric: str, params: Mapping[str, Any]) -> float:
+    """The power of the distance that :func:`reduced_distances` gives."""
+    p = _POWERS.get(metric, 1) or params.get("p", 2)
+    return 1 if p == np.inf or metric == "sqeuclidean" else p
+
+
+def root(reduced: Symbolic, power: float) -> Symbolic:
+    return reduced if power == 1 else reduced ** (1 / power)
+
+
+def is_euclidean(metric: Any, params: Mapping[str, Any]) -> bool:
+    """Whether the reduced distance is a plain sum of squares."""
+    if not isinstance(metric, str) or metric == "seuclidean" or params.get("w") is not None:
+        return False
+    return metric == "sqeuclidean" or power_of(metric, params) == 2
+
+
+def squared_distances(rows: Any) -> Pairwise:
+    """By a matrix product, and column by column for each input row in which that product cancels."""
+    rows = fitted_rows(rows)
+    exact = _powers(rows, 2)
+    if scipy.sparse.issparse(rows) or rows.shape[1] <= _FEW_COLUMNS:
+        return exact
+    centre = centre_of(rows)
+    rough = _multiplied_out(rows - centre, 1.0)
+
+    def formula(x: Symbolic) -> Symbolic:
+        centred = x - centre if centre.any() else x.astype(np.float64)
+        squares = rough(centred)
+        sure = op.ReduceMin(squares, axes=[1]) > squared_norms(centred) / _LARGEST_CANCELLED
+        return amend_rows(squares, sure, partial(exact, shortcut=False), x)
+
+    return Pairwise(formula, len(rows))
+
+
+def _multiplied_out(rows: Array, scale: float) -> Callable[[Symbolic], Symbolic]:
+    """``scale`` times the squared distances, with an error of a few roundings of the squared norms."""
+    weights, bias = scale * np.vstack([-2 * rows.T, np.ones(len(rows))]), scale * np.einsum("ij,ij->i", rows, rows)
+    return lambda x: affine(np.concatenate([x, squared_norms(x)], axis=1), weights, bias)
+
+
+def gaussian(rows: Any, gamma: float) -> Pairwise:
+    """``exp(-gamma * distance**2)``, by a matrix product unless the rows lie too far apart for so narrow a bell."""
+    rows = fitted_rows(rows)
+    if not scipy.sparse.issparse(rows):
+        centre = centre_of(rows)
+        centred = rows - centre
+        if gamma * np.einsum("ij,ij->i", centred, centred).max(initial=0) <= _LARGEST_CANCELLED:
+            exponents = _multiplied_out(centred, -gamma)
+            return Pairwise(lambda x: np.exp(exponents(x - centre if centre.any() else x.astype(float))), len(rows))
+    return squared_distances(rows).then(lambda squares: np.exp(squares * -gamma))
+
+
+def centre_of(rows: Array) -> Array:
+    """A point amid the rows, whatever their outliers: the origin where that is about as good, which spares a node."""
+    some = np.sort(rows[:: len(rows) // 64 + 1], axis=0)
+    middle: Array = some[len(some) // 2]
+    spreads = np.sort(np.square(some - middle).sum(axis=1))
+    return middle if middle @ middle > _NEAR_ORIGIN * spreads[len(some) // 2] else np.zeros_like(middle)
+
+
+def sum_of_powers(gaps: Symbolic, p: float, weights: Any = None, variances: Any = None) -> Symbolic:
+    """Reduce differences along axis 1 of 3, in scikit-learn's order of operations, on which ties depend."""
+    if p == np.inf:
+        return op.ReduceMax(abs(gaps) if weights is None else abs(gaps) * (weights > 0)[:, None], axes=[1], keepdims=0)
+    terms = gaps * gaps if p == 2 else abs(gaps) ** p
+    terms = terms if weights is None else terms * weights[:, None]
+    terms = terms if variances is None else terms / variances[:, None]
+    return terms.sum(axis=1) if terms.shape[1] <= _SUMMED_IN_ORDER else terms.cumsum(axis=1)[:, -1]
+
+
+def _powers(rows: Any, p: float, weights: Any = None, variances: Any = None, dtype: Any = float) -> Pairwise:
+    weights, variances = (None if each is None else np.asarray(each, float) for each in (weights, variances))
+    if scipy.sparse.issparse(rows) and p != np.inf and weights is None and variances is None:
+        return _sparse_powers(rows, p)
+    return by_column(rows, lambda a, b: sum_of_powers((a - b).astype(float), p, weights, variances), dtype=dtype)
+
+
+def _sparse_powers(rows: Any, p: float) -> Pairwise:
+    """The columns that a fitted row stores, plus the rest of the input row, which is its total less those columns."""
+
+    def raised(values: Symbolic) -> Symbolic:
+        return values * values if p == 2 else abs(values) ** p
+
+    stored = sum_over_entries(rows, lambda a, b: raised(a - b))
+    covered = sum_over_entries(rows, lambda a, _: raised(a))
+
+    def formula(x: Symbolic) -> Symbolic:
+        total = raised(x.astype(float)).cumsum(axis=1)[:, -1:]  # in the same order, so equal rows leave exactly 0
+        return stored.formula(x) + np.maximum(total - covered.formula(x), 0)
+
+    return Pairwise(formula, stored.cells)

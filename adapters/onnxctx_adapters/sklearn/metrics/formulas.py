@@ -1,0 +1,115 @@
+"""The metrics of scikit-learn and SciPy that are not sums of powers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from onnxctx.array import Symbolic, require_all
+from onnxctx.graph.types import Array
+from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, by_column, cosines, products
+
+
+def _cosine(rows: Any, **_: Any) -> Pairwise:
+    return cosines(rows).then(lambda cosine: np.clip(1 - cosine, 0, 2))
+
+
+def _correlation(rows: Array, **_: Any) -> Pairwise:
+    def standardized(x: Symbolic) -> Symbolic:
+        x = x - x.mean(axis=1, keepdims=True)
+        return x / np.sqrt((x * x).sum(axis=1, keepdims=True))
+
+    with np.errstate(invalid="ignore"):
+        between = products(standardized(rows), -1.0, 1.0)
+    return Pairwise(lambda x: np.clip(between.formula(standardized(x.astype(float))), 0, 2), between.cells)
+
+
+def _mahalanobis(rows: Array, VI: Any = None, V: Any = None, **_: Any) -> Pairwise:
+    precision = np.linalg.inv(V) if VI is None else np.asarray(VI, float)
+    return by_column(rows, lambda a, b: np.sqrt(((precision @ (a - b)) * (a - b)).sum(axis=1)))
+
+
+def _haversine(a: Symbolic, b: Array) -> Symbolic:
+    sines = np.sin(0.5 * (a - b))
+    across, along = sines[:, 0], sines[:, 1]
+    return 2 * np.arcsin(np.sqrt(across * across + np.cos(a[:, 0]) * np.cos(b[:, 0]) * along * along))
+
+
+def _nan_euclidean(rows: Array, squared: bool = False, **_: Any) -> Pairwise:
+    known = (~np.isnan(rows)).astype(float)
+
+    def shared_squares(a: Symbolic, b: Array, known: Array) -> Symbolic:
+        gaps = (np.where(np.isnan(a), 0, a) - b) * (~np.isnan(a)).astype(float) * known
+        return (gaps * gaps).sum(axis=1)
+
+    totals = by_column(np.nan_to_num(rows), shared_squares, known)
+
+    def formula(x: Symbolic) -> Symbolic:
+        scaled = totals.formula(x) / ((~np.isnan(x)).astype(float) @ known.T) * x.width
+        return scaled if squared else np.sqrt(scaled)
+
+    return Pairwise(formula, totals.cells)
+
+
+def ratio(above: Symbolic, below: Symbolic) -> Symbolic:
+    """The quotient, with 0 for 0 / 0."""
+    return above / (below + (below == 0))
+
+
+def _on_flags(formula: Callable[..., Symbolic], rows: Array, **_: Any) -> Pairwise:
+    """``formula`` gets how many columns are set in both rows, in the input only, in the other only, and in neither."""
+    flags = (rows != 0).astype(float)
+
+    def counted(x: Symbolic) -> Symbolic:
+        x = (x != 0).astype(float)
+        both = x @ flags.T
+        ours, theirs = x.sum(axis=1, keepdims=True) - both, flags.sum(axis=1) - both
+        return formula(both, ours, theirs, x.width - both - ours - theirs)
+
+    return Pairwise(counted, len(rows))
+
+
+def _precomputed(rows: Any, **_: Any) -> Pairwise:
+    def checked(x: Symbolic) -> Symbolic:
+        require_all(x >= 0, "a precomputed distance is negative")
+        return x.astype(float)
+
+    return Pairwise(checked, 1)
+
+
+def _columnwise(formula: Callable[[Symbolic, Array], Symbolic]) -> Callable[..., Pairwise]:
+    return lambda rows, **_: by_column(rows, formula)
+
+
+def _bray_curtis(rows: Array, scipy: bool = False, **_: Any) -> Pairwise:
+    """SciPy's form differs from scikit-learn's own where signs differ."""
+    if scipy:
+        return by_column(rows, lambda a, b: abs(a - b).sum(axis=1) / abs(a + b).sum(axis=1))
+    return by_column(rows, lambda a, b: ratio(abs(a - b).sum(axis=1), (abs(a) + abs(b)).sum(axis=1)))
+
+
+def _tanimoto(both: Symbolic, ours: Symbolic, theirs: Symbolic, neither: Symbolic) -> Symbolic:
+    return 2 * (ours + theirs) / (both + neither + 2 * (ours + theirs))
+
+
+FORMULAS: dict[str, Callable[..., Pairwise]] = {
+    "cosine": _cosine,
+    "correlation": _correlation,
+    "mahalanobis": _mahalanobis,
+    "nan_euclidean": _nan_euclidean,
+    "precomputed": _precomputed,
+    "haversine": _columnwise(_haversine),
+    "canberra": _columnwise(lambda a, b: ratio(abs(a - b), abs(a) + abs(b)).sum(axis=1)),
+    "braycurtis": _bray_curtis,
+    "hamming": _columnwise(lambda a, b: (a != b).astype(float).mean(axis=1)),
+    "jaccard": partial(_on_flags, lambda both, a, b, _: ratio(a + b, both + a + b)),
+    "dice": partial(_on_flags, lambda both, a, b, _: (a + b) / (2 * both + a + b)),
+    "sokalsneath": partial(_on_flags, lambda both, a, b, _: (a + b) / (0.5 * both + a + b)),
+    "russellrao": partial(_on_flags, lambda both, a, b, neither: (a + b + neither) / (both + a + b + neither)),
+    "yule": partial(_on_flags, lambda both, a, b, neither: ratio(2 * a * b, both * neither + a * b)),
+    "rogerstanimoto": partial(_on_flags, _tanimoto),
+    "sokalmichener": partial(_on_flags, _tanimoto),
+}

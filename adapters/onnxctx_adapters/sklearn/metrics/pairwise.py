@@ -1,0 +1,147 @@
+"""``Pairwise``: a formula over every pair of an input row and a fitted row, run on a few input rows at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from onnxctx import Frame
+from onnxctx.array import Symbolic, affine, by_row_chunks, filled, op, size_of, take
+from onnxctx.array.control import by_row_ranges
+from onnxctx.graph.types import Array, DType
+
+# A chunk should stay in the processor's cache, but also have enough rows to repay one pass over the fitted rows.
+_CACHED_CELLS, _FEWEST_ROWS, _MOST_CELLS = 2**16, 32, 2**21
+# Up to this many cells for each row, a whole batch takes little more memory than its input.
+_FEW_CELLS = 128
+# A sparse input with more columns than this is never made dense as a whole.
+_WIDE = 512
+_FEW_ROWS = 32
+# Sparse fitted rows stay sparse in the model if they are both this large and this empty.
+_LARGE, _EMPTY = 2**20, 0.05
+
+
+@dataclass(frozen=True)
+class Pairwise:
+    """``formula`` maps a matrix of input rows to the answer, and works in ``cells`` numbers for each of them."""
+
+    formula: Callable[..., Any]
+    cells: int
+
+    def then(self, function: Callable[[Symbolic], Any]) -> Pairwise:
+        """Go on from the ``[rows, fitted rows]`` matrix within each chunk. Return a Value or a tuple of them."""
+        return Pairwise(lambda x: function(self.formula(x)), self.cells)
+
+    def dot(self, weights: Array, bias: Any = 0.0) -> Pairwise:
+        """The matrix times ``weights``, plus ``bias``."""
+        return self.then(lambda matrix: affine(matrix, weights, bias))
+
+    @property
+    def chunk_rows(self) -> int:
+        return max(_CACHED_CELLS // self.cells, min(_FEWEST_ROWS, _MOST_CELLS // self.cells), 1)
+
+    def __call__(self, x: Frame | Symbolic, *, absent: float = 0, shortcut: bool = True) -> Any:
+        """The answer for a batch of any size. Without ``shortcut`` the graph is smaller, and one row is slower."""
+        if isinstance(x, Frame) and x.sparse and x.width > _WIDE:
+            rows = Pairwise(self.formula, self.cells + x.width).chunk_rows
+            return _by_sparse_chunks(self.formula, x.floats(), rows, absent)
+        return self.over(x.floats().dense(absent) if isinstance(x, Frame) else x, shortcut=shortcut)
+
+    def over(self, *arrays: Symbolic, shortcut: bool = True) -> Any:
+        """The answer for a formula of several arrays, each with a row for each input row."""
+        if self.cells <= _FEW_CELLS:
+            return self.formula(*arrays)
+        return by_row_chunks(self.formula, *arrays, rows=self.chunk_rows, shortcut=shortcut)
+
+
+def _by_sparse_chunks(formula: Callable[[Symbolic], Any], x: Frame, rows: int, absent: float) -> Any:
+    """Only one chunk is ever dense. With the entries in order of row, a chunk's are one slice."""
+    owners, columns, values = x.entries()
+    owners, order = op.TopK(op.Pad(owners, [1, 0], -1), op.Shape(owners) + 1, largest=0)  # TopK needs one item
+    owners, order = owners.declared([None])[1:], order.declared([None])[1:] - 1
+    columns, values = take(columns, order), take(values, order)
+    counts = op.ScatterElements(filled(x.like, [size_of(x.like)], 0), owners, np.ones_like(owners), reduction="add")
+    offsets = op.Pad(counts, [1, 0]).cumsum()
+
+    def on_range(start: Symbolic, stop: Symbolic) -> Any:
+        first, last = take(offsets, start), take(offsets, stop)
+        row, column, value = (op.Slice(part, first, last).declared([None]) for part in (owners, columns, values))
+        blank = filled(start, [(stop - start)[0], x.width], np.array(absent, x.dtype))
+        return formula(op.ScatterND(blank, np.stack([row - start, column], axis=1), value))
+
+    return by_row_ranges(on_range, x.like, rows=rows)
+
+
+def result_dtype(x: Frame, *fitted: Any) -> DType:
+    """scikit-learn's pairwise functions answer in float32 only if both sides are float32."""
+    single = all(each.dtype == np.float32 for each in (x, *fitted))
+    return np.dtype(np.float32 if single else np.float64)
+
+
+def fitted_rows(rows: Any) -> Any:
+    """Rows in float64: an array, or a CSR matrix where an array would be mostly zeros and large."""
+    if not scipy.sparse.issparse(rows):
+        return np.asarray(rows, dtype=np.float64)
+    cells = rows.shape[0] * rows.shape[1]
+    rows = scipy.sparse.csr_array(rows, dtype=np.float64, copy=True)
+    rows.sum_duplicates()
+    return rows if cells > _LARGE and rows.nnz < _EMPTY * cells else rows.toarray()
+
+
+def by_column(rows: Any, formula: Callable[..., Symbolic], *alike: Array, dtype: Any = np.float64) -> Pairwise:
+    """``formula(a, b, *alike)`` of input rows and fitted ones, which broadcast to three axes. It reduces axis 1, the
+    columns. Each of ``alike`` has the shape of ``rows``, and is laid out as they are.
+    """
+    rows = rows.toarray() if scipy.sparse.issparse(rows) else rows
+    # The runtime's element-wise kernels are many times quicker with a long axis last.
+    if len(rows) < _FEW_ROWS:
+        fitted = [each.astype(dtype)[:, :, None] for each in (rows, *alike)]
+        return Pairwise(lambda x: formula(x.astype(dtype).T[None], *fitted).T, rows.size)
+    fitted = [np.ascontiguousarray(each.T[None], dtype=dtype) for each in (rows, *alike)]
+    return Pairwise(lambda x: formula(x.astype(dtype)[:, :, None], *fitted), rows.size)
+
+
+def sum_over_entries(rows: Any, term: Callable[[Symbolic, Array], Symbolic]) -> Pairwise:
+    """For each pair, the sum of ``term(input value, fitted value)`` over what a sparse fitted row stores."""
+    count, entries = rows.shape[0], rows.tocoo()
+    owners, columns = entries.row.astype(np.int64)[:, None], entries.col.astype(np.int64)
+
+    def formula(x: Symbolic) -> Symbolic:
+        terms = term(take(x.astype(np.float64).T, columns, axis=0), entries.data[:, None])
+        return op.ScatterND(filled(x, [count, size_of(x)], 0.0), owners, terms, reduction="add").T
+
+    return Pairwise(formula, rows.nnz + sum(rows.shape))
+
+
+def products(rows: Any, scale: float = 1.0, bias: Any = 0.0) -> Pairwise:
+    """``scale * x @ rows.T + bias``."""
+    rows = fitted_rows(rows) * scale
+    if scipy.sparse.issparse(rows):
+        return sum_over_entries(rows, np.multiply).then(lambda sums: sums + bias if np.any(bias) else sums)
+    return Pairwise(lambda x: affine(x, rows.T, bias), max(len(rows), 1))
+
+
+def squared_norms(x: Symbolic) -> Symbolic:
+    """The sum of each row's squares, as a column."""
+    return op.ReduceSumSquare(x, axes=[1])
+
+
+def cosines(rows: Any) -> Pairwise:
+    """The cosine of each pair's angle, and 0 where either row is all zeros."""
+    rows = fitted_rows(rows)
+    lengths = np.sqrt((rows * rows).sum(axis=1))[:, None]
+    between = products(rows / _unless_tiny(lengths))
+
+    def formula(x: Symbolic) -> Symbolic:
+        x = x.astype(np.float64)
+        return between.formula(x / _unless_tiny(np.sqrt(squared_norms(x))))
+
+    return Pairwise(formula, between.cells)
+
+
+def _unless_tiny(lengths: Symbolic) -> Symbolic:
+    return np.where(lengths < 10 * np.finfo(float).eps, 1.0, lengths)

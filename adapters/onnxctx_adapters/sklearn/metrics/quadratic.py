@@ -1,0 +1,96 @@
+"""Quadratic forms about a few centres, as Gaussian densities and centroid models need."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from onnxctx import Frame
+from onnxctx.array import Symbolic, affine, op
+from onnxctx.graph.types import Array
+from onnxctx_adapters.sklearn.metrics.distances import by_column, centre_of
+from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, products
+
+# A square may be multiplied out where its terms, which cancel, are at most this large: in each column for float64,
+# and on average for float32. Either way the loss is then near that of adding up the columns.
+_LARGEST_TERM, _LARGEST_SINGLE_TERM = 1000.0, 2.0
+# Scores for up to this many centres are taken for the whole batch at once.
+_FEW_CENTRES = 256
+
+
+def diagonal_forms(x: Frame, centres: Array, weights: Array, bias: Any, dtype: Any) -> Symbolic:
+    """``((x - centre)**2 * weight).sum() + bias`` for each centre, in ``dtype``."""
+    x.note_weights(centres)
+    centres, matrix = centres.astype(float), x.floats().dense()
+    weights = np.broadcast_to(weights, centres.shape).astype(float)
+    sizes = abs(weights)
+    single = dtype == np.float32
+    origin = np.zeros(x.width)
+    if not _harmless(centres**2 * sizes, single):
+        origin = ((centres * sizes).sum(axis=0) / sizes.sum(axis=0)).astype(dtype).astype(float)
+    terms = (centres - origin) ** 2 * sizes
+    working = np.float32 if single and _harmless(terms, single) else np.float64
+    easy = terms.max(axis=0) <= _LARGEST_TERM
+    total = np.asarray(bias, float)
+    if not easy.all():  # a class that hardly varies, away from the others
+        total = _column_by_column(centres[:, ~easy], weights[:, ~easy])(matrix[:, ~easy]) + total
+    if easy.any():
+        total = _multiplied_out(
+            matrix[:, easy].astype(working), origin[easy], centres[:, easy], weights[:, easy], total
+        )
+    return total.astype(dtype)
+
+
+def _harmless(terms: Array, single: bool) -> bool:
+    return bool(terms.mean(axis=1).max() <= _LARGEST_SINGLE_TERM if single else terms.max() <= _LARGEST_TERM)
+
+
+def _multiplied_out(x: Symbolic, origin: Array, centres: Array, weights: Array, bias: Symbolic) -> Symbolic:
+    x, centres = x - origin.astype(x.dtype) if origin.any() else x, centres - origin
+    linear = affine(x, (-2 * centres * weights).T.astype(x.dtype), bias + (centres**2 * weights).sum(axis=1))
+    return affine(x * x, weights.T.astype(x.dtype), linear)
+
+
+def _column_by_column(centres: Array, weights: Array) -> Pairwise:
+    return by_column(centres, lambda a, b, w: ((a - b) ** 2 * w).sum(axis=1), weights)
+
+
+def whitened_norms(x: Frame, centres: Array, factors: Any) -> Symbolic:
+    """The squared norm of ``(x - centre) @ factor`` for each centre, in float64."""
+    x.note_weights(centres, *factors)
+    origin, rank = centre_of(centres.astype(float)), max(factor.shape[1] for factor in factors)
+    padded = [np.pad(factor.astype(float), [(0, 0), (0, rank - factor.shape[1])]) for factor in factors]
+    bias = np.concatenate([(origin - centre) @ factor for centre, factor in zip(centres, padded, strict=True)])
+
+    def formula(x: Symbolic) -> Symbolic:
+        whitened = affine(x - origin if origin.any() else x, np.hstack(padded), bias)
+        return op.ReduceSumSquare(whitened.reshape(-1, len(centres), rank), axes=[2], keepdims=0)
+
+    return Pairwise(formula, len(bias))(x)
+
+
+def centre_scores(centres: Array) -> tuple[Array, Array]:
+    """Weights and biases of scores that rank the centres as their distances do.
+
+    The part that all centres share is left out, since far from the origin it would swamp their differences.
+    """
+    centres = centres.astype(float)
+    origin = centre_of(centres)
+    offsets = centres - origin
+    return -2 * offsets.T, np.einsum("ij,ij->i", offsets, offsets + 2 * origin)
+
+
+def nearest_centre(x: Frame, centres: Array, dtype: Any = np.float64) -> Symbolic:
+    """The position of each row's nearest centre, and the first among equals."""
+    x.note_weights(centres)
+    weights, bias = centre_scores(centres)
+    if len(centres) > _FEW_CENTRES:
+        return products(weights.T, bias=bias).then(first_smallest)(x)
+    dtype = np.float64 if centre_of(centres).any() else dtype
+    return first_smallest(x.floats().dot(weights.astype(dtype), bias))
+
+
+def first_smallest(values: Symbolic) -> Symbolic:
+    """``values.argmin(axis=1)``, without the nodes that look for NaN."""
+    return op.ArgMin(values, axis=1, keepdims=0)

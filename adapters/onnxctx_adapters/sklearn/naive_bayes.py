@@ -1,0 +1,84 @@
+"""Exporters for ``sklearn.naive_bayes``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MultinomialNB, _BaseNB
+
+from onnxctx import Frame, UnsupportedError, call, exports
+from onnxctx.array import Symbolic, require_all, take, take_label
+from onnxctx.array.special import softmax
+from onnxctx.graph.types import Array
+from onnxctx_adapters.links import log_shares
+from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, result_dtype
+from onnxctx_adapters.sklearn.metrics.quadratic import diagonal_forms
+from onnxctx_adapters.sklearn.overrides import require_inherited
+from onnxctx_adapters.sklearn.preprocessing.scalers import binarize
+
+
+@exports(_BaseNB, "predict_joint_log_proba")
+def _joint(model: Any, x: Frame) -> Symbolic:
+    require_inherited(model, "_check_X")
+    return call(model, "_joint_log_likelihood", x)
+
+
+@exports(_BaseNB, "predict")
+def _label(model: Any, x: Frame) -> Symbolic:
+    return take_label(model.classes_, _joint(model, x))
+
+
+@exports(_BaseNB, "predict_proba")
+def _probabilities(model: Any, x: Frame) -> Symbolic:
+    require_inherited(model, "predict_log_proba")
+    return softmax(_joint(model, x), axis=1)
+
+
+@exports(_BaseNB, "predict_log_proba")
+def _log_probabilities(model: Any, x: Frame) -> Symbolic:
+    return log_shares(_joint(model, x))
+
+
+@exports(GaussianNB, "_joint_log_likelihood")
+def _gaussian(model: GaussianNB, x: Frame) -> Symbolic:
+    variances = model.var_.astype(float)
+    if not variances.all():
+        raise UnsupportedError("a variance is 0, so every answer is NaN. Fit it with var_smoothing above 0.")
+    with np.errstate(divide="ignore"):
+        bias = np.log(model.class_prior_) - 0.5 * np.log(2 * np.pi * variances).sum(axis=1)
+    return diagonal_forms(x, model.theta_, -0.5 / variances, bias, result_dtype(x, model.theta_, model.class_prior_))
+
+
+def _linear(x: Frame, weights: Array, bias: Any) -> Symbolic:
+    if not np.isfinite(weights).all():
+        raise UnsupportedError("a feature has a probability of 0 or 1, whose logarithm is infinite. Use alpha above 0.")
+    return x.dot(weights.T, bias)
+
+
+@exports(MultinomialNB, "_joint_log_likelihood")
+def _multinomial(model: MultinomialNB, x: Frame) -> Symbolic:
+    return _linear(x, model.feature_log_prob_, model.class_log_prior_)
+
+
+@exports(ComplementNB, "_joint_log_likelihood")
+def _complement(model: ComplementNB, x: Frame) -> Symbolic:
+    return _linear(x, model.feature_log_prob_, model.class_log_prior_ if len(model.classes_) == 1 else 0.0)
+
+
+@exports(BernoulliNB, "_joint_log_likelihood")
+def _bernoulli(model: BernoulliNB, x: Frame) -> Symbolic:
+    x = x if model.binarize is None else binarize(x, model.binarize)
+    with np.errstate(divide="ignore"):
+        absent = np.log(1 - np.exp(model.feature_log_prob_))
+    return _linear(x, model.feature_log_prob_ - absent, model.class_log_prior_ + absent.sum(axis=1))
+
+
+@exports(CategoricalNB, "_joint_log_likelihood")
+def _categorical(model: CategoricalNB, x: Frame) -> Symbolic:
+    counts = np.array([table.shape[1] for table in model.feature_log_prob_])
+    table = np.hstack(model.feature_log_prob_).T.copy()
+    codes = (x.floats() if x.dtype.kind == "O" else x).astype(np.int64).dense()
+    require_all((codes >= 0) & (codes < counts), "a category that CategoricalNB was not fitted on")
+    sums = Pairwise(lambda rows: take(table, rows, axis=0).sum(axis=1), x.width * len(model.classes_))
+    return sums(codes + (counts.cumsum() - counts)) + model.class_log_prior_

@@ -1,0 +1,78 @@
+"""Exporters for ``LocalOutlierFactor`` and ``KernelDensity``."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from sklearn.neighbors import KernelDensity, LocalOutlierFactor
+from sklearn.neighbors._kd_tree import kernel_norm
+
+from onnxctx import Frame, UnsupportedError, call, exports
+from onnxctx.array import Symbolic, affine, op, take
+from onnxctx_adapters.links import inlier_labels
+from onnxctx_adapters.sklearn.metrics.distances import distances
+from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
+from onnxctx_adapters.sklearn.neighbors.search import Search
+
+# Each maps a distance over the bandwidth: to a height, for kernels that end at 1; or else to minus its logarithm.
+_HEIGHTS: dict[str, Callable[[Symbolic], Symbolic]] = {
+    "tophat": lambda _: 1.0,
+    "epanechnikov": lambda reach: 1 - reach * reach,
+    "linear": lambda reach: 1 - reach,
+    "cosine": lambda reach: np.cos(np.pi / 2 * reach),
+}
+_DECAYS: dict[str, Callable[[Symbolic], Symbolic]] = {
+    "gaussian": lambda reach: reach * reach / 2,
+    "exponential": lambda reach: reach,
+}
+
+
+@exports(LocalOutlierFactor, "score_samples")
+def _factor(detector: LocalOutlierFactor, x: Frame) -> Symbolic:
+    lengths, positions = Search(detector, x).nearest(detector.n_neighbors_)
+    reach = np.maximum(lengths, take(detector._distances_fit_X_[:, detector.n_neighbors_ - 1], positions))
+    factor = take(detector._lrd.astype(float), positions).mean(axis=1) * (reach.mean(axis=1) + 1e-10)
+    return (-factor).astype(result_dtype(x, detector._lrd))
+
+
+@exports(LocalOutlierFactor, "decision_function")
+def _margin(detector: LocalOutlierFactor, x: Frame) -> Symbolic:
+    return call(detector, "score_samples", x) - detector.offset_
+
+
+@exports(LocalOutlierFactor, "predict")
+def _inlier(detector: LocalOutlierFactor, x: Frame) -> Symbolic:
+    return inlier_labels(~(call(detector, "decision_function", x) < 0))
+
+
+@exports(KernelDensity, "score_samples")
+def _log_density(model: KernelDensity, x: Frame) -> Symbolic:
+    _require_plain_sum(model)
+    rows, _, _, _ = model.tree_.get_arrays()
+    x.note_weights(rows)
+    weights = np.ones(len(rows)) if model.tree_.sample_weight is None else np.asarray(model.tree_.sample_weight)
+    rows, weights = rows[weights > 0], weights[weights > 0] / weights.sum()
+
+    def log_mean(lengths: Symbolic) -> Symbolic:
+        reach = lengths / model.bandwidth_
+        if model.kernel in _HEIGHTS:
+            return np.log(affine(np.where(lengths < model.bandwidth_, _HEIGHTS[model.kernel](reach), 0.0), weights))
+        decay = _DECAYS[model.kernel](reach)
+        least = op.ReduceMin(decay, axes=[1])
+        return np.log(affine(np.exp(least - decay), weights)) - least[:, 0]
+
+    metric = distances(rows, model.metric, exactly=model.kernel == "tophat", **model.metric_params or {})
+    return metric.then(log_mean)(x) + kernel_norm(model.bandwidth_, x.width, model.kernel, return_log=True)
+
+
+def _require_plain_sum(model: KernelDensity) -> None:
+    """The tree adds and subtracts bounds for its nodes. Only its search could say what it skips, or leaves over."""
+    if model.atol or model.rtol:
+        raise UnsupportedError("with atol or rtol, its answer is its tree's approximation. Fit it with both at 0.")
+    rows, _, nodes, _ = model.tree_.get_arrays()
+    if model.kernel in _HEIGHTS and len(nodes) > 1:
+        raise UnsupportedError(
+            f"where kernel={model.kernel!r} gives a density of 0, its tree may answer with rounding residue, such as "
+            f"-37, and not -inf. Fit it with leaf_size={len(rows)}, which has none, or use 'gaussian' or 'exponential'."
+        )

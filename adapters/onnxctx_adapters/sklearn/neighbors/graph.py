@@ -1,0 +1,46 @@
+"""Exporters for the transformers of ``sklearn.neighbors``."""
+
+from __future__ import annotations
+
+import numpy as np
+from sklearn.neighbors import KNeighborsTransformer, NeighborhoodComponentsAnalysis, RadiusNeighborsTransformer
+
+from onnxctx import Frame, exports
+from onnxctx.array import Symbolic, op
+from onnxctx_adapters.sklearn.neighbors.search import Search
+
+
+@exports(NeighborhoodComponentsAnalysis, "transform")
+def _project(model: NeighborhoodComponentsAnalysis, x: Frame) -> Frame:
+    return x.project(model.components_.T)
+
+
+@exports(KNeighborsTransformer, "transform")
+def _nearest_graph(model: KNeighborsTransformer, x: Frame) -> Frame:
+    distances, positions = Search(model, x).nearest(model.n_neighbors + (model.mode == "distance"))
+    return _graph(model, x, positions >= 0, positions, distances)
+
+
+@exports(RadiusNeighborsTransformer, "transform")
+def _radius_graph(model: RadiusNeighborsTransformer, x: Frame) -> Frame:
+    """One pass finds the most neighbours of any row, so that the next can list that many for each."""
+    search = Search(model, x)
+    most = longest_list(search.within(lambda inside, _: inside.sum(axis=1)))
+
+    def listed(inside: Symbolic, distances: Symbolic) -> tuple[Symbolic, ...]:
+        flags, positions = (part.declared([None, None]) for part in op.TopK(inside.astype(np.float32), most))
+        return flags > 0, positions, np.take_along_axis(distances, positions, axis=1)
+
+    return _graph(model, x, *search.within(listed))
+
+
+def longest_list(counts: Symbolic) -> Symbolic:
+    """The largest count as TopK takes it: of shape ``[1]``, and at least 1."""
+    return op.ReduceMax(op.Pad(counts, [1, 0], 1))
+
+
+def _graph(model: KNeighborsTransformer, x: Frame, real: Symbolic, positions: Symbolic, distances: Symbolic) -> Frame:
+    cells = op.NonZero(real).declared([2, None])
+    columns, values = (op.GatherND(part, cells.T).declared([None]) for part in (positions, distances))
+    values = values if model.mode == "distance" else np.ones_like(columns, np.float64)
+    return Frame.from_entries(cells[0], columns, values, model.n_samples_fit_, x.like)

@@ -1,0 +1,146 @@
+"""The searches of a fitted neighbours model: its k nearest rows, and those within its radius.
+
+For the k nearest, each input row takes the cheapest of three ways that is certain for it: a matrix product, exact
+distances, or, where those tie for the last place, a replay of scikit-learn's own search.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn.metrics._pairwise_distances_reduction import ArgKmin
+
+from onnxctx import Frame, UnsupportedError
+from onnxctx.array import Symbolic, op, take
+from onnxctx.array.control import amend_rows
+from onnxctx_adapters.sklearn.metrics.distances import is_euclidean, power_of, reduced_distances, root, sum_of_powers
+from onnxctx_adapters.sklearn.metrics.formulas import FORMULAS
+from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, fitted_rows
+from onnxctx_adapters.sklearn.metrics.screening import screen, smallest
+from onnxctx_adapters.sklearn.neighbors.ties import kept_by_heap, tree_order
+from onnxctx_adapters.sklearn.overrides import require_inherited
+
+
+@dataclass(frozen=True)
+class Search:
+    """How ``model`` searches for input like ``x``."""
+
+    model: Any
+    x: Frame
+
+    def __post_init__(self) -> None:
+        require_inherited(self.model, "kneighbors", "radius_neighbors")
+        self.x.note_weights(self.model._fit_X)
+
+    @property
+    def metric(self) -> Any:
+        return self.model.effective_metric_
+
+    @cached_property
+    def rows(self) -> Any:
+        return (
+            np.zeros((self.model.n_samples_fit_, 0)) if self.metric == "precomputed" else fitted_rows(self.model._fit_X)
+        )
+
+    def serves(self, reduction: Any) -> bool:
+        """Whether scikit-learn would use this compiled reduction, rather than a tree or a matrix of distances."""
+        row = np.ones((1, 1), self.x.dtype if self.x.dtype.kind != "O" else float)
+        row = scipy.sparse.csr_array(row) if self.x.sparse else row
+        return self.model._tree is None and bool(reduction.is_usable_for(row, self.model._fit_X, self.metric))
+
+    @cached_property
+    def _single(self) -> bool:
+        """Whether it takes differences in float32, and rounds their sum to that."""
+        return self.x.dtype == np.float32 and self.metric not in ("euclidean", "sqeuclidean") and self.serves(ArgKmin)
+
+    @cached_property
+    def _uses_heap(self) -> bool:
+        return self.model._tree is not None or self.serves(ArgKmin)
+
+    @property
+    def _params(self) -> dict[str, Any]:
+        return dict(self.model.effective_metric_params_)
+
+    @cached_property
+    def _reduced(self) -> Pairwise:
+        options = {"dtype": np.float32 if self._single else np.float64, "scipy": not self._uses_heap}
+        reduced = reduced_distances(self.rows, self.metric, **self._params, **options)
+        if self.metric == "precomputed":
+            return Pairwise(reduced.formula, self.x.width)
+        return reduced.then(lambda total: total.astype(np.float32).astype(float)) if self._single else reduced
+
+    def _finished(self, reduced: Symbolic) -> Symbolic:
+        return root(reduced, power_of(self.metric, self._params))
+
+    def run(self, pairwise: Pairwise, *, shortcut: bool = True) -> Any:
+        """``pairwise`` on the input. What a sparse graph of distances leaves out is infinitely far."""
+        graph = self.metric == "precomputed" and self.x.sparse
+        if graph and self.x.column(0).source >= 0:
+            raise UnsupportedError(
+                "a sparse graph of distances tells 0 from absent, which the model's dense input cannot. "
+                "Export the KNeighborsTransformer with it in one pipeline, or use dense distances."
+            )
+        return pairwise(self.x, absent=np.inf if graph else 0, shortcut=shortcut)
+
+    def within(self, function: Callable[[Symbolic, Symbolic], Any], cells: int = 0) -> Any:
+        """``function(inside, distances)`` of each chunk, which may work in ``cells`` more numbers for each row."""
+        reduced, power = self._reduced, power_of(self.metric, self._params)
+        radius = np.float32(self.model.radius) if self._single else np.float64(self.model.radius)
+        limit = float(radius * radius if power == 2 else radius**power)
+        formula = reduced.then(lambda every: function(every <= limit, self._finished(every))).formula
+        return self.run(Pairwise(formula, reduced.cells + cells))
+
+    def nearest(self, k: int) -> tuple[Symbolic, Symbolic]:
+        """The distances of the ``k`` nearest and their positions, both ``[N, k]``."""
+        key = Search, id(self.model), id(self.x), k  # predict and predict_proba share one search
+        if key not in self.x.export.answers:
+            self.x.export.answers[key] = self._nearest(k)
+        reduced, positions = self.x.export.answers[key]
+        return self._finished(reduced), positions
+
+    def _nearest(self, k: int) -> tuple[Symbolic, Symbolic]:
+        count = self.rows.shape[0]
+        if k > count:
+            raise UnsupportedError(f"it wants {k} neighbours of {count} fitted rows. Lower n_neighbors.")
+        exact = Pairwise(partial(self._exactly, k), self._reduced.cells)
+        dense = not scipy.sparse.issparse(self.rows)
+        if dense and k < count and is_euclidean(self.metric, self._params) and not self._single:
+            reduced, positions = self.run(Pairwise(partial(self._screened, k, exact), 1))
+        else:
+            reduced, positions = self.run(exact, shortcut=not self._uses_heap)
+        if self.x.sparse and not self._uses_heap and self.metric != "precomputed":
+            # A text with no known word is equally far from all rows, and numpy's choice among them has no formula.
+            chosen = self.model.kneighbors(scipy.sparse.csr_array((1, self.x.width), dtype=self.x.dtype), k)[1]
+            positions = np.where((self.x.row_norms("l1") == 0)[:, None], chosen, positions)
+        return reduced, positions
+
+    def _screened(self, k: int, exact: Pairwise, x: Symbolic) -> tuple[Symbolic, Symbolic]:
+        positions, sure = screen(self.rows, k, x.dtype)(x)
+        positions = amend_rows(positions, sure, partial(exact.then(lambda both: both[1]), shortcut=False), x)
+
+        def squares(x: Symbolic, positions: Symbolic) -> Symbolic:
+            return sum_of_powers(x[:, :, None] - take(self.rows, positions, axis=0).transpose(0, 2, 1), 2)
+
+        return Pairwise(squares, k * x.width).over(x, positions), positions
+
+    def _exactly(self, k: int, x: Symbolic) -> tuple[Symbolic, Symbolic]:
+        every = self._reduced.formula(x)
+        ranked = np.where(np.isnan(every), np.inf, every) if self.metric in FORMULAS else every
+        if not self._uses_heap or k == every.width:
+            positions = smallest(ranked, k)[1]
+        else:
+            best, positions = smallest(ranked, k + 1)
+            sure = op.Greater(best[:, k:], best[:, k - 1 : k])
+            positions = amend_rows(positions[:, :k], sure, partial(self._replayed, k), x, ranked)
+        return np.take_along_axis(every, positions, axis=1), positions
+
+    def _replayed(self, k: int, x: Symbolic, every: Symbolic) -> Symbolic:
+        if self.model._tree is None:
+            return kept_by_heap(every, k)
+        order = tree_order(self.model._tree, x, self.metric, self._params)
+        return np.take_along_axis(order, kept_by_heap(np.take_along_axis(every, order, axis=1), k), axis=1)

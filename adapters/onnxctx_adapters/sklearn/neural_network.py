@@ -1,0 +1,68 @@
+"""Exporters for ``sklearn.neural_network``."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.neural_network import BernoulliRBM, MLPClassifier, MLPRegressor
+
+from onnxctx import Frame, call, exports, refuses
+from onnxctx.array import Symbolic, affine, labels_at, op, take_label
+from onnxctx.array.special import expit, softmax
+from onnxctx_adapters.links import both_classes
+from onnxctx_adapters.sklearn.linear_model import log_probabilities
+
+_ACTIVATIONS: dict[str, Callable[[Symbolic], Symbolic]] = {
+    "identity": lambda x: x,
+    "relu": op.Relu,
+    "tanh": np.tanh,
+    "logistic": expit,
+    "exp": np.exp,
+    "softmax": lambda x: softmax(x, axis=1),
+}
+
+exports(MLPClassifier, "predict_log_proba")(log_probabilities)
+
+
+@exports((MLPClassifier, MLPRegressor), "_forward_pass_fast")
+def _forward(network: Any, x: Frame) -> Symbolic:
+    x.note_weights(*network.coefs_)
+    signal = x.dot(network.coefs_[0], network.intercepts_[0])
+    for weights, bias in zip(network.coefs_[1:], network.intercepts_[1:], strict=True):
+        signal = affine(_ACTIVATIONS[network.activation](signal), weights, bias)
+    return _ACTIVATIONS[network.out_activation_](signal)
+
+
+@exports(MLPRegressor, "predict")
+def _value(network: MLPRegressor, x: Frame) -> Symbolic:
+    outputs = call(network, "_forward_pass_fast", x)
+    return outputs[:, 0] if outputs.width == 1 else outputs
+
+
+@exports(MLPClassifier, "predict_proba")
+def _probabilities(network: MLPClassifier, x: Frame) -> Symbolic:
+    outputs = call(network, "_forward_pass_fast", x)
+    return both_classes(outputs[:, 0]) if outputs.width == 1 else outputs
+
+
+@exports(MLPClassifier, "predict")
+def _label(network: MLPClassifier, x: Frame) -> Symbolic:
+    outputs, kind = call(network, "_forward_pass_fast", x), network._label_binarizer.y_type_
+    if kind == "multiclass":
+        return take_label(network.classes_, outputs)
+    chosen = (outputs > 0.5).astype(np.int64)
+    return labels_at(network.classes_[[0, -1]], chosen[:, 0]) if kind == "binary" else chosen
+
+
+@exports(BernoulliRBM, "transform")
+def _hidden_means(machine: BernoulliRBM, x: Frame) -> Symbolic:
+    return expit(x.floats().project(machine.components_.T, machine.intercept_hidden_).dense())
+
+
+refuses(
+    BernoulliRBM,
+    "score_samples",
+    because="its pseudo-likelihood flips a column of each row, drawn from numpy's random generator. Export transform.",
+)

@@ -1,0 +1,34 @@
+"""Exporters for ``LabelPropagation`` and ``LabelSpreading``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sklearn.semi_supervised import LabelPropagation, LabelSpreading
+
+from onnxctx import Frame, call, exports
+from onnxctx.array import Symbolic, take, take_label
+from onnxctx_adapters.sklearn.metrics.kernels import matrix_kernel
+from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
+from onnxctx_adapters.sklearn.neighbors.search import Search
+from onnxctx_adapters.sklearn.overrides import require_inherited
+
+
+@exports((LabelPropagation, LabelSpreading), "predict_proba")
+def _probabilities(model: Any, x: Frame) -> Symbolic:
+    require_inherited(model, "_get_kernel")
+    x.note_weights(model.X_, model.label_distributions_)
+    if model.kernel == "knn":
+        _, positions = Search(model.nn_fit, x).nearest(model.nn_fit.n_neighbors)
+        sums = take(model.label_distributions_, positions, axis=0).sum(axis=1)
+    else:
+        # In the estimator's own dtype, since a row for which every weight underflows gets NaN.
+        dtype = result_dtype(x, model.X_)
+        kernel = matrix_kernel(model.X_, model.kernel, gamma=model.gamma).then(lambda weights: weights.astype(dtype))
+        sums = kernel.dot(model.label_distributions_)(x)
+    return sums / sums.sum(axis=1, keepdims=True)
+
+
+@exports((LabelPropagation, LabelSpreading), "predict")
+def _label(model: Any, x: Frame) -> Symbolic:
+    return take_label(model.classes_, call(model, "predict_proba", x))

@@ -1,0 +1,142 @@
+"""Exporters for the estimators of ``sklearn.svm`` that libsvm runs. It works in float64, whatever the input."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+
+from onnxctx import Frame, UnsupportedError, call, exports
+from onnxctx.array import Symbolic, affine, filled, labels_at, loop, op, size_of, take, take_label
+from onnxctx.array.special import expit
+from onnxctx.graph.types import Array
+from onnxctx_adapters.links import inlier_labels, one_against_one, pair_totals
+from onnxctx_adapters.sklearn.linear_model import log_probabilities
+from onnxctx_adapters.sklearn.metrics.kernels import matrix_kernel
+from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, fitted_rows
+
+_CLASSIFIERS = (SVC, NuSVC)
+# With more classes, a matrix of support vectors by pairs would be nearly all zeros.
+_FEW_CLASSES = 12
+_LEAST_PROBABILITY = 1e-7
+
+exports(_CLASSIFIERS, "predict_log_proba")(log_probabilities)
+
+
+@exports((*_CLASSIFIERS, SVR, NuSVR, OneClassSVM), "_decision_function")
+def _margins(svm: Any, x: Frame) -> Symbolic:
+    """A column for each pair of classes, or a single one. Between two classes it favours the second."""
+    dual = svm.dual_coef_.toarray() if scipy.sparse.issparse(svm.dual_coef_) else svm.dual_coef_
+    x.note_weights(svm._dual_coef_)
+    if not len(svm.support_):
+        return filled(x.like, [size_of(x.like), len(svm.intercept_)], svm.intercept_)
+    if svm.kernel == "linear":
+        return x.astype(np.float64).dot(svm.coef_.T, svm.intercept_)
+    if svm.kernel == "precomputed":
+        x = x.select(svm.support_)
+    rows = svm._BaseLibSVM__Xfit if callable(svm.kernel) else svm.support_vectors_
+    rows = fitted_rows(rows)[svm.support_] if callable(svm.kernel) else rows
+    kernel = matrix_kernel(rows, svm.kernel, gamma=svm._gamma, degree=svm.degree, coef0=svm.coef0)
+    if len(dual) == 1:
+        return kernel.dot(dual.T, svm.intercept_)(x)
+    return _by_pairs(kernel, dual, svm.n_support_, svm.intercept_)(x)
+
+
+def _by_pairs(kernel: Pairwise, dual: Array, counts: Array, intercepts: Array) -> Pairwise:
+    """A support vector has one coefficient against each other class. A pair's margin adds those of its two classes."""
+    first, second = np.triu_indices(len(counts), 1)
+    if len(counts) <= _FEW_CLASSES:
+        owners = np.repeat(np.arange(len(counts)), counts)[:, None]
+        return kernel.dot((owners == first) * dual[second - 1].T + (owners == second) * dual[first].T, intercepts)
+
+    def margins(matrix: Symbolic) -> Symbolic:
+        parts = op.Split(matrix, counts.astype(np.int64), axis=1, outputs=len(counts))
+        sums = np.hstack([affine(*pair) for pair in zip(parts, np.split(dual.T, counts.cumsum()[:-1]), strict=True)])
+        return sums[:, first * len(dual) + second - 1] + sums[:, second * len(dual) + first] + intercepts
+
+    return Pairwise(kernel.then(margins).formula, kernel.cells + 2 * len(first))
+
+
+@exports((SVR, NuSVR), "predict")
+@exports(OneClassSVM, "decision_function")
+def _only_margin(svm: Any, x: Frame) -> Symbolic:
+    return call(svm, "_decision_function", x)[:, 0]
+
+
+@exports(OneClassSVM, "score_samples")
+def _unshifted(svm: OneClassSVM, x: Frame) -> Symbolic:
+    return call(svm, "decision_function", x) + svm.offset_
+
+
+@exports(OneClassSVM, "predict")
+def _inlier(svm: OneClassSVM, x: Frame) -> Symbolic:
+    return inlier_labels(_only_margin(svm, x) > 0)
+
+
+@exports(_CLASSIFIERS, "decision_function")
+def _scores(svm: Any, x: Frame) -> Symbolic:
+    margins, count = call(svm, "_decision_function", x), len(svm.classes_)
+    if count == 2:
+        return margins[:, 0]
+    return one_against_one(margins >= 0, margins, count) if svm.decision_function_shape == "ovr" else margins
+
+
+@exports(_CLASSIFIERS, "predict")
+def _label(svm: Any, x: Frame) -> Symbolic:
+    if svm.break_ties and svm.decision_function_shape == "ovo":
+        raise UnsupportedError("break_ties=True has no predict with decision_function_shape='ovo'. Use 'ovr'.")
+    margins, count = call(svm, "_decision_function", x), len(svm.classes_)
+    if count == 2:
+        return labels_at(svm.classes_, (margins[:, 0] >= 0).astype(np.int64))
+    if svm.break_ties:
+        return take_label(svm.classes_, call(svm, "decision_function", x))
+    return take_label(svm.classes_, pair_totals((margins > 0).astype(np.float64), count, 1.0))
+
+
+@exports(_CLASSIFIERS, "predict_proba")
+def _probabilities(svm: Any, x: Frame) -> Symbolic:
+    if not svm._probA.size:
+        raise UnsupportedError("it was fitted without probability=True. Fit it again, or export decision_function.")
+    count = len(svm.classes_)
+    slopes = svm._probA if count == 2 else -svm._probA
+
+    def formula(margins: Symbolic) -> Symbolic:
+        wins = np.clip(expit(margins * slopes - svm._probB), _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+        return _coupled(wins.T, count).T
+
+    return Pairwise(formula, count * count)(call(svm, "_decision_function", x), shortcut=False)
+
+
+def _coupled(wins: Symbolic, count: int) -> Symbolic:
+    """Wu, Lin and Weng's second method, from ``[pairs, N]`` to ``[classes, N]``.
+
+    libsvm stops far short of convergence, so each row must take the same sweeps as it does there.
+    """
+    first, second = np.triu_indices(count, 1)
+    cells = np.full((count, count), 2 * len(first))
+    cells[first, second], cells[second, first] = np.arange(2 * len(first)).reshape(2, -1)
+    beats = take(op.Pad(np.concatenate([wins, 1 - wins]), [0, 0, 1, 0]), cells, axis=0)
+    unit = np.eye(count)[:, :, None]
+    diagonal = (beats * beats).sum(axis=0)
+    form = unit * diagonal - beats * beats.transpose(1, 0, 2)
+
+    def adjust(t: Symbolic, shares: Symbolic, pulls: Symbolic, level: Symbolic) -> tuple[bool, list[Symbolic]]:
+        pull, curvature = take(pulls, t, axis=0), take(diagonal, t, axis=0)
+        change = (level - pull) / curvature
+        total = 1 + change
+        level = (level + change * (change * curvature + 2 * pull)) / total / total
+        shares, pulls = shares + change * take(unit, t, axis=0), pulls + change * take(form, t, axis=0)
+        return True, [shares / total, pulls / total, level]
+
+    def state(shares: Symbolic) -> tuple[Symbolic, Symbolic, Symbolic]:
+        pulls = (form * shares).sum(axis=1)
+        return shares, pulls, (shares * pulls).sum(axis=0)
+
+    def sweep(_: Symbolic, shares: Symbolic) -> tuple[Symbolic, list[Symbolic]]:
+        _, pulls, level = before = state(shares)
+        unsettled = op.ReduceMax(abs(pulls - level), axes=[0]) >= 0.005 / count
+        return unsettled.any(), [np.where(unsettled, loop(count, before, adjust)[0], shares)]
+
+    return loop(max(100, count), [filled(wins, [count, size_of(wins, 1)], 1 / count)], sweep)[0]

@@ -1,0 +1,180 @@
+"""Naive Bayes, discriminant analysis, mixtures, clusterers, networks, dummies and covariance outliers."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import cluster
+from sklearn.covariance import EllipticEnvelope
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
+from sklearn.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MultinomialNB
+from sklearn.neighbors import NearestCentroid
+from sklearn.neural_network import BernoulliRBM, MLPClassifier, MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+import onnxctx
+from agreement import assert_exact, operators, run
+from predictors import classes_of, data, exact, fitted, named, thinned
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
+DTYPES = [np.float32, np.float64]
+ACTIVATIONS = ("relu", "tanh", "logistic", "identity")
+COVARIANCES = ("full", "tied", "diag", "spherical")
+
+CLASSIFIERS = [
+    *(GaussianNB(), MultinomialNB(), ComplementNB(norm=True), BernoulliNB(binarize=1.0), CategoricalNB()),
+    *(LinearDiscriminantAnalysis(), LinearDiscriminantAnalysis(solver="eigen", shrinkage="auto")),
+    *(QuadraticDiscriminantAnalysis(), NearestCentroid(), NearestCentroid(priors="empirical", shrink_threshold=0.1)),
+    *(MLPClassifier((6, 4), activation=name, max_iter=5) for name in ACTIVATIONS),
+    *(DummyClassifier(), DummyClassifier(strategy="constant", constant="class 01")),
+]
+OTHERS = [
+    *(GaussianMixture(3, covariance_type=kind) for kind in COVARIANCES),
+    *(BayesianGaussianMixture(n_components=3, covariance_type=kind, max_iter=5) for kind in COVARIANCES),
+    *(cluster.KMeans(4), cluster.KMeans(1), cluster.MiniBatchKMeans(4), cluster.Birch(threshold=0.7)),
+    *(cluster.BisectingKMeans(6), cluster.BisectingKMeans(1), cluster.AffinityPropagation()),
+    *(cluster.MeanShift(bandwidth=1.0, bin_seeding=True), EllipticEnvelope(support_fraction=1)),
+    *(cluster.FeatureAgglomeration(3, pooling_func=pool) for pool in (np.mean, np.max, np.median)),
+    *(MLPRegressor(hidden_layer_sizes=sizes, max_iter=5) for sizes in ((), (5, 3))),
+    *(DummyRegressor(), DummyRegressor(strategy="quantile", quantile=0.2)),
+]
+
+
+@pytest.mark.parametrize(("classes", "dtype"), [(2, np.float32), (2, np.float64), (4, np.float32), (4, np.float64)])
+@pytest.mark.parametrize("model", CLASSIFIERS, ids=named)
+def test_classifiers(model, classes, dtype):
+    exact(model, *data(dtype=dtype), classes=classes)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("model", OTHERS, ids=named)
+def test_other_estimators(model, dtype):
+    exact(model, *data(dtype=dtype))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        *(MultinomialNB(), ComplementNB(), BernoulliNB(), MLPClassifier((4,), max_iter=5), DummyClassifier()),
+        *(cluster.KMeans(3), cluster.BisectingKMeans(3), cluster.Birch(threshold=0.9), cluster.AffinityPropagation()),
+    ],
+    ids=named,
+)
+def test_sparse_input(model):
+    X, y = data()
+    exact(model, thinned(X), y)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [GaussianNB(), MultinomialNB(), BernoulliNB(binarize=None), LinearDiscriminantAnalysis(), cluster.KMeans(3)],
+    ids=named,
+)
+def test_whole_numbers(model):
+    X, y = data()
+    exact(model, (5 * X).astype(np.int64), y)
+
+
+@pytest.mark.parametrize("model", [MultinomialNB(), ComplementNB(), BernoulliNB(), MLPClassifier((3,), max_iter=2)])
+def test_one_hot_columns_are_never_built(model):
+    X = pd.DataFrame(np.random.default_rng(0).integers(0, 300, (400, 2)).astype(str), columns=["a", "b"])
+    exported = exact(make_pipeline(OneHotEncoder(handle_unknown="ignore"), model), X, data(400)[1])
+    assert not {"Equal", "Concat"} & set(operators(exported))
+
+
+@given(st.integers(0, 2**16), st.sampled_from([1e3, 1e6, 1.7e9]), st.sampled_from([1, 1e-3, 0]))
+def test_gaussian_bayes_keeps_its_digits(seed, offset, narrowing):
+    """Far from the origin, and with a column that hardly varies within a class."""
+    X, y = data(60, 3, seed=seed)
+    labels = classes_of(y, 3)
+    X[:, 0] = (labels == "class 00") + narrowing * X[:, 0]
+    exact(GaussianNB(), X + offset, labels, methods=["predict", "predict_proba", "predict_joint_log_proba"])
+
+
+@pytest.mark.parametrize("model", [QuadraticDiscriminantAnalysis(), EllipticEnvelope(support_fraction=1)], ids=named)
+def test_full_covariances_far_from_the_origin(model):
+    exact(model, *data(offset=1e8))
+
+
+def test_nearest_centre_far_from_the_origin():
+    """scikit-learn's own product loses every digit here, so the distances themselves are the oracle."""
+    model, X = fitted(cluster.KMeans(4), data(offset=1e9)[0])
+    lengths = np.linalg.norm(X[:, None] - model.cluster_centers_, axis=2)
+    answers = run(onnxctx.to_onnx(model, X, methods=["predict", "transform"], verify=False), X)
+    np.testing.assert_array_equal(answers["predict"], lengths.argmin(axis=1))
+    np.testing.assert_allclose(answers["transform"], lengths, rtol=1e-12)
+
+
+@pytest.mark.parametrize("offset", [0, 1000])
+@pytest.mark.parametrize("model", [cluster.KMeans(2), cluster.BisectingKMeans(2), NearestCentroid()], ids=named)
+def test_rows_between_two_centres(model, offset):
+    X = np.array([[0, 1], [0, -1], [4, 1], [4, -1]], float) + offset
+    assert_exact(model.fit(X, [0, 0, 1, 1]), X, np.array([[2, 0], [2, 7], [1, 0]], float) + offset, methods=["predict"])
+
+
+def test_many_centres():
+    exact(cluster.Birch(threshold=0.05, n_clusters=5), data(600)[0])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_several_outputs(dtype):
+    X, y = data(dtype=dtype)
+    Y = np.column_stack([y, y * y])
+    exact(MLPRegressor(hidden_layer_sizes=(4,), max_iter=3), X, Y)
+    exact(MLPRegressor(hidden_layer_sizes=(4,), max_iter=3, loss="poisson"), X, y * y)
+    exact(MLPClassifier((4,), max_iter=3), X, (X[:, :3] > 1).astype(int))
+    exact(DummyRegressor(), X, Y)
+    exact(DummyClassifier(), X, np.column_stack([classes_of(y, 2), classes_of(y, 3)]))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_hidden_units(dtype):
+    X = data(dtype=dtype)[0]
+    exact(BernoulliRBM(3, n_iter=2), X, methods=["transform"])
+    exact(BernoulliRBM(3, n_iter=2), thinned(X), methods=["transform"])
+
+
+def test_edges():
+    X, y = data()
+    exact(GaussianNB(priors=[0, 0.5, 0.5]), X, y)
+    exact(NearestCentroid(metric="manhattan"), X, y)
+    exact(NearestCentroid(metric="manhattan", priors=[0.2, 0.3, 0.5]), X, y)
+    exact(DummyClassifier(strategy="uniform"), X, y, methods=["predict_proba"])
+    exact(cluster.AffinityPropagation(max_iter=1), X)
+    for model in (GaussianNB(), ComplementNB(), MLPClassifier((2,), max_iter=2)):
+        exact(model, X, y, classes=1)
+
+
+@pytest.mark.parametrize("code", [-1, 2])
+def test_an_unknown_category_fails_the_run(code):
+    model, X = fitted(CategoricalNB(), *data())
+    exported = onnxctx.to_onnx(model, X)
+    X[0, 0] = code
+    with pytest.raises(Exception, match="category that CategoricalNB was not fitted on"):
+        run(exported, X)
+
+
+class Rounding(MultinomialNB):
+    def _check_X(self, X):
+        return np.round(super()._check_X(X))
+
+
+@pytest.mark.parametrize(
+    ("model", "method", "reason"),
+    [
+        (DummyClassifier(strategy="stratified"), "predict_proba", "random generator"),
+        (DummyClassifier(strategy="uniform"), "predict", "random generator"),
+        (BernoulliRBM(2, n_iter=1), "score_samples", "random generator"),
+        (LinearDiscriminantAnalysis(solver="lsqr"), "transform", "no transform"),
+        (BernoulliNB(alpha=0), "predict", "alpha above 0"),
+        (Rounding(), "predict", "overrides _check_X"),
+    ],
+    ids=named,
+)
+def test_refusals(model, method, reason):
+    with pytest.raises(onnxctx.UnsupportedError, match=reason):
+        onnxctx.to_onnx(*fitted(model, *data()), methods=[method], verify=False)
