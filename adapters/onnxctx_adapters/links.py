@@ -13,8 +13,7 @@ _FEW_CLASSES = 32
 
 def both_classes(positive: Symbolic) -> Symbolic:
     """Two columns of probabilities from the second one, ``[N]``."""
-    column = positive[:, None]
-    return np.concatenate([1 - column, column], axis=1)
+    return affine(positive[:, None], np.array([[-1, 1]], positive.dtype), [1, 0])
 
 
 def sum_to_one(weights: Symbolic) -> Symbolic:

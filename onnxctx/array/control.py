@@ -115,7 +115,7 @@ def by_row_chunks(function: Callable[..., Any], *arrays: Value, rows: int, short
     return by_row_ranges(on_range, first, rows=rows)
 
 
-def amend_rows(result: Value, sure: Value, function: Callable[..., Any], *arrays: Value) -> Symbolic:
+def amend_rows(result: Symbolic, sure: Symbolic, function: Callable[..., Any], *arrays: Symbolic) -> Symbolic:
     """``result``, with ``function`` of the rows of ``arrays`` in place of each row that is not ``sure``.
 
     The function costs nothing where no row needs it.

@@ -12,7 +12,7 @@ from onnxctx.array.value import Symbolic, Value
 from onnxctx.graph.types import Array
 
 
-def affine(x: Value, weights: Array, bias: Any = 0.0) -> Symbolic:
+def affine(x: Symbolic, weights: Array, bias: Any = 0.0) -> Symbolic:
     """``x @ weights + bias`` for a matrix ``x``, in the dtype of ``x @ weights``. The bias may be a Value."""
     if weights.ndim == 1:
         return affine(x, weights[:, None], bias[:, None] if isinstance(bias, Value) else bias)[:, 0]

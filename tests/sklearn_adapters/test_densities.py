@@ -71,7 +71,7 @@ def test_sparse_input(model):
 
 @pytest.mark.parametrize(
     "model",
-    [GaussianNB(), MultinomialNB(), BernoulliNB(binarize=None), LinearDiscriminantAnalysis(), cluster.KMeans(3)],
+    [GaussianNB(), MultinomialNB(), BernoulliNB(binarize=4.5), LinearDiscriminantAnalysis(), cluster.KMeans(3)],
     ids=named,
 )
 def test_whole_numbers(model):

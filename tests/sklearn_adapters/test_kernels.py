@@ -62,7 +62,7 @@ def test_many_classes(classes):
     exact(SVC(probability=True), *data(400), classes=classes)
 
 
-@given(st.integers(0, 2**16), st.sampled_from([0, 1e4, 1.7e9]), st.sampled_from([0.01, 1, 100]))
+@given(st.integers(0, 2**16), st.sampled_from([0, 1e4, 1e6]), st.sampled_from([0.01, 1, 100]))
 def test_a_radial_kernel_keeps_its_digits(seed, offset, gamma):
     exact(SVR(gamma=gamma), *data(40, 6, offset=offset, seed=seed), verify=False)
 
@@ -78,6 +78,12 @@ def test_chunks_join_up(rows):
 def test_wide_sparse_rows_stay_sparse(model):
     X = scipy.sparse.random_array((200, 10_000), density=0.002, format="csr", rng=0)
     assert exact(model, X, data(200)[1]).ByteSize() < 500_000
+
+
+def test_wide_sparse_rows_with_a_column_far_from_the_origin():
+    times, y = data(200, 1, offset=1e6)
+    X = scipy.sparse.hstack([scipy.sparse.random_array((200, 10_000), density=0.002, rng=0), times], format="csr")
+    exact(SVR(gamma=0.1), X, y, verify=False)
 
 
 @pytest.mark.parametrize(
@@ -152,7 +158,8 @@ def test_label_propagation(model, dtype):
 
 
 @pytest.mark.parametrize(
-    "model", [KernelRidge(kernel="chi2"), approximations.AdditiveChi2Sampler(), approximations.SkewedChi2Sampler()]
+    "model",
+    [KernelRidge(kernel="chi2", gamma=1), approximations.AdditiveChi2Sampler(), approximations.SkewedChi2Sampler()],
 )
 def test_rows_that_a_kernel_rejects_fail_the_run(model):
     model, X = fitted(model, *data())

@@ -17,6 +17,7 @@ from sklearn.cluster import (
 
 from onnxctx import Frame, UnsupportedError, exports
 from onnxctx.array import Symbolic, affine, filled, labels_at, loop, size_of, take
+from onnxctx.array.shapes import take_along_axis
 from onnxctx.export.tracing import trace_function
 from onnxctx.graph.types import Array
 from onnxctx_adapters.sklearn.metrics.distances import distances
@@ -60,7 +61,7 @@ def _descend(model: BisectingKMeans, x: Frame) -> Symbolic:
         rightwards = (affine(rows, weights, bias) > 0).astype(np.int64)
 
         def step(_: Symbolic, node: Symbolic) -> tuple[bool, list[Symbolic]]:
-            return True, [take(successors, 2 * node + np.take_along_axis(rightwards, node, axis=1))]
+            return True, [take(successors, 2 * node + take_along_axis(rightwards, node, axis=1))]
 
         return take(labels, loop(depth, [filled(rows, [size_of(rows), 1], 0)], step, shapes=[[None, 1]])[0][:, 0])
 

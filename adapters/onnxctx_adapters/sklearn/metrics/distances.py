@@ -33,7 +33,7 @@ _POWERS = {
 _LARGEST_CANCELLED = 1000.0
 # Rows are taken about the origin unless their squared distance from it is this many times their spread.
 _NEAR_ORIGIN = 2.0
-_FEW_COLUMNS = 4
+_FEW_COLUMNS, _ROUNDING = 4, 1e-14
 # ReduceSum adds longer axes in blocks.
 _SUMMED_IN_ORDER = 128
 
@@ -133,7 +133,7 @@ def sum_of_powers(gaps: Symbolic, p: float, weights: Any = None, variances: Any 
     terms = gaps * gaps if p == 2 else abs(gaps) ** p
     terms = terms if weights is None else terms * weights[:, None]
     terms = terms if variances is None else terms / variances[:, None]
-    return terms.sum(axis=1) if terms.shape[1] <= _SUMMED_IN_ORDER else terms.cumsum(axis=1)[:, -1]
+    return terms.sum(axis=1) if np.shape(terms)[1] <= _SUMMED_IN_ORDER else terms.cumsum(axis=1)[:, -1]
 
 
 def _powers(rows: Any, p: float, weights: Any = None, variances: Any = None, dtype: Any = float) -> Pairwise:
@@ -144,16 +144,23 @@ def _powers(rows: Any, p: float, weights: Any = None, variances: Any = None, dty
 
 
 def _sparse_powers(rows: Any, p: float) -> Pairwise:
-    """The columns that a fitted row stores, plus the rest of the input row, which is its total less those columns."""
+    """The input's distance from the origin, corrected in the columns that a fitted row stores.
+
+    That cancels far from the origin, where only columns that most rows store can be. Those are taken as dense.
+    """
 
     def raised(values: Symbolic) -> Symbolic:
         return values * values if p == 2 else abs(values) ** p
 
-    stored = sum_over_entries(rows, lambda a, b: raised(a - b))
-    covered = sum_over_entries(rows, lambda a, _: raised(a))
+    full = np.bincount(rows.indices, minlength=rows.shape[1]) > rows.shape[0] / 2
+    if full.any():
+        dense, rest = _powers(rows[:, full].toarray(), p), _sparse_powers(rows[:, ~full], p)
+        return Pairwise(lambda x: dense.formula(x[:, full]) + rest.formula(x[:, ~full]), dense.cells + rest.cells)
+    corrections = sum_over_entries(rows, lambda a, b: raised(a - b) - raised(a))
 
     def formula(x: Symbolic) -> Symbolic:
-        total = raised(x.astype(float)).cumsum(axis=1)[:, -1:]  # in the same order, so equal rows leave exactly 0
-        return stored.formula(x) + np.maximum(total - covered.formula(x), 0)
+        from_origin = raised(x.astype(float)).sum(axis=1, keepdims=True)
+        total = from_origin + corrections.formula(x)
+        return total * (total > from_origin * _ROUNDING)  # equal rows are 0 apart
 
-    return Pairwise(formula, stored.cells)
+    return Pairwise(formula, corrections.cells)

@@ -20,7 +20,7 @@ _CACHED_CELLS, _FEWEST_ROWS, _MOST_CELLS = 2**16, 32, 2**21
 _FEW_CELLS = 128
 # A sparse input with more columns than this is never made dense as a whole.
 _WIDE = 512
-_FEW_ROWS = 32
+_FEW_ROWS, _RUN = 32, 8
 # Sparse fitted rows stay sparse in the model if they are both this large and this empty.
 _LARGE, _EMPTY = 2**20, 0.05
 
@@ -106,15 +106,24 @@ def by_column(rows: Any, formula: Callable[..., Symbolic], *alike: Array, dtype:
 
 
 def sum_over_entries(rows: Any, term: Callable[[Symbolic, Array], Symbolic]) -> Pairwise:
-    """For each pair, the sum of ``term(input value, fitted value)`` over what a sparse fitted row stores."""
-    count, entries = rows.shape[0], rows.tocoo()
-    owners, columns = entries.row.astype(np.int64)[:, None], entries.col.astype(np.int64)
+    """For each pair, the sum of ``term(input value, fitted value)`` over what a sparse fitted row stores.
+
+    Entries are first added in runs, since scattering is slow. Runs are filled with zeros, whose term must be 0.
+    """
+    lengths = np.diff(rows.indptr)
+    runs = lengths // _RUN + 1
+    owners = np.repeat(np.arange(len(runs)), runs)
+    places = np.arange(rows.nnz) + np.repeat(_RUN * (runs.cumsum() - runs) - rows.indptr[:-1], lengths)
+    columns, values = np.zeros((_RUN, len(owners)), np.int32), np.zeros((_RUN, len(owners)))
+    columns.T.flat[places], values.T.flat[places] = rows.indices, rows.data
 
     def formula(x: Symbolic) -> Symbolic:
-        terms = term(take(x.astype(np.float64).T, columns, axis=0), entries.data[:, None])
-        return op.ScatterND(filled(x, [count, size_of(x)], 0.0), owners, terms, reduction="add").T
+        picked = op.GatherElements(x.astype(np.float64), filled(x, [size_of(x), columns.size], columns.ravel()), axis=1)
+        sums = term(picked.reshape(-1, *values.shape), values).sum(axis=1)
+        blank, targets = filled(x, [size_of(x), len(runs)], 0.0), filled(x, [size_of(x), len(owners)], owners)
+        return op.ScatterElements(blank, targets, sums, axis=1, reduction="add")
 
-    return Pairwise(formula, rows.nnz + sum(rows.shape))
+    return Pairwise(formula, columns.size + rows.shape[1])
 
 
 def products(rows: Any, scale: float = 1.0, bias: Any = 0.0) -> Pairwise:

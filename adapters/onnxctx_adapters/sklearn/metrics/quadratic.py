@@ -9,8 +9,8 @@ import numpy as np
 from onnxctx import Frame
 from onnxctx.array import Symbolic, affine, op
 from onnxctx.graph.types import Array
-from onnxctx_adapters.sklearn.metrics.distances import by_column, centre_of
-from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, products
+from onnxctx_adapters.sklearn.metrics.distances import centre_of
+from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, by_column, products
 
 # A square may be multiplied out where its terms, which cancel, are at most this large: in each column for float64,
 # and on average for float32. Either way the loss is then near that of adding up the columns.
@@ -32,7 +32,7 @@ def diagonal_forms(x: Frame, centres: Array, weights: Array, bias: Any, dtype: A
     terms = (centres - origin) ** 2 * sizes
     working = np.float32 if single and _harmless(terms, single) else np.float64
     easy = terms.max(axis=0) <= _LARGEST_TERM
-    total = np.asarray(bias, float)
+    total: Symbolic = np.asarray(bias, float)
     if not easy.all():  # a class that hardly varies, away from the others
         total = _column_by_column(centres[:, ~easy], weights[:, ~easy])(matrix[:, ~easy]) + total
     if easy.any():

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import Symbolic, affine, op, take
+from onnxctx.array.shapes import take_along_axis
 from onnxctx.graph.types import Array
 from onnxctx_adapters.sklearn.metrics.distances import centre_of
 from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, squared_norms
@@ -36,6 +37,7 @@ def screen(rows: Array, k: int, given: Any) -> Pairwise:
     weights, margin = np.hstack([weights, padding]).astype(dtype), _margin(k, rows.shape[1], dtype)
 
     def formula(x: Symbolic) -> tuple[Symbolic, Symbolic]:
+        x = x.astype(np.result_type(given, dtype))
         x = (x - centre if centre.any() else x).astype(dtype)
         scores, positions = _smallest_in_groups(affine(op.Pad(x, [0, 0, 0, 1], 1), weights), k + 1, group)
         sure = affine(np.concatenate([scores, squared_norms(x)], axis=1), margin) > np.finfo(dtype).tiny ** 0.5
@@ -72,5 +74,5 @@ def _smallest_in_groups(scores: Symbolic, k: int, group: int) -> Any:
     count = scores.width // group
     _, groups = smallest(op.ReduceMin(scores.reshape(-1, group, count), axes=[1], keepdims=0), k)
     members = take(np.arange(scores.width).reshape(group, count).T.copy(), groups, axis=0).reshape(-1, k * group)
-    best, places = smallest(np.take_along_axis(scores, members, axis=1), k)
-    return best, np.take_along_axis(members, places, axis=1)
+    best, places = smallest(take_along_axis(scores, members, axis=1), k)
+    return best, take_along_axis(members, places, axis=1)

@@ -7,6 +7,7 @@ from sklearn.neighbors import KNeighborsTransformer, NeighborhoodComponentsAnaly
 
 from onnxctx import Frame, exports
 from onnxctx.array import Symbolic, op
+from onnxctx.array.shapes import take_along_axis
 from onnxctx_adapters.sklearn.neighbors.search import Search
 
 
@@ -29,7 +30,7 @@ def _radius_graph(model: RadiusNeighborsTransformer, x: Frame) -> Frame:
 
     def listed(inside: Symbolic, distances: Symbolic) -> tuple[Symbolic, ...]:
         flags, positions = (part.declared([None, None]) for part in op.TopK(inside.astype(np.float32), most))
-        return flags > 0, positions, np.take_along_axis(distances, positions, axis=1)
+        return flags > 0, positions, take_along_axis(distances, positions, axis=1)
 
     return _graph(model, x, *search.within(listed))
 
@@ -42,5 +43,6 @@ def longest_list(counts: Symbolic) -> Symbolic:
 def _graph(model: KNeighborsTransformer, x: Frame, real: Symbolic, positions: Symbolic, distances: Symbolic) -> Frame:
     cells = op.NonZero(real).declared([2, None])
     columns, values = (op.GatherND(part, cells.T).declared([None]) for part in (positions, distances))
-    values = values if model.mode == "distance" else np.ones_like(columns, np.float64)
+    if model.mode != "distance":
+        values = np.ones_like(columns, np.float64)
     return Frame.from_entries(cells[0], columns, values, model.n_samples_fit_, x.like)

@@ -18,6 +18,7 @@ from sklearn.metrics._pairwise_distances_reduction import ArgKmin
 from onnxctx import Frame, UnsupportedError
 from onnxctx.array import Symbolic, op, take
 from onnxctx.array.control import amend_rows
+from onnxctx.array.shapes import take_along_axis
 from onnxctx_adapters.sklearn.metrics.distances import is_euclidean, power_of, reduced_distances, root, sum_of_powers
 from onnxctx_adapters.sklearn.metrics.formulas import FORMULAS
 from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, fitted_rows
@@ -137,10 +138,10 @@ class Search:
             best, positions = smallest(ranked, k + 1)
             sure = op.Greater(best[:, k:], best[:, k - 1 : k])
             positions = amend_rows(positions[:, :k], sure, partial(self._replayed, k), x, ranked)
-        return np.take_along_axis(every, positions, axis=1), positions
+        return take_along_axis(every, positions, axis=1), positions
 
     def _replayed(self, k: int, x: Symbolic, every: Symbolic) -> Symbolic:
         if self.model._tree is None:
             return kept_by_heap(every, k)
         order = tree_order(self.model._tree, x, self.metric, self._params)
-        return np.take_along_axis(order, kept_by_heap(np.take_along_axis(every, order, axis=1), k), axis=1)
+        return take_along_axis(order, kept_by_heap(take_along_axis(every, order, axis=1), k), axis=1)

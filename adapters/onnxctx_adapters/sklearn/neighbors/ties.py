@@ -14,6 +14,7 @@ import numpy as np
 from sklearn.neighbors import KDTree
 
 from onnxctx.array import Symbolic, filled, loop, op, size_of, take
+from onnxctx.array.shapes import take_along_axis
 from onnxctx.graph.types import Array
 from onnxctx_adapters.sklearn.metrics.distances import power_of, reduced_distances, root, sum_of_powers
 from onnxctx_adapters.sklearn.metrics.pairwise import by_column
@@ -23,7 +24,7 @@ from onnxctx_adapters.sklearn.metrics.screening import smallest
 def kept_by_heap(met: Symbolic, k: int) -> Symbolic:
     """The positions of the ``k`` that a heap keeps, nearest first, when it meets each row of ``met`` in order."""
     places = _may_enter(met, k)
-    values = np.take_along_axis(met, places, axis=1).T
+    values = take_along_axis(met, places, axis=1).T
     nodes = np.arange(k)
     left, right, sibling = (np.minimum(each, k) for each in (2 * nodes + 1, 2 * nodes + 2, nodes - 1 + 2 * (nodes % 2)))
     lineage, is_left = _lineage(nodes), (nodes % 2 == 1)[:, None]
@@ -38,12 +39,12 @@ def kept_by_heap(met: Symbolic, k: int) -> Symbolic:
         source = np.where(reached[:k], k, nodes[:, None])
         for child in (left, right):
             source = np.where(take(reached, child, axis=0), child[:, None], source)
-        pairs = (heap, new), (steps, np.broadcast_to(step, [1, size_of(new, 1)]))
-        return True, [np.take_along_axis(np.concatenate(pair), source, axis=0) for pair in pairs]
+        pairs = (heap, new), (steps, filled(new, [1, size_of(new, 1)], step))
+        return True, [take_along_axis(np.concatenate(pair), source, axis=0) for pair in pairs]
 
     start = [filled(met, [k, size_of(met)], value) for value in (np.inf, 0)]
     heap, steps = loop(size_of(places, 1), start, push, shapes=[[k, None]] * 2)
-    return np.take_along_axis(places, np.take_along_axis(steps.T, smallest(heap.T, k)[1], axis=1), axis=1)
+    return take_along_axis(places, take_along_axis(steps.T, smallest(heap.T, k)[1], axis=1), axis=1)
 
 
 def _may_enter(met: Symbolic, k: int) -> Symbolic:
@@ -62,7 +63,8 @@ def _may_enter(met: Symbolic, k: int) -> Symbolic:
 
 def _lineage(nodes: Array) -> Array:
     """Each node of a binary heap with its ancestors, padded with the root."""
-    return np.maximum(((nodes[:, None] + 1) >> np.arange(int(nodes.max() + 1).bit_length())) - 1, 0)
+    levels = np.arange(int(nodes.max() + 1).bit_length())
+    return np.asarray(np.maximum(((nodes[:, None] + 1) >> levels) - 1, 0))
 
 
 def tree_order(tree: Any, x: Symbolic, metric: str, params: Mapping[str, Any]) -> Symbolic:
