@@ -17,7 +17,7 @@ from onnxctx.export.calls import call
 from onnxctx.export.frame import Frame
 from onnxctx.export.inputs import BATCH, Sample, declare_inputs
 from onnxctx.export.outputs import add_outputs, name_outputs
-from onnxctx.export.state import Export, Spellings
+from onnxctx.export.state import Export, Spellings, check_depth
 from onnxctx.export.verification.oracle import Oracle
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.files import EXPORT_MARK
@@ -40,9 +40,7 @@ def default_methods(estimator: Any) -> list[str]:
     kind = getattr(estimator, "_estimator_type", None)
     with contextlib.suppress(Exception):  # tags are optional outside scikit-learn
         kind = estimator.__sklearn_tags__().estimator_type
-    if kind == "classifier" or (
-        kind is None and hasattr(estimator, "predict_proba") and hasattr(estimator, "classes_")
-    ):
+    if kind == "classifier" or (kind is None and all(hasattr(estimator, n) for n in ("predict_proba", "classes_"))):
         return ["predict", *[name for name in ("predict_proba", "decision_function") if hasattr(estimator, name)][:1]]
     if kind == "outlier_detector" and hasattr(estimator, "predict"):
         return ["predict", "decision_function"]
@@ -80,8 +78,10 @@ def convert(estimator: Any, X: Any, methods: str | Sequence[str] | None, options
 def _checked_methods(estimator: Any, methods: str | Sequence[str] | None) -> list[str]:
     if isinstance(estimator, type):
         raise InputError(f"{estimator.__name__} is a class. Pass a fitted instance of it.")
-    chosen = default_methods(estimator) if methods is None else [methods] if isinstance(methods, str) else list(methods)
     with Export(OnnxContext()).step(estimator, None):
+        check_depth(estimator)
+        methods = default_methods(estimator) if methods is None else methods
+        chosen = [methods] if isinstance(methods, str) else list(methods)
         if not chosen:
             raise UnsupportedError(
                 "there is no method to export. It needs a predict, transform or score_samples for new rows."

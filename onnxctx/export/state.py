@@ -16,6 +16,25 @@ from onnxctx.graph.types import Array
 MISSING_SPELLINGS = ("nan", "None", "<NA>")
 MAX_DEPTH = 64
 UNKNOWN_SOURCE = -1
+_TOO_DEEP = f"estimators nest at most {MAX_DEPTH} deep. Flatten the pipeline."
+
+
+def check_depth(estimator: Any) -> None:
+    """Refuse before any library is asked: scikit-learn's tags take exponential time in the depth of a pipeline."""
+
+    def inner(item: Any) -> Iterator[Any]:
+        if isinstance(item, list | tuple):
+            yield from (found for part in item if not isinstance(part, str) for found in inner(part))
+        elif hasattr(type(item), "fit") and hasattr(item, "__dict__") and id(item) not in seen:
+            seen.add(id(item))
+            yield item
+
+    seen: set[int] = set()
+    level = list(inner(estimator))
+    for _ in range(MAX_DEPTH):
+        level = list(inner([value for item in level for name, value in vars(item).items() if not name.endswith("_")]))
+    if level:
+        raise UnsupportedError(_TOO_DEEP)
 
 
 @dataclass(frozen=True)
@@ -113,10 +132,10 @@ class Export:
     @contextmanager
     def step(self, estimator: Any, name: str | None) -> Iterator[None]:
         """Errors and nodes inside the block carry this step's path."""
-        if len(self._steps) >= MAX_DEPTH:
-            raise UnsupportedError(f"estimators nest at most {MAX_DEPTH} deep. Flatten the pipeline.")
         depth = len(self._steps)
         if name or not self._steps or self._steps[-1][1] is not estimator:  # one method may call another
+            if depth >= MAX_DEPTH:
+                raise UnsupportedError(_TOO_DEEP)
             self._steps.append((name, estimator))
         path = self.path
         try:

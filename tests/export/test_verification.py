@@ -128,13 +128,22 @@ def test_bad_input_names_the_step_and_the_cause(estimator, rows, options, error,
         to_onnx(estimator, rows, **options)
 
 
-def test_pipelines_nest_up_to_the_limit():
-    def nested(depth):
-        return Pipeline([("in", nested(depth - 1))]) if depth > 1 else StandardScaler().fit(X)
+class Wrapper:
+    def __init__(self, steps):
+        self.inner = steps[0][1]
 
-    assert to_onnx(nested(MAX_DEPTH), X).graph.node
-    with pytest.raises(UnsupportedError, match="nest at most 64"):
-        to_onnx(nested(MAX_DEPTH + 1), X)
+    def transform(self, X):
+        return self.inner.transform(X)
+
+
+def test_estimators_nest_up_to_the_limit():
+    def nested(kind, depth):
+        return kind([("in", nested(kind, depth - 1))]) if depth > 1 else StandardScaler().fit(X)
+
+    assert to_onnx(nested(Wrapper, MAX_DEPTH), X).graph.node
+    for kind in (Wrapper, Pipeline):
+        with pytest.raises(UnsupportedError, match="nest at most 64"):
+            to_onnx(nested(kind, MAX_DEPTH + 1), X)
 
 
 def test_names_are_kept_and_nodes_carry_their_step():
