@@ -8,7 +8,7 @@ import numpy as np
 from lightgbm import Booster
 
 from onnxctx import Frame, InputError, UnsupportedError, call, exports
-from onnxctx.array import Symbolic, Value, take
+from onnxctx.array import Symbolic, Value, op, take
 from onnxctx.array.special import expit, softmax
 from onnxctx_adapters.lightgbm.text import ZERO, ModelText
 from onnxctx_adapters.trees import (
@@ -96,7 +96,7 @@ def _linear_scores(text: ModelText, trees: Trees, x: Frame) -> Symbolic:
 
     def scores(leaf: Value, matrix: Value) -> Symbolic:
         padded = np.concatenate([matrix, np.zeros_like(matrix[:, :1])], axis=1)
-        terms = np.take_along_axis(padded, take(columns, leaf, axis=0).reshape(-1, width), axis=1)
+        terms = op.GatherElements(padded, take(columns, leaf, axis=0).reshape(-1, width), axis=1)
         terms = terms.reshape(-1, len(trees), columns.shape[1])
         fitted = take(constant, leaf) + (terms * take(weights, leaf, axis=0)).sum(axis=2)
         values = np.where(np.isnan(terms).any(axis=2), take(plain, leaf), fitted)

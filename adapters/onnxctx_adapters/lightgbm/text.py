@@ -35,7 +35,7 @@ class ModelText:
     @property
     def linear(self) -> Array:
         """Which trees have a linear model at each leaf. Training can continue from a booster of the other kind."""
-        return self.field("is_linear") != 0
+        return self.field("is_linear").astype(bool)
 
     @property
     def by_set(self) -> Array:

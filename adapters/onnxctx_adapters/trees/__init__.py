@@ -1,8 +1,9 @@
 """One description of decision trees, which each library's adapter fills, and one lowering of it."""
 
 from onnxctx_adapters.trees.columns import check_width, reading, with_codes
+from onnxctx_adapters.trees.control import within_memory
 from onnxctx_adapters.trees.description import Trees, bits_set, starts_of, within_runs
-from onnxctx_adapters.trees.lowering import each, leaves, total, vector_if_single, within_memory
+from onnxctx_adapters.trees.lowering import each, leaves, total, vector_if_single
 
 __all__ = [
     "Trees",

@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 
 from onnxctx import Frame, UnsupportedError
-from onnxctx.array import Symbolic, Value, by_row_chunks, op, take
+from onnxctx.array import Symbolic, Value, op, take
 from onnxctx.graph.types import Array
+from onnxctx_adapters.trees import slicing
+from onnxctx_adapters.trees.control import by_batch_size, within_memory
 from onnxctx_adapters.trees.description import Trees
 from onnxctx_adapters.trees.operators import Nodes, answers_in_float64, ensemble
 from onnxctx_adapters.trees.routing import Routing, route
 
 # An operator takes all rows through its trees, so these should fit in the cache. Loading one is quadratic in trees.
-_SPLITS_TOGETHER, _TREES_TOGETHER = 1 << 14, 512
-# Where a row needs more working numbers than the first, rows are taken in chunks that need the second.
-_WIDEST_ROW, _CHUNK_CELLS = 1 << 11, 1 << 21
+_SPLITS_TOGETHER, _TREES_TOGETHER, _MOST_TREES_TOGETHER = 1 << 14, 512, 1 << 12
 _WHOLE_IN_FLOAT32 = 1 << 24
+_LARGE_BATCH = slicing.CHUNK_ROWS // 2
 
 
 def total(trees: Trees, x: Frame, *, in_order: bool = False) -> Symbolic:
@@ -29,23 +30,30 @@ def total(trees: Trees, x: Frame, *, in_order: bool = False) -> Symbolic:
     """
     values = trees.values
     whole = np.abs(values).max() * len(trees) < _WHOLE_IN_FLOAT32 and bool((values == np.rint(values)).all())
-    one_number = values.shape[1] == 1 or (whole and _ones(values).all())
-    precise = values.dtype == np.float32 or answers_in_float64(x.ctx)
-    if not one_number or not (whole or (precise and not in_order)):
-        return _gathered_total(trees, x)
     if values.shape[1] > 1:
-        weights, targets, count = np.ones(len(values)), values.argmax(axis=1), values.shape[1]
-    else:
-        targets = trees.per_leaf(np.zeros(len(trees), np.int64) if trees.target is None else trees.target)
-        weights, count = values[:, 0], int(targets.max()) + 1
-    narrow = values.dtype == np.float32 or (whole and x.dtype == np.float32)
-    routing = _routed(trees, x, np.float32 if narrow else np.float64)
+        return _votes(trees, x) if whole and _ones(values).all() else _gathered_total(trees, x)
+    single = values.dtype == np.float32
+    in_order |= len(trees) > _MOST_TREES_TOGETHER if single else not answers_in_float64(x.ctx)
+    if in_order and not whole:
+        return _gathered_total(trees, x)
+    target = np.zeros(len(trees), np.int64) if trees.target is None else trees.target
+    routing, outputs = route(trees, x, narrow=single), int(target.max()) + 1
+    weights = values[:, 0].astype(routing.sources[0].dtype) if whole else values[:, 0]
 
-    def summed(matrix: Value) -> Symbolic:
-        parts = [ensemble(nodes, matrix, weights[own], targets[own], count) for nodes, own in _parts(routing.nodes)]
-        return op.Sum(*parts) if len(parts) > 1 else parts[0]
+    def walked(nodes: Nodes, matrix: Value) -> Symbolic:
+        # Adding float32 in another order moves the result by more than the tolerance, so it stays in one operator.
+        parts = [(nodes, slice(None))] if single else _parts(nodes)
+        return _summed(list(parts), matrix.astype(weights.dtype), weights, trees.per_leaf(target), outputs)
 
-    return _run(routing, summed, 0).astype(values.dtype)
+    in_turn = len(trees) % outputs == 0 and np.array_equal(target, np.arange(len(trees)) % outputs)
+    if not (in_turn and x.ctx.get_opset_version() >= 18 and answers_in_float64(x.ctx) and slicing.pays(routing.nodes)):
+        return _run(routing, walked, 0).astype(values.dtype)
+    return by_batch_size(
+        routing.matrix(*routing.sources),
+        _LARGE_BATCH,
+        lambda matrix: walked(*routing.quickest(matrix)),
+        lambda matrix: slicing.sliced_total(routing.nodes, matrix, weights, outputs),
+    ).astype(values.dtype)
 
 
 def vector_if_single(outputs: Symbolic) -> Symbolic:
@@ -55,15 +63,31 @@ def vector_if_single(outputs: Symbolic) -> Symbolic:
 
 def each(trees: Trees, x: Frame) -> Symbolic:
     """The number at the leaf that each row reaches in each tree, ``[N, trees]``."""
+    values = trees.values[:, 0]
     if not answers_in_float64(x.ctx):
-        return take(trees.values[:, 0], leaves(trees, x))
-    routing = _routed(trees, x, trees.values.dtype)
-    return _run(routing, lambda matrix: _side_by_side(routing.nodes, matrix, trees.values[:, 0]), 0)
+        return take(values, leaves(trees, x))
+    return _run(route(trees, x), lambda nodes, matrix: _side_by_side(nodes, matrix.astype(np.float64), values), 0)
 
 
 def leaves(trees: Trees, x: Frame, numbers: Array | None = None) -> Symbolic:
     """The leaf that each row reaches in each tree, ``[N, trees]``: its row in ``values``, or item of ``numbers``."""
-    return _from_leaves(trees, x, np.arange(len(trees.values)) if numbers is None else numbers, lambda found: found, 0)
+    numbers = np.arange(len(trees.values)) if numbers is None else numbers
+    return _from_leaves(trees, x, numbers, lambda found: found.astype(np.int64), 0)
+
+
+def _votes(trees: Trees, x: Frame) -> Symbolic:
+    """How many trees choose each class, where every leaf is pure. Counts are exact in any order."""
+    chosen, classes = trees.values.argmax(axis=1), trees.values.shape[1]
+
+    def counted(nodes: Nodes, matrix: Value) -> Symbolic:
+        return _summed(list(_parts(nodes)), matrix, np.ones(len(chosen)), chosen, classes)
+
+    return _run(route(trees, x), counted, 0).astype(trees.values.dtype)
+
+
+def _summed(parts: list[tuple[Nodes, slice]], matrix: Value, weights: Array, targets: Array, count: int) -> Symbolic:
+    sums = [ensemble(nodes, matrix, weights[own], targets[own], count) for nodes, own in parts]
+    return op.Sum(*sums) if len(sums) > 1 else sums[0]
 
 
 def _gathered_total(trees: Trees, x: Frame) -> Symbolic:
@@ -71,7 +95,8 @@ def _gathered_total(trees: Trees, x: Frame) -> Symbolic:
     groups = [slice(None)] if trees.target is None else _trees_of_each_output(trees.target)
 
     def summed(found: Value) -> Symbolic:
-        return np.concatenate([_sum_in_order(take(table, found.T[group], axis=0)) for group in groups], axis=1)
+        by_tree = found.astype(np.int32).T
+        return np.concatenate([sum_in_order(op.Gather(table, by_tree[group])) for group in groups], axis=1)
 
     return _from_leaves(trees, x, rows, summed, len(trees) * table.shape[1])
 
@@ -80,7 +105,7 @@ def _trees_of_each_output(target: Array) -> list[Any]:
     return [np.flatnonzero(target == output) for output in range(target.max() + 1)]
 
 
-def _sum_in_order(terms: Value) -> Symbolic:
+def sum_in_order(terms: Value) -> Symbolic:
     """Over the first of three axes. ReduceSum keeps their order unless the result is one number."""
     return terms.sum(axis=0) if terms.width > 1 or terms.shape[0] == 1 else terms.cumsum(axis=0)[-1]
 
@@ -104,8 +129,11 @@ def _from_leaves(trees: Trees, x: Frame, numbers: Array, finish: Callable[[Value
     few = numbers.max() < _WHOLE_IN_FLOAT32
     if not few and not answers_in_float64(x.ctx):
         raise UnsupportedError(f"ai.onnx.ml 4 tells at most {_WHOLE_IN_FLOAT32:,} leaves apart. Use ai.onnx.ml 5.")
-    routing = _routed(trees, x, np.float32 if few and x.dtype == np.float32 else np.float64)
-    return _run(routing, lambda matrix: finish(_side_by_side(routing.nodes, matrix, numbers).astype(np.int64)), cells)
+
+    def finished(nodes: Nodes, matrix: Value) -> Symbolic:
+        return finish(_side_by_side(nodes, matrix if few else matrix.astype(np.float64), numbers))
+
+    return _run(route(trees, x), finished, cells)
 
 
 def _side_by_side(nodes: Nodes, matrix: Value, weights: Array) -> Symbolic:
@@ -116,11 +144,6 @@ def _side_by_side(nodes: Nodes, matrix: Value, weights: Array) -> Symbolic:
     return np.concatenate(columns, axis=1)
 
 
-def _routed(trees: Trees, x: Frame, dtype: Any) -> Routing:
-    trees.check_depth()
-    return route(trees, x, dtype)
-
-
 def _parts(nodes: Nodes) -> Iterator[tuple[Nodes, slice]]:
     """Runs of trees that share an operator."""
     load = nodes.starts[:-1] // _SPLITS_TOGETHER + np.arange(len(nodes.sizes)) // _TREES_TOGETHER
@@ -128,17 +151,8 @@ def _parts(nodes: Nodes) -> Iterator[tuple[Nodes, slice]]:
     return itertools.starmap(nodes.part, itertools.pairwise(cuts))
 
 
-def _run(routing: Routing, answer: Callable[[Value], Any], cells: int) -> Symbolic:
-    cells += routing.width - routing.sources[0].width
-
+def _run(routing: Routing, answer: Callable[[Nodes, Value], Any], cells: int) -> Symbolic:
     def on_rows(*sources: Value) -> Any:
-        return answer(routing.matrix(*sources))
+        return answer(*routing.quickest(routing.matrix(*sources)))
 
-    return within_memory(on_rows, *routing.sources, cells=cells)
-
-
-def within_memory(function: Callable[..., Any], *arrays: Value, cells: int) -> Symbolic:
-    """``function(*arrays)``, in chunks of rows if it needs many working ``cells`` for each."""
-    if cells <= _WIDEST_ROW:
-        return function(*arrays)
-    return by_row_chunks(function, *arrays, rows=max(16, _CHUNK_CELLS // cells))
+    return within_memory(on_rows, *routing.sources, cells=cells + routing.flags)

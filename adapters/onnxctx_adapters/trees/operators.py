@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -37,6 +37,13 @@ class Nodes:
     @property
     def _per_split(self) -> list[Array]:
         return [getattr(self, field.name) for field in fields(self)[1:]]
+
+    def swapped(self, splits: Array) -> Nodes:
+        """With the branches of the splits under a mask exchanged, and NaN going their new false way."""
+        if not splits.any():
+            return self
+        true, false = np.where(splits, self.false, self.true), np.where(splits, self.true, self.false)
+        return replace(self, nan_true=self.nan_true & ~splits, true=true, false=false)
 
     def part(self, start: int, stop: int) -> tuple[Nodes, slice]:
         """These trees, and where their leaves are."""
@@ -88,7 +95,7 @@ def _tree_ensemble(nodes: Nodes, matrix: Value, weights: Array, targets: Array, 
         tree_roots=roots,
         nodes_featureids=nodes.position,
         nodes_modes=nodes.mode,
-        nodes_splits=nodes.threshold,
+        nodes_splits=nodes.threshold.astype(matrix.dtype, copy=False),
         leaf_targetids=targets,
         leaf_weights=weights,
         **{name: array.astype(np.int64, copy=False) for name, array in branches.items()},

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,8 @@ from onnxctx_adapters.trees.description import Trees, starts_of
 from onnxctx_adapters.trees.operators import AT_MOST, GREATER, OTHER_THAN, Nodes
 
 _HINTS = 64
+# Copying this many columns costs about what the quick path saves on one tree.
+_COLUMNS_WORTH_A_TREE = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,48 +28,55 @@ class Routing:
     nodes: Nodes
     sources: tuple[Value, ...]  # numbers, then a row of its table for each column that is split by sets
     tables: tuple[Array, ...]
-    mirror: bool  # whether the numbers are followed by their negatives
 
     @property
-    def width(self) -> int:
-        return self.sources[0].width * (1 + self.mirror) + sum(table.shape[1] for table in self.tables)
+    def flags(self) -> int:
+        """How many columns the sets add."""
+        return sum(table.shape[1] for table in self.tables)
 
     def matrix(self, numbers: Value, *rows: Value) -> Symbolic:
+        if not rows:
+            return numbers
         flags = [take(table, row, axis=0) for table, row in zip(self.tables, rows, strict=True)]
-        parts: list[Symbolic] = [numbers, -numbers] if self.mirror else [numbers]
-        return np.concatenate(parts + ([np.concatenate(flags, axis=1).astype(numbers.dtype)] if flags else []), axis=1)
+        return np.concatenate([numbers, np.concatenate(flags, axis=1).astype(numbers.dtype)], axis=1)
+
+    def quickest(self, matrix: Value) -> tuple[Nodes, Symbolic]:
+        """The kernel is quickest when all nodes compare alike and send NaN the false way."""
+        nodes, numbers = self.nodes, self.sources[0].width
+        if not nodes.nan_true.any() or (nodes.mode != AT_MOST).any():
+            return nodes, matrix
+        if (nodes.nan_true | (nodes.position >= numbers)).all():
+            return replace(nodes.swapped(np.ones_like(nodes.nan_true)), mode=np.full_like(nodes.mode, GREATER)), matrix
+        if numbers > _COLUMNS_WORTH_A_TREE * len(nodes.sizes):
+            return nodes, matrix
+        # Negating a column swaps its ways, and leaves NaN as it is.
+        position = nodes.position + nodes.nan_true * matrix.width
+        threshold = np.where(nodes.nan_true, thresholds.mirrored(nodes.threshold), nodes.threshold)
+        mirrored = replace(nodes.swapped(nodes.nan_true), position=position, threshold=threshold)
+        return mirrored, np.concatenate([matrix, -matrix[:, :numbers]], axis=1)
 
 
-def route(trees: Trees, x: Frame, dtype: Any) -> Routing:
-    """How the runtime is to walk these trees, comparing in ``dtype``."""
+def route(trees: Trees, x: Frame, *, narrow: bool = False) -> Routing:
+    """How the runtime is to walk these trees. ``narrow`` compares in float32 even if the columns are wider."""
+    trees.check_depth()
     if (widest := trees.feature.max(initial=-1)) >= x.width:
         raise InputError(f"it reads column {widest}, and is given {x.width}. Use a sample like the training data.")
     _note_thresholds(trees, x)
-    by_set = np.isnan(trees.threshold)
+    by_set, dtype = np.isnan(trees.threshold), np.float32 if narrow or x.dtype == np.float32 else np.float64
     compact, column = _numbers(trees, x, ~by_set, dtype)
     threshold = thresholds.restated(trees.threshold, trees.reads, dtype)
     position, by_code = np.append(compact.position, 0)[column], np.append(compact.level >= 0, False)[column] & ~by_set
-    nan_left = trees.nan_left & ~by_set & ~by_code
-    # The kernel is quickest when all nodes compare alike and send NaN the false way. Negating a column swaps its ways.
     mode, swap = np.full(len(position), AT_MOST, np.uint8), np.zeros(len(position), dtype=bool)
-    one_way = nan_left.any() and (nan_left | by_set).all()
-    mirror = bool(nan_left.any() and not one_way and not by_code.any() and compact.matrix.width <= 4 * len(trees))
-    if mirror:
-        position, swap = position + nan_left * compact.matrix.width, nan_left
-        threshold = np.where(swap, thresholds.mirrored(threshold), threshold)
     if by_code.any():
         mode[by_code] = OTHER_THAN
         threshold[by_code], swap[by_code] = _code_tests(compact, column[by_code], threshold[by_code], trees, by_code)
-    sources, tables, width = [compact.matrix], [], compact.matrix.width * (1 + mirror)
+    sources, tables, width = [compact.matrix], [], compact.matrix.width
     for splits, rows, table, own in _set_tests(trees, x, by_set):
         position[splits], threshold[splits], width = width + own, 0.5, width + table.shape[1]
         sources.append(rows)
         tables.append(table)
-    if one_way:
-        mode, swap = np.full_like(mode, GREATER), ~swap
-    true, false = np.where(swap, trees.right, trees.left), np.where(swap, trees.left, trees.right)
-    nodes = Nodes(trees.sizes, position, mode, threshold, nan_left & ~swap, true, false)
-    return Routing(nodes, tuple(sources), tuple(tables), mirror)
+    nodes = Nodes(trees.sizes, position, mode, threshold, trees.nan_left & ~by_set & ~by_code, trees.left, trees.right)
+    return Routing(nodes.swapped(swap), tuple(sources), tuple(tables))
 
 
 def _note_thresholds(trees: Trees, x: Frame) -> None:

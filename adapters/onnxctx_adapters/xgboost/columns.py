@@ -31,7 +31,9 @@ def numbers(learner: dict[str, Any], encodings: list[Any], x: Frame) -> tuple[Fr
 
 
 def _codes(column: Frame, categories: Any) -> Symbolic:
-    """NaN for a gap. An unknown category makes the run fail, as it makes XGBoost raise."""
+    """NaN for a gap. An unknown category makes the run fail, as XGBoost means to."""
+    # XGBoost 3.2 notices only those that sort last, and scores any other as its neighbour.
+    column.export.rejects_unseen.add(column.source)
     count = len(categories) + 1
     found = column.encode([*categories, np.nan], np.arange(count), count)
     known = require_below(found, count, f"unknown category in {column.describe()}")

@@ -8,7 +8,7 @@ import numpy as np
 from xgboost import XGBClassifier, XGBModel, XGBRanker
 
 from onnxctx import Frame, UnsupportedError, exports
-from onnxctx.array import Symbolic
+from onnxctx.array import Symbolic, op
 from onnxctx.array.special import softmax
 from onnxctx_adapters.links import both_classes
 from onnxctx_adapters.xgboost.booster import Margins, margins
@@ -52,6 +52,9 @@ def _probabilities(model: Any, x: Frame) -> Symbolic:
 @exports(XGBClassifier, "predict")
 def _label(model: Any, x: Frame) -> Symbolic:
     shares = _predict(model, x)
-    if shares.ndim == 1:
-        return shares.astype(np.int32) if model.objective == "multi:softmax" else (shares > 0.5).astype(np.int64)
-    return np.argmax(shares, axis=1) if model.n_classes_ != 2 else (shares > 0.5).astype(np.float64)
+    if shares.ndim == 1 and model.objective == "multi:softmax":
+        return shares.astype(np.int32)
+    if shares.ndim == 2 and model.n_classes_ == 2:
+        return (shares > 0.5).astype(np.float64)
+    # The second of [1 - p, p] is the larger just where p > 0.5.
+    return op.ArgMax(both_classes(shares) if shares.ndim == 1 else shares, axis=1, keepdims=0)

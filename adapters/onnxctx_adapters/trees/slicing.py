@@ -1,0 +1,150 @@
+"""A sum of many small trees without branches: each bit of a word stands for one row.
+
+The TreeEnsemble kernel spends three quarters of its time on mispredicted branches. Here each distinct test becomes
+a mask over a chunk of rows, a leaf's mask is the AND of the tests above it, and the leaves' masks give the bits of
+each row's leaf number. That takes some sixty operators, so it pays only for large batches.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnxctx.array import Symbolic, Value, op
+from onnxctx.graph.types import Array
+from onnxctx_adapters.trees.control import by_whole_chunks, repeated
+from onnxctx_adapters.trees.description import starts_of, within_runs
+from onnxctx_adapters.trees.operators import OTHER_THAN, Nodes
+
+_BITS = 64
+CHUNK_ROWS = 32 * _BITS
+_WORDS = CHUNK_ROWS // _BITS
+# Fewer splits do not repay the larger graph. With more, a chunk's masks are far beyond the cache.
+_FEWEST_SPLITS, _MOST_SPLITS, _MOST_TREES = 6_000, 150_000, 4_096
+_MOST_LEAVES = 256  # a leaf's number is a byte
+
+
+def pays(nodes: Nodes) -> bool:
+    """Whether this form is clearly quicker than walking the trees, by rough costs in nanoseconds for one row."""
+    trees, splits, widest = len(nodes.sizes), len(nodes.position), int(nodes.sizes.max()) + 1
+    if not _FEWEST_SPLITS <= splits <= _MOST_SPLITS or trees > _MOST_TREES or widest > _MOST_LEAVES:
+        return False
+    sliced = 20 * len(np.unique(nodes.position)) + 4 * trees + 0.16 * splits
+    return bool(1.5 * sliced < (5 + 4.4 * np.log2(nodes.sizes + 1)).sum())
+
+
+def sliced_total(nodes: Nodes, matrix: Value, weights: Array, outputs: int) -> Symbolic:
+    """``[N, outputs]``, added in the trees' order. Tree ``i`` belongs to output ``i % outputs``."""
+    nodes, copied = nodes.without_bare_leaves()
+    trees, counts = len(nodes.sizes), nodes.sizes + 1
+    table = np.zeros((trees, counts.max()), weights.dtype)
+    table[np.repeat(np.arange(trees), counts), within_runs(counts)] = weights[copied]
+    bins = _Bins.of(nodes)
+
+    def on_chunk(rows: Value) -> Symbolic:
+        masks = _leaf_masks(nodes, *_test_masks(nodes, bins, rows))
+        values = op.GatherElements(table, _leaf_numbers(masks, counts), axis=1)
+        return values.reshape(-1, outputs, CHUNK_ROWS).sum(axis=0).T
+
+    return by_whole_chunks(
+        on_chunk, op.Gather(matrix, bins.columns, axis=1) if bins.picks(matrix) else matrix, CHUNK_ROWS
+    )
+
+
+@dataclass(frozen=True)
+class _Bins:
+    """Each column's sorted thresholds. Its bins are NaN's, and then one that ends at each threshold."""
+
+    columns: Array
+    edges: Array  # [columns, a power of two], filled up with infinity
+    first: Array  # each column's first bin, counted from 1 over all columns; then the end
+    upper: Array  # a split's test is about the bins after `lower`, up to and with `upper`
+    lower: Array
+
+    @staticmethod
+    def of(nodes: Nodes) -> _Bins:
+        columns, column = np.unique(nodes.position, return_inverse=True)
+        by_code, splits = nodes.mode == OTHER_THAN, len(column)
+        owners = np.concatenate([column, column[by_code], np.arange(len(columns))])
+        ends = np.concatenate([nodes.threshold, nodes.threshold[by_code] - 1, np.full(len(columns), np.inf)])
+        distinct, rank = np.unique(ends, return_inverse=True)
+        pairs, pair = np.unique(owners * len(distinct) + rank, return_inverse=True)
+        owner = pairs // len(distinct)
+        counts = np.bincount(owner)
+        edges = np.full((len(columns), 2 ** int(counts.max()).bit_length()), np.inf, nodes.threshold.dtype)
+        edges[owner, within_runs(counts)] = distinct[pairs % len(distinct)]
+        first, upper = starts_of(counts + 1) + 1, pair[:splits] + column + 2
+        return _Bins(columns, edges, first, upper, np.where(by_code, upper - 1, first[column] - nodes.nan_true))
+
+    def picks(self, matrix: Value) -> bool:
+        return len(self.columns) < matrix.width
+
+    def find(self, rows: Value) -> Symbolic:
+        """Each value's bin times the words of a mask, ``[columns, rows]``, by a binary search without branches."""
+        values, size = rows.T, self.edges.shape[1]
+        # The search walks a heap from item 1. Item i leads to 2i, or to 2i + 1 if the value is at most its edge.
+        strides = size >> np.arange(size.bit_length() - 1)
+        heap = self.edges[:, np.concatenate([[0], *(np.arange(n // 2 - 1, size, n)[::-1] for n in strides)])]
+
+        def descended(item: Value) -> Symbolic:
+            below = values <= op.GatherElements(heap, item, axis=1)
+            return op.Add(op.Add(item, item), below.astype(np.int32))
+
+        item = repeated(descended, op.Expand(np.int32(1), values.shape, ctx=rows.ctx), len(strides))
+        bins = self.first[:-1, None] + -np.arange(size) % size  # only NaN is not at most infinity
+        return op.GatherElements((bins * _WORDS).astype(np.int32), op.Sub(item, size), axis=1)
+
+
+def _test_masks(nodes: Nodes, bins: _Bins, rows: Value) -> tuple[Symbolic, Array]:
+    """Masks of the rows that pass or fail each distinct test, and the two for each split. No row passes the first."""
+    row, count = np.arange(CHUNK_ROWS), int(bins.first[-1])
+    cells = op.Add(bins.find(rows), (row // _BITS).astype(np.int32))
+    # In this order, `_leaf_numbers` meets the rows one after another.
+    bits = op.Expand(np.int64(1) << (row // 8 % 8 + row % 8 * 8), cells.shape, ctx=rows.ctx)
+    blank = op.Expand(np.int64(0), [count * _WORDS], ctx=rows.ctx)
+    # No row is in two bins of a column, so sums are unions, and what earlier columns add cancels in a difference.
+    below = op.ScatterElements(blank, cells.ravel(), bits.ravel(), reduction="add").reshape(count, _WORDS).cumsum(0)
+    tests, test = np.unique(np.append(0, bins.upper * count + bins.lower), return_inverse=True)
+    upper, lower = (_rows(below, part) for part in np.divmod(tests, count))
+    inside = upper - lower
+    sides = np.stack([test[1:], test[1:] + len(tests)])
+    return op.Concat(inside, -1 - inside, axis=0), np.where(nodes.mode == OTHER_THAN, sides[::-1], sides)
+
+
+def _leaf_masks(nodes: Nodes, tests: Value, sides: Array) -> Symbolic:
+    """The rows that reach each leaf, ``[leaves, words]``."""
+    splits, trees, everyone = len(nodes.position), len(nodes.sizes), int(tests.shape[0] or 0) // 2
+    tree = np.broadcast_to(np.repeat(np.arange(trees), nodes.sizes), sides.shape)
+    parents, children = np.broadcast_to(np.arange(splits), sides.shape), np.stack([nodes.true, nodes.false])
+    inner = children >= 0
+    # A root is its own parent, and every row reaches it.
+    above, entry, child = np.arange(splits), np.full(splits, everyone), (children + nodes.starts[tree])[inner]
+    above[child], entry[child] = parents[inner], sides[inner]
+    reach = _rows(tests, entry)
+    while (entry[above] != everyone).any():  # each round doubles the number of tests that a mask has met
+        reach, above = reach & _rows(reach, above), above[above]
+    parent, last = np.empty((2, splits + trees), np.int64)
+    leaf = (~children + nodes.starts[tree] + tree)[~inner]
+    parent[leaf], last[leaf] = parents[~inner], sides[~inner]
+    return _rows(reach, parent) & _rows(tests, last)
+
+
+def _leaf_numbers(masks: Value, counts: Array) -> Symbolic:
+    """Each row's leaf in each tree, ``[trees, rows]``."""
+    trees, places, eight = len(counts), np.arange(int(counts.max() - 1).bit_length()), np.arange(8, dtype=np.uint64)
+    # A plane holds one bit of every row's leaf number: it is the sum of the tree's leaves that have this bit.
+    place, leaf = np.nonzero(within_runs(counts) >> places[:, None] & 1)
+    plane = place * trees + np.repeat(np.arange(trees), counts)[leaf]
+    running = _rows(masks, np.append(0, leaf)).cumsum(0)
+    ends = _rows(running, starts_of(np.bincount(plane, minlength=len(places) * trees)))
+    planes = (ends[1:] - ends[:-1]).reshape(len(places), -1).astype(np.uint64)
+    # Every eighth bit of the planes is put together at once, as the eight bytes of a word.
+    spread = op.BitwiseAnd(op.BitShift(planes, eight[:, None, None], direction="RIGHT"), np.uint64(0x0101010101010101))
+    words = op.MatMul((1 << places[None]).astype(np.uint64), spread)
+    numbers = op.BitShift(words, 8 * eight[:, None], direction="RIGHT").astype(np.uint8)
+    return op.Cast(numbers.transpose(2, 0, 1).reshape(trees, CHUNK_ROWS), to=np.int32)
+
+
+def _rows(masks: Value, numbers: Array) -> Symbolic:
+    return op.Gather(masks, numbers.astype(np.int32))
