@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from typing import Any
@@ -16,7 +17,7 @@ from onnxctx.graph.operators import Operator
 from onnxctx.graph.types import STRING, Shape
 
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
-_LARGEST_SHARED = 1 << 22  # bytes; comparing larger constants costs more than it saves
+_LARGEST_KEY = 1 << 22  # bytes; a larger constant is known by its digest, so that it is not held twice
 _LARGEST_LOCAL = 16  # elements; a subgraph's larger constants go to the outermost graph, to be stored externally
 
 
@@ -45,9 +46,11 @@ def constant(ctx: OnnxContext, value: Any, dtype: Any = None) -> Value:
     array = value if plain else as_array(value, dtype)
     if array.size > _LARGEST_LOCAL:
         ctx = _outwards(ctx)[-1]
-    if array.nbytes > _LARGEST_SHARED:
-        return Value(ctx, ctx.add_initializer(array))
-    key = array.dtype, array.shape, tuple(array.flat) if array.dtype == STRING else array.tobytes()
+    if array.dtype == STRING:
+        content: Hashable = tuple(array.flat)
+    else:
+        content = hashlib.sha256(array.tobytes()).digest() if array.nbytes > _LARGEST_KEY else array.tobytes()
+    key = array.dtype, array.shape, content
     found: Value | None = ctx.reusable.get(key)
     if found is None:
         found = ctx.reusable[key] = Value(ctx, ctx.add_initializer(array))

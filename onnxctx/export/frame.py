@@ -275,6 +275,10 @@ class Frame:
             result = filled(self.like, [size_of(self.like), len(row)], row.astype(dtype))
         return result[:, 0] if weights.ndim == 1 else result
 
+    def expanded(self, matrix: Value, shortcut: Callable[[Array, Array], Value]) -> Frame:
+        """A wide matrix made from these rows, which a predictor skips: ``shortcut(weights, bias)`` gives its scores."""
+        return Frame((Dense(matrix, shortcut=shortcut),), self.like, "sparse" if self.sparse else "array")
+
     def row_sums(self) -> Symbolic:
         """The sum of each row, ``[N]``."""
         x = self.floats()
@@ -364,8 +368,9 @@ def _merged(blocks: Sequence[Block]) -> list[Block]:
     """Adjacent plain numeric columns of one dtype as one block, so that one node serves them all."""
 
     def kind(block: Block) -> Any:
-        plain = isinstance(block, Dense) and block.dtype != STRING and not (block.linear or block.time_dtype)
-        return block.dtype.str if plain else id(block)
+        if not isinstance(block, Dense) or block.dtype == STRING or block.linear or block.time_dtype or block.shortcut:
+            return id(block)
+        return block.dtype.str
 
     runs = [(key, list(run)) for key, run in itertools.groupby(blocks, kind)]
     return [b for key, run in runs for b in ([Dense.joined(run)] if isinstance(key, str) else run)]  # type: ignore[arg-type]

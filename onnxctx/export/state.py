@@ -106,6 +106,7 @@ class Export:
         self.rejects_unseen: set[int] = set()  # a new category fails the run, though the estimator may miss it
         self.none_is_missing: set[int] = set()
         self.weights: list[Array] = []  # fitted numbers that are summed in an order which no runtime can follow
+        self.roots_of_noise = False  # the estimator takes the root of a sum that cancels, so 0 comes out as about 1e-8
         self._steps: list[tuple[str | None, Any]] = []
         ctx.attachments[Export] = self
 

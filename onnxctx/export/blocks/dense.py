@@ -53,6 +53,7 @@ class Dense(Block):
     linear: Linear | None = None
     categories: Array | None = None  # of a data frame's category column
     time_dtype: DType | None = None  # of a datetime column, whose value is int64
+    shortcut: Callable[[Array, Array], Value] | None = None  # gives `value @ weights + bias` without `value`
 
     @property
     def width(self) -> int:
@@ -79,7 +80,9 @@ class Dense(Block):
     def select(self, columns: Array) -> Dense:
         if len(columns) == self.width and np.array_equal(columns, np.arange(self.width)):
             return self
-        return replace(self, value=self.value[:, columns], known_sources=self.sources[columns], linear=None)
+        return replace(
+            self, value=self.value[:, columns], known_sources=self.sources[columns], linear=None, shortcut=None
+        )
 
     def map(self, function: Callable[..., Any], constants: list[Array]) -> Dense:
         return Dense(function(self.value, *map(narrowed, constants)), self.known_sources)
@@ -92,6 +95,10 @@ class Dense(Block):
         return Dense(result.value, sources, linear.then(scale, offset) if foldable else None)
 
     def multiply(self, weights: Array, product: Product) -> None:
+        if self.shortcut and product.fold and self.dtype == product.dtype:
+            product.others.append(self.shortcut(weights.astype(self.dtype), product.bias.astype(self.dtype)))
+            product.bias = np.zeros_like(product.bias)
+            return
         linear = self.linear if product.fold and self.dtype == product.dtype else None
         if linear is not None and linear.weights.ndim == 2:
             inputs, outputs = len(linear.weights), weights.shape[1]

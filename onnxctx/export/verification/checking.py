@@ -128,7 +128,11 @@ class _Verification:
         checks = []
         for method in self.methods:
             ours, theirs = comparison.shape_of(answers[method]), comparison.shape_of(wanted[method])
-            squeezed = tables.row_count(X) == 1 and np.size(answers[method][0]) == np.size(wanted[method]) != 0
+            squeezed = (
+                not isinstance(wanted[method], list)
+                and tables.row_count(X) == 1
+                and np.size(answers[method][0]) == np.size(wanted[method]) != 0
+            )
             if ours != theirs and not (squeezed and len(theirs) < len(ours)):  # some estimators drop a lone row's axis
                 raise self._failure(
                     X, np.arange(1), f"{method} has shape {ours} in the model and {theirs} in the estimator."
@@ -151,7 +155,8 @@ class _Verification:
             if is_label or (method == "predict" and want.dtype.kind != "f"):
                 wrong = wrong & ~comparison.tied(self.estimator, X, got, want, tolerance)
             if wrong.any() and len(got) == tables.row_count(X):
-                noise = comparison.Noise(self.estimator, weights, self.single or want.dtype == np.float32)
+                roots = bool(self.export and self.export.roots_of_noise)
+                noise = comparison.Noise(self.estimator, weights, self.single or want.dtype == np.float32, roots)
                 wrong = wrong & ~noise.explains(method, X, got, want, allowed, move_rows=kind != probes.THRESHOLDS)
         if wrong.any():
             row = int(np.argmax(wrong))

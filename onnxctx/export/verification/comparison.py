@@ -95,6 +95,7 @@ class Noise:
     estimator: Any
     weights: Sequence[Array]
     single: bool
+    roots: bool = False
 
     def explains(self, method: str, X: Any, got: Array, want: Array, allowed: Array, *, move_rows: bool) -> Array:
         """For each row, whether the difference is within that noise."""
@@ -111,6 +112,9 @@ class Noise:
         allowed = allowed + _NOISE_FACTOR * (
             smooth + np.where(common <= _LARGEST_COMMON_NOISE * column_scale(want), common, 0)
         )
+        if self.roots:  # these jump about from row to row, but stay tiny
+            jumps = np.max([distance(t, want) for t in small + large], axis=0)
+            allowed = allowed + np.minimum(_NOISE_FACTOR * jumps, _LARGEST_COMMON_NOISE * max(magnitude(want).max(), 1))
         explained = (error <= allowed).all(axis=1)
         reached = np.any([distance(got, t) <= allowed for t in small + large[:1] * (not self.single)], axis=0)
         tipped = ~explained & (
