@@ -1,7 +1,7 @@
 """``Value``, a handle on a variable that speaks numpy, and ``op``, which reaches any operator."""
 
 from onnxctx.array import functions, reductions, special, ufuncs  # noqa: F401  (they fill Value's tables)
-from onnxctx.array.control import by_row_chunks, loop
+from onnxctx.array.control import amend_rows, branch, by_row_chunks, loop
 from onnxctx.array.linear import affine
 from onnxctx.array.lookup import labels_at, lookup, require_all, require_below, take_label
 from onnxctx.array.ops import constant, op
@@ -12,6 +12,8 @@ __all__ = [
     "Symbolic",
     "Value",
     "affine",
+    "amend_rows",
+    "branch",
     "by_row_chunks",
     "constant",
     "filled",

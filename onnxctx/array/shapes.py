@@ -211,7 +211,14 @@ def take(a: Any, indices: Any, axis: int | None = None) -> Symbolic:
             return squeeze(take(a, indices[None], axis), axis)
         if indices.ndim == 1 and len(indices) and (np.diff(indices) == 1).all():
             return _slice(a, axis, slice(int(indices[0]), int(indices[-1]) + 1))
+    if a.ndim == 1 and a.dtype != STRING and _is_batch(indices) and indices.ctx.get_opset_version() >= 11:
+        picked = op.GatherElements(a, ravel(indices))  # Gather is seven times slower on single numbers
+        return picked.reshape([size if isinstance(size, int) else -1 for size in indices.shape]).declared(indices.shape)
     return op.Gather(a, indices, axis=axis)
+
+
+def _is_batch(x: Any) -> bool:
+    return isinstance(x, Value) and _varying_axes(x) == 1 and 0 not in x.shape
 
 
 @implements("take_along_axis")

@@ -103,6 +103,7 @@ class Export:
         self.thresholds: list[tuple[Array, Array]] = []
         self.categories: dict[int, Array] = {}
         self.met_text: set[int] = set()  # numeric columns that users' code compares with text alone
+        self.batch_rows = 0  # the graph takes another path from this many rows on
         self.rejects_unseen: set[int] = set()  # a new category fails the run, though the estimator may miss it
         self.none_is_missing: set[int] = set()
         self.weights: list[Array] = []  # fitted numbers that are summed in an order which no runtime can follow

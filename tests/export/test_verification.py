@@ -118,7 +118,7 @@ class Opaque(StandardScaler):
         (pipeline(), None, {}, InputError, "not NoneType"),
         (Ridge().fit(X, y), X[:, :1], {}, InputError, "fitted on 2 columns"),
         (pipeline(Opaque()), TABLE, {}, UnsupportedError, r"prep > numbers > Opaque: .*test_verification.py:\d+"),
-        (pipeline(), TABLE, {"opset": 9}, GraphError, r"prep > .*needs opset \d+.*Pass opset="),
+        (pipeline(OneHotEncoder(max_categories=2)), TABLE, {"opset": {"ai.onnx.ml": 3}}, GraphError, "prep > .*opset="),
         (pipeline(), TABLE, {"methods": ["transform"]}, UnsupportedError, "no transform"),
         (pipeline(), TABLE, {"metadata": {"onnxctx.classes": ""}}, GraphError, "onnxctx's own"),
     ],

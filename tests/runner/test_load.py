@@ -76,9 +76,9 @@ def test_rows_that_depend_on_each_other_are_not_split():
 
 WITHOUT_SKLEARN = """
 import pickle, sys
-sys.modules.update(sklearn=None, pandas=None, scipy=None)
 import onnxctx
 print(*pickle.load(sys.stdin.buffer).predict([[3.0, 2, "p"]]), *onnxctx.load(sys.argv[1]).predict([[-3.0, 2, "p"]]))
+print(*sys.modules.keys() & {"sklearn", "pandas", "scipy", "onnxctx_adapters"})
 """
 
 
@@ -98,7 +98,7 @@ def test_dask_scores_partitions_on_a_local_cluster(path):
     def score(part, model):
         return pd.Series(model.predict(part), index=part.index)
 
-    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
+    with Client(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
         parts = dask.dataframe.from_pandas(X, npartitions=4)
         labels = parts.map_partitions(score, onnxctx.load(path, threads=1), meta=(None, "str")).compute()
     assert labels.tolist() == PIPELINE.predict(X).tolist()

@@ -90,12 +90,25 @@ class _Verification:
         with contextlib.suppress(_Rejected):
             first = tables.take_rows(sample, np.arange(1))
             checks += self._compare("one row", first, self._accepted(first), positions)
+        checks += self._in_a_large_batch("sample", sample, wanted, positions)
         prober = probes.Prober(sample, self.export, list(self.runner.inputs))
         for kind, group in prober.groups():
-            found = [self._compare(kind, X, wanted, None) for X, wanted in self._probe_batches(prober, group[:most])]
-            checks += [_total(same) for same in zip(*found, strict=True)]
+            batches = list(self._probe_batches(prober, group[:most]))
+            for compare in (self._compare, self._in_a_large_batch):
+                found = [compare(kind, X, answers, None) for X, answers in batches]
+                checks += [_total(same) for same in zip(*filter(None, found), strict=True)]
         ordered = sorted(checks, key=lambda check: self.methods.index(check.method))
         return Report(type(self.estimator).__name__, self.tolerance, tuple(ordered))
+
+    def _in_a_large_batch(self, kind: str, X: Any, wanted: dict[str, Any], positions: Array | None) -> list[Check]:
+        """The same rows, repeated until the graph takes the path that it keeps for large batches."""
+        count, needed = tables.row_count(X), self.export.batch_rows if self.export else 0
+        if count >= needed or self.runner.interface.whole_batch:
+            return []
+        rows = np.arange(needed) % count
+        repeated = {m: [part[rows] for part in a] if isinstance(a, list) else a[rows] for m, a in wanted.items()}
+        origins = None if positions is None else positions[rows]
+        return self._compare(f"{kind}, repeated", tables.take_rows(X, rows), repeated, origins)
 
     def _accepted(self, X: Any) -> dict[str, Any]:
         try:
@@ -128,12 +141,7 @@ class _Verification:
         checks = []
         for method in self.methods:
             ours, theirs = comparison.shape_of(answers[method]), comparison.shape_of(wanted[method])
-            squeezed = (
-                not isinstance(wanted[method], list)
-                and tables.row_count(X) == 1
-                and np.size(answers[method][0]) == np.size(wanted[method]) != 0
-            )
-            if ours != theirs and not (squeezed and len(theirs) < len(ours)):  # some estimators drop a lone row's axis
+            if ours != theirs and not _drops_a_lone_row_axis(answers[method], wanted[method]):
                 raise self._failure(
                     X, np.arange(1), f"{method} has shape {ours} in the model and {theirs} in the estimator."
                 )
@@ -157,7 +165,7 @@ class _Verification:
             if wrong.any() and len(got) == tables.row_count(X):
                 roots = bool(self.export and self.export.roots_of_noise)
                 noise = comparison.Noise(self.estimator, weights, self.single or want.dtype == np.float32, roots)
-                wrong = wrong & ~noise.explains(method, X, got, want, allowed, move_rows=kind != probes.THRESHOLDS)
+                wrong = wrong & ~noise.explains(method, X, got, want, allowed, move_rows=probes.THRESHOLDS not in kind)
         if wrong.any():
             row = int(np.argmax(wrong))
             column = int(np.argmax(error[row] - allowed[row]))
@@ -183,6 +191,13 @@ class _Verification:
 
 class _Rejected(Exception):
     """The estimator does not answer for these rows."""
+
+
+def _drops_a_lone_row_axis(got: Any, want: Any) -> bool:
+    """Some estimators squeeze their answer for one row."""
+    if isinstance(got, list) or isinstance(want, list):
+        return False
+    return bool(want.ndim < got.ndim and len(got) == 1 and got.size == want.size != 0)
 
 
 def _total(checks: tuple[Check, ...]) -> Check:

@@ -17,7 +17,7 @@ from onnxctx.runner import tables
 Probe: TypeAlias = tuple[int, Any]
 
 THRESHOLDS = "thresholds"
-_UNSEEN = "unseen ✓ category"
+_UNSEEN = "✓ unseen category"  # new even when it is cut to the width of a fixed-size string
 _MOST_COLUMNS, _MOST_CATEGORIES, _MOST_THRESHOLDS = 64, 256, 64
 
 

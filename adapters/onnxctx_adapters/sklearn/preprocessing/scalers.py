@@ -85,6 +85,10 @@ def _normalizer(normalizer: Normalizer, x: Frame) -> Frame:
 
 def normalize(x: Frame, norm: str) -> Frame:
     """Each row over its norm. scikit-learn leaves a dense row alone if its norm is close to 0."""
+    if x.sparse and x.dtype == np.float32 and norm != "max":  # scikit-learn sums and divides these in float64
+        sums = x.map(np.abs if norm == "l1" else np.square).astype(np.float64).row_sums()
+        wide: Symbolic = np.where(sums == 0, 1, sums if norm == "l1" else np.sqrt(sums))
+        return x.astype(np.float64).divide_rows(wide).astype(np.float32)
     norms = x.row_norms(norm)
     divisors: Symbolic = np.where(norms == 0 if x.sparse else norms < 10 * np.finfo(norms.dtype).eps, 1, norms)
     return x.divide_rows(divisors)
