@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from onnxctx.array import Symbolic, affine, op, take
-from onnxctx.array.special import expit
+from onnxctx.array.special import expit, softmax
 
 # Up to here a matrix of pairs by classes is small, and a product with it is the quickest way to add up.
 _FEW_CLASSES = 32
@@ -30,6 +30,11 @@ def one_against_rest(scores: Symbolic) -> Symbolic:
 def log_shares(scores: Symbolic) -> Symbolic:
     """The logarithm of each row's softmax, for scores of which at least one is finite."""
     return op.LogSoftmax(scores, axis=1)
+
+
+def softmax_for_log(scores: Symbolic) -> Symbolic:
+    """The softmax with numpy's subnormal numbers, whose logarithms are finite. In float32 the operator drops them."""
+    return softmax(scores.astype(np.float64), axis=1).astype(scores.dtype)
 
 
 def inlier_labels(inside: Symbolic) -> Symbolic:

@@ -11,7 +11,7 @@ from sklearn.neighbors import NearestCentroid
 from onnxctx import Frame, UnsupportedError, call, exports
 from onnxctx.array import Symbolic, take_label
 from onnxctx.array.special import softmax
-from onnxctx_adapters.links import log_shares
+from onnxctx_adapters.links import log_shares, softmax_for_log
 from onnxctx_adapters.sklearn.linear_model import logistic_probabilities
 from onnxctx_adapters.sklearn.metrics.quadratic import whitened_norms
 from onnxctx_adapters.sklearn.overrides import require_inherited
@@ -28,7 +28,9 @@ def _linear_scores(model: LinearDiscriminantAnalysis, x: Frame) -> Symbolic:
 
 @exports(LinearDiscriminantAnalysis, "predict_log_proba")
 def _finite_log_probabilities(model: LinearDiscriminantAnalysis, x: Frame) -> Symbolic:
-    shares = call(model, "predict_proba", x)
+    require_inherited(model, "predict_proba")
+    scores = call(model, "decision_function", x)
+    shares = call(model, "predict_proba", x) if scores.ndim == 1 else softmax_for_log(scores)
     return np.log(np.where(shares == 0, np.finfo(shares.dtype).smallest_normal, shares))
 
 

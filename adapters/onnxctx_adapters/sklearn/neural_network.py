@@ -11,8 +11,8 @@ from sklearn.neural_network import BernoulliRBM, MLPClassifier, MLPRegressor
 from onnxctx import Frame, call, exports, refuses
 from onnxctx.array import Symbolic, affine, labels_at, op, take_label
 from onnxctx.array.special import expit, softmax
-from onnxctx_adapters.links import both_classes
-from onnxctx_adapters.sklearn.linear_model import log_probabilities
+from onnxctx_adapters.links import both_classes, softmax_for_log
+from onnxctx_adapters.sklearn.overrides import require_inherited
 
 _ACTIVATIONS: dict[str, Callable[[Symbolic], Symbolic]] = {
     "identity": lambda x: x,
@@ -23,16 +23,18 @@ _ACTIVATIONS: dict[str, Callable[[Symbolic], Symbolic]] = {
     "softmax": lambda x: softmax(x, axis=1),
 }
 
-exports(MLPClassifier, "predict_log_proba")(log_probabilities)
 
-
-@exports((MLPClassifier, MLPRegressor), "_forward_pass_fast")
-def _forward(network: Any, x: Frame) -> Symbolic:
+def _last_layer(network: Any, x: Frame) -> Symbolic:
     x.note_weights(*network.coefs_)
     signal = x.dot(network.coefs_[0], network.intercepts_[0])
     for weights, bias in zip(network.coefs_[1:], network.intercepts_[1:], strict=True):
         signal = affine(_ACTIVATIONS[network.activation](signal), weights, bias)
-    return _ACTIVATIONS[network.out_activation_](signal)
+    return signal
+
+
+@exports((MLPClassifier, MLPRegressor), "_forward_pass_fast")
+def _forward(network: Any, x: Frame) -> Symbolic:
+    return _ACTIVATIONS[network.out_activation_](_last_layer(network, x))
 
 
 @exports(MLPRegressor, "predict")
@@ -45,6 +47,14 @@ def _value(network: MLPRegressor, x: Frame) -> Symbolic:
 def _probabilities(network: MLPClassifier, x: Frame) -> Symbolic:
     outputs = call(network, "_forward_pass_fast", x)
     return both_classes(outputs[:, 0]) if outputs.width == 1 else outputs
+
+
+@exports(MLPClassifier, "predict_log_proba")
+def _log_probabilities(network: MLPClassifier, x: Frame) -> Symbolic:
+    if network.out_activation_ != "softmax":
+        return np.log(call(network, "predict_proba", x))
+    require_inherited(network, "predict_proba", "_forward_pass_fast")
+    return np.log(softmax_for_log(_last_layer(network, x)))
 
 
 @exports(MLPClassifier, "predict")

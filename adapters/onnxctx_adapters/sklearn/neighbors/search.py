@@ -37,6 +37,7 @@ class Search:
     def __post_init__(self) -> None:
         require_inherited(self.model, "kneighbors", "radius_neighbors")
         self.x.note_weights(self.model._fit_X)
+        self.x.export.roots_of_noise |= self.model._tree is None
 
     @property
     def metric(self) -> Any:
