@@ -16,7 +16,7 @@ from onnxctx.graph.types import type_from_proto
 from onnxctx.runner.interface import Interface
 
 # Each onnxruntime that raised a limit, with the newest IR version and opset that it loads.
-_RUNTIMES = (("1.18", 10, 21), ("1.21", 10, 22), ("1.23", 11, 23), ("1.32", 14, 28))
+_RUNTIMES = (("1.18", 10, 21), ("1.21", 10, 22), ("1.23", 11, 23), ("1.24", 13, 25), ("1.25", 13, 26), ("1.32", 14, 28))
 # These lack kernels before 1.21, at least for float64 or unsigned integers.
 _SINCE_1_21 = {"TreeEnsemble", "Cos", "ReduceL2", "ReduceProd"}
 _MOST_LABELS = 20

@@ -10,6 +10,7 @@ from onnxctx.array import Symbolic, Value
 from onnxctx.errors import UnsupportedError
 from onnxctx.export import components, registry
 from onnxctx.export.frame import Frame
+from onnxctx.export.overrides import overridden_helpers
 from onnxctx.export.state import Call, Export
 
 
@@ -54,11 +55,19 @@ def _export(estimator: Any, method: str, x: Frame) -> Any:
         result = components.answer(estimator, method, x)
     elif key is not None:
         result = registry.EXPORTERS[key](estimator, x)
+        if _passes_over_an_override(estimator, key, x.export):
+            result = tracing.trace_method(estimator, method, x)
     elif hasattr(estimator, method):
         result = tracing.trace_method(estimator, method, x)
     else:
         raise UnsupportedError(f"it has no {method} method.")
     return as_answer(method, result)
+
+
+def _passes_over_an_override(estimator: Any, key: tuple[type, str], export: Export) -> bool:
+    """Whether the exporter wrote out the library's formula for a helper that this subclass has replaced."""
+    helpers = set(overridden_helpers(type(estimator), *key))
+    return bool(helpers and helpers - {done.method for done in export.calls if done.estimator is estimator})
 
 
 def as_answer(method: str, result: Any) -> Any:

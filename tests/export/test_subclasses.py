@@ -1,0 +1,67 @@
+"""A subclass never inherits an exporter that its own code has made wrong, even without verification."""
+
+import numpy as np
+import pytest
+from sklearn.base import BaseEstimator
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_selection import SelectorMixin
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+from sklearn.tree import DecisionTreeRegressor
+
+from agreement import assert_exact, operators
+from onnxctx import UnsupportedError
+
+X = np.random.default_rng(0).normal(size=(80, 3))
+y = X[:, 0] > 0
+
+
+class OwnFit(LogisticRegression):
+    def fit(self, X, y):
+        return super().fit(X, ~y)
+
+
+class OwnScores(LogisticRegression):
+    def decision_function(self, X):
+        return super().decision_function(X) - 1
+
+
+class OwnHelper(LinearRegression):
+    def _decision_function(self, X):
+        return X @ self.coef_ * 2
+
+
+class OwnMask(SelectorMixin, BaseEstimator):
+    def fit(self, X, y):
+        return self
+
+    def _get_support_mask(self):
+        return np.array([True, False, True])
+
+
+class OwnProbabilities(RandomForestClassifier):
+    def predict_proba(self, X):
+        return super().predict_proba(X) * [0.3, 1]
+
+
+class OwnLikelihood(GaussianNB):
+    def _joint_log_likelihood(self, X):
+        return super()._joint_log_likelihood(X) + np.array([0, 2])
+
+
+class OwnValidation(DecisionTreeRegressor):
+    def _validate_X_predict(self, X, check_input):
+        return np.float32(-X)
+
+
+@pytest.mark.parametrize("cls", [OwnFit, OwnScores, OwnHelper, OwnMask])
+def test_it_is_exported_with_its_own_code(cls):
+    assert operators(assert_exact(cls().fit(X, y), X[:10], X[10:], verify=False))
+
+
+@pytest.mark.parametrize("cls", [OwnProbabilities, OwnLikelihood, OwnValidation])
+def test_it_is_exact_or_refused(cls):
+    try:
+        assert_exact(cls().fit(X, y), X[:10], X[10:], methods=["predict"], verify=False)
+    except UnsupportedError as error:
+        assert error.path == cls.__name__
