@@ -10,8 +10,10 @@ from scipy import special
 from sklearn.preprocessing import PowerTransformer, QuantileTransformer
 
 from onnxctx import Frame, call, exports
-from onnxctx.array import Symbolic, require_all
-from onnxctx.array.functions import interp
+from onnxctx.array import Symbolic, require_all, take
+from onnxctx.array.functions import interp, searchsorted
+from onnxctx.graph.types import Array
+from onnxctx_adapters.sklearn.overrides import require_inherited
 
 # Within this of either end, the normal output is pinned to its limit.
 _MARGIN = 1e-7
@@ -63,10 +65,10 @@ def _raised(base: Symbolic, exponent: Symbolic) -> Symbolic:
 
 @exports(QuantileTransformer, "transform")
 def _quantile(transformer: QuantileTransformer, x: Frame) -> Frame:
+    require_inherited(transformer, "_transform", "_transform_col")
     values, quantiles, levels = x.floats().dense(), transformer.quantiles_.T, transformer.references_
     x.note_thresholds(np.arange(x.width), transformer.quantiles_[[0, -1, len(levels) // 2]])
-    # From both ends, so that a value which many quantiles share lands in the middle of them.
-    ranks = 0.5 * (interp(values, quantiles, levels) - interp(-values, -quantiles[:, ::-1], -levels[::-1]))
+    ranks = _ranks(values.astype(float), quantiles.astype(float), levels)
     first, last = _at_ends(transformer, values, quantiles[:, 0], quantiles[:, -1])
     result = np.where(first, 0, np.where(last, 1, ranks.astype(values.dtype)))
     if transformer.output_distribution == "normal":
@@ -74,8 +76,24 @@ def _quantile(transformer: QuantileTransformer, x: Frame) -> Frame:
     return _stored_only(x, values, result)
 
 
+def _ranks(values: Symbolic, quantiles: Array, levels: Array) -> Symbolic:
+    """The mean of interpolating upwards and downwards, which puts a value that quantiles share amid their levels."""
+    if len(levels) == 1:
+        return values * 0
+    knots, levels = np.pad(quantiles, [(0, 0), (1, 1)], "edge"), np.pad(levels, 1, "edge")
+    first_equal = np.maximum.accumulate(np.arange(len(levels)) * (np.diff(knots, prepend=0) > 0), axis=1)
+    segment = searchsorted(quantiles, values, "right")
+    place = segment + np.arange(0, knots.size, len(levels))
+    low, high = take(knots, place), take(knots, place + 1)
+    floor, ceiling = take(levels, segment), take(levels[1:], segment)
+    slope = (ceiling - floor) / np.where(high == low, 1, high - low)
+    downwards = np.where(values == low, take(levels[first_equal], place), slope * (values - high) + ceiling)
+    return 0.5 * ((slope * (values - low) + floor) + downwards)
+
+
 @exports(QuantileTransformer, "inverse_transform")
 def _undo_quantile(transformer: QuantileTransformer, x: Frame) -> Frame:
+    require_inherited(transformer, "_transform", "_transform_col")
     values, quantiles = x.floats().dense(), transformer.quantiles_.T
     ranks = special.ndtr(values.astype(float)) if transformer.output_distribution == "normal" else values
     first, last = _at_ends(transformer, ranks, 0, 1)

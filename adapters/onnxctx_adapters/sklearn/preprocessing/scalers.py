@@ -28,7 +28,7 @@ def _over(x: Frame, scale: Array) -> Frame:
 def standardize(scaler: StandardScaler, x: Frame) -> Frame:
     x = x.floats()
     if scaler.with_mean:
-        x = x.shift(-scaler.mean_.astype(x.dtype), spread=np.sqrt(scaler.var_) if scaler.with_std else None)
+        x = x.shift(-scaler.mean_.astype(x.dtype), spread=scaler.scale_)
     return _over(x, scaler.scale_ if x.sparse else scaler.scale_.astype(x.dtype)) if scaler.with_std else x
 
 
@@ -87,8 +87,8 @@ def normalize(x: Frame, norm: str) -> Frame:
     """Each row over its norm. scikit-learn leaves a dense row alone if its norm is close to 0."""
     if x.sparse and x.dtype == np.float32 and norm != "max":  # scikit-learn sums and divides these in float64
         sums = x.map(np.abs if norm == "l1" else np.square).astype(np.float64).row_sums()
-        wide: Symbolic = np.where(sums == 0, 1, sums if norm == "l1" else np.sqrt(sums))
-        return x.astype(np.float64).divide_rows(wide).astype(np.float32)
+        lengths: Symbolic = np.where(sums == 0, 1, sums if norm == "l1" else np.sqrt(sums))
+        return x.astype(np.float64).divide_rows(lengths).astype(np.float32)
     norms = x.row_norms(norm)
     divisors: Symbolic = np.where(norms == 0 if x.sparse else norms < 10 * np.finfo(norms.dtype).eps, 1, norms)
     return x.divide_rows(divisors)

@@ -1,0 +1,93 @@
+"""The exporter for ``SplineTransformer``: between two knots, and beyond the last, each spline is a polynomial."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.preprocessing import SplineTransformer
+
+from onnxctx import Frame, UnsupportedError, exports
+from onnxctx.array import Symbolic, filled, op, require_all, size_of, take
+from onnxctx.array.functions import searchsorted
+from onnxctx.array.special import horner
+from onnxctx.graph.types import Array
+
+
+@dataclass(frozen=True)
+class _Pieces:
+    """One column's splines. The pieces are: below the knots, from each knot on, and above them."""
+
+    starts: Array  # of all but the first piece
+    origins: Array
+    splines: Array  # [piece, slot]: the few that are not 0 there
+    coefficients: Array  # [piece, slot, power] of the distance from the origin
+
+
+@exports(SplineTransformer, "transform")
+def _splines(transformer: SplineTransformer, x: Frame) -> Frame:
+    _check_gaps(transformer, x)
+    x, count = x.floats(), transformer.n_features_out_ // x.width
+    columns = [_pieces(transformer, feature, count) for feature in range(x.width)]
+    starts, origins = np.array([c.starts for c in columns]), np.array([c.origins for c in columns])
+    x.note_thresholds(np.arange(x.width), origins.T)
+    values = _in_range(transformer, x.dense()).astype(float)
+    piece = searchsorted(starts, values, "right") + np.arange(0, origins.size, origins.shape[1])
+    powers = np.concatenate([c.coefficients for c in columns]).transpose(2, 0, 1)
+    heights = horner((values - take(origins, piece))[..., None], [take(power, piece, axis=0) for power in powers])
+    if transformer.handle_missing == "zeros":
+        heights = np.where(np.isnan(values)[..., None], 0, heights)
+    places = take(np.concatenate([c.splines for c in columns]), piece, axis=0)
+    blank = filled(x.like, [size_of(x.like), x.width, count], np.zeros((), x.dtype))
+    basis = op.ScatterElements(blank, places, heights.astype(x.dtype), axis=2).reshape(-1, x.width * count)
+    return Frame.of(basis.astype(float) if transformer.sparse_output else basis, sparse=transformer.sparse_output)
+
+
+def _check_gaps(transformer: SplineTransformer, x: Frame) -> None:
+    borrows = transformer.sparse_output and transformer.extrapolation in ("continue", "error", "periodic")
+    if borrows and transformer.handle_missing == "zeros" and x.width > 1:
+        raise UnsupportedError(
+            f'with sparse_output=True, handle_missing="zeros" and extrapolation="{transformer.extrapolation}", '
+            "scikit-learn fills a gap from the other rows of the batch. Set sparse_output=False."
+        )
+
+
+def _in_range(transformer: SplineTransformer, values: Symbolic) -> Symbolic:
+    low, high = np.array([spline.t[[spline.k, -spline.k - 1]] for spline in transformer.bsplines_]).T
+    if transformer.extrapolation == "error":
+        require_all(~((values < low) | (values > high)), "a value outside the splines' knots")
+    if transformer.extrapolation == "periodic":
+        return low + (values - low) % np.where(high > low, high - low, 1)
+    return values
+
+
+def _pieces(transformer: SplineTransformer, feature: int, count: int) -> _Pieces:
+    spline, degree, rule = transformer.bsplines_[feature], transformer.degree, transformer.extrapolation
+    # To extrapolate linearly scikit-learn raises a degree below 2, and goes on with that for the next column.
+    margin = min(degree + feature, 2) if rule == "linear" and degree < 2 else degree
+    low, high = spline.t[[margin, -margin - 1]].astype(float)
+    if low > high:
+        raise UnsupportedError("linear extrapolation of this degree needs more knots. Raise n_knots or degree.")
+    knots = np.clip(spline.t[degree : len(spline.t) - degree].astype(float), low, high)
+    below = np.nextafter(low, -np.inf) if rule == "continue" else low
+    origins = np.array([below, *knots, high])
+    taylor = np.stack([_derivative(spline, origins, power) for power in range(max(degree, 1) + 1)], axis=2)
+    if rule in ("constant", "linear"):  # only the outermost splines go on, and only with their first powers
+        reach, powers = (degree, 1) if rule == "constant" else (margin + (margin < 2), 2)
+        taylor[[0, -1], :, powers:] = taylor[0, reach:] = taylor[-1, :-reach] = 0
+    if rule == "periodic" and low == high:
+        taylor[:] = 0
+        taylor[:, :, 0] = spline(0.0)
+    taylor = taylor[:, :count]
+    splines = np.argsort(~taylor.any(axis=2), axis=1, kind="stable")[:, : max(degree, 1) + 1]
+    coefficients = np.take_along_axis(taylor, splines[..., None], axis=1)
+    return _Pieces(np.append(knots, np.nextafter(high, np.inf)), origins, splines, coefficients)
+
+
+def _derivative(spline: Any, points: Array, order: int) -> Array:
+    """The Taylor coefficient of that order."""
+    if order > spline.k:
+        return np.zeros((len(points), spline.c.shape[1]))
+    return np.asarray(spline(points, nu=order) / math.factorial(order))
