@@ -1,0 +1,200 @@
+"""Solvers that choose atoms one at a time. All rows advance together, and a row that has finished stands still."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from onnxctx.array import Symbolic, filled, loop, op, size_of, take
+from onnxctx.array.shapes import take_along_axis
+from onnxctx.graph.types import Array
+
+# The constants of scikit-learn's least angle regression.
+_TINY, _SAME_PENALTY, _SMALLEST_PIVOT = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).eps), 1e-7
+
+
+class _Chosen(NamedTuple):
+    """Each row's chosen atoms. Flags and scalars of rows are columns, ``[N, 1]``."""
+
+    mask: Symbolic  # [N, atoms]
+    queue: Symbolic  # [N, atoms]: places in scikit-learn's order, in which the first of equal atoms wins
+    basis: Symbolic  # [N, steps, atoms]: basis.T @ basis is the inverse of the chosen atoms' Gram matrix
+
+    @staticmethod
+    def none(overlaps: Symbolic) -> _Chosen:
+        rows, count = size_of(overlaps), overlaps.width
+        queue = filled(overlaps, [rows, count], np.arange(count, dtype=float))
+        return _Chosen(queue < 0, queue, filled(overlaps, [rows, 1, count], 0.0))
+
+    def shapes(self) -> list[Any]:
+        return [self.mask.shape, self.queue.shape, (self.mask.shape[0], None, self.mask.width)]
+
+    def best(self, scores: Symbolic) -> Symbolic:
+        """The position of each row's highest score."""
+        return op.ArgMin(np.where(scores == _largest(scores), self.queue, np.inf), axis=1)
+
+    def solve(self, vectors: Symbolic) -> Symbolic:
+        """The weights of the chosen atoms whose overlaps with them are ``vectors``."""
+        return self._combined(self._coordinates(vectors))
+
+    def _coordinates(self, vectors: Symbolic) -> Symbolic:
+        return (self.basis * vectors[:, None]).sum(axis=2)
+
+    def _combined(self, coordinates: Symbolic) -> Symbolic:
+        return (coordinates[:, None] @ self.basis)[:, 0]
+
+    def remainder(self, gram: Array, atom: Symbolic) -> tuple[Symbolic, Symbolic]:
+        """The part of an atom that the chosen ones do not span, as weights of atoms, and its squared length."""
+        shared = self._coordinates(take(gram, atom[:, 0], axis=0))
+        return _marks(atom, len(gram)) - self._combined(shared), take(gram.diagonal(), atom) - _dot(shared, shared)
+
+    def joined(self, atom: Symbolic, direction: Symbolic, rows: Symbolic) -> _Chosen:
+        """With the atom, whose remainder at length 1 is ``direction``. It swaps places with the queue's head."""
+        marks = _marks(atom, self.mask.width) & rows
+        head = (self.queue == _smallest(np.where(self.mask, np.inf, self.queue))) & rows
+        basis = np.concatenate([self.basis, np.where(rows, direction, 0)[:, None]], axis=1)
+        return _Chosen(self.mask | marks, np.where(head, _at(self.queue, atom), self.queue), basis)
+
+    def without(self, atom: Symbolic, rows: Symbolic) -> _Chosen:
+        """Without the atom, which goes to the head of the queue."""
+        marks = _marks(atom, self.mask.width) & rows
+        own, mask = self._coordinates(marks.astype(float)), self.mask & ~marks
+        lost = np.where(rows, self._combined(own) / _dot(own, own), 0)
+        basis = (self.basis - own[..., None] * lost[:, None]) * mask.astype(float)[:, None]
+        return _Chosen(mask, np.where(marks, _smallest(self.queue) - 1, self.queue), basis)
+
+
+def _marks(atom: Symbolic, count: int) -> Symbolic:
+    return atom == np.arange(count)
+
+
+def _at(matrix: Symbolic, atom: Symbolic) -> Symbolic:
+    return take_along_axis(matrix, atom, axis=1)
+
+
+def _dot(a: Symbolic, b: Symbolic) -> Symbolic:
+    return (a * b).sum(axis=1, keepdims=True)
+
+
+def _largest(matrix: Symbolic) -> Symbolic:
+    return op.ReduceMax(matrix, axes=[1])
+
+
+def _smallest(matrix: Symbolic) -> Symbolic:
+    return op.ReduceMin(matrix, axes=[1])
+
+
+def _positive(matrix: Symbolic, among: Symbolic) -> Symbolic:
+    return np.where(among & (matrix > 0), matrix, np.inf)
+
+
+def matching_pursuit(gram: Array, overlaps: Symbolic, most: int, negligible: float) -> Symbolic:
+    """Orthogonal matching pursuit: add the atom that best matches the residual, and fit all chosen ones again."""
+
+    def step(done: Symbolic, codes: Symbolic, running: Symbolic, *state: Symbolic) -> Any:
+        chosen, left = _Chosen(*state), overlaps - codes @ gram
+        atom = chosen.best(abs(left))
+        (remainder, square), match = chosen.remainder(gram, atom), _at(left, atom)
+        independent = ~_at(chosen.mask, atom) & ((square > negligible) | (done == 0))
+        running = running & independent & (match * match >= negligible)
+        chosen = chosen.joined(atom, remainder / np.sqrt(square), running)
+        return running.any(), [codes + chosen.solve(np.where(running, left, 0)), running, *chosen]
+
+    chosen, running = _Chosen.none(overlaps), filled(overlaps, [size_of(overlaps), 1], True)
+    start: list[Symbolic] = [np.zeros_like(overlaps), running, *chosen]
+    return loop(most, start, step, shapes=[overlaps.shape, running.shape, *chosen.shapes()])[0]
+
+
+class _Path(NamedTuple):
+    """Where each row is on its path, and where it was a step before."""
+
+    codes: Symbolic
+    last_codes: Symbolic
+    left: Symbolic  # the residual's overlap with each atom that is not chosen
+    signs: Symbolic
+    last_level: Symbolic
+    steps: Symbolic
+    crossed: Symbolic  # a weight has just changed sign, so no atom joins in this step
+    running: Symbolic
+
+
+def least_angle(
+    gram: Array,
+    overlaps: Symbolic,
+    width: int,
+    digits: int,
+    most: int,
+    penalty: float | None = None,
+    positive: bool = False,
+) -> Symbolic:
+    """Least angle regression for at most ``most`` steps. With a penalty it follows the lasso's path down to that."""
+    count, target, lasso = len(gram), (penalty or 0.0) / width, penalty is not None
+
+    def step(_: Symbolic, *state: Symbolic) -> Any:
+        path, chosen = _Path(*state[:-3]), _Chosen(*state[-3:])
+        scores = np.where(chosen.mask, -np.inf, path.left if positive else abs(path.left))
+        top = np.where(chosen.mask.all(axis=1, keepdims=True), 0, _largest(scores))
+        path = _stopped(path, top / width, target, most)
+        path, chosen, moving = _widened(path, chosen, gram, chosen.best(scores), positive)
+        if lasso:  # a level that rises is rounding noise
+            lost = moving & (path.steps > 0) & (path.last_level < top / width)
+            path, moving = path._replace(running=path.running & ~lost), moving & ~lost
+        direction, pace = _equiangular(path, chosen)
+        drift = np.around(direction @ gram, digits)
+        length = np.minimum(_until_level(path.left, drift, top, pace, ~chosen.mask, positive), top / pace)
+        zeros = _positive(-path.codes / (direction + _TINY), chosen.mask)
+        crossed, atom = moving & (_smallest(zeros) < length), op.ArgMin(zeros, axis=1)
+        length = np.minimum(length, _smallest(zeros)) if lasso else length
+        codes, left = np.where(chosen.mask, path.codes + length * direction, 0), path.left - length * drift
+        turned = _marks(atom, count) & crossed
+        if lasso:
+            chosen, left = chosen.without(atom, crossed), np.where(turned, overlaps - codes @ gram, left)
+        signs = np.where(turned, -path.signs, path.signs)
+        moved = _Path(codes, path.codes, left, signs, top / width, path.steps + 1, crossed, path.running)
+        path = _Path._make(
+            new if new is old else np.where(moving, new, old) for new, old in zip(moved, path, strict=True)
+        )
+        return path.running.any(), [*path, *chosen]
+
+    zeros, column = np.zeros_like(overlaps), filled(overlaps, [size_of(overlaps), 1], 0.0)
+    path, chosen = _Path(zeros, zeros, overlaps, zeros, column, column, column > 0, column == 0), _Chosen.none(overlaps)
+    shapes = [*(part.shape for part in path), *chosen.shapes()]
+    return loop(most + count + 1, [*path, *chosen], step, shapes=shapes)[0]
+
+
+def _stopped(path: _Path, level: Symbolic, target: float, most: int) -> _Path:
+    """Stop the rows that are out of steps or at the target level, and take those that are past it back to it."""
+    past = path.running & (path.steps > 0) & (level < target - _SAME_PENALTY)
+    share = (path.last_level - target) / (path.last_level - level)
+    codes = np.where(past, path.last_codes + share * (path.codes - path.last_codes), path.codes)
+    return path._replace(codes=codes, running=path.running & (level > target + _SAME_PENALTY) & (path.steps < most))
+
+
+def _widened(
+    path: _Path, chosen: _Chosen, gram: Array, atom: Symbolic, positive: bool
+) -> tuple[_Path, _Chosen, Symbolic]:
+    """Add the atom, and say which rows move. An atom that the chosen ones span is set aside instead."""
+    remainder, square = chosen.remainder(gram, atom)
+    pivot, adding = np.sqrt(abs(square)), path.running & ~path.crossed
+    spanned, marks = adding & (pivot < _SMALLEST_PIVOT), _marks(atom, len(gram))
+    signs = np.where(marks & adding, 1.0 if positive else np.sign(path.left), path.signs)
+    path = path._replace(signs=signs, left=np.where(marks & spanned, 0, path.left))
+    return path, chosen.joined(atom, remainder / pivot, adding & ~spanned), path.running & ~spanned
+
+
+def _equiangular(path: _Path, chosen: _Chosen) -> tuple[Symbolic, Symbolic]:
+    """The direction that lowers all chosen atoms' overlaps alike, and how fast it does."""
+    weights = chosen.solve(path.signs)
+    pace = 1 / np.sqrt(_dot(weights, path.signs))
+    return weights * pace, pace
+
+
+def _until_level(
+    left: Symbolic, drift: Symbolic, top: Symbolic, pace: Symbolic, waiting: Symbolic, positive: bool
+) -> Symbolic:
+    """How far to go until a waiting atom's overlap is level with the chosen ones'."""
+    lengths = _positive((top - left) / (pace - drift + _TINY), waiting)
+    if not positive:
+        lengths = np.minimum(lengths, _positive((top + left) / (pace + drift + _TINY), waiting))
+    return _smallest(lengths)

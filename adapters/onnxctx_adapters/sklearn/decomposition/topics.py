@@ -1,0 +1,54 @@
+"""The exporter for ``LatentDirichletAllocation``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.decomposition import LatentDirichletAllocation
+
+from onnxctx import Frame, exports
+from onnxctx.array import Symbolic, filled, loop, size_of
+from onnxctx_adapters.sklearn.decomposition.cells import cells_of
+from onnxctx_adapters.sklearn.overrides import require_inherited
+
+
+@exports(LatentDirichletAllocation, "transform")
+def _topic_shares(lda: LatentDirichletAllocation, x: Frame) -> Symbolic:
+    require_inherited(lda, "_unnormalized_transform", "_e_step")
+    x, words = x.astype(lda.components_.dtype), lda.exp_dirichlet_component_
+    x.note_weights(words)
+    cells = cells_of(x, words)
+
+    def refine(_: Symbolic, topics: Symbolic, moving: Symbolic) -> Any:
+        expected = _geometric_means(topics)
+        shares = cells.values / (cells.fitted(expected) + np.finfo(x.dtype).eps)
+        better = np.where(moving, expected * cells.pooled(shares) + float(lda.doc_topic_prior_), topics)
+        moving = moving & ~(abs(better - topics).mean(axis=1, keepdims=True) < float(lda.mean_change_tol))
+        return moving.any(), [better, moving]
+
+    rows = size_of(x.like)
+    start = [filled(x.like, [rows, len(words)], np.ones((), x.dtype)), filled(x.like, [rows, 1], True)]
+    topics, _ = loop(lda.max_doc_update_iter, start, refine)
+    return topics / topics.sum(axis=1, keepdims=True)
+
+
+def _geometric_means(topics: Symbolic) -> Symbolic:
+    """Of each row's Dirichlet distribution."""
+    logarithms = _rough_digamma(np.concatenate([topics, topics.sum(axis=1, keepdims=True)], axis=1))
+    return np.exp((logarithms[:, :-1] - logarithms[:, -1:]).astype(float)).astype(topics.dtype)
+
+
+def _rough_digamma(x: Symbolic) -> Symbolic:
+    """Bernardo's algorithm AS 103, as scikit-learn has it. The true function differs in the ninth digit.
+
+    In float32 it also rounds where that does: the solver's stopping rule turns stray last digits into an extra step.
+    """
+    total: Symbolic = np.zeros((), x.dtype)
+    for _ in range(6):
+        small = (x < 6).astype(x.dtype)
+        total, x = (total - small / x.astype(float)).astype(x.dtype), x + small
+    inverse = 1 / x
+    total = (total + (np.log(x.astype(float)) - 0.5 * inverse)).astype(x.dtype)
+    square = (inverse * inverse).astype(float)
+    return (total - square * (1 / 12 - square * (1 / 120 - square / 252))).astype(x.dtype)
