@@ -15,6 +15,7 @@ from onnxctx import Frame, call, exports
 from onnxctx.array import Symbolic, labels_at, take_label
 from onnxctx.array.special import softmax
 from onnxctx_adapters.links import both_classes, one_against_rest, sum_to_one
+from onnxctx_adapters.sklearn.overrides import require_inherited
 
 # Several subclasses define predict again only to document it, and which ones varies by version.
 _REGRESSORS = (
@@ -30,18 +31,28 @@ _REGRESSORS = (
 
 @exports(_REGRESSORS, "predict")
 def _linear(model: Any, x: Frame) -> Symbolic:
-    return x.dot(model.coef_.T, model.intercept_) if not isinstance(model, BaseSGDRegressor) else _scores(model, x)
+    require_inherited(model, "_decision_function")
+    return _scores(model, x) if isinstance(model, BaseSGDRegressor) else _affine(x, model.coef_, model.intercept_)
+
+
+def _affine(x: Frame, coefficients: Any, intercept: Any) -> Symbolic:
+    """Some float32 fits keep a float64 intercept, which widens the scores."""
+    product = np.result_type(x.dtype, coefficients.dtype)
+    if product == np.float32 and np.result_type(product, intercept) != product:
+        return x.dot(coefficients.T) + intercept
+    return x.dot(coefficients.T, intercept)
 
 
 @exports(_GeneralizedLinearRegressor, "predict")
 def _expected_value(model: Any, x: Frame) -> Symbolic:
-    raw = x.floats().dot(model.coef_, model.intercept_)
+    require_inherited(model, "_linear_predictor")
+    raw = _affine(x.floats(), model.coef_, model.intercept_)
     return np.exp(raw) if type(model._base_loss.link).__name__ == "LogLink" else raw
 
 
 @exports(LinearClassifierMixin, "decision_function")
 def _scores(model: Any, x: Frame) -> Symbolic:
-    scores = x.dot(model.coef_.T, model.intercept_)
+    scores = _affine(x, model.coef_, model.intercept_)
     return scores[:, 0] if scores.shape[1:] == (1,) else scores
 
 
@@ -68,8 +79,9 @@ def _sgd_probabilities(model: Any, x: Frame) -> Symbolic:
     scores = call(model, "decision_function", x)
     if model.loss == "log_loss":
         return one_against_rest(scores)
-    shares = (np.clip(scores, -1, 1) + 1) / 2
-    return both_classes(shares) if scores.ndim == 1 else sum_to_one(shares)
+    if scores.ndim == 1:
+        return both_classes((np.clip(scores, -1, 1).astype(float) + 1) / 2)
+    return sum_to_one((np.clip(scores, -1, 1) + 1) / 2)
 
 
 @exports((linear_model.LogisticRegression, linear_model.SGDClassifier), "predict_log_proba")
@@ -79,7 +91,7 @@ def log_probabilities(model: Any, x: Frame) -> Symbolic:
 
 @exports(linear_model.SGDOneClassSVM, "decision_function")
 def _margin(detector: Any, x: Frame) -> Symbolic:
-    return x.dot(detector.coef_.T, -detector.offset_).ravel()
+    return _affine(x, detector.coef_, -detector.offset_).ravel()
 
 
 @exports(linear_model.SGDOneClassSVM, "score_samples")
