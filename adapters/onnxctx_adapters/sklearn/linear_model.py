@@ -14,7 +14,7 @@ from sklearn.linear_model._stochastic_gradient import BaseSGDRegressor
 from onnxctx import Frame, call, exports
 from onnxctx.array import Symbolic, labels_at, take_label
 from onnxctx.array.special import softmax
-from onnxctx_adapters.links import both_classes, one_against_rest, sum_to_one
+from onnxctx_adapters.links import both_classes, one_against_rest, softmax_for_log, sum_to_one
 from onnxctx_adapters.sklearn.overrides import require_inherited
 
 # Several subclasses define predict again only to document it, and which ones varies by version.
@@ -84,7 +84,14 @@ def _sgd_probabilities(model: Any, x: Frame) -> Symbolic:
     return sum_to_one((np.clip(scores, -1, 1) + 1) / 2)
 
 
-@exports((linear_model.LogisticRegression, linear_model.SGDClassifier), "predict_log_proba")
+@exports(linear_model.LogisticRegression, "predict_log_proba")
+def _logistic_log_probabilities(model: Any, x: Frame) -> Symbolic:
+    if len(model.classes_) > 2 and type(model).predict_proba is linear_model.LogisticRegression.predict_proba:
+        return np.log(softmax_for_log(call(model, "decision_function", x)))
+    return log_probabilities(model, x)
+
+
+@exports(linear_model.SGDClassifier, "predict_log_proba")
 def log_probabilities(model: Any, x: Frame) -> Symbolic:
     return np.log(call(model, "predict_proba", x))
 
