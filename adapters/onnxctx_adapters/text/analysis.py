@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 
 from onnxctx import UnsupportedError
-from onnxctx.array import Symbolic, Value, lookup, op, take
+from onnxctx.array import Symbolic, Value, lookup, op
 from onnxctx_adapters.text.characters import Characters, as_text, points_with_forms
 from onnxctx_adapters.text.counting import Terms
 from onnxctx_adapters.text.documents import Documents
@@ -94,10 +94,12 @@ class Analyzer:
         # Each character has two places: for itself or the space that closes a word, and for the space that opens one.
         places = op.NonZero(np.stack([letter | _previous(letter), blank & _next(letter)], axis=1).ravel())[0]
         positions, opens = op.Div(places, 2), op.Mod(places, 2)
-        units, words = take(op.Where(blank, space, units), positions), opens.cumsum()
-        rows = take(rows, positions - 1 + opens)  # a closing space may be the separator, which has the next row
+        units, words = op.GatherElements(op.Where(blank, space, units), positions), opens.cumsum()
+        rows = op.GatherElements(
+            rows, positions - 1 + opens
+        )  # a closing space may be the separator, which has the next row
         parts = list(_ngrams(units, units, rows, words, self.longest))
-        edge = take(blank, positions)
+        edge = op.GatherElements(blank, positions)
         for size in range(3, self.shortest):
             part = parts[size - 1]
             parts.append(Terms(part.texts, part.rows, part.counts() & edge[: 1 - size] & edge[size - 1 :]))

@@ -26,7 +26,8 @@ def as_points(text: str) -> Array:
 @cache
 def points_with_forms() -> Array:
     """Where Unicode keeps all that has a case or a decomposition, or that case ignores. Elsewhere lie ideographs."""
-    return np.r_[: SURROGATES.start, SURROGATES.stop : 0x20000, 0x2F800:0x30000, 0xE0000:0xE1000].astype("<u4")
+    spans = (0, SURROGATES.start), (SURROGATES.stop, 0x20000), (0x2F800, 0x30000), (0xE0000, 0xE1000)
+    return np.concatenate([np.arange(start, stop, dtype="<u4") for start, stop in spans])
 
 
 @dataclass(frozen=True)

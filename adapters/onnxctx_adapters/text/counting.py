@@ -61,23 +61,34 @@ def counted(terms: Terms, vocabulary: Mapping[Any, int], like: Value) -> Frame:
 def hashed(
     terms: Terms, width: int, like: Value, *, signed: bool, weights: Value | None = None, dtype: Any = np.int64
 ) -> Frame:
-    """Each term adds its weight, or 1, to the column that its MurmurHash3 picks; if ``signed``, with the hash's sign."""
+    """Each term adds its weight, or 1, to the column that its MurmurHash3 picks. ``signed`` gives it a sign too."""
     types = [(np.int32, terms.texts.shape)]
     hashes = op.MurmurHash3(terms.texts, domain=CONTRIB, types=types, seed=0, positive=0).astype(np.int64)
     if signed:
         signs: Symbolic = np.where(hashes < 0, -1, 1)
         weights = signs if weights is None else weights * signs
     weights = None if weights is None else weights.astype(dtype)
-    return summed(terms.rows, op.Mod(abs(hashes), width), weights, terms.counts(), width, like).astype(dtype)
+    kept = terms.counts() if terms.ignored else terms.wanted
+    return summed(terms.rows, op.Mod(abs(hashes), width), weights, kept, width, like).astype(dtype)
 
 
-def summed(rows: Value, columns: Value, values: Value | None, kept: Value, width: int, like: Value) -> Frame:
+def summed(rows: Value, columns: Value, values: Value | None, kept: Value | None, width: int, like: Value) -> Frame:
     """The matrix of the ``kept`` entries, whose values are 1 unless given. Those of one cell add up.
 
     The cells come out in order, so later sums over a row round as they do over a CSR matrix.
     """
-    cells, _, owners, totals = op.Unique((rows * width + columns)[kept], outputs=4)
-    if values is not None:
-        addends = values[kept] if values.dtype.kind == "f" else values[kept].astype(np.int64)
-        totals = op.ScatterElements(np.zeros_like(cells, addends.dtype), owners, addends, reduction="add")
+    cells = rows * width + columns
+    if kept is not None:
+        cells, values = cells[kept], None if values is None else values[kept]
+    cells, order = (part.declared([None]) for part in op.TopK(cells, op.Shape(cells), largest=0))  # Unique is 8x slower
+    changes = op.Concat([-1], cells, axis=0) < op.Concat(cells, [np.iinfo(np.int64).max], axis=0)
+    bounds = op.NonZero(changes).ravel()
+    starts = bounds[:-1]
+    if values is None:
+        totals = bounds[1:] - starts
+    else:
+        addends = op.GatherElements(values if values.dtype.kind == "f" else values.astype(np.int64), order)
+        owners = changes[:-1].cumsum() - 1
+        totals = op.ScatterElements(np.zeros_like(starts, addends.dtype), owners, addends, reduction="add")
+    cells = op.GatherElements(cells, starts)
     return Frame.from_entries(op.Div(cells, width), op.Mod(cells, width), totals, width, like)

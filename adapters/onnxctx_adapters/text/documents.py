@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, constant, op, size_of, take
+from onnxctx.array import Symbolic, Value, constant, op, size_of
 from onnxctx_adapters.text.characters import Characters
 from onnxctx_adapters.text.folding import Folding
 from onnxctx_adapters.text.strings import branch, find_all, joined, matches, text_constant
@@ -56,7 +56,7 @@ class Documents:
 
     def rows(self, separators: Value) -> Symbolic:
         """The row of each item in the text, given which items are separators. A document's end has the next row."""
-        return take(self.owners, separators.cumsum())
+        return op.GatherElements(self.owners, separators.cumsum())
 
 
 def _ended_with(texts: Value, separator: str) -> Symbolic:

@@ -8,10 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, filled, lookup, op, size_of, take
+from onnxctx.array import Symbolic, Value, filled, lookup, loop, op, size_of, take
 from onnxctx.export.blocks.base import Block, Product, narrowed
 from onnxctx.export.blocks.dense import Dense
 from onnxctx.graph.types import Array, DType
+
+# A product with more outputs than this takes its entries a share at a time, to bound its working memory.
+_FEW_OUTPUTS = 8
+_TERMS_AT_A_TIME = 1 << 16
+# From this many columns on, a table that is mostly one row (as after hashing) stores only the other rows.
+_MANY_COLUMNS = 1 << 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +46,8 @@ class Entries(Block):
         return op.ScatterND(self._blank([self.width], absent, self.dtype), cells, self.values)
 
     def select(self, columns: Array) -> Block:
+        if np.array_equal(columns, np.arange(self.width)):
+            return self
         distinct, positions = np.unique(columns, return_inverse=True)
         if len(distinct) < len(columns):
             return Dense(self.select(distinct).dense()).select(positions)
@@ -48,33 +56,66 @@ class Entries(Block):
         return Entries(self.rows[kept], renumbered[kept], self.values[kept], len(columns), self.like)
 
     def map(self, function: Callable[..., Any], constants: list[Array]) -> Block:
+        rows = [narrowed(constant) for constant in constants]
+        zeros = np.zeros(self.width if any(row.ndim for row in rows) else 1, self.dtype)
         with np.errstate(all="ignore"):
-            keeps_zeros = not function(np.zeros(self.width, self.dtype), *constants).any()
+            keeps_zeros = not function(zeros, *rows).any()
         if not keeps_zeros:
             return Dense(self.dense()).map(function, constants)
-        own = (take(row, self.columns) if row.ndim else row for row in map(narrowed, constants))
-        return replace(self, values=function(self.values, *own))
+        return replace(self, values=function(self.values, *(self._own(row) if row.ndim else row for row in rows)))
 
     def scale_rows(self, function: Callable[[Any, Any], Any], factors: Value) -> Entries:
-        return replace(self, values=function(self.values, take(factors, self.rows)))
+        return replace(self, values=function(self.values, op.GatherElements(factors, self.rows)))
 
     def entries(self) -> tuple[Symbolic, Symbolic, Symbolic]:
         return self.rows, self.columns, self.values
-
-    def _by_row(self, terms: Value, reduction: str) -> Symbolic:
-        blank = self._blank([], 0, terms.dtype)
-        return op.ScatterElements(blank, self.rows, terms, reduction=reduction)
 
     def row_maxima(self) -> Symbolic:
         return self._by_row(self.values, "max")
 
     def multiply(self, weights: Array, product: Product) -> None:
-        values, weights = self.values.astype(product.dtype), weights.astype(product.dtype)
-        if weights.shape[1] == 1:
-            row = narrowed(weights[:, 0])
-            terms = values * take(row, self.columns) if row.ndim else values if row == 1 else values * row
-            product.others.append(self._by_row(terms, "add")[:, None])
+        values, weights = self.values.astype(product.dtype), weights.astype(product.dtype, copy=False)
+        if weights.shape[1] > 1:
+            product.others.append(self._times_matrix(values, weights))
             return
-        terms = take(weights, self.columns, axis=0) * values[:, None]
-        blank = self._blank([weights.shape[1]], 0, product.dtype)
-        product.others.append(op.ScatterND(blank, self.rows[:, None], terms, reduction="add"))
+        row = narrowed(weights[:, 0])
+        terms = values * self._own(row) if row.ndim else values if row == 1 else values * row
+        product.others.append(self._by_row(terms, "add")[:, None])
+
+    def _by_row(self, terms: Value, reduction: str) -> Symbolic:
+        return op.ScatterElements(self._blank([], 0, terms.dtype), self.rows, terms, reduction=reduction)
+
+    def _own(self, row: Array) -> Symbolic:
+        """Each entry's item of a row of constants. On vectors GatherElements takes a tenth of Gather's time."""
+        return op.GatherElements(*self._table(row))
+
+    def _table(self, table: Array) -> tuple[Array, Symbolic]:
+        """What has to be stored of a table with a row for each column, and each entry's place in that."""
+        if len(table) >= _MANY_COLUMNS:
+            usual = np.sort(table[:: len(table) // 64], axis=0)[32]
+            others = np.flatnonzero((table != usual).reshape(len(table), -1).any(axis=1))
+            if len(others) < len(table) // 4:
+                places = lookup(self.columns, others, np.arange(len(others)), len(others))
+                return np.concatenate([table[others], usual[None]]), places
+        return table, self.columns
+
+    def _times_matrix(self, values: Value, weights: Array) -> Symbolic:
+        (table, places), outputs = self._table(weights), weights.shape[1]
+
+        def added(totals: Value, rows: Value, places: Value, values: Value) -> Symbolic:
+            # ScatterND would be shorter, but with several threads it loses some of the terms that share a row.
+            cells = (rows * outputs)[:, None] + np.arange(outputs)
+            terms = take(table, places, axis=0) * values[:, None]
+            return op.ScatterElements(totals, cells.ravel(), terms.ravel(), reduction="add")
+
+        def added_share(index: Value, totals: Value) -> tuple[bool, list[Value]]:
+            start = index[None] * share
+            parts = (op.Slice(whole, start, start + share).declared([None]) for whole in (self.rows, places, values))
+            return True, [added(totals, *parts)]
+
+        totals = self._blank([outputs], 0, weights.dtype).ravel()
+        if outputs <= _FEW_OUTPUTS:
+            return added(totals, self.rows, places, values).reshape(size_of(self.like), outputs)
+        share = np.maximum(size_of(self.like), _TERMS_AT_A_TIME // outputs + 1)  # each step copies the totals
+        (totals,) = loop(op.Div(size_of(values), share) + 1, [totals], added_share)
+        return totals.reshape(size_of(self.like), outputs)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -11,8 +12,9 @@ import numpy as np
 from sklearn.feature_extraction import text
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer, TfidfTransformer, TfidfVectorizer
 
-from onnxctx import Frame, InputError, UnsupportedError, call, exports
+from onnxctx import Frame, InputError, UnsupportedError, call, convention, exports
 from onnxctx.array import Symbolic, Value, lookup
+from onnxctx.errors import ColumnTypeError
 from onnxctx.graph.types import STRING
 from onnxctx_adapters.sklearn.preprocessing.scalers import normalize
 from onnxctx_adapters.text import Analyzer, Folding, counted, hashed
@@ -26,6 +28,12 @@ _HOOKS = (
 _ACCENTS: dict[Any, Any] = {"unicode": "unicode", text.strip_accents_unicode: "unicode"}
 _ACCENTS |= {"ascii": "ascii", text.strip_accents_ascii: "ascii"}
 _COMMON_COUNTS = np.arange(1, 1025, dtype=np.float32)
+
+
+@convention(CountVectorizer)
+def _without_a_check_of_the_fit(vectorizer: Any, method: str, x: Frame, proceed: Callable[[Frame], Any]) -> Any:
+    """One with a fixed vocabulary needs no fit, though it does not say so."""
+    return proceed(x)
 
 
 @exports(CountVectorizer, "transform")
@@ -72,7 +80,7 @@ def _log(counts: Value) -> Symbolic:
     return np.where(known < 0, np.log(counts), known)
 
 
-def _map_stored(x: Frame, function: Any) -> Frame:
+def _map_stored(x: Frame, function: Callable[[Any], Any]) -> Frame:
     """``X.data = function(X.data)``. A hashed cell whose signs cancel is stored too."""
     rows, columns, values = x.entries()
     return Frame.from_entries(rows, columns, function(values), x.width, x.like)
@@ -86,7 +94,7 @@ def _texts(x: Frame) -> Symbolic:
         )
     texts = x.value()
     if texts.dtype != STRING:
-        raise InputError(f"{x.describe()} holds numbers where text is needed. Give it its dtype from fitting.")
+        raise ColumnTypeError.of(x.source, "text", f"{x.describe()} holds numbers where text is needed")
     return texts
 
 
