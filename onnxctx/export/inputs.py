@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,6 +18,8 @@ from onnxctx.export.state import Export
 from onnxctx.graph.names import checked_name
 from onnxctx.graph.types import ELEMENT_TYPES, STRING, Array
 from onnxctx.runner import tables
+from onnxctx.runner.interface import PREFIX
+from onnxctx.runner.records import Field
 
 BATCH = "N"
 
@@ -28,6 +32,7 @@ class Sample:
     layout: str = "array"
     datetime_units: dict[str, str] = field(default_factory=dict)
     numbers_as_text: list[int] = field(default_factory=list)
+    record_fields: dict[str, Field] = field(default_factory=dict)
 
     def column(self, source: int) -> Array:
         """The values of the column at a Frame's ``source``."""
@@ -143,22 +148,25 @@ def _array(export: Export, sample: Sample) -> Frame:
 
 
 def _records(export: Export, sample: Sample) -> Frame:
-    """A list of dicts has no columns until a step asks for its keys with :func:`record_field`."""
+    """A list of dicts has no columns until a step asks for its keys with :func:`record_fields`."""
     sample.layout = "records"
     return Frame((), _input(export, "<records>", bool, []), "records")
 
 
-def record_field(x: Frame, key: str, *, text: bool) -> Frame:
-    """The input for one key of a list of dicts. A dict without the key gives 0, or a missing text."""
-    if x.container != "records":
-        raise InputError("it takes a list of dicts, straight from the sample.")
-    export = x.export
-    if (record_field, key) not in export.answers:
-        value = _input(export, key, STRING if text else np.float64, [1])
-        if value.name != key:
-            raise InputError(f"the key {key!r} is also the name of a variable in the graph. Rename the key.")
-        export.column_names.append(key)
-        block = Dense(value, Sources.of([len(export.column_names) - 1]))
-        export.answers[record_field, key] = Frame((block,), value, flat=True)
-    found: Frame = export.answers[record_field, key]
-    return found
+def record_fields(x: Frame, fields: Sequence[Field]) -> list[Value]:
+    """An input for each of these parts of a list of dicts. Steps that ask for the same part share its input."""
+    export, described = x.export, sample_of(x).record_fields
+    known = {repr(own): name for name, own in described.items()}
+    for own in fields:
+        if repr(own) not in known:
+            name, holds = str(own.get("key", own["holds"])), own["holds"]
+            dtype = np.float64 if holds in ("number", "weights") else STRING
+            width = 1 if holds in ("number", "text") else None
+            try:
+                name = _input(export, f"{name}.{holds}" if name in described else name, dtype, [width]).name
+            except GraphError as error:
+                raise InputError(f"the key {name!r} cannot name an input: {error} Rename it.") from None
+            known[repr(own)], described[name] = name, own
+            export.column_names.append(name)
+    export.ctx.set_metadata(f"{PREFIX}record_fields", json.dumps(described))
+    return [Value(export.ctx, known[repr(own)]) for own in fields]

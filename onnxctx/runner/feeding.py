@@ -2,53 +2,105 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import itertools
+import math
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from onnxctx.errors import GraphError, InputError
 from onnxctx.graph.constants import as_array
-from onnxctx.graph.types import STRING, Array, VariableType
+from onnxctx.graph.types import STRING, Array, DType, VariableType
 from onnxctx.runner import tables
 from onnxctx.runner.interface import Interface
+from onnxctx.runner.records import Records
+
+_WIDENED = np.typecodes["AllInteger"] + "?ef"  # what float64 holds
 
 
-def feed(X: Any, inputs: Mapping[str, VariableType], interface: Interface) -> dict[str, Array]:
-    """An array for each input."""
-    data = _split(X, inputs, interface)
-    return {name: _shaped(name, conform(name, data[name], kind, interface), kind) for name, kind in inputs.items()}
+class Feeder:
+    """Makes an array for each of a model's inputs. Columns that already fit skip the conversions."""
+
+    def __init__(self, inputs: Mapping[str, VariableType], interface: Interface) -> None:
+        self._inputs, self._interface = inputs, interface
+        self._names = list(inputs)
+        # For each input that is one column of numbers or text, its dtype.
+        self._plain = {
+            name: kind.dtype
+            for name, kind in inputs.items()
+            if (kind.shape or ())[1:] == (1,) and name not in interface.datetime_units and not interface.numbers_as_text
+        }
+        self.width = sum(math.prod(n for n in kind.shape or () if isinstance(n, int)) for kind in inputs.values())
+        self.records = Records(interface.record_fields, interface.missing_string) if interface.record_fields else None
+
+    def rows(self, X: Any) -> Any:
+        """``X`` in a form whose rows can be picked."""
+        if self.records is None:
+            return tables.as_rows(X)
+        if tables.is_frame(X) or isinstance(X, str | Mapping) or not isinstance(X, Iterable):
+            raise InputError(f"this model takes a list of dicts or of lists, not {type(X).__name__}.")
+        return list(X)
+
+    def feed(self, X: Any) -> dict[str, Array]:
+        if self.records is not None:
+            fields = self.records.feed(X)
+            return {name: fields[name] for name in self._names}
+        inputs, plain, missing = {}, self._plain, self._interface.missing_string
+        for name, data in zip(self._names, self._split(X), strict=True):
+            values = _quickly(data, plain[name], missing) if name in plain else None
+            if values is None:
+                kind = self._inputs[name]
+                values = _shaped(name, conform(name, data, kind, self._interface), kind)
+            inputs[name] = values
+        return inputs
+
+    def _split(self, X: Any) -> Iterable[Any]:
+        """The data for each input."""
+        interface, inputs = self._interface, self._names
+        if tables.is_frame(X):
+            places = dict(zip(tables.column_labels(X), itertools.count()))
+            if interface.layout == "columns" or (
+                not interface.layout and (len(inputs) > 1 or places.keys() >= set(inputs))
+            ):
+                return map(tables.column_reader(X), _positions(places, inputs))
+            if interface.feature_names and interface.feature_names != list(places):
+                # The estimator was fitted on named columns, and exported with an array.
+                positions = _positions(places, interface.feature_names)
+                X = X.iloc[:, positions] if tables.container_of(X) == "pandas" else X[:, positions]
+        elif tables.container_of(X) == "records":
+            raise InputError("the rows are dicts, or lists of unequal length. This model takes a table.")
+        elif interface.layout == "columns" or len(inputs) > 1:
+            names = interface.feature_names or inputs
+            if X.shape[1:] != (len(names),):
+                raise InputError(
+                    f"this model takes a data frame, or an array with the columns {names}, not shape {X.shape}."
+                )
+            columns = (X.toarray() if tables.container_of(X) == "sparse" else X).T
+            return map(columns.__getitem__, _positions(dict(zip(names, itertools.count())), inputs))
+        return [X] * len(inputs)
 
 
-def _split(X: Any, inputs: Mapping[str, VariableType], interface: Interface) -> dict[str, Any]:
-    if interface.layout == "records":
-        if tables.container_of(X) != "records" and tables.row_count(X):
-            raise InputError(f"this model takes a list of dicts, not {type(X).__name__}.")
-        absent = {name: None if kind.dtype == STRING else 0 for name, kind in inputs.items()}
-        return {name: np.fromiter((row.get(name, gap) for row in X), object, len(X)) for name, gap in absent.items()}
-    if tables.is_frame(X):
-        labels = tables.column_labels(X)
-        if interface.layout == "columns" or (
-            not interface.layout and (len(inputs) > 1 or labels.keys() >= inputs.keys())
-        ):
-            return _columns(X, labels, list(inputs))
-        if interface.feature_names:  # the estimator was fitted on named columns, and exported with an array
-            X = X[[column.name for column in _columns(X, labels, interface.feature_names).values()]]
-    elif interface.layout == "columns" or len(inputs) > 1:
-        names = interface.feature_names or list(inputs)
-        if X.shape[1:] != (len(names),):
-            raise InputError(
-                f"this model takes a data frame, or an array with the columns {names}, not shape {X.shape}."
-            )
-        X = X.toarray() if tables.container_of(X) == "sparse" else X
-        return {name: X[:, position] for position, name in enumerate(names)}
-    return dict.fromkeys(inputs, X)
+def _positions(places: Mapping[str, int], names: list[str]) -> list[int]:
+    try:
+        return list(map(places.__getitem__, names))
+    except KeyError:
+        missing = [name for name in names if name not in places]
+        raise InputError(f"the model reads the columns {missing}, which the data lacks. Add or rename them.") from None
 
 
-def _columns(frame: Any, labels: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
-    if missing := [name for name in names if name not in labels]:
-        raise InputError(f"the model reads the columns {missing}, which the data lacks. Add or rename them.")
-    return {name: frame[labels[name]] for name in names}
+def _quickly(data: Any, dtype: DType | None, missing: str) -> Array | None:
+    """One column as ``[N, 1]``, where nothing can be wrong with it or lost in conversion."""
+    if type(data) is not np.ndarray:
+        text = tables.text_of(data, missing) if dtype == STRING else None
+        if text is not None:
+            return text[:, None]
+        data = tables.values_of(data)
+    if data.ndim != 1:
+        return None
+    if data.dtype == dtype:
+        return None if data.dtype.hasobject and set(map(type, data.tolist())) != {str} else data[:, None]
+    return data.astype(np.float64)[:, None] if dtype == np.float64 and data.dtype.char in _WIDENED else None
 
 
 def conform(name: str, data: Any, kind: VariableType, interface: Interface) -> Array:
@@ -67,6 +119,9 @@ def conform(name: str, data: Any, kind: VariableType, interface: Interface) -> A
     if kind.dtype == STRING or values.dtype.kind not in "fiub":
         wanted = "text" if kind.dtype == STRING else "numbers"
         raise InputError(f"column {name!r} must hold {wanted}, not {_held(values)}. Convert it as it was for fitting.")
+    if values.dtype.kind == "f" and kind.dtype == np.int64 and (np.abs(values) < 2**53).all():
+        whole = values.astype(np.int64)
+        values = whole if (whole == values).all() else values  # the check below goes through Python objects
     try:
         return values if values.dtype == kind.dtype else as_array(values, kind.dtype)
     except GraphError as error:

@@ -9,6 +9,7 @@ from typing import Any
 
 from onnxctx.errors import GraphError
 from onnxctx.graph.files import FORMAT_KEY
+from onnxctx.runner.records import Field
 
 FORMAT = 1
 PREFIX = "onnxctx."
@@ -27,6 +28,7 @@ class Interface:
     output_container: str = ""  # "pandas" or "polars" where transform returns a data frame
     datetime_units: dict[str, str] = field(default_factory=dict)
     numbers_as_text: list[int] = field(default_factory=list)  # the numeric columns of a mixed object array
+    record_fields: dict[str, Field] = field(default_factory=dict)  # what each input takes from a list of dicts
     whole_batch: bool = False  # a row's answer depends on the other rows
 
     def to_metadata(self) -> dict[str, str]:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import math
 import re
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,10 +15,10 @@ from onnx import ModelProto, TensorProto
 from onnxctx.errors import GraphError, InputError, require
 from onnxctx.graph import files
 from onnxctx.graph.types import Array, type_from_proto
-from onnxctx.graph.walking import all_tensors
+from onnxctx.graph.walking import all_nodes, all_tensors
 from onnxctx.runner import tables
-from onnxctx.runner.batching import in_batches
-from onnxctx.runner.feeding import feed
+from onnxctx.runner.batching import BATCH_CELLS, BATCH_ROWS, by_characters, joined, row_slices
+from onnxctx.runner.feeding import Feeder
 from onnxctx.runner.interface import Interface
 
 
@@ -41,7 +40,10 @@ class Runner:
         outputs = [info.name for info in model.graph.output]
         named = {output: method for method, output in self.interface.methods.items()}
         self.methods = {named.get(output, output): output for output in outputs}
-        self._threads, self._batch_rows = threads, batch_rows
+        self._feeder = Feeder(self.inputs, self.interface)
+        self._threads = threads
+        self._batch_rows = batch_rows or max(1, min(BATCH_ROWS, BATCH_CELLS // max(self._feeder.width, 1)))
+        self._tokenizes = any(node.op_type == "Tokenizer" for node in all_nodes(model.graph.node))
         self._folder: tempfile.TemporaryDirectory[str] | None = None
         self._source = self._stored(model, model_or_path)
         self._start()
@@ -64,6 +66,9 @@ class Runner:
             self.session = runtime.InferenceSession(self._source, options, ["CPUExecutionProvider"])
         except Exception as error:
             raise GraphError(f"onnxruntime {runtime.__version__} cannot load the model: {error}") from None
+        # onnxruntime's Python wrapper looks for missing inputs in quadratic time: 22 ms a call with 2,000 of them.
+        # None is ever missing here, and the runtime itself would say so.
+        self.session._validate_input = lambda names: None
 
     @property
     def classes_(self) -> Any:
@@ -82,14 +87,21 @@ class Runner:
             raise InputError(f"the model has no parameter {unknown}, only {list(self.parameters)}.")
         overrides = {name: np.asarray(value, self.parameters[name].dtype) for name, value in parameters.items()}
         once = partial(self._run_once, [self.methods[name] for name in methods], overrides)
-        X = tables.as_rows(X)
+        X = self._feeder.rows(X)
         if self.interface.whole_batch or not all(name in self.interface.methods for name in methods):
-            return dict(zip(methods, once(X), strict=True))  # nothing says that rows are answered one by one
-        width = sum(math.prod(n for n in (kind.shape or ()) if isinstance(n, int)) for kind in self.inputs.values())
-        return dict(zip(methods, in_batches(once, X, width, self._batch_rows), strict=True))
+            answers = once(self._feeder.feed(X))  # nothing says that rows are answered one by one
+        else:
+            answers = joined([once(inputs) for inputs in self._batches(X)])
+        return dict(zip(methods, answers, strict=True))
 
-    def _run_once(self, outputs: list[str], overrides: Mapping[str, Array], X: Any) -> list[Any]:
-        inputs = feed(X, self.inputs, self.interface)
+    def _batches(self, X: Any) -> Iterator[Mapping[str, Array]]:
+        count, records = tables.row_count(X), self._feeder.records
+        parts = list(row_slices(count, self._batch_rows, records.lengths(X) if records else None))
+        for rows in (tables.take_rows(X, part) for part in parts) if len(parts) > 1 else [X]:
+            inputs = self._feeder.feed(rows)
+            yield from by_characters(inputs) if self._tokenizes else [inputs]
+
+    def _run_once(self, outputs: list[str], overrides: Mapping[str, Array], inputs: Mapping[str, Array]) -> list[Any]:
         try:
             return list(self.session.run(outputs, {**inputs, **overrides}))
         except Exception as error:
