@@ -26,7 +26,7 @@ from sklearn.preprocessing import (
 )
 
 import onnxctx
-from agreement import assert_exact, run
+from agreement import assert_exact, operators, run
 from sklearn_adapters.fitting import FORMS, LABELS, TRAINING_ROWS, exact, flags, labels, numbers, targets, widest
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning", "ignore::FutureWarning")
@@ -87,6 +87,13 @@ def test_splines(extrapolation, dtype, options):
 @pytest.mark.parametrize("extrapolation", ["constant", "linear", "continue", "periodic"])
 def test_splines_with_gaps(extrapolation):
     exact(SplineTransformer(extrapolation=extrapolation, handle_missing="zeros"), with_gaps(numbers()))
+
+
+@pytest.mark.parametrize(("dtype", "outputs"), [("float64", 1), ("float32", 2), ("float64", 9)])
+def test_a_linear_model_sums_splines_beforehand(dtype, outputs):
+    X, splines = numbers(dtype), SplineTransformer(extrapolation="linear", handle_missing="zeros", include_bias=False)
+    model = exact(make_pipeline(splines, StandardScaler(), Ridge()), with_gaps(X), targets(X, outputs))
+    assert ("ScatterElements" in operators(model)) == (outputs == 9)
 
 
 def test_splines_that_read_other_rows_are_refused():

@@ -15,6 +15,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.random_projection import GaussianRandomProjection, SparseRandomProjection
 
 import onnxctx
+from agreement import assert_exact
 from sklearn_adapters.fitting import FORMS, exact, labels, numbers, targets, widest
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
@@ -64,6 +65,14 @@ def test_targets_come_back_from_their_components():
     exact(TransformedTargetRegressor(Ridge(), transformer=PCA(whiten=True)), X, targets(X, 3))
 
 
+def test_a_selector_around_a_fitted_model_needs_no_fit():
+    X = numbers()
+    selector = feature_selection.SelectFromModel(Ridge().fit(X, targets(X)), prefit=True)
+    assert_exact(selector, X[:12], X)
+    with pytest.raises(onnxctx.InputError, match="among 5 columns, and is given 4"):
+        onnxctx.to_onnx(selector, X[:, :4], verify=False)
+
+
 def test_subclasses_may_change_the_choice_but_not_the_transform():
     class Ends(feature_selection.VarianceThreshold):
         def _get_support_mask(self):
@@ -95,6 +104,8 @@ def test_sparse_columns_stay_sparse(source, step):
     assert widest(exact(make_pipeline(first, step, RidgeClassifier()), X, labels(numbers(), 3))) < 10
 
 
-def test_a_wide_sparse_projection_stays_small():
+@pytest.mark.parametrize("sparse", [True, False])
+def test_a_wide_sparse_projection_stays_small(sparse):
     X = scipy.sparse.random_array((130, 20_000), density=0.002, rng=0, format="csr")
+    X = X if sparse else X.toarray()
     assert exact(SparseRandomProjection(200, random_state=0), X).ByteSize() < 20_000 * 200

@@ -7,6 +7,8 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_selection import SelectFromModel
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.utils._set_output import _auto_wrap_is_configured, _get_output_config
 from sklearn.utils.validation import check_is_fitted
 
@@ -41,7 +43,8 @@ def _around(estimator: BaseEstimator, method: str, x: Frame, proceed: Callable[[
 
 
 def require_fitted(estimator: Any) -> None:
-    if type(estimator).__name__ == "FixedThresholdClassifier":  # it answers without a fit, around a fitted model
+    # These answer without a fit of their own, around a model that has had one.
+    if isinstance(estimator, FixedThresholdClassifier) or (isinstance(estimator, SelectFromModel) and estimator.prefit):
         estimator = getattr(estimator, "estimator_", estimator.estimator)
     try:
         check_is_fitted(estimator)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from sklearn.feature_selection import RFE, SelectorMixin
 
-from onnxctx import Frame, call, exports
+from onnxctx import Frame, InputError, call, exports
 from onnxctx_adapters.sklearn.base import output_container
 from onnxctx_adapters.sklearn.delegation import delegates
 from onnxctx_adapters.sklearn.overrides import require_inherited
@@ -14,6 +14,8 @@ from onnxctx_adapters.sklearn.overrides import require_inherited
 def _select(selector: SelectorMixin, x: Frame) -> Frame:
     require_inherited(selector, "_transform")
     support = selector.get_support()
+    if len(support) != x.width:
+        raise InputError(f"it chooses among {len(support)} columns, and is given {x.width}.")
     if x.container == "pandas" and output_container(selector):
         return x.select(support)
     if x.dtype.kind == "O":

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.random_projection import GaussianRandomProjection, SparseRandomProjection
 
 from onnxctx import Frame, exports
-from onnxctx.array import Symbolic, filled, op, size_of, take
+from onnxctx.array import Symbolic, by_row_chunks, filled, op, size_of, take
 
 # Past this many cells a sparse projection stays sparse in the model, provided that most of them are 0.
 _LARGEST_DENSE, _LARGEST_SHARE = 1 << 20, 0.05
@@ -34,9 +34,15 @@ def _scattered(x: Frame, weights: Any) -> Symbolic:
     used, dtype = np.arange(max(counts.max(), 1)) < counts[:, None], np.result_type(x.dtype, weights.dtype)
     targets, factors = np.zeros(used.shape, np.int32), np.zeros(used.shape, dtype)
     targets[used], factors[used] = weights.indices, weights.data
-    x.note_weights(factors)
-    rows, columns, values = x.entries()
-    cells = (rows * width)[:, None] + take(targets, columns, axis=0)
-    terms = values[:, None] * take(factors, columns, axis=0)
-    blank = filled(x.like, [size_of(x.like), width], np.zeros((), dtype)).ravel()
-    return op.ScatterElements(blank, cells.ravel(), terms.ravel(), reduction="add").reshape(-1, width)
+    x.note_weights(weights.data)
+
+    def product(part: Frame) -> Symbolic:
+        rows, columns, values = part.entries()
+        cells = (rows * width)[:, None] + take(targets, columns, axis=0)
+        terms = values[:, None] * take(factors, columns, axis=0)
+        blank = filled(part.like, [size_of(part.like), width], np.zeros((), dtype)).ravel()
+        return op.ScatterElements(blank, cells.ravel(), terms.ravel(), reduction="add").reshape(-1, width)
+
+    if x.sparse:
+        return product(x)
+    return by_row_chunks(lambda rows: product(Frame.of(rows)), x.dense(), rows=max(_LARGEST_DENSE // used.size, 1))

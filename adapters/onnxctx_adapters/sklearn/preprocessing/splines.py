@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.preprocessing import SplineTransformer
 
 from onnxctx import Frame, UnsupportedError, exports
-from onnxctx.array import Symbolic, filled, op, require_all, size_of, take
+from onnxctx.array import Symbolic, affine, filled, op, require_all, size_of, take
 from onnxctx.array.functions import searchsorted
 from onnxctx.array.special import horner
 from onnxctx.graph.types import Array
@@ -29,20 +29,44 @@ class _Pieces:
 @exports(SplineTransformer, "transform")
 def _splines(transformer: SplineTransformer, x: Frame) -> Frame:
     _check_gaps(transformer, x)
-    x, count = x.floats(), transformer.n_features_out_ // x.width
-    columns = [_pieces(transformer, feature, count) for feature in range(x.width)]
-    starts, origins = np.array([c.starts for c in columns]), np.array([c.origins for c in columns])
-    x.note_thresholds(np.arange(x.width), origins.T)
-    values = _in_range(transformer, x.dense()).astype(float)
-    piece = searchsorted(starts, values, "right") + np.arange(0, origins.size, origins.shape[1])
-    powers = np.concatenate([c.coefficients for c in columns]).transpose(2, 0, 1)
-    heights = horner((values - take(origins, piece))[..., None], [take(power, piece, axis=0) for power in powers])
-    if transformer.handle_missing == "zeros":
-        heights = np.where(np.isnan(values)[..., None], 0, heights)
-    places = take(np.concatenate([c.splines for c in columns]), piece, axis=0)
-    blank = filled(x.like, [size_of(x.like), x.width, count], np.zeros((), x.dtype))
-    basis = op.ScatterElements(blank, places, heights.astype(x.dtype), axis=2).reshape(-1, x.width * count)
-    return Frame.of(basis.astype(float) if transformer.sparse_output else basis, sparse=transformer.sparse_output)
+    x = x.floats()
+    basis = _Basis(transformer, x)
+    return x.as_array(sparse=transformer.sparse_output).expanded(basis.matrix(), basis.scores)
+
+
+class _Basis:
+    """All columns' pieces end to end, and the piece that each value is in."""
+
+    def __init__(self, transformer: SplineTransformer, x: Frame) -> None:
+        self.x, self.count = x, transformer.n_features_out_ // x.width
+        self.dtype = np.dtype(float) if transformer.sparse_output else x.dtype
+        columns = [_pieces(transformer, feature, self.count) for feature in range(x.width)]
+        starts, origins = np.array([c.starts for c in columns]), np.array([c.origins for c in columns])
+        self.splines = np.concatenate([c.splines for c in columns])
+        self.coefficients = np.concatenate([c.coefficients for c in columns])
+        x.note_thresholds(np.arange(x.width), origins.T)
+        values = _in_range(transformer, x.dense()).astype(float)
+        self.piece = searchsorted(starts, values, "right") + np.arange(0, origins.size, origins.shape[1])
+        self.distance = (values - take(origins, self.piece))[..., None]
+        self.has_gaps = transformer.handle_missing == "zeros"
+
+    def _heights(self, coefficients: Array) -> Symbolic:
+        """Of the polynomials ``[piece, polynomial, power]`` at each value, as ``[N, column, polynomial]``."""
+        heights = horner(self.distance, [take(own, self.piece, axis=0) for own in coefficients.transpose(2, 0, 1)])
+        return np.where(np.isnan(self.distance), 0, heights) if self.has_gaps else heights
+
+    def matrix(self) -> Symbolic:
+        blank = filled(self.x.like, [size_of(self.x.like), self.x.width, self.count], np.zeros((), self.dtype))
+        places, heights = take(self.splines, self.piece, axis=0), self._heights(self.coefficients).astype(self.dtype)
+        return op.ScatterElements(blank, places, heights, axis=2).reshape(-1, self.x.width * self.count)
+
+    def scores(self, weights: Array, bias: Array) -> Symbolic:
+        """``matrix @ weights + bias``. On each piece, a weighted sum of splines is one polynomial."""
+        if weights.shape[1] > self.count:
+            return affine(self.matrix(), weights, bias)
+        firsts = np.arange(0, len(weights), self.count).repeat(len(self.splines) // self.x.width)
+        summed = np.einsum("psk,pso->pok", self.coefficients, weights[firsts[:, None] + self.splines])
+        return (self._heights(summed).sum(axis=1) + bias).astype(self.dtype)
 
 
 def _check_gaps(transformer: SplineTransformer, x: Frame) -> None:
