@@ -7,12 +7,10 @@ from sklearn.feature_selection import RFE, SelectorMixin
 from onnxctx import Frame, InputError, call, exports
 from onnxctx_adapters.sklearn.base import output_container
 from onnxctx_adapters.sklearn.delegation import delegates
-from onnxctx_adapters.sklearn.overrides import require_inherited
 
 
 @exports(SelectorMixin, "transform")
 def _select(selector: SelectorMixin, x: Frame) -> Frame:
-    require_inherited(selector, "_transform")
     support = selector.get_support()
     if len(support) != x.width:
         raise InputError(f"it chooses among {len(support)} columns, and is given {x.width}.")

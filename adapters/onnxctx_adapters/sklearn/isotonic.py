@@ -11,12 +11,10 @@ from onnxctx import Frame, InputError, exports
 from onnxctx.array import Symbolic, require_all, take
 from onnxctx.array.functions import searchsorted
 from onnxctx.graph.types import Array
-from onnxctx_adapters.sklearn.overrides import require_inherited
 
 
 @exports(IsotonicRegression, "predict", "transform")
 def _isotonic(model: IsotonicRegression, x: Frame) -> Symbolic:
-    require_inherited(model, "_transform", "_build_f")
     if x.width != 1:
         raise InputError(f"it takes one column, and is given {x.width}.")
     x.note_thresholds(0, [model.X_min_, model.X_max_])

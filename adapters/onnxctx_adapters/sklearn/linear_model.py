@@ -15,7 +15,6 @@ from onnxctx import Frame, call, exports
 from onnxctx.array import Symbolic, labels_at, take_label
 from onnxctx.array.special import softmax
 from onnxctx_adapters.links import both_classes, one_against_rest, softmax_for_log, sum_to_one
-from onnxctx_adapters.sklearn.overrides import require_inherited
 
 # Several subclasses define predict again only to document it, and which ones varies by version.
 _REGRESSORS = (
@@ -31,7 +30,6 @@ _REGRESSORS = (
 
 @exports(_REGRESSORS, "predict")
 def _linear(model: Any, x: Frame) -> Symbolic:
-    require_inherited(model, "_decision_function")
     return _scores(model, x) if isinstance(model, BaseSGDRegressor) else _affine(x, model.coef_, model.intercept_)
 
 
@@ -45,7 +43,6 @@ def _affine(x: Frame, coefficients: Any, intercept: Any) -> Symbolic:
 
 @exports(_GeneralizedLinearRegressor, "predict")
 def _expected_value(model: Any, x: Frame) -> Symbolic:
-    require_inherited(model, "_linear_predictor")
     raw = _affine(x.floats(), model.coef_, model.intercept_)
     return np.exp(raw) if type(model._base_loss.link).__name__ == "LogLink" else raw
 

@@ -13,7 +13,6 @@ from onnxctx.array import Symbolic
 from onnxctx_adapters.sklearn.base import as_numbers, check_columns
 from onnxctx_adapters.sklearn.delegation import response
 from onnxctx_adapters.sklearn.linear_model import log_probabilities
-from onnxctx_adapters.sklearn.overrides import require_inherited
 
 
 @exports((MultiOutputClassifier, MultiOutputRegressor), "predict")
@@ -42,7 +41,6 @@ def _links(chain: Any, x: Frame) -> list[tuple[Any, Frame]]:
 
 
 def _along_chain(method: str, chain: Any, x: Frame) -> Symbolic:
-    require_inherited(chain, "_get_predictions")
     answers = [response(member, method, given).astype(np.float64) for member, given in _links(chain, x)]
     return np.column_stack([answers[position] for position in np.argsort(chain.order_)])
 

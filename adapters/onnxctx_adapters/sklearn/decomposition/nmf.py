@@ -17,7 +17,6 @@ from onnxctx.array import Symbolic, constant, filled, loop, op, size_of, take
 from onnxctx.array.shapes import broadcast_to
 from onnxctx.graph.types import Array
 from onnxctx_adapters.sklearn.decomposition.cells import cells_of
-from onnxctx_adapters.sklearn.overrides import require_inherited
 
 _FLOOR = float(np.finfo(np.float32).eps)
 _CHECK_EVERY = 10
@@ -26,14 +25,12 @@ _NAMED_LOSSES = {"frobenius": 2, "kullback-leibler": 1, "itakura-saito": 0}
 
 @exports(NMF, "transform")
 def _factorize(nmf: NMF, x: Frame) -> Symbolic:
-    require_inherited(nmf, "_fit_transform")
     problem = _Problem(nmf, x)
     return _coordinate_descent(nmf, problem) if nmf.solver == "cd" else _until_loss_settles(nmf, problem)
 
 
 @exports(MiniBatchNMF, "transform")
 def _until_codes_settle(nmf: MiniBatchNMF, x: Frame) -> Symbolic:
-    require_inherited(nmf, "_solve_W")
     problem = _Problem(nmf, x)
 
     def step(_: Symbolic, codes: Symbolic) -> Any:

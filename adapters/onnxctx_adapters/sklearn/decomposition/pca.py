@@ -8,12 +8,10 @@ from sklearn.utils.extmath import fast_logdet
 
 from onnxctx import Frame, exports
 from onnxctx.array import Symbolic
-from onnxctx_adapters.sklearn.overrides import require_inherited
 
 
 @exports((PCA, IncrementalPCA), "transform")
 def _principal_components(pca: PCA, x: Frame) -> Frame:
-    require_inherited(pca, "_transform")
     x = x.floats().project(pca.components_.T, -(pca.mean_ @ pca.components_.T))
     spread = np.sqrt(pca.explained_variance_)
     return x.divide(np.maximum(spread, np.finfo(spread.dtype).eps)) if pca.whiten else x

@@ -10,12 +10,10 @@ from sklearn.decomposition import LatentDirichletAllocation
 from onnxctx import Frame, exports
 from onnxctx.array import Symbolic, filled, loop, size_of
 from onnxctx_adapters.sklearn.decomposition.cells import cells_of
-from onnxctx_adapters.sklearn.overrides import require_inherited
 
 
 @exports(LatentDirichletAllocation, "transform")
 def _topic_shares(lda: LatentDirichletAllocation, x: Frame) -> Symbolic:
-    require_inherited(lda, "_unnormalized_transform", "_e_step")
     x, words = x.astype(lda.components_.dtype), lda.exp_dirichlet_component_
     x.note_weights(words)
     cells = cells_of(x, words)

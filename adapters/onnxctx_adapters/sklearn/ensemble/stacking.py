@@ -10,12 +10,10 @@ from sklearn.ensemble import StackingClassifier, StackingRegressor
 from onnxctx import Frame, call, exports
 from onnxctx.array import Symbolic, labels_at
 from onnxctx_adapters.sklearn.delegation import named_members
-from onnxctx_adapters.sklearn.overrides import require_inherited
 
 
 @exports((StackingClassifier, StackingRegressor), "transform")
 def _members_answers(stack: Any, x: Frame) -> Frame:
-    require_inherited(stack, "_transform", "_concatenate_predictions")
     parts = []
     for (name, member), method in zip(named_members(stack), stack.stack_method_, strict=True):
         answer = call(member, method, x, step=name)

@@ -11,11 +11,9 @@ from sklearn.ensemble import VotingClassifier, VotingRegressor
 from onnxctx import Frame, UnsupportedError, call, exports
 from onnxctx.array import Symbolic, take_label
 from onnxctx_adapters.sklearn.delegation import named_members
-from onnxctx_adapters.sklearn.overrides import require_inherited
 
 
 def _answers(vote: Any, method: str, x: Frame) -> list[Symbolic]:
-    require_inherited(vote, "_predict", "_collect_probas")
     return [call(member, method, x, step=name) for name, member in named_members(vote)]
 
 

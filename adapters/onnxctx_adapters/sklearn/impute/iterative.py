@@ -10,12 +10,10 @@ from sklearn.impute._iterative import IterativeImputer  # the public name needs 
 from onnxctx import Frame, UnsupportedError, call, exports
 from onnxctx.array import Symbolic, op
 from onnxctx_adapters.sklearn.impute.simple import with_indicator
-from onnxctx_adapters.sklearn.overrides import require_inherited
 
 
 @exports(IterativeImputer, "transform")
 def _impute_in_rounds(imputer: IterativeImputer, x: Frame) -> Frame:
-    require_inherited(imputer, "_initial_imputation", "_impute_one_feature")
     if imputer.sample_posterior:
         raise UnsupportedError(
             "with sample_posterior=True it draws new random values at each call. Fit with sample_posterior=False."

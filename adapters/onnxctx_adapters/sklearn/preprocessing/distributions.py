@@ -13,7 +13,6 @@ from onnxctx import Frame, call, exports
 from onnxctx.array import Symbolic, require_all, take
 from onnxctx.array.functions import interp, searchsorted
 from onnxctx.graph.types import Array
-from onnxctx_adapters.sklearn.overrides import require_inherited
 
 # Within this of either end, the normal output is pinned to its limit.
 _MARGIN = 1e-7
@@ -65,7 +64,6 @@ def _raised(base: Symbolic, exponent: Symbolic) -> Symbolic:
 
 @exports(QuantileTransformer, "transform")
 def _quantile(transformer: QuantileTransformer, x: Frame) -> Frame:
-    require_inherited(transformer, "_transform", "_transform_col")
     values, quantiles, levels = x.floats().dense(), transformer.quantiles_.T, transformer.references_
     x.note_thresholds(np.arange(x.width), transformer.quantiles_[[0, -1, len(levels) // 2]])
     ranks = _ranks(values.astype(float), quantiles.astype(float), levels)
@@ -93,7 +91,6 @@ def _ranks(values: Symbolic, quantiles: Array, levels: Array) -> Symbolic:
 
 @exports(QuantileTransformer, "inverse_transform")
 def _undo_quantile(transformer: QuantileTransformer, x: Frame) -> Frame:
-    require_inherited(transformer, "_transform", "_transform_col")
     values, quantiles = x.floats().dense(), transformer.quantiles_.T
     ranks = special.ndtr(values.astype(float)) if transformer.output_distribution == "normal" else values
     first, last = _at_ends(transformer, ranks, 0, 1)

@@ -13,14 +13,12 @@ from onnxctx.array import Symbolic, by_row_chunks
 from onnxctx.graph.types import Array
 from onnxctx_adapters.sklearn.decomposition.coding.descent import lasso_by_descent
 from onnxctx_adapters.sklearn.decomposition.coding.greedy import least_angle, matching_pursuit
-from onnxctx_adapters.sklearn.overrides import require_inherited
 
 _WORKING_CELLS = 1 << 19  # of the solvers' largest array
 
 
 @exports((SparseCoder, DictionaryLearning, MiniBatchDictionaryLearning), "transform")
 def _encode(coder: Any, x: Frame) -> Symbolic:
-    require_inherited(coder, "_transform")
     atoms = np.asarray(coder.dictionary if isinstance(coder, SparseCoder) else coder.components_)
     x.note_weights(atoms)
     x, atoms = x.floats(), atoms if atoms.dtype == np.float32 else atoms.astype(float)
