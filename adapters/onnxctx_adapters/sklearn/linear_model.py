@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from sklearn.linear_model._stochastic_gradient import BaseSGDRegressor
 
 from onnxctx import Frame, call, exports
 from onnxctx.array import Symbolic, labels_at, take_label
-from onnxctx.array.special import softmax
+from onnxctx.array.special import expit, softmax
 from onnxctx_adapters.links import both_classes, one_against_rest, softmax_for_log, sum_to_one
 
 # Several subclasses define predict again only to document it, and which ones varies by version.
@@ -74,11 +75,20 @@ def logistic_probabilities(model: Any, x: Frame) -> Symbolic:
 @exports(linear_model.SGDClassifier, "predict_proba")
 def _sgd_probabilities(model: Any, x: Frame) -> Symbolic:
     scores = call(model, "decision_function", x)
+    if model.loss == "log_loss" and scores.ndim == 2 and _underflow_gives_nan():
+        return expit(scores) / expit(scores).sum(axis=1, keepdims=True)
     if model.loss == "log_loss":
         return one_against_rest(scores)
     if scores.ndim == 1:
         return both_classes((np.clip(scores, -1, 1).astype(float) + 1) / 2)
     return sum_to_one((np.clip(scores, -1, 1) + 1) / 2)
+
+
+def _underflow_gives_nan() -> bool:
+    """Where every class's share underflows, scikit-learn 1.8 divides 0 by 0. Later versions share evenly."""
+    model, scores = SimpleNamespace(decision_function=np.copy), np.full((1, 3), -1e4)
+    with np.errstate(all="ignore"):
+        return bool(np.isnan(LinearClassifierMixin._predict_proba_lr(model, scores)).any())
 
 
 @exports(linear_model.LogisticRegression, "predict_log_proba")
