@@ -1,7 +1,5 @@
 """Selectors, decompositions that project, random projections and cross decomposition."""
 
-import contextlib
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -85,8 +83,7 @@ def test_subclasses_keep_their_own_answers():
             return 2 * X
 
     exact(Ends(), numbers())
-    with contextlib.suppress(onnxctx.UnsupportedError):  # anything but its parent's answers
-        exact(Doubled(), numbers(), verify=False)
+    exact(Doubled(), numbers(), verify=False)
 
 
 @pytest.mark.parametrize("output", ["default", "pandas"])
