@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,16 @@ from lightgbm import Booster
 from onnxctx import Frame, InputError, UnsupportedError, call, exports
 from onnxctx.array import Symbolic, Value, op, take
 from onnxctx.array.special import expit, softmax
+from onnxctx.graph.types import Array
 from onnxctx_adapters.lightgbm.text import ZERO, ModelText
 from onnxctx_adapters.trees import (
     Trees,
     check_width,
+    coded,
     leaves,
-    reading,
     total,
     vector_if_single,
-    with_codes,
+    with_columns,
     within_memory,
     within_runs,
 )
@@ -46,11 +48,11 @@ def _text(booster: Any, x: Frame) -> ModelText:
     return text
 
 
-def _numbers(booster: Any, x: Frame) -> tuple[Frame, list[int]]:
-    """The columns as LightGBM reads them, and which of them are the codes of a data frame's categories."""
+def _numbers(booster: Any, x: Frame) -> Frame:
+    """The columns as LightGBM reads them, with a data frame's categories as their codes from fitting."""
     check_width(x, booster.num_feature())
     if not x.is_table:
-        return x.astype(np.float32) if x.dtype.kind in "iub" else x, []
+        return x.astype(np.float32) if x.dtype.kind in "iub" else x
     columns = {position: column for position, column in enumerate(x.columns()) if column.categories is not None}
     learned = booster.pandas_categorical
     learned = [column.categories for column in columns.values()] if learned is None else learned
@@ -59,25 +61,30 @@ def _numbers(booster: Any, x: Frame) -> tuple[Frame, list[int]]:
             f"it was fitted with {len(learned)} columns of dtype category, and is given {len(columns)}. "
             "Give each column its dtype from fitting."
         )
-    codes = {
-        position: column.encode(categories, np.arange(len(categories), dtype=float), np.nan)
-        for (position, column), categories in zip(columns.items(), learned, strict=False)
-    }
-    return with_codes(x, codes), list(codes)
+    pairs = zip(columns.items(), learned, strict=False)
+    return with_columns(x, {position: coded(column, categories) for (position, column), categories in pairs})
+
+
+def _zero_as_missing(trees: Trees, x: Frame, splits: Array) -> tuple[Trees, Frame]:
+    """Have the splits under a mask read NaN for zero. That takes new columns, as other splits may read the old."""
+    if not splits.any():
+        return trees, x
+    columns, place = np.unique(trees.feature[splits], return_inverse=True)
+    changed = x.select(columns).astype(np.float64).map(lambda values: np.where(abs(values) <= ZERO, np.nan, values))
+    feature = trees.feature.copy()
+    feature[splits] = x.width + place
+    return replace(trees, feature=feature), Frame.concat([x, changed], x.container)
 
 
 @exports(Booster, "raw_score")
 def _raw_scores(booster: Any, x: Frame) -> Symbolic:
     """``[N, outputs]``."""
     text = _text(booster, x)
-    x, coded = _numbers(booster, x)
-    flushes = not x.sparse and x.container != "polars"
-    trees = text.trees(flushes=flushes)
+    trees = text.trees(flushes=not x.sparse and x.container != "polars")
     if not len(trees):
         raise InputError("it has no trees. Train it before exporting.")
-    trees, columns = reading(trees, x, text.by_set & ~np.isin(trees.feature, coded), np.trunc)
-    trees, columns = reading(trees, columns, text.zero_is_missing, lambda v: np.where(abs(v) <= ZERO, np.nan, v))
-    return _linear_scores(text, trees, columns) if text.is_linear else total(trees, columns)
+    trees, x = _zero_as_missing(trees, _numbers(booster, x), text.zero_is_missing)
+    return _linear_scores(text, trees, x) if text.is_linear else total(trees, x)
 
 
 def _linear_scores(text: ModelText, trees: Trees, x: Frame) -> Symbolic:

@@ -64,6 +64,7 @@ class ModelText:
             reads=np.float64,
             target=np.arange(len(self.sizes)) % self.outputs,
             members=members,
+            to_code=np.trunc,
         )
 
     def _members(self, numbers: Array) -> Array:

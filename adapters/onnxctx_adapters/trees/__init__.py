@@ -1,6 +1,6 @@
 """One description of decision trees, which each library's adapter fills, and one lowering of it."""
 
-from onnxctx_adapters.trees.columns import check_width, reading, with_codes
+from onnxctx_adapters.trees.columns import check_width, coded, numbered, with_columns
 from onnxctx_adapters.trees.control import within_memory
 from onnxctx_adapters.trees.description import Trees, bits_set, starts_of, within_runs
 from onnxctx_adapters.trees.lowering import each, leaves, total, vector_if_single
@@ -9,13 +9,14 @@ __all__ = [
     "Trees",
     "bits_set",
     "check_width",
+    "coded",
     "each",
     "leaves",
-    "reading",
+    "numbered",
     "starts_of",
     "total",
     "vector_if_single",
-    "with_codes",
+    "with_columns",
     "within_memory",
     "within_runs",
 ]

@@ -2,37 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from onnxctx import Frame, InputError
-from onnxctx.array import Symbolic
-from onnxctx.graph.types import Array
-from onnxctx_adapters.trees.description import Trees
+from onnxctx.array import Symbolic, Value, take
+
+NUMBERED = "numbered"
 
 
 def check_width(x: Frame, fitted: int) -> None:
     if x.width != fitted:
-        raise InputError(
-            f"it was fitted on {fitted} columns, and is given {x.width}. Use a sample like its training data."
-        )
+        raise InputError(f"it was fitted on {fitted} columns, and is given {x.width}. Use a sample like those.")
 
 
-def with_codes(x: Frame, codes: Mapping[int, Symbolic]) -> Frame:
+def numbered(code: Value, count: int, dtype: Any) -> Symbolic:
+    """Codes of categories as floats, with NaN for the code ``count``. Splits by sets read the codes themselves."""
+    result = take(np.append(np.arange(count), np.nan).astype(dtype), code)
+    result.origin = NUMBERED, code, count
+    return result
+
+
+def coded(column: Frame, categories: Any) -> Symbolic:
+    """Each row's place among the categories, or NaN."""
+    count = len(categories)
+    return numbered(column.encode(categories, np.arange(count), count), count, np.float64)
+
+
+def with_columns(x: Frame, columns: Mapping[int, Symbolic]) -> Frame:
     """A table with these columns, by position, in place of its own."""
-    if not codes:
+    if not columns:
         return x
-    return Frame.concat([codes.get(position, column) for position, column in enumerate(x.columns())], "pandas")
-
-
-def reading(trees: Trees, x: Frame, splits: Array, change: Callable[[Any], Any]) -> tuple[Trees, Frame]:
-    """Have the splits under a mask read ``change(column)``. It becomes a new column, as others may read the old."""
-    if not splits.any():
-        return trees, x
-    columns, place = np.unique(trees.feature[splits], return_inverse=True)
-    changed, feature = x.select(columns).astype(trees.reads).map(change), trees.feature.copy()
-    feature[splits] = x.width + place
-    return replace(trees, feature=feature), Frame.concat([x, changed], x.container)
+    return Frame.concat([columns.get(position, own) for position, own in enumerate(x.columns())], "pandas")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,8 +11,8 @@ import numpy as np
 from onnxctx import UnsupportedError
 from onnxctx.graph.types import Array
 
-# onnxruntime recurses once for each level as it loads a tree, and overflows a stack of 8 MB some way beyond this.
-MAX_DEPTH = 10_000
+# onnxruntime takes about 0.7 KB of stack for each level as it loads a tree. This is under half of the usual 8 MB.
+MAX_DEPTH = 5_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,7 @@ class Trees:
     reads: type[np.floating[Any]]
     target: Array | None = None  # where leaves hold one number and there are several outputs, each tree's output
     members: Array = field(default_factory=lambda: np.zeros((2, 0), np.int64))  # a row of splits, a row of codes
+    to_code: Callable[[Any], Any] = np.positive  # how a value is made whole before it is looked for in a set
     absent: float = 0.0  # what the library reads where a sparse matrix stores nothing
 
     @staticmethod

@@ -20,6 +20,7 @@ from onnxctx_adapters.trees.routing import Routing, route
 # An operator takes all rows through its trees, so these should fit in the cache. Loading one is quadratic in trees.
 _SPLITS_TOGETHER, _TREES_TOGETHER, _MOST_TREES_TOGETHER = 1 << 14, 512, 1 << 12
 _WHOLE_IN_FLOAT32 = 1 << 24
+_MOST_SLICED_FLAGS = 256  # that form needs them for all rows at once
 _LARGE_BATCH = slicing.CHUNK_ROWS // 2
 
 
@@ -46,8 +47,9 @@ def total(trees: Trees, x: Frame, *, in_order: bool = False) -> Symbolic:
         return _summed(list(parts), matrix.astype(weights.dtype), weights, trees.per_leaf(target), outputs)
 
     in_turn = len(trees) % outputs == 0 and np.array_equal(target, np.arange(len(trees)) % outputs)
-    if not (in_turn and x.ctx.get_opset_version() >= 18 and answers_in_float64(x.ctx) and slicing.pays(routing.nodes)):
+    if not (in_turn and routing.flags <= _MOST_SLICED_FLAGS and slicing.pays(routing.nodes, x.ctx)):
         return _run(routing, walked, 0).astype(values.dtype)
+    x.export.batch_rows = max(x.export.batch_rows, _LARGE_BATCH)
     return by_batch_size(
         routing.matrix(*routing.sources),
         _LARGE_BATCH,

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from onnxctx import Frame, InputError
-from onnxctx.array import Symbolic, Value, lookup, take
+from onnxctx.array import Symbolic, Value, take
 from onnxctx.export.blocks.compact import Compact
 from onnxctx.graph.types import Array
 from onnxctx_adapters.trees import thresholds
 from onnxctx_adapters.trees.description import Trees, starts_of
 from onnxctx_adapters.trees.operators import AT_MOST, GREATER, OTHER_THAN, Nodes
+from onnxctx_adapters.trees.sets import flags_of
 
 _HINTS = 64
 # Copying this many columns costs about what the quick path saves on one tree.
@@ -38,7 +38,7 @@ class Routing:
         if not rows:
             return numbers
         flags = [take(table, row, axis=0) for table, row in zip(self.tables, rows, strict=True)]
-        return np.concatenate([numbers, np.concatenate(flags, axis=1).astype(numbers.dtype)], axis=1)
+        return np.concatenate([numbers, np.concatenate(flags, axis=2)[:, 0].astype(numbers.dtype)], axis=1)
 
     def quickest(self, matrix: Value) -> tuple[Nodes, Symbolic]:
         """The kernel is quickest when all nodes compare alike and send NaN the false way."""
@@ -71,10 +71,11 @@ def route(trees: Trees, x: Frame, *, narrow: bool = False) -> Routing:
         mode[by_code] = OTHER_THAN
         threshold[by_code], swap[by_code] = _code_tests(compact, column[by_code], threshold[by_code], trees, by_code)
     sources, tables, width = [compact.matrix], [], compact.matrix.width
-    for splits, rows, table, own in _set_tests(trees, x, by_set):
-        position[splits], threshold[splits], width = width + own, 0.5, width + table.shape[1]
-        sources.append(rows)
-        tables.append(table)
+    for flags in flags_of(trees, x):
+        position[flags.splits], threshold[flags.splits] = width + flags.column, 0.5
+        sources.append(flags.row)
+        tables.append(flags.table)
+        width += flags.table.shape[1]
     nodes = Nodes(trees.sizes, position, mode, threshold, trees.nan_left & ~by_set & ~by_code, trees.left, trees.right)
     return Routing(nodes.swapped(swap), tuple(sources), tuple(tables))
 
@@ -94,7 +95,10 @@ def _numbers(trees: Trees, x: Frame, numeric: Array, dtype: Any) -> tuple[Compac
     x = x.select(used)
     if trees.reads == np.float32 and x.dtype != np.float64:  # a large integer must be rounded once, not twice
         x = x.astype(np.float32)
-    return x.compact(np.arange(x.width), dtype, trees.absent), (np.cumsum(used) - 1)[trees.feature]
+    # A stored number that rounds to 0 is not absent.
+    wide = x.sparse and trees.absent != 0 and x.dtype == np.float64
+    compact = x.compact(np.arange(x.width), np.float64 if wide else dtype, trees.absent)
+    return compact.astype(dtype), (np.cumsum(used) - 1)[trees.feature]
 
 
 def _code_tests(compact: Compact, column: Array, threshold: Array, trees: Trees, splits: Array) -> tuple[Array, Array]:
@@ -107,28 +111,3 @@ def _code_tests(compact: Compact, column: Array, threshold: Array, trees: Trees,
         for value in (compact.on[column], compact.off[column])
     )
     return np.where(on == off, -1, compact.level[column]), ~off
-
-
-def _set_tests(trees: Trees, x: Frame, by_set: Array) -> Iterator[tuple[Array, Value, Array, Array]]:
-    """For each column with sets: its splits, each input's row in a table of who goes right, and the splits' columns."""
-    splits = np.flatnonzero(by_set)
-    features = np.unique(trees.feature[splits])
-    for feature, own, pairs in zip(
-        features,
-        _grouped(splits, trees.feature[splits], features),
-        _grouped(trees.members, trees.feature[trees.members[0]], features),
-        strict=True,
-    ):
-        codes, row = np.unique(pairs[1], return_inverse=True)
-        goes_right = np.ones((len(own), len(codes) + 2), np.uint8)  # the last two are NaN, and any other value
-        goes_right[np.searchsorted(own, pairs[0]), row], goes_right[:, -2] = 0, ~trees.nan_left[own]
-        packed = np.packbits(goes_right, axis=1)
-        _, first, column = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
-        values = x.select([feature]).astype(trees.reads).dense(trees.absent)
-        rows = lookup(values, np.append(codes, np.nan), np.arange(len(codes) + 1), len(codes) + 1)
-        yield own, rows[:, 0], np.ascontiguousarray(goes_right[first].T), column
-
-
-def _grouped(items: Array, keys: Array, distinct: Array) -> list[Array]:
-    order = np.argsort(keys, kind="stable")
-    return np.split(items[..., order], np.searchsorted(keys[order], distinct[1:]), axis=-1)[: len(distinct)]

@@ -11,11 +11,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from onnxctx import OnnxContext
 from onnxctx.array import Symbolic, Value, op
 from onnxctx.graph.types import Array
 from onnxctx_adapters.trees.control import by_whole_chunks, repeated
 from onnxctx_adapters.trees.description import starts_of, within_runs
-from onnxctx_adapters.trees.operators import OTHER_THAN, Nodes
+from onnxctx_adapters.trees.operators import OTHER_THAN, Nodes, answers_in_float64
 
 _BITS = 64
 CHUNK_ROWS = 32 * _BITS
@@ -25,8 +26,10 @@ _FEWEST_SPLITS, _MOST_SPLITS, _MOST_TREES = 6_000, 150_000, 4_096
 _MOST_LEAVES = 256  # a leaf's number is a byte
 
 
-def pays(nodes: Nodes) -> bool:
+def pays(nodes: Nodes, ctx: OnnxContext) -> bool:
     """Whether this form is clearly quicker than walking the trees, by rough costs in nanoseconds for one row."""
+    if ctx.get_opset_version() < 18 or not answers_in_float64(ctx):  # older runtimes lack its operators
+        return False
     trees, splits, widest = len(nodes.sizes), len(nodes.position), int(nodes.sizes.max()) + 1
     if not _FEWEST_SPLITS <= splits <= _MOST_SPLITS or trees > _MOST_TREES or widest > _MOST_LEAVES:
         return False

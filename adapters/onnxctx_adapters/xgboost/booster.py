@@ -13,7 +13,7 @@ from onnxctx import Frame, InputError, UnsupportedError, exports
 from onnxctx.array import Symbolic
 from onnxctx.array.special import expit, softmax
 from onnxctx.graph.types import Array
-from onnxctx_adapters.trees import Trees, reading, starts_of, total, vector_if_single
+from onnxctx_adapters.trees import Trees, starts_of, total, vector_if_single
 from onnxctx_adapters.xgboost import ubjson
 from onnxctx_adapters.xgboost.columns import numbers
 
@@ -51,9 +51,7 @@ def margins(booster: Any, x: Frame, *, rounds: int | None = None, missing: float
     if objective not in _INVERSE_LINKS:
         raise UnsupportedError(f"the link of its objective, {objective}, is unknown. Fit with another objective.")
     model, start = boosting.get("gbtree", boosting)["model"], _start(learner, objective)
-    x, coded = numbers(learner, model.get("cats", {}).get("enc", []), x)
-    if not np.isnan(missing) and not (x.sparse and missing == 0):
-        x = x.astype(np.float32).map(lambda values: np.where(values == np.float32(missing), np.nan, values))
+    x = _with_gaps(numbers(learner, model.get("cats", {}).get("enc", []), x), missing)
     if boosting["name"] == "gblinear":
         return Margins(_linear(np.asarray(model["weights"], np.float32), start, x), objective)
     count = model["iteration_indptr"][: None if rounds is None else rounds + 1][-1]
@@ -63,8 +61,17 @@ def margins(booster: Any, x: Frame, *, rounds: int | None = None, missing: float
     if "weight_drop" in boosting:
         weights = np.asarray(boosting["weight_drop"][:count], np.float32)
         trees = trees.with_values(trees.values * trees.per_leaf(weights)[:, None])
-    trees, x = reading(trees, x, np.isnan(trees.threshold) & ~np.isin(trees.feature, coded), np.floor)
     return Margins(total(trees.after(start), x), objective)
+
+
+def _with_gaps(x: Frame, missing: float) -> Frame:
+    """NaN in place of the value that stands for it, which XGBoost looks for after rounding to float32."""
+    if np.isnan(missing):
+        return x
+    if x.sparse and missing == 0:
+        return x.astype(np.float32)
+    x = x if x.sparse and x.dtype == np.float64 else x.astype(np.float32)
+    return x.map(lambda values: np.where(values.astype(np.float32) == np.float32(missing), np.nan, values))
 
 
 def _start(learner: dict[str, Any], objective: str) -> Array:
@@ -109,6 +116,7 @@ def _read(trees: list[dict[str, Any]], targets: Any) -> Trees:
         values=values,
         reads=np.float32,
         members=members[:, swap[members[0]]],
+        to_code=np.floor,
         absent=np.nan,
     )
     return read if width > 1 else replace(read, target=np.asarray(targets, np.int64))

@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 
 from onnxctx import Frame, InputError, UnsupportedError
-from onnxctx.array import Symbolic, require_below, take
-from onnxctx_adapters.trees import check_width, starts_of, with_codes
+from onnxctx.array import Symbolic, require_below
+from onnxctx_adapters.trees import check_width, numbered, starts_of, with_columns
 
 
-def numbers(learner: dict[str, Any], encodings: list[Any], x: Frame) -> tuple[Frame, list[int]]:
-    """The columns, and which of them are the codes of a data frame's categories."""
+def numbers(learner: dict[str, Any], encodings: list[Any], x: Frame) -> Frame:
     check_width(x, int(learner["learner_model_param"]["num_feature"]))
     if not x.is_table:
-        return x, []
+        return x
     fitted = learner.get("feature_names")
     if fitted and all(isinstance(name, str) for name in x.names or ()) and list(x.names or fitted) != fitted:
         raise InputError(f"it was fitted on the columns {fitted}, in that order. Use a sample with the same.")
@@ -27,7 +26,7 @@ def numbers(learner: dict[str, Any], encodings: list[Any], x: Frame) -> tuple[Fr
             codes[position] = _codes(column, column.categories if encoding is None else _learned(encoding, column))
         elif encoding is not None:
             raise InputError(f"{column.describe()} was a category at fitting. Give it that dtype.")
-    return with_codes(x, codes), list(codes)
+    return with_columns(x, codes)
 
 
 def _codes(column: Frame, categories: Any) -> Symbolic:
@@ -37,7 +36,7 @@ def _codes(column: Frame, categories: Any) -> Symbolic:
     count = len(categories) + 1
     found = column.encode([*categories, np.nan], np.arange(count), count)
     known = require_below(found, count, f"unknown category in {column.describe()}")
-    return take(np.append(np.arange(count - 1), np.nan).astype(np.float32), known)
+    return numbered(known, len(categories), np.float32)
 
 
 def _learned(encoding: dict[str, Any], column: Frame) -> list[Any]:

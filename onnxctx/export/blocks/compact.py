@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,9 @@ class Compact:
     level: Array
     on: Array
     off: Array
+
+    def astype(self, dtype: Any) -> Compact:
+        return replace(self, matrix=self.matrix.astype(dtype), on=self.on.astype(dtype), off=self.off.astype(dtype))
 
 
 def compact(blocks: Sequence[Block], like: Value, dtype: DType, absent: float) -> Compact:

@@ -19,7 +19,7 @@ from onnxctx.array import Symbolic, labels_at, take_label
 from onnxctx.array.special import expit, softmax
 from onnxctx_adapters.links import both_classes
 from onnxctx_adapters.sklearn.tree import log_shares, read
-from onnxctx_adapters.trees import Trees, bits_set, total, vector_if_single
+from onnxctx_adapters.trees import Trees, bits_set, coded, total, vector_if_single
 
 _CLASSIFIERS = (GradientBoostingClassifier, HistGradientBoostingClassifier)
 _INVERSE_LINKS: dict[str, Any] = {
@@ -112,8 +112,10 @@ def _codes_then_numbers(model: Any, x: Frame) -> Frame:
     """The order in which the model's own preprocessor leaves the columns."""
     if x.names is not None and hasattr(model, "feature_names_in_"):
         x = x.select(x.positions(list(model.feature_names_in_)))
-    codes = call(model._preprocessor.named_transformers_["encoder"], "transform", x.select(model.is_categorical_))
-    return Frame.concat([codes, x.select(~model.is_categorical_)], "pandas")
+    learned = model._preprocessor.named_transformers_["encoder"].categories_
+    columns = zip(x.select(model.is_categorical_).columns(), learned, strict=True)
+    codes = [coded(column, own[:-1] if own[-1] != own[-1] else own) for column, own in columns]  # NaN is listed last
+    return Frame.concat([*codes, x.select(~model.is_categorical_)], "pandas")
 
 
 @exports(HistGradientBoostingClassifier, "decision_function")

@@ -9,7 +9,8 @@ from sklearn.ensemble import IsolationForest
 from sklearn.ensemble._iforest import _average_path_length
 
 from onnxctx import Frame, call, exports
-from onnxctx.array import Symbolic, labels_at
+from onnxctx.array import Symbolic
+from onnxctx_adapters.links import inlier_labels
 from onnxctx_adapters.sklearn.tree import read
 from onnxctx_adapters.trees import total
 
@@ -46,4 +47,4 @@ def _inlier(forest: Any, x: Frame) -> Symbolic:
         outlier = _score(forest, np.array([middle]).view(np.float64))[0] < forest.offset_
         low, high = (middle, high) if outlier else (low, middle)
     shortest = np.array(high).view(np.float64)
-    return labels_at(np.array([1, -1]), (call(forest, "path_length", x) < shortest).astype(np.int64))
+    return inlier_labels(call(forest, "path_length", x) >= shortest)

@@ -1,0 +1,189 @@
+"""The lowering against a plain walk of the description, and the forms that only large models take."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from lightgbm import LGBMClassifier, LGBMRegressor
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier, RandomForestRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.tree import DecisionTreeClassifier
+from xgboost import XGBRegressor
+
+import onnxctx
+from agreement import assert_exact, assert_same, operators, run
+from onnxctx.graph import files
+from onnxctx_adapters.trees import Trees, slicing, thresholds, total
+from onnxctx_adapters.trees.description import MAX_DEPTH
+from trees.edges import ANYTHING, OLDER, all_operators, around, categorical, classes, matrix, table
+
+
+@dataclass
+class Walker:
+    trees: Trees
+
+    def predict(self, X):
+        trees, first = self.trees, 0
+        with np.errstate(over="ignore"):
+            X = X.astype(trees.reads).astype(float)
+        sums = np.zeros((len(X), trees.target.max() + 1), trees.values.dtype)
+        for number, size in enumerate(trees.sizes):
+            node = np.full(len(X), 0 if size else ~0)
+            while len(rows := np.flatnonzero(node >= 0)):
+                split = first + node[rows]
+                value = X[rows, trees.feature[split]]
+                left = np.where(np.isnan(value), trees.nan_left[split], value <= trees.threshold[split])
+                node[rows] = np.where(left, trees.left[split], trees.right[split])
+            sums[:, trees.target[number]] += trees.values[first + number + ~node, 0]
+            first += size
+        return sums
+
+
+onnxctx.exports(Walker, "predict")(lambda walker, x: total(walker.trees, x))
+EDGES = [0.0, -0.0, 0.1, -0.1, 1.0, 5e-324, 1e-45, 3.4028235e38, 1e39, -1e39, np.inf, -np.inf]
+
+
+def random_trees(rng, sizes, outputs, reads, dtype, nan_share):
+    children = []
+    for size in sizes:
+        sides, free = np.zeros((size, 2), int), [(0, 0), (0, 1)] if size else []
+        for split in range(1, size):
+            sides[free.pop(rng.integers(len(free)))] = split
+            free += [(split, 0), (split, 1)]
+        for leaf, place in zip(rng.permutation(len(free)), free, strict=True):
+            sides[place] = ~leaf
+        children.append(sides)
+    left, right = np.concatenate(children).T
+    threshold = rng.choice([*EDGES, *rng.normal(size=12)], len(left))
+    values = rng.normal(size=(len(left) + len(sizes), 1)).astype(dtype)
+    splits = rng.integers(3, size=len(left)), threshold, rng.random(len(left)) < nan_share, left, right
+    return Trees(np.array(sizes), *splits, values, reads, np.arange(len(sizes)) % outputs)
+
+
+FLOATS = st.sampled_from([np.float32, np.float64])
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize("form", ["walked", "older", "sliced"])
+@given(st.integers(0, 999), st.integers(1, 3), FLOATS, FLOATS, FLOATS, st.sampled_from([0, 0.5, 1]))
+def test_random_trees_bit_for_bit(form, seed, outputs, given_as, reads, added_in, nan_share):
+    rng = np.random.default_rng(seed)
+    sizes = rng.choice([0, 1, 2, 7, 8, 40], outputs * rng.integers(1, 5))
+    walker = Walker(
+        random_trees(rng, sizes, outputs, np.float32 if added_in == np.float32 else reads, added_in, nan_share)
+    )
+    limits = [*EDGES, *np.nextafter(EDGES, np.inf), *np.nextafter(EDGES, -np.inf), 3.4028236e38, np.nan, np.nan]
+    X = around(np.zeros((3, 4), given_as), walker.trees.feature, walker.trees.threshold, limits, rows=2100)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(slicing, "pays", lambda *_: form == "sliced")
+        model = onnxctx.to_onnx(walker, X[:2], verify=False, **(OLDER if form == "older" else {}))
+    assert ("If" in operators(model)) == (form == "sliced")
+    np.testing.assert_array_equal(run(model, X)["predict"], walker.predict(X), strict=True)
+
+
+@given(st.floats(allow_nan=False), st.floats(allow_nan=False, width=32), FLOATS, FLOATS)
+def test_a_restated_threshold_is_the_last_value_that_goes_left(wide, narrow, reads, dtype):
+    threshold = np.array([wide, narrow])
+    last = thresholds.restated(threshold, reads, dtype)
+    with np.errstate(over="ignore"):
+        assert (last.astype(reads) <= threshold).all()
+        assert ((np.nextafter(last, dtype(np.inf)).astype(reads) > threshold) | (last == np.inf)).all()
+
+
+LARGE = {"n_estimators": 220, "min_child_samples": 2, "learning_rate": 0.02, "max_bin": 63, "n_jobs": 1, "verbose": -1}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("count", [0, 3])
+def test_a_large_booster_gives_the_same_answers_in_any_batch(count):
+    X, y = matrix(gaps=True, rows=600)
+    model = LGBMClassifier(**LARGE | {"n_estimators": 80}) if count else LGBMRegressor(**LARGE)
+    model.fit(X, np.arange(600) % count if count else y)
+    splits = model.booster_.trees_to_dataframe().dropna(subset="threshold")
+    test = around(X, splits["split_feature"].str[-1].astype(int), splits["threshold"], ANYTHING, rows=4097)
+    exported = assert_exact(model, X[:5], test)
+    assert "BitShift" in all_operators(exported.graph)
+    whole = run(exported, test)
+    for rows in (1023, 1024, 2048, 2049):
+        for name, part in run(exported, test[:rows]).items():
+            assert_same(part, whole[name][:rows])
+
+
+def test_one_hot_codes_and_sets_without_branches(monkeypatch):
+    monkeypatch.setattr(slicing, "pays", lambda *_: True)
+    (X, y), test = table(), table(1100, seed=1)[0].replace({"wood": {"oak": "alder"}})
+    columns = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), ["wood", "grade"]), ("passthrough", ["count"])
+    )
+    boosted = make_pipeline(columns, GradientBoostingRegressor(n_estimators=8)).fit(X, y)
+    native = LGBMRegressor(**LARGE | {"n_estimators": 5, "min_data_per_group": 2}).fit(categorical(X), y)
+    for model, rows in ((boosted, test), (native, categorical(test))):
+        assert "BitShift" in all_operators(assert_exact(model, rows[:5], rows).graph)
+
+
+@pytest.mark.parametrize("rounds", [600, 4200])
+def test_float32_is_added_in_the_boosters_order(rounds):
+    X, y = matrix(rows=60)
+    model = XGBRegressor(n_estimators=rounds, max_depth=1, n_jobs=1).fit(X, y + 1000)
+    np.testing.assert_array_equal(run(onnxctx.to_onnx(model, X[:5]), X)["predict"], model.predict(X))
+
+
+def test_ties_do_not_depend_on_the_runtimes_threads():
+    X, y = matrix()
+    forest = RandomForestClassifier(100, max_depth=2, random_state=0).fit(X, classes(y, 3))
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 3
+    session = onnxruntime.InferenceSession(onnxctx.to_onnx(forest, X).SerializeToString(), options)
+    for rows in (np.tile(X, (3, 1)), X[:1]):
+        np.testing.assert_array_equal(session.run(["predict_proba"], {"X": rows})[0], forest.predict_proba(rows))
+
+
+def test_many_categories_take_space_in_step_with_their_sets():
+    rng = np.random.default_rng(0)
+    code = rng.integers(0, 2000, 4000)
+    X = pd.DataFrame({"shop": pd.Categorical.from_codes(code, [f"shop {number}" for number in range(2000)])})
+    model = XGBRegressor(n_estimators=25, max_cat_to_onehot=10_000, max_depth=50, enable_categorical=True, n_jobs=1)
+    model.set_params(learning_rate=1, reg_lambda=0)
+    model.fit(X, rng.normal(size=2000)[code])
+    splits = sum(text.count("yes=") for text in model.get_booster().get_dump())
+    assert splits > 1000
+    assert assert_exact(model, X[:5], X[:3000]).ByteSize() < 200_000 + 250 * splits
+
+
+def test_a_very_deep_tree():
+    X, y = np.arange(1500.0)[:, None], np.arange(1500) % 2
+    model = DecisionTreeClassifier().fit(X, y)
+    assert model.get_depth() > 1400
+    assert_exact(model, X[:5], X + 0.5)
+
+
+def chain(depth):
+    step = np.arange(depth)
+    splits = np.zeros(depth, int), step + 0.5, np.zeros(depth, bool), ~step, np.append(step[1:], ~depth)
+    return Walker(Trees(np.array([depth]), *splits, np.arange(depth + 1.0)[:, None], np.float64, np.zeros(1, int)))
+
+
+def test_the_depth_limit():
+    X = np.array([[0.0], [7.0], [1e9]])
+    assert run(onnxctx.to_onnx(chain(MAX_DEPTH), X, verify=False), X)["predict"].tolist() == [[0], [7], [MAX_DEPTH]]
+    for depth in (MAX_DEPTH + 1, 1_000_000):
+        with pytest.raises(onnxctx.UnsupportedError, match=f"more than {MAX_DEPTH:,} levels"):
+            onnxctx.to_onnx(chain(depth), X)
+
+
+def test_thresholds_and_leaves_go_to_external_data(tmp_path, monkeypatch):
+    X, y = matrix(rows=2000)
+    forest = RandomForestRegressor(5, random_state=0).fit(X, y)
+    model = onnxctx.to_onnx(forest, X[:5])
+    monkeypatch.setattr(files, "INLINE_LIMIT", model.ByteSize() * 3 // 4)
+    onnxctx.save(model, tmp_path / "forest.onnx")
+    (node,) = [n for n in onnx.load(tmp_path / "forest.onnx", load_external_data=False).graph.node if n.domain]
+    assert {"nodes_splits", "leaf_weights"} <= {a.name for a in node.attribute if a.t.external_data}
+    assert_same(onnxctx.load(tmp_path / "forest.onnx").predict(X), forest.predict(X))
