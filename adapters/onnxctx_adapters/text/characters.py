@@ -38,7 +38,8 @@ class Characters:
 
     @staticmethod
     def of(members: Iterable[str] | Array) -> Characters:
-        points = np.unique(members if isinstance(members, np.ndarray) else as_points("".join(members))).astype(int)
+        """An array must hold distinct code points."""
+        points = members if isinstance(members, np.ndarray) else as_points("".join(set(members)))
         return Characters(tuple(np.setxor1d(points, points + 1, assume_unique=True).tolist()))
 
     @staticmethod
