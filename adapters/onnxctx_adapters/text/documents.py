@@ -7,13 +7,14 @@ needs no padding. A separator ends each document in it, and is told apart from a
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, constant, op, size_of
+from onnxctx.array import Symbolic, Value, branch, constant, op, size_of
 from onnxctx_adapters.text.characters import Characters
 from onnxctx_adapters.text.folding import Folding
-from onnxctx_adapters.text.strings import branch, find_all, joined, matches, text_constant
+from onnxctx_adapters.text.strings import find_all, joined, matches, text_constant
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,27 +27,26 @@ class Documents:
     def of(texts: Value, folding: Folding, separator: str) -> Documents:
         """``separator`` is a character that folding passes over."""
 
-        def alone(texts: Value, _: Value) -> list[Value]:
-            return [folding.fold_plain(texts), constant(texts.ctx, np.zeros(1, np.int64))]
+        def alone(texts: Value, _: Value) -> Any:
+            return folding.fold_plain(texts), constant(texts.ctx, np.zeros(1, np.int64))
 
-        def together(texts: Value, all_plain: Value) -> list[Value]:
+        def together(texts: Value, all_plain: Value) -> Any:
             return branch(all_plain.astype(bool), quickly, in_full, texts, _ended_with(texts, separator))
 
-        def quickly(texts: Value, text: Value) -> list[Value]:
-            return [folding.fold_plain(text), _in_order(texts)]
+        def quickly(texts: Value, text: Value) -> Any:
+            return folding.fold_plain(text), _in_order(texts)
 
-        def in_full(texts: Value, text: Value) -> list[Value]:
+        def in_full(texts: Value, text: Value) -> Any:
             clean = matches(texts, f"{~Characters.of(separator)}*").all()
-            (owners,) = branch(clean, lambda texts, _: [_in_order(texts)], told_apart, texts, text)
-            return [folding.fold(text), owners]
+            return folding.fold(text), branch(clean, lambda texts, _: _in_order(texts), told_apart, texts, text)
 
-        def told_apart(texts: Value, text: Value) -> list[Value]:
+        def told_apart(texts: Value, text: Value) -> Any:
             """Joined again with another separator, the text differs exactly where the documents end."""
             other = "\ufffe"
             either = str(Characters.of([separator, other]))
             marks = find_all(text, either)
             ends = ~op.Equal(marks, find_all(_ended_with(texts, other), either))
-            return [np.concatenate([[0], ends[op.Equal(marks, text_constant(separator))].cumsum()])]  # type: ignore[list-item]
+            return op.Concat([0], ends[op.Equal(marks, text_constant(separator))].cumsum(), axis=0)
 
         plain = matches(texts, f"{folding.plain - Characters.of(separator)}*")
         all_plain = op.ReduceProd(plain.astype(np.int64))

@@ -9,9 +9,9 @@ from typing import Literal
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, lookup, op
+from onnxctx.array import Symbolic, Value, branch, lookup, op
 from onnxctx_adapters.text.characters import Characters, as_points, as_text, points_with_forms
-from onnxctx_adapters.text.strings import branch, find_all, joined, matches, text_constant
+from onnxctx_adapters.text.strings import find_all, joined, matches, text_constant
 
 _ASCII = Characters((0, 0x80))
 _IDEOGRAPHS = Characters((0x20000, 0x2F800, 0x30000, 0x40000))
@@ -52,14 +52,14 @@ class Folding:
         """One string in which nothing but ASCII capitals needs a change."""
         if not self.lowercase:
             return text
-        return op.StringNormalizer(text, case_change_action="LOWER", is_case_sensitive=1, locale="C")
+        return op.StringNormalizer(text, case_change_action="LOWER", is_case_sensitive=1, locale="C").declared([None])
 
     def fold(self, text: Value) -> Symbolic:
         """Any one string. A run of characters that stay as they are travels as a single piece."""
         if self == Folding():
             return text
         if self.lowercase:
-            (text,) = branch(matches(text, "[^Σ]*"), lambda same: [same], _with_small_sigmas, text)
+            text = branch(matches(text, "[^Σ]*"), lambda same: same, _with_small_sigmas, text)
         tables = _tables(self)
         pieces = find_all(text, f"{tables.unchanged}+|{tables.replaced}")  # what folds to nothing is left behind
         new = lookup(pieces, list(tables.replacements), text_constant(*tables.replacements.values()), "")
@@ -91,7 +91,7 @@ def _tables(folding: Folding) -> _Tables:
     return _Tables(replacements, Characters.of(replacements), unchanged, plain)
 
 
-def _with_small_sigmas(text: Value) -> list[Value]:
+def _with_small_sigmas(text: Value) -> Symbolic:
     """Σ, the one letter whose lower case depends on its neighbours, is ς at the end of a word and σ elsewhere."""
     cased, ignored = _sigma_neighbours()
     sigma = text_constant("Σ")
@@ -101,7 +101,7 @@ def _with_small_sigmas(text: Value) -> list[Value]:
     after = op.Concat(op.StringConcat(inner, sigma), last, axis=0)
     final = matches(before, f"(?s).*{cased}{ignored}*") & ~matches(after, f"(?s){ignored}*{cased}.*")
     small = op.Where(final, text_constant("ς"), text_constant("σ"))
-    return [joined(op.Concat(op.StringConcat(parts[:-1], small), last, axis=0))]
+    return joined(op.Concat(op.StringConcat(parts[:-1], small), last, axis=0))
 
 
 @cache

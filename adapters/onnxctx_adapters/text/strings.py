@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-
 import numpy as np
 
 from onnxctx.array import Symbolic, Value, filled, loop, op, size_of, take
@@ -49,22 +47,3 @@ def joined(parts: Value) -> Symbolic:
         shapes=[[None]],
     )
     return whole.declared([1])
-
-
-def branch(
-    condition: Value,
-    then: Callable[..., Sequence[Value]],
-    otherwise: Callable[..., Sequence[Value]],
-    *operands: Value,
-) -> list[Symbolic]:
-    """``then(*operands)`` if the condition holds, else ``otherwise(*operands)``. Only one runs; each gives vectors."""
-    graphs = []
-    for function in (then, otherwise):
-        body = condition.ctx.subgraph()
-        results = function(*(Value(body, operand.name) for operand in operands))
-        for result in results:
-            body.add_output_variable(result.name, result.dtype, [None])
-        graphs.append(body.make_graph(prune=True))
-    types = [(result.dtype, [None]) for result in results]
-    chosen = op.If(condition, then_branch=graphs[0], else_branch=graphs[1], types=types)
-    return list(chosen) if len(types) > 1 else [chosen]

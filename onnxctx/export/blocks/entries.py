@@ -70,6 +70,16 @@ class Entries(Block):
     def entries(self) -> tuple[Symbolic, Symbolic, Symbolic]:
         return self.rows, self.columns, self.values
 
+    def row_range(self, start: Value, stop: Value) -> Entries:
+        """These rows alone. In a loop over ranges, the entries are sorted once, outside it."""
+        rows, order = (part.declared([None]) for part in op.TopK(self.rows, op.Shape(self.rows), largest=0))
+        counts = self._by_row(op.Expand(np.int64(1), op.Shape(self.rows)), "add")
+        offsets = op.Concat([0], counts.cumsum(), axis=0)
+        first, last = op.Gather(offsets, start), op.Gather(offsets, stop)
+        vectors = rows, op.GatherElements(self.columns, order), op.GatherElements(self.values, order)
+        rows, columns, values = (op.Slice(vector, first, last).declared([None]) for vector in vectors)
+        return Entries(rows - start, columns, values, self.width, op.Expand(False, stop - start).declared([None]))
+
     def row_maxima(self) -> Symbolic:
         return self._by_row(self.values, "max")
 
