@@ -49,11 +49,9 @@ def documents(dtype, rows, words):
 
 
 def encoded(dtype, model):
-    columns = [
-        (StandardScaler(), _starting("number")),
-        (OneHotEncoder(handle_unknown="ignore", dtype=dtype), _starting("text")),
-    ]
-    return make_pipeline(make_column_transformer(*columns), model)
+    encoder = OneHotEncoder(handle_unknown="ignore", dtype=dtype)
+    columns = make_column_transformer((StandardScaler(), _starting("number")), (encoder, _starting("text")))
+    return make_pipeline(columns, model)
 
 
 def _starting(prefix):

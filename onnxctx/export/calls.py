@@ -37,9 +37,14 @@ def call(estimator: Any, method: str, x: Frame | Symbolic, *, step: str | None =
     return export.answers[key]
 
 
-def inherited(estimator: Any, method: str, x: Frame, exporter: registry.Exporter) -> Any:
-    """Export a base class's version of a method, as ``super()`` reaches it."""
-    return _conventionally(estimator, method, x, lambda given: as_answer(method, exporter(estimator, given)))
+def inherited(estimator: Any, method: str, x: Frame, above: type) -> Any:
+    """Export a base class's version of a method, as ``super()`` reaches it; or None if no exporter serves."""
+    key = registry.find_key(type(estimator), method, after=above)
+    if key is None:
+        return None
+    exporter = registry.EXPORTERS[key]
+    result = _conventionally(estimator, method, x, lambda given: as_answer(method, exporter(estimator, given)))
+    return None if _passes_over_an_override(estimator, key, x.export) else result
 
 
 def _conventionally(estimator: Any, method: str, x: Frame, proceed: Callable[[Frame], Any]) -> Any:

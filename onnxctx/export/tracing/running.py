@@ -13,7 +13,7 @@ import numpy as np
 
 from onnxctx.array import Value
 from onnxctx.errors import ColumnTypeError, InputError, OnnxCtxError, UnsupportedError, watching_refusals
-from onnxctx.export import calls, registry
+from onnxctx.export import calls
 from onnxctx.export.frame import Frame
 from onnxctx.export.tracing.arrays import Array, as_array, with_batch
 from onnxctx.export.tracing.containers import result_of, stand_in_for
@@ -48,10 +48,10 @@ def _reach(estimator: Any, method: str, rows: Any, above: type | None) -> Any:
     with watching_refusals(None):
         if above is None:
             answer = calls.call(estimator, method, x)
-        elif key := registry.find_key(type(estimator), method, after=above):
-            answer = calls.inherited(estimator, method, x, registry.EXPORTERS[key])
         else:
-            return None
+            answer = calls.inherited(estimator, method, x, above)
+    if answer is None:
+        return None
     if isinstance(answer, list):
         return [Array(with_batch(item)) for item in answer]
     return Array(with_batch(answer)) if isinstance(answer, Value) else stand_in_for(answer)
