@@ -23,6 +23,8 @@ def cast(x: Any, dtype: Any) -> Symbolic:
     """A Value or a constant in another dtype."""
     target = as_dtype(dtype)
     if not isinstance(x, Value):
+        if type(x) is np.ndarray and x.dtype == target:
+            return x
         with np.errstate(over="ignore"):
             return np.asarray(x, dtype=target)
     source = x.dtype

@@ -23,15 +23,20 @@ _LARGEST_LOCAL = 16  # elements; a subgraph's larger constants go to the outermo
 
 def context_of(operands: Iterable[Any]) -> OnnxContext:
     """The innermost context among the operands."""
-    contexts = [operand.ctx for operand in operands if isinstance(operand, Value)]
-    if not contexts:
+    found = None
+    for operand in operands:
+        if isinstance(operand, Value) and operand.ctx is not found:
+            found = operand.ctx if found is None else _inner(found, operand.ctx)
+    if found is None:
         raise GraphError("no operand is a Value, so there is no context to write to. Pass ctx=.")
-    if all(ctx is contexts[0] for ctx in contexts):
-        return contexts[0]
-    innermost = max(contexts, key=lambda ctx: ctx.depth)
-    if not set(contexts) <= set(_outwards(innermost)):
+    return found
+
+
+def _inner(first: OnnxContext, second: OnnxContext) -> OnnxContext:
+    outer, inner = (first, second) if first.depth < second.depth else (second, first)
+    if outer not in _outwards(inner):
         raise GraphError("the operands belong to different contexts.")
-    return innermost
+    return inner
 
 
 def _outwards(ctx: OnnxContext) -> list[OnnxContext]:
@@ -68,24 +73,26 @@ def emit(
     **attributes: Any,
 ) -> Symbolic:
     """Write one node, and return its output or a tuple of them."""
-    ctx = ctx or context_of([*operands, *attributes.values()])
+    ctx = ctx or context_of([*operands, *attributes.values()] if attributes else operands)
     operator = ctx.operator(op_type, domain)
     inputs = list(operands)
-    if not attributes.keys() <= operator.attribute_kinds.keys():
-        _move_to_inputs(operator, attributes, inputs)
-    names = tuple(v.name if isinstance(v, Value) else _literal(ctx, operator, inputs, i) for i, v in enumerate(inputs))
-    count = outputs or len(types) or (operator.schema.min_output if operator.schema else 1)
-    recipe = tuple((key, _hashable(value)) for key, value in attributes.items())
-    repeatable = not op_type.startswith(_RANDOM) and all(value is not None for _, value in recipe)
-    key = operator, names, recipe, count, name
-    values = ctx.reusable.get(key) if repeatable else None
+    recipe: Hashable = None if op_type.startswith(_RANDOM) else ()
+    if attributes:
+        if not attributes.keys() <= operator.attribute_kinds.keys():
+            _move_to_inputs(operator, attributes, inputs)
+        recipe = recipe if recipe is None else _hashable([*attributes, *attributes.values()])
+    names = [v.name if isinstance(v, Value) else _literal(ctx, operator, inputs, i) for i, v in enumerate(inputs)]
+    count = outputs or len(types) or operator.fewest_outputs
+    key = operator, recipe, count, name, *names
+    values = ctx.reusable.get(key)
     if values is None:
-        values = tuple(Value(ctx, v) for v in ctx.create_typed_node(op_type, names, count, name, domain, attributes))
-        for value, (dtype, shape) in zip(values, types, strict=False):
-            ctx.declare(value.name, dtype, shape)
-        if repeatable:
+        made = ctx.create_typed_node(op_type, names, count, name, domain, attributes)
+        for variable, (dtype, shape) in zip(made, types, strict=False) if types else ():
+            ctx.declare(variable, dtype, shape)
+        values = Value(ctx, made[0]) if count == 1 else tuple(Value(ctx, variable) for variable in made)
+        if recipe is not None:
             ctx.reusable[key] = values
-    return values[0] if count == 1 else values
+    return values
 
 
 def _move_to_inputs(operator: Operator, attributes: dict[str, Any], inputs: list[Any]) -> None:
@@ -110,7 +117,7 @@ def _literal(ctx: OnnxContext, operator: Operator, inputs: list[Any], position: 
 
 def _hashable(value: Any) -> Hashable:
     """A key for an attribute, or None for one that is too large to compare."""
-    if isinstance(value, int | str | bytes | np.dtype | type):
+    if isinstance(value, (str, int, bytes, np.dtype, type)):
         return value
     if isinstance(value, np.ndarray):
         return (value.dtype, value.shape, repr(value.tolist())) if value.size <= 64 else None
@@ -118,7 +125,7 @@ def _hashable(value: Any) -> Hashable:
         return repr(value)
     if isinstance(value, list | tuple) and len(value) <= 64:
         keys = tuple(map(_hashable, value))
-        return None if any(key is None for key in keys) else keys
+        return None if None in keys else keys
     return None
 
 
@@ -137,7 +144,8 @@ class _Operators:
     def __getattr__(self, op_type: str) -> Callable[..., Any]:
         if op_type.startswith("_"):
             raise AttributeError(op_type)
-        return partial(emit, op_type)
+        setattr(self, op_type, function := partial(emit, op_type))
+        return function
 
 
 op = _Operators()

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Hashable
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,20 @@ from onnxctx.array.lookup import lookup
 from onnxctx.array.ops import constant, context_of, emit, op
 from onnxctx.array.value import UFUNCS, F, Symbolic, Value
 from onnxctx.errors import UnsupportedError
-from onnxctx.graph.types import STRING, as_dtype
+from onnxctx.graph.types import STRING, DType, as_dtype
+
+_FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
+
+
+@lru_cache(maxsize=1024)
+def _resolved(ufunc: np.ufunc, given: tuple[Any, ...], _: Hashable, dtype: Any) -> tuple[list[DType], DType]:
+    """The dtypes that numpy computes in, and its result's. The unused key tells ``float`` from float64."""
+    try:
+        options: Any = {} if dtype is None else {"signature": (*[None] * len(given), np.dtype(dtype))}
+        *loop, result = ufunc.resolve_dtypes((*given, None), **options)
+    except TypeError as error:
+        raise UnsupportedError(f"numpy refuses {ufunc.__name__} on these types: {error}") from None
+    return loop, result
 
 
 def define(name: str, formula: Callable[..., Any], *, in_float64: bool = False, on_bool: str | None = None) -> None:
@@ -23,22 +36,19 @@ def define(name: str, formula: Callable[..., Any], *, in_float64: bool = False, 
 
     def run(ufunc: np.ufunc, *operands: Any, dtype: Any = None) -> Any:
         operands = tuple(map(as_operand, operands))
-        if any(is_text(operand) for operand in operands):
+        given = tuple(type(v) if type(v) in (int, float) else v.dtype for v in operands)
+        if any(isinstance(held, np.dtype) and held.kind in "OSUT" for held in given):
             return _on_text(name, *operands)
-        given = (*(type(v) if type(v) in (int, float) else v.dtype for v in operands), None)
-        try:
-            options: Any = {} if dtype is None else {"signature": (*[None] * len(operands), np.dtype(dtype))}
-            *loop, result = ufunc.resolve_dtypes(given, **options)
-        except TypeError as error:
-            raise UnsupportedError(f"numpy refuses {name} on these types: {error}") from None
+        loop, result = _resolved(ufunc, given, tuple(map(type, given)), dtype)
         if loop[0].kind == "b" and on_bool:
             return emit(on_bool, *(cast(v, bool) for v in operands))
-        work = [
-            np.dtype(np.float64) if in_float64 else np.dtype(np.int64) if d.kind == "b" else working_dtype(d)
-            for d in loop
-        ]
-        typed = [v if type(v) is int and d.kind in "iu" else cast(v, d) for v, d in zip(operands, loop, strict=True)]
-        return cast(formula(*map(cast, typed, work)), result)
+        typed = []
+        for operand, held, wanted in zip(operands, given, loop, strict=True):
+            work = _FLOAT64 if in_float64 else _INT64 if wanted.kind == "b" else working_dtype(wanted)
+            if not (held is wanted or (held is int and wanted.kind in "iu")):
+                operand, held = cast(operand, wanted), wanted
+            typed.append(operand if held is work else cast(operand, work))
+        return cast(formula(*typed), result)
 
     UFUNCS[name] = run
 

@@ -33,8 +33,9 @@ def check_depth(estimator: Any) -> None:
     level = list(inner(estimator))
     for _ in range(MAX_DEPTH):
         level = list(inner([value for item in level for name, value in vars(item).items() if not name.endswith("_")]))
-    if level:
-        raise UnsupportedError(_TOO_DEEP)
+        if not level:
+            return
+    raise UnsupportedError(_TOO_DEEP)
 
 
 @dataclass(frozen=True)

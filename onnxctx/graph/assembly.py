@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from google.protobuf.message import Message  # type: ignore[import-untyped,unused-ignore]
-from onnx import AttributeProto, GraphProto, ModelProto, TensorProto, checker
+from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, checker
 
 from onnxctx.errors import GraphError
 from onnxctx.graph import walking
@@ -26,7 +26,7 @@ def write_model(scope: Scope, *, prune: bool = False, place: Placer | None = Non
     model.CopyFrom(scope.shared.header)
     nodes = write_graph(scope, model.graph, prune=prune, place=place)
     subgraphs = [graph for node in nodes if node.key is None for graph in node.subgraphs]
-    domains = {operator.domain for operator in {node.operator for node in nodes}}
+    domains = {node.operator.domain for node in nodes}
     domains.update(inner.domain for graph in subgraphs for inner in walking.all_nodes(graph.node))
     domains.update(imported.domain for f in model.functions for imported in f.opset_import)
     opsets = {domain: scope.shared.opsets.get(domain, 1) for domain in sorted(domains or [""])}
@@ -50,22 +50,20 @@ def write_graph(scope: Scope, graph: GraphProto, *, prune: bool = False, place: 
             inputs = {name: kind for name, kind in inputs.items() if name in live}
     graph.name = scope.name
     add_node, add_constant = graph.node.add, graph.initializer.add
-    for node in nodes:
-        operator = node.operator
-        if node.extras or operator.domain or place:
+    shared = {id(a): NodeProto(attribute=a).SerializeToString() for a, _ in scope.shared.attributes.values()}
+    for node in nodes:  # setting fields one by one is quicker than passing them
+        if node.extras or node.operator.domain or place or (node.attributes and id(node.attributes) not in shared):
             add_node(**_placed(node.fields(), place))
-        elif node.attributes:
-            add_node(
-                op_type=operator.op_type,
-                input=node.inputs,
-                output=node.outputs,
-                name=node.name,
-                attribute=node.attributes,
-            )
-        else:
-            add_node(op_type=operator.op_type, input=node.inputs, output=node.outputs, name=node.name)
+            continue
+        proto = add_node()
+        if node.attributes:
+            proto.MergeFromString(shared[id(node.attributes)])
+        proto.op_type = node.operator.op_type
+        proto.name = node.name
+        proto.input.extend(node.inputs)
+        proto.output.extend(node.outputs)
     for name, tensor in constants.items():
-        add_constant(name=name, **(place(tensor) if place else tensor))
+        add_constant(**(place(tensor) if place else tensor)).name = name
     for name, kind in inputs.items():
         _describe(scope, graph.input, name, kind)
     for name, said in scope.outputs.items():

@@ -83,7 +83,7 @@ def coerce(operator: Operator, name: str, value: Any) -> tuple[Fields | Attribut
     field, read = _LISTS[kind]
     if isinstance(value, str | bytes | dict | set) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) != 1:
         raise GraphError(f"expected a list of {field}, not {value!r}.")
-    if len(value) > _LONG_LIST and kind in _NUMBER_LISTS:
+    if kind in _NUMBER_LISTS and (len(value) > _LONG_LIST or isinstance(value, np.ndarray)):
         items = as_array(value, _NUMBER_LISTS[kind]).tolist()
     else:
         items = [read(item) for item in value]
@@ -91,6 +91,12 @@ def coerce(operator: Operator, name: str, value: Any) -> tuple[Fields | Attribut
     if len(items) > _LONG_LIST:
         return AttributeProto(**fields), None  # a proto holds a long list in far less memory
     return fields, tuple(items) if kind in (_A.INTS, _A.FLOATS, _A.STRINGS) else None
+
+
+def is_simple(operator: Operator, name: str, value: Any) -> bool:
+    """Whether every value that equals this one makes the same attribute, which 0.0 and -0.0 do not."""
+    kind = operator.attribute_kinds.get(name)
+    return type(value) in (int, float, bool, str) and kind is not None and (kind != _A.FLOAT or value != 0)
 
 
 def _kind_without_schema(operator: Operator, name: str, value: Any) -> int:

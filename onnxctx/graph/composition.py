@@ -12,6 +12,7 @@ from onnxctx.errors import GraphError
 from onnxctx.graph import walking
 from onnxctx.graph.constants import fields_of
 from onnxctx.graph.inference import ONNX_ERRORS
+from onnxctx.graph.names import take
 from onnxctx.graph.node import OnnxNode
 from onnxctx.graph.operators import canonical_domain, find_operator
 from onnxctx.graph.scope import Scope, Shared
@@ -59,7 +60,7 @@ def inline(scope: Scope, model: ModelProto, inputs: Sequence[str] | Mapping[str,
     for position in reversed(range(len(graph.initializer))):
         if graph.initializer[position].name in bound:
             del graph.initializer[position]
-    walking.rename(graph, {name: bound.get(name) or shared.variable_names.take(name) for name in names})
+    walking.rename(graph, {name: bound.get(name) or take(shared.variable_names, name) for name in names})
     graph.value_info.extend(info for info in graph.output if info.name not in bound.values())
     for info in graph.value_info:  # its named sizes mean nothing here
         for dim in info.type.tensor_type.shape.dim:
@@ -145,7 +146,7 @@ def _add_contents(scope: Scope, graph: GraphProto, prefix: str) -> None:
     scope.declared |= {info.name: _type(info) for info in graph.value_info if _type(info) is not UNKNOWN}
     for proto in _in_order(graph.node):
         operator = find_operator(proto.op_type, proto.domain, scope.shared.opsets)
-        name = scope.shared.node_names.take(prefix + (proto.name or proto.op_type))
+        name = take(scope.shared.node_names, prefix + (proto.name or proto.op_type))
         node = OnnxNode(scope, operator, tuple(proto.input), tuple(proto.output), name)
         if others := _others(proto, _NODE_BASICS):
             node.extras = _others(NodeProto(**others), set())

@@ -25,27 +25,28 @@ if sys.byteorder == "big":
 _SCALAR_NAMES = {"float32": "float", "float64": "double", "object": "string", "uint32": "uint64"}
 _SCALAR_NAMES |= dict.fromkeys(("int8", "int16", "uint8", "uint16"), "int32")
 _NAMES = {code: _SCALAR_NAMES.get(dtype.name, dtype.name) for dtype, code in ELEMENT_TYPES.items()}
+_PLURALS = {code: "uints" if name == "uint64" else f"{name}s" for code, name in _NAMES.items()}
 
 
 def default_name(tensor: Fields) -> str:
     """ML.NET's name for a constant that was given none."""
-    name = _NAMES[tensor["data_type"]]
-    if not tensor["dims"]:
-        return name
-    return "uints" if name == "uint64" else f"{name}s"
+    return (_PLURALS if tensor["dims"] else _NAMES)[tensor["data_type"]]
 
 
 def tensor_fields(value: Any, dtype: Any = None, dims: Sequence[int] | None = None) -> Fields:
     """A copy of ``value`` as the fields of a ``TensorProto``."""
-    if dtype is None and dims is None and isinstance(value, TensorProto):
-        return fields_of(value)
-    array = value if dtype is None and type(value) is np.ndarray and value.dtype in _RAW else as_array(value, dtype)
+    if dtype is None and dims is None:
+        if type(value) is np.ndarray and (code := _RAW.get(value.dtype)):
+            return {"data_type": code, "dims": value.shape, "raw_data": value.tobytes()}
+        if isinstance(value, TensorProto):
+            return fields_of(value)
+    array = as_array(value, dtype)
     if dims is not None:
         if not all(isinstance(d, int | np.integer) and d >= 0 for d in dims) or math.prod(dims) != array.size:
             raise GraphError(f"{array.size} values do not fill dims {list(dims)}.")
         array = array.reshape(dims)
-    if code := _RAW.get(array.dtype):
-        return {"data_type": code, "dims": array.shape, "raw_data": array.tobytes()}
+    if array.dtype in _RAW:
+        return tensor_fields(array)
     if array.dtype == STRING:
         return {"data_type": TensorProto.STRING, "dims": array.shape, "string_data": list(map(utf8, array.flat))}
     return fields_of(numpy_helper.from_array(array))

@@ -13,7 +13,7 @@ from onnxctx.errors import GraphError
 from onnxctx.graph import assembly, composition, files
 from onnxctx.graph.columns import ColumnMap
 from onnxctx.graph.constants import default_name, tensor_fields
-from onnxctx.graph.names import checked_name, utf8
+from onnxctx.graph.names import checked_name, take, utf8
 from onnxctx.graph.node import MAX_NESTING, OnnxNode
 from onnxctx.graph.operators import Operator, canonical_domain, find_operator, opset_too_low, read_opsets
 from onnxctx.graph.scope import Scope, Shared
@@ -92,7 +92,7 @@ class OnnxContext(ColumnMap):
         kind, scope = declared_type(dtype, shape), self._scope
         if kind.is_tensor and (kind.dtype is None or (kind.shape is None and self.parent is None)):
             raise GraphError(f"input {name!r} needs a dtype and a shape. Use None for a size that varies.")
-        variable = self._columns[name] = self._shared.variable_names.take(name)
+        variable = self._columns[name] = take(self._shared.variable_names, name)
         scope.inputs[variable] = scope.types[variable] = kind
         scope.sources[variable] = None
         return variable
@@ -100,9 +100,9 @@ class OnnxContext(ColumnMap):
     def add_intermediate_variable(self, name: str, dtype: Any = None, shape: Shape | None = None) -> str:
         """Name a variable for a node to write, and bind the column ``name`` to it. Its type is inferred if left out."""
         kind = None if dtype is None and shape is None else declared_type(dtype, shape)
-        variable = self._columns[name] = self._shared.variable_names.take(name)
+        variable = self._columns[name] = take(self._shared.variable_names, name)
         self._scope.unassigned.add(variable)
-        if kind:
+        if kind is not None:
             self._scope.declared[variable] = kind
         return variable
 
@@ -123,7 +123,7 @@ class OnnxContext(ColumnMap):
             and (variable in scope.outputs or not scope.sources.get(variable))
         ):
             # A subgraph may return only what its own nodes wrote.
-            variable = self.create_node("Identity", variable, self._shared.variable_names.take(variable)).outputs[0]
+            variable = self.create_node("Identity", variable, take(self._shared.variable_names, variable)).outputs[0]
         elif variable in scope.outputs:
             raise GraphError(f"{variable!r} is already an output. Pass name= to give it a second name.")
         scope.outputs[variable] = said
@@ -147,11 +147,11 @@ class OnnxContext(ColumnMap):
         kind = tensor_type(tensor["data_type"], tensor["dims"])
         name = default_name(tensor) if name is None else name
         if make_unique_name or checked_name(name) not in self._shared.variable_names:
-            name = self._shared.variable_names.take(name)
+            name = take(self._shared.variable_names, name)
             scope.types[name], scope.sources[name] = kind, None
         elif name in scope.inputs and name not in scope.constants:
             merged(scope.inputs[name], kind, f"input {name!r}, given this default,")
-            if name in scope.read:
+            if scope.is_read(name):
                 scope.forget_types(0)
         else:
             raise GraphError(f"the name {name!r} is taken. Choose another, or leave make_unique_name on.")
@@ -177,7 +177,7 @@ class OnnxContext(ColumnMap):
 
     def is_variable_defined(self, variable: str) -> bool:
         """Whether this context, or one around it, has the variable."""
-        return isinstance(variable, str) and self._scope.owner(variable) is not None
+        return isinstance(variable, str) and (variable in self._scope.sources or bool(self._scope.owner(variable)))
 
     def is_constant(self, variable: str) -> bool:
         """Whether the variable is a constant, or an input with a default."""
@@ -207,7 +207,7 @@ class OnnxContext(ColumnMap):
 
     def is_variable_read(self, variable: str) -> bool:
         """Whether a node or an output uses the variable."""
-        return variable in self._scope.read or variable in self._scope.outputs
+        return self._scope.is_read(variable) or variable in self._scope.outputs
 
     def remove_variable(self, variable: str) -> None:
         """Forget a variable that nothing reads, and the columns bound to it."""
@@ -249,7 +249,7 @@ class OnnxContext(ColumnMap):
 
     def get_node_name(self, prefix: str) -> str:
         """Reserve a unique node name."""
-        name = self._shared.node_names.take(self._shared.prefix + checked_name(prefix))
+        name = take(self._shared.node_names, self._shared.prefix + checked_name(prefix))
         self._shared.unused_node_names.add(name)
         return name
 
@@ -273,12 +273,12 @@ class OnnxContext(ColumnMap):
     ) -> OnnxNode:
         """Add a node. ``""`` skips an optional input or output, and ``doc_string=`` describes the node."""
         scope, shared = self._scope, self._shared
-        sources, unassigned = scope.sources, scope.unassigned
+        sources = scope.sources
         try:
             operator = shared.operators.get((op_type, domain) if domain else op_type) or self.operator(op_type, domain)
             reads = tuple(inputs) if type(inputs) is list else _names(inputs)
             writes = tuple(outputs) if type(outputs) is list else _names(outputs)
-            plain = len(writes) == 1 and writes[0] in unassigned
+            plain = len(writes) == 1 and writes[0] in scope.unassigned
             for variable in reads:
                 if variable not in sources:
                     plain = False
@@ -290,13 +290,9 @@ class OnnxContext(ColumnMap):
         if not plain:
             scope.check_wiring(node)
         if attributes:
-            for key, value in attributes.items():
-                if key == "doc_string":
-                    node.doc_string = value
-                else:
-                    node.add_attribute(key, value)
+            node.start_with(attributes)
         if name is None:
-            node.name = shared.node_names.take(shared.prefix + op_type)
+            node.name = take(shared.node_names, shared.prefix + op_type)
         elif checked_name(name) in shared.unused_node_names:
             shared.unused_node_names.remove(name)
         elif name in shared.node_names:
@@ -305,9 +301,8 @@ class OnnxContext(ColumnMap):
             shared.node_names[name] = 0
         if plain:  # Scope.append, without the cases that the checks above rule out
             scope.nodes.append(node)
-            scope.read.update(node.reads)
             sources[writes[0]] = node
-            unassigned.remove(writes[0])
+            scope.unassigned.remove(writes[0])
         else:
             scope.append(node)
         return node
@@ -329,11 +324,11 @@ class OnnxContext(ColumnMap):
         for variable in inputs:
             if variable and variable not in scope.sources:
                 scope.check_readable(variable, str(node))
-        for key, value in attributes.items():
-            node.add_attribute(key, value)
-        node.outputs = tuple(names.take(prefix) for _ in range(outputs))
+        if attributes:
+            node.start_with(attributes)
+        node.outputs = (take(names, prefix),) if outputs == 1 else tuple(take(names, prefix) for _ in range(outputs))
         scope.infer_last(node)
-        node.name = self._shared.node_names.take(self._shared.prefix + node.name)
+        node.name = take(self._shared.node_names, self._shared.prefix + node.name)
         scope.append(node)
         return node.outputs
 

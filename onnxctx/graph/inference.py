@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 import onnx
 from onnx import AttributeProto, FunctionProto, ModelProto, NodeProto, TensorProto, checker, shape_inference
@@ -28,7 +29,7 @@ def infer(
     schema = node.operator.schema
     proto = NodeProto(**{**node.fields(), "attribute": [_without_data(a) for a in node.attributes]})
     tensors = {name: TensorProto(name=name, **fields) for name, fields in values.items()}
-    domains = {n.domain for n in all_nodes([proto])}
+    domains = {n.domain for n in all_nodes([proto])} if node.key is None else [node.domain]
     opsets = {**dict.fromkeys(domains, 1), **opsets}
     found: dict[str, onnx.TypeProto] = {}
     try:
@@ -36,7 +37,7 @@ def infer(
             _check_form(proto, opsets)
         elif schema is not None and schema.has_type_and_shape_inference_function and not node.subgraphs:
             inputs = {name: t.proto for name, t in types.items()} | {"": UNKNOWN.proto}
-            imports = [onnx.helper.make_opsetid(*item) for item in opsets.items()]
+            imports = _imports(tuple(opsets.items()))
             found = shape_inference.infer_node_outputs(schema, proto, inputs, tensors, opset_imports=imports)
         else:
             _check_form(proto, opsets)
@@ -45,6 +46,11 @@ def infer(
         given = ", ".join(f"{name!r} {types[name]}" for name in node.inputs if name) or "no inputs"
         raise GraphError(f"{node} is not valid with {given}: {' '.join(str(error).split())}") from None
     return tuple(_settled(found.get(name)) for name in node.outputs)
+
+
+@lru_cache(maxsize=64)
+def _imports(opsets: tuple[tuple[str, int], ...]) -> list[onnx.OperatorSetIdProto]:
+    return [onnx.helper.make_opsetid(*item) for item in opsets]
 
 
 def _without_data(attribute: Fields | AttributeProto) -> Fields | AttributeProto:

@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
+from typing import TypeAlias
+
 from onnxctx.errors import GraphError
 
+# The names taken so far. Each maps to the next suffix to try, so a fresh name costs constant time.
+Names: TypeAlias = dict[str, int]
 
-class Names(dict[str, int]):
-    """The names taken so far. Each maps to the next suffix to try, so a fresh name costs constant time."""
 
-    __slots__ = ()
-
-    def take(self, prefix: str) -> str:
-        """Reserve and return the first free name that starts with ``prefix``."""
-        suffix = self.get(prefix) if isinstance(prefix, str) else None
-        if suffix is None:
-            self[checked_name(prefix)] = 0
-            return prefix
-        while (name := f"{prefix}{suffix}") in self:
-            suffix += 1
-        self[prefix] = suffix + 1
-        self[name] = 0
-        return name
+def take(names: Names, prefix: str) -> str:
+    """Reserve and return the first free name that starts with ``prefix``."""
+    if not isinstance(prefix, str) or prefix not in names:
+        names[checked_name(prefix)] = 0
+        return prefix
+    suffix = names[prefix]
+    while (name := f"{prefix}{suffix}") in names:
+        suffix += 1
+    names[prefix] = suffix + 1
+    names[name] = 0
+    return name
 
 
 def checked_name(name: object) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from onnx import AttributeProto, GraphProto
@@ -28,7 +28,7 @@ class OnnxNode:
     def __init__(
         self, scope: Scope, operator: Operator, inputs: tuple[str, ...], outputs: tuple[str, ...], name: str
     ) -> None:
-        self._scope = scope
+        self._scope = scope.weakly  # a cycle would keep every weight alive until the next garbage collection
         self.operator = operator
         self.inputs = self.reads = inputs  # `reads` gains the outer variables that subgraphs use
         self.outputs = outputs
@@ -68,9 +68,28 @@ class OnnxNode:
                 if name == (other["name"] if isinstance(other, dict) else other.name):
                     raise GraphError("it is already set.")
             self.attach(name, *attributes.coerce(self.operator, name, value))
+        except ReferenceError:
+            raise GraphError(f"the context of {self} is gone. Keep it for as long as you edit its nodes.") from None
         except GraphError as error:
             raise GraphError(f"{self}, attribute {name!r}: {error}") from None
         return self
+
+    def start_with(self, options: Mapping[str, Any]) -> None:
+        """Give a new node its keyword options. Nodes with the same simple ones share what was made of them."""
+        known = self._scope.shared.attributes
+        try:
+            recipe = (self.operator, *options.items())
+            self.attributes, self.key = known[recipe]
+            return
+        except (KeyError, TypeError):
+            pass
+        for name, value in options.items():
+            if name == "doc_string":
+                self.doc_string = value
+            else:
+                self.add_attribute(name, value)
+        if all(attributes.is_simple(self.operator, name, value) for name, value in options.items()):
+            known[recipe] = self.attributes, self.key
 
     def attach(self, name: str, attribute: Fields | AttributeProto, key: Hashable) -> None:
         """Add an attribute that is already in ONNX's form."""
@@ -79,7 +98,6 @@ class OnnxNode:
         self.attributes += (attribute,)
         self.key = None if key is None or self.key is None else (*self.key, name, key)
         if self.position < len(self._scope.nodes):
-            self._scope.read.update(self.reads)
             self._scope.forget_types(self.position)
 
     def _capture(self, graphs: list[GraphProto]) -> None:

@@ -28,13 +28,14 @@ _IR_OF_ELEMENTS = ((25, 13), (24, 12), (23, 11), (TensorProto.UINT4, 10), (Tenso
 class Operator:
     """An operator at one opset version. Those of custom domains have no schema."""
 
-    __slots__ = ("attribute_kinds", "domain", "inputs", "op_type", "reads_values", "schema")
+    __slots__ = ("attribute_kinds", "domain", "fewest_outputs", "inputs", "op_type", "reads_values", "schema")
 
     def __init__(self, op_type: str, domain: str, schema: defs.OpSchema | None) -> None:
         self.op_type, self.domain, self.schema = op_type, domain, schema
         attributes: dict[str, Any] = schema.attributes if schema else {}
         self.attribute_kinds: dict[str, int] = {name: a.type.value for name, a in attributes.items()}
         self.inputs = list(schema.inputs) if schema else []
+        self.fewest_outputs = max(schema.min_output, 1) if schema else 1
         self.reads_values = schema is not None and op_type.startswith(_READ_VALUES)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import weakref
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -28,10 +29,11 @@ class Shared:
 
     opsets: dict[str, int]
     header: ModelProto  # the model, less the contents of its graph
-    variable_names: Names = field(default_factory=Names)
-    node_names: Names = field(default_factory=Names)
+    variable_names: Names = field(default_factory=dict)
+    node_names: Names = field(default_factory=dict)
     unused_node_names: set[str] = field(default_factory=set)
     operators: dict[Hashable, Operator] = field(default_factory=dict)
+    attributes: dict[Hashable, Any] = field(default_factory=dict)
     inferred: dict[Hashable, tuple[VariableType, ...]] = field(default_factory=dict)
     prefix: str = ""
 
@@ -41,6 +43,7 @@ class Scope:
 
     def __init__(self, name: str, shared: Shared, parent: Scope | None = None) -> None:
         self.name, self.shared, self.parent = name, shared, parent
+        self.weakly: Scope = weakref.proxy(self)
         self.nodes: list[OnnxNode] = []
         self.constants: dict[str, Fields] = {}
         self.inputs: dict[str, VariableType] = {}
@@ -49,10 +52,11 @@ class Scope:
         self.infos: dict[str, ValueInfoProto] = {}  # an opened model's descriptions of its variables
         self.sources: dict[str, OnnxNode | None] = {}  # variables with a value; None for inputs and constants
         self.unassigned: set[str] = set()  # variables that no node writes yet
-        self.read: set[str] = set()
         self.removed: set[str] = set()  # variables that a node still writes
         self.kept: set[str] = set()
         self.types: dict[str, VariableType] = {}
+        self._read: set[str] = set()  # by the nodes before the position `_scanned`
+        self._scanned = 0
         self._checked = 0  # the nodes before this position have their types
         self._asked = -1  # no node after this position has
 
@@ -62,6 +66,11 @@ class Scope:
         while scope is not None and variable not in scope.sources and variable not in scope.unassigned:
             scope = scope.parent
         return scope
+
+    def is_read(self, variable: str) -> bool:
+        self._read.update(name for node in self.nodes[self._scanned :] for name in node.reads)
+        self._scanned = len(self.nodes)
+        return variable in self._read
 
     def check_readable(self, variable: str, reader: str, before: int | None = None) -> None:
         if not isinstance(variable, str):
@@ -90,7 +99,6 @@ class Scope:
 
     def append(self, node: OnnxNode) -> None:
         self.nodes.append(node)
-        self.read.update(node.reads)
         for name in filter(None, node.outputs):
             self.sources[name] = node
             self.unassigned.discard(name)
@@ -100,14 +108,9 @@ class Scope:
     def undone_on_error(self) -> Iterator[None]:
         """Take back whatever the block added, if it fails."""
         shared, nodes, opsets = self.shared, len(self.nodes), dict(self.shared.opsets)
-        tables: list[dict[str, Any]] = [
-            self.constants,
-            self.declared,
-            self.sources,
-            shared.variable_names,
-            shared.node_names,
-        ]
-        sizes, header, read = [len(table) for table in tables], ModelProto(), set(self.read)
+        tables: list[dict[str, Any]] = [self.constants, self.declared, self.sources]
+        tables += [shared.variable_names, shared.node_names]
+        sizes, header = [len(table) for table in tables], ModelProto()
         header.CopyFrom(shared.header)
         try:
             yield
@@ -121,7 +124,7 @@ class Scope:
                         self.types.pop(name, None)
             for names in (shared.variable_names, shared.node_names):
                 names.update(dict.fromkeys(names, 0))
-            shared.header, shared.opsets, self.read = header, opsets, read
+            shared.header, shared.opsets, self._read, self._scanned = header, opsets, set(), 0
             raise
 
     def type_of(self, variable: str) -> VariableType:
@@ -162,6 +165,7 @@ class Scope:
         for node in self.nodes[position : self._asked + 1]:
             for name in node.outputs:
                 self.types.pop(name, None)
+        self._scanned = min(self._scanned, position)
         self._checked, self._asked = min(self._checked, position), min(self._asked, position - 1)
 
     def _infer(self, nodes: list[OnnxNode]) -> None:
@@ -171,12 +175,12 @@ class Scope:
             outputs, operator = node.outputs, node.operator
             if outputs[0] in types:
                 continue
-            key: Hashable = (
-                operator,
-                node.key,
-                len(outputs) == 1 or tuple(map(bool, outputs)),
-                *map(lookup, node.inputs),
-            )
+            inputs, single = node.inputs, len(outputs) == 1
+            key: Hashable
+            if single and len(inputs) < 3 and inputs:  # the usual case, spelled out because it is twice as quick
+                key = operator, node.key, len(inputs), lookup(inputs[0]), lookup(inputs[-1])
+            else:
+                key = operator, node.key, tuple(map(bool, outputs)), *map(lookup, inputs)
             if operator.reads_values:
                 key = key, *(tuple(map(_hashable, v.values())) if v else None for v in map(self._value, node.inputs))
             found = memo.get(key)
@@ -184,7 +188,7 @@ class Scope:
                 found = self._infer_anew(node)
                 if node.key is not None:
                     memo[key] = found
-            if len(outputs) == 1 and outputs[0] not in declared:
+            if single and outputs[0] not in declared:
                 types[outputs[0]] = found[0]
             else:
                 types |= {

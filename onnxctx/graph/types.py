@@ -25,6 +25,8 @@ ELEMENT_TYPES: dict[DType, int] = {dtype: code for code, dtype in DTYPES.items()
 
 def as_dtype(spec: Any) -> DType:
     """Read a numpy dtype, a Python type, a dtype's name or a ``TensorProto`` code. Text is ``object``."""
+    if isinstance(spec, np.dtype) and spec in ELEMENT_TYPES:
+        return spec
     try:
         if spec is None:
             raise TypeError
