@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -111,11 +112,11 @@ def searchsorted(a: Any, v: Value, side: str = "left") -> Symbolic:
         return count - sum(above, start=0) if count else np.zeros_like(v, np.int64)
     steps = math.ceil(math.log2(count + 1))
     table = np.pad(edges[..., ::-1], [(0, 0)] * (edges.ndim - 1) + [(0, 2**steps - count)], mode="edge").ravel()
-    starts = np.arange(0, len(table), 2**steps).reshape(edges.shape[:-1])
-    position: Symbolic = starts
-    for step in (2**k for k in reversed(range(steps))):
-        position = position + step * cast(before(v, shapes.take(table[step - 1 :], position)), np.int64)
-    return np.maximum((count + starts) - position, 0)
+    first = np.arange(edges.size // count).reshape(edges.shape[:-1])
+    position: Symbolic = first
+    for step in (2**k for k in reversed(range(steps))):  # each step reads its own share of the table
+        position = position * 2 + cast(before(v, shapes.take(table[step - 1 :: 2 * step], position)), np.int64)
+    return np.maximum((count + first * 2**steps) - position, 0)
 
 
 @implements("digitize")
@@ -182,7 +183,8 @@ def _dot(a: Any, b: Any) -> Symbolic:
 @implements("einsum")
 def _einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Symbolic:
     parts = [as_operand(operand) for operand in operands]
-    return op.Einsum(*(cast(part, shapes.common_dtype(parts)) for part in parts), equation=subscripts.replace(" ", ""))
+    dtype, equation = shapes.common_dtype(parts), subscripts.replace(" ", "")
+    return kernels.with_a_spare_row(partial(op.Einsum, equation=equation), *(cast(part, dtype) for part in parts))
 
 
 FUNCTIONS |= {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -80,3 +81,31 @@ def integer_sum(x: Value, axes: list[int], keepdims: bool) -> Symbolic:
         pads[axis] = 1
         x = op.Slice(op.CumSum(op.Pad(x, pads=pads), np.int64(axis)), [-1], [2**62], [axis])
     return x if keepdims else op.Squeeze(x, axes=axes)
+
+
+def cos(x: Value) -> Symbolic:
+    """onnxruntime 1.21 has no Cos for float64."""
+    if x.dtype != np.float64:
+        return op.Cos(x)
+    half = op.Sin(op.Mul(x, 0.5))
+    return op.Sub(1, op.Mul(op.Mul(half, half), 2))
+
+
+def with_a_spare_row(function: Callable[..., Any], *operands: Any) -> Symbolic:
+    """``function``, with one more zero along each axis that varies. TopK and Einsum kill the process on no rows."""
+
+    def varying(x: Any) -> list[int]:
+        return [axis for axis, size in enumerate(x.shape) if not isinstance(size, int)]
+
+    def padded(x: Any) -> Any:
+        pads = [0] * x.ndim + [int(axis in varying(x)) for axis in range(x.ndim)]
+        return op.Pad(x, pads=pads) if any(pads) else x
+
+    sizes = {x.shape[axis] for x in operands for axis in varying(x)}
+    result = function(*map(padded, operands))
+    axes = varying(result)
+    if not axes:
+        return result
+    rows = sizes.pop() if len(sizes) == 1 else None
+    shape = [rows if axis in axes else size for axis, size in enumerate(result.shape)]
+    return op.Slice(result, [0] * len(axes), [-1] * len(axes), axes).declared(shape)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from onnxctx.array.kernels import cast, integer_sum, working_dtype
+from onnxctx.array.kernels import cast, integer_sum, with_a_spare_row, working_dtype
 from onnxctx.array.ops import emit, op
 from onnxctx.array.shapes import size_of
 from onnxctx.array.value import FUNCTIONS, Symbolic, implements
@@ -141,7 +141,12 @@ def _sort(a: Symbolic, axis: int = -1) -> Symbolic:
     count = np.reshape(size_of(a, axis), 1)
     gaps = np.isnan(a)
     ranked = np.where(gaps, np.inf, a) if a.dtype.kind == "f" else cast(a, np.int64)
-    ordered = cast(op.TopK(ranked, count, axis=axis, largest=0)[0].declared(a.shape), a.dtype)
+
+    def ascending(x: Symbolic) -> Symbolic:
+        return op.TopK(x, count, axis=axis, largest=0)[0].declared(x.shape)
+
+    across_rows = not isinstance(a.shape[axis], int)
+    ordered = cast(ascending(ranked) if across_rows else with_a_spare_row(ascending, ranked), a.dtype)
     if a.dtype.kind != "f":
         return ordered
     return np.where(np.ones_like(a, np.int64).cumsum(axis) > (~gaps).sum(axis, keepdims=True), np.nan, ordered)

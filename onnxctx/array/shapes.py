@@ -151,7 +151,8 @@ def transpose(a: Value, axes: Any = None) -> Symbolic:
 @implements("concatenate")
 def concatenate(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Symbolic:
     parts = [as_operand(part) for part in arrays]
-    parts = [cast(part, dtype or common_dtype(parts)) for part in parts]
+    dtype = common_dtype(parts) if dtype is None else dtype
+    parts = [cast(part, dtype) for part in parts]
     axis = normalize_axis_index(axis, parts[0].ndim)
     for position, sizes in enumerate(zip(*(part.shape for part in parts), strict=False)):
         if position != axis and len({isinstance(size, int) for size in sizes}) > 1:

@@ -95,7 +95,7 @@ def _floats_only(op_type: str, otherwise: Callable[[Any], Any] = lambda x: x) ->
 
 for _name, _op_type in {
     **{"absolute": "Abs", "fabs": "Abs", "negative": "Neg", "exp": "Exp", "log": "Log", "sqrt": "Sqrt"},
-    **{"sin": "Sin", "cos": "Cos", "rint": "Round", "equal": "Equal", "less": "Less", "greater": "Greater"},
+    **{"sin": "Sin", "rint": "Round", "equal": "Equal", "less": "Less", "greater": "Greater"},
     **{"less_equal": "LessOrEqual", "greater_equal": "GreaterOrEqual"},
 }.items():
     define(_name, partial(emit, _op_type))
@@ -131,6 +131,7 @@ define("deg2rad", lambda x: x * (math.pi / 180))
 define("radians", lambda x: x * (math.pi / 180))
 define("rad2deg", lambda x: x * (180 / math.pi))
 define("degrees", lambda x: x * (180 / math.pi))
+define("cos", kernels.cos)
 define("expit", kernels.expit)
 define("tanh", partial(emit, "Tanh"))
 

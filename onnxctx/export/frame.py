@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, filled, size_of
+from onnxctx.array import Symbolic, Value, filled, op, size_of
+from onnxctx.array.control import by_row_ranges
 from onnxctx.errors import ColumnTypeError, InputError, UnsupportedError
 from onnxctx.export import categorical
 from onnxctx.export.blocks import products
@@ -207,6 +208,20 @@ class Frame:
         rows, columns, values = zip(*(block.astype(self.dtype).entries() for block in self.blocks), strict=True)
         shifted = [own + int(start) if start else own for own, start in zip(columns, self._starts, strict=False)]
         return np.concatenate(rows), np.concatenate(shifted), np.concatenate(values)
+
+    @property
+    def listed(self) -> Array:
+        """Which columns are held as entries, so that a dense copy of them is far larger than they are."""
+        return np.repeat([isinstance(block, Entries) for block in self.blocks], np.diff(self._starts)).astype(bool)
+
+    def by_row_chunks(self, function: Callable[[Frame], Any], *, rows: int) -> Any:
+        """``function(self)``, on so many rows at a time. Sparse blocks stay sparse."""
+
+        def on_range(start: Value, stop: Value) -> Any:
+            blocks = tuple(block.row_range(start, stop) for block in self.blocks)
+            return function(replace(self, blocks=blocks, like=op.Expand(False, stop - start).declared([None])))
+
+        return by_row_ranges(on_range, self.like, rows=rows)
 
     def compact(self, columns: Array, dtype: Any, absent: float = 0) -> Compact:
         """These sorted, distinct columns in ``dtype``, with each one-hot block as its code."""

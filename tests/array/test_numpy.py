@@ -221,3 +221,11 @@ def test_row_chunks_join_in_order(rows):
     x, weights = np.arange(rows * 3.0).reshape(rows, 3), np.arange(30.0).reshape(3, 10)
     model = model_of(lambda x: by_row_chunks(lambda part: part @ weights, x, rows=4), x)
     np.testing.assert_array_equal(run(model, {"x0": x})["y"], x @ weights)
+
+
+@pytest.mark.parametrize("function", [lambda x: np.einsum("nij,nkj->nik", x, x), np.sort, np.cos])
+def test_no_rows(function):
+    ctx = OnnxContext()
+    ctx.add_output_variable(function(Value(ctx, ctx.add_input_variable("x", np.float64, ["N", 2, 3]))).name, name="y")
+    for X in (np.zeros((0, 2, 3)), -np.arange(12.0).reshape(2, 2, 3)):
+        np.testing.assert_allclose(run(ctx.make_model(), {"x": X})["y"], function(X), strict=True)

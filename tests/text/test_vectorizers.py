@@ -34,6 +34,7 @@ from agreement import assert_exact, assert_same, run
 from onnxctx import InputError, UnsupportedError
 from onnxctx.graph.walking import all_nodes
 from onnxctx.runner import batching
+from onnxctx_adapters.trees import lowering
 
 SENTENCES = [
     "The night ferry leaves at nine, and the night bus doesn't.",
@@ -162,6 +163,20 @@ def test_tokens_stay_sparse(steps):
     vectorizer = HashingVectorizer(n_features=WIDE, alternate_sign=False, norm=None)
     model = make_pipeline(vectorizer, *map(clone, steps)).fit(TRAIN, LABELS)
     assert widest_row(assert_exact(model, TRAIN[:5], TEST)) < 500
+
+
+@pytest.mark.parametrize(
+    "forest",
+    [RandomForestClassifier(40, max_features=1, random_state=0), XGBClassifier(n_estimators=40, colsample_bynode=0.01)],
+    ids=lambda forest: type(forest).__name__,
+)
+def test_trees_over_many_tokens_take_rows_in_chunks(forest, monkeypatch):
+    monkeypatch.setattr(lowering, "_MOST_TOKENS", 8)
+    monkeypatch.setattr(lowering, "_TOKEN_CELLS", 4096)
+    X = pd.DataFrame({"text": TRAIN, "kind": np.array(["a", "b", "c"])[LABELS // 2], "size": np.arange(len(TRAIN))})
+    parts = (TfidfVectorizer(ngram_range=(1, 2)), "text"), (OneHotEncoder(), ["kind"])
+    model = make_pipeline(make_column_transformer(*parts, remainder="passthrough"), forest).fit(X[:80], LABELS[:80])
+    assert widest_row(assert_exact(model, X[:5], X)) <= 3
 
 
 def test_a_dense_row_would_be_noticed():

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -17,13 +18,32 @@ from onnxctx_adapters.trees.description import Trees
 from onnxctx_adapters.trees.operators import Nodes, answers_in_float64, ensemble
 from onnxctx_adapters.trees.routing import Routing, route
 
+F = TypeVar("F", bound=Callable[..., Any])
+
 # An operator takes all rows through its trees, so these should fit in the cache. Loading one is quadratic in trees.
 _SPLITS_TOGETHER, _TREES_TOGETHER, _MOST_TREES_TOGETHER = 1 << 14, 512, 1 << 12
+_MOST_TOKENS, _TOKEN_CELLS = 1 << 9, 1 << 19
 _WHOLE_IN_FLOAT32 = 1 << 24
 _MOST_SLICED_FLAGS = 256  # that form needs them for all rows at once
 _LARGE_BATCH = slicing.CHUNK_ROWS // 2
 
 
+def _in_chunks_of_tokens(lower: F) -> F:
+    """Trees read a dense matrix. Where that is of many tokens, it is made for a few rows at a time."""
+
+    @functools.wraps(lower)
+    def chunked(trees: Trees, x: Frame, *args: Any, **options: Any) -> Any:
+        used = np.zeros(x.width, dtype=bool)
+        used[trees.feature[trees.feature < x.width]] = True
+        tokens = int(np.count_nonzero(used & x.listed))
+        if tokens <= _MOST_TOKENS or x.ctx.parent is not None:
+            return lower(trees, x, *args, **options)
+        return x.by_row_chunks(lambda part: lower(trees, part, *args, **options), rows=_TOKEN_CELLS // tokens + 1)
+
+    return cast(F, chunked)
+
+
+@_in_chunks_of_tokens
 def total(trees: Trees, x: Frame, *, in_order: bool = False) -> Symbolic:
     """The sum of the leaves that each row reaches, ``[N, outputs]``.
 
@@ -63,6 +83,7 @@ def vector_if_single(outputs: Symbolic) -> Symbolic:
     return outputs[:, 0] if outputs.width == 1 else outputs
 
 
+@_in_chunks_of_tokens
 def each(trees: Trees, x: Frame) -> Symbolic:
     """The number at the leaf that each row reaches in each tree, ``[N, trees]``."""
     values = trees.values[:, 0]
@@ -71,6 +92,7 @@ def each(trees: Trees, x: Frame) -> Symbolic:
     return _run(route(trees, x), lambda nodes, matrix: _side_by_side(nodes, matrix.astype(np.float64), values), 0)
 
 
+@_in_chunks_of_tokens
 def leaves(trees: Trees, x: Frame, numbers: Array | None = None) -> Symbolic:
     """The leaf that each row reaches in each tree, ``[N, trees]``: its row in ``values``, or item of ``numbers``."""
     numbers = np.arange(len(trees.values)) if numbers is None else numbers

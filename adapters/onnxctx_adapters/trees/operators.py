@@ -89,6 +89,12 @@ def _tree_ensemble(nodes: Nodes, matrix: Value, weights: Array, targets: Array, 
     for side, child in (("true", nodes.true), ("false", nodes.false)):
         branches[f"nodes_{side}leafs"] = child < 0
         branches[f"nodes_{side}nodeids"] = np.where(child < 0, ~child + first_leaf, child + first_split)
+    # onnxruntime 1.21 takes a root for a leaf if its children have one id, though one is a split and one a leaf.
+    clashes = roots[branches["nodes_truenodeids"][roots] == branches["nodes_falsenodeids"][roots]]
+    for side in ("true", "false"):
+        ids, moved = branches[f"nodes_{side}nodeids"], clashes[branches[f"nodes_{side}leafs"][clashes]]
+        copies, ids[moved] = ids[moved], len(weights) + np.arange(len(moved))
+        weights, targets = np.append(weights, weights[copies]), np.append(targets, targets[copies])
     return op.TreeEnsemble(
         matrix,
         n_targets=count,

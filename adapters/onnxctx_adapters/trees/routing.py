@@ -90,7 +90,8 @@ def _numbers(trees: Trees, x: Frame, numeric: Array, dtype: Any) -> tuple[Compac
     """The columns that are compared as numbers, and each split's place among them."""
     used = np.zeros(x.width, dtype=bool)
     used[trees.feature[numeric]] = True
-    if len(x.blocks) == 1 and x.width <= 4 * used.sum():  # picking columns would cost more than carrying them
+    # Picking dense columns would cost more than carrying them.
+    if len(x.blocks) == 1 and x.width <= 4 * used.sum() and not x.listed.any():
         used[:] = True
     x = x.select(used)
     if trees.reads == np.float32 and x.dtype != np.float64:  # a large integer must be rounded once, not twice

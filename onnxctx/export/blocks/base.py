@@ -67,6 +67,10 @@ class Block(ABC):
         cells = op.NonZero(matrix != 0).declared([2, None])
         return cells[0], cells[1], op.GatherND(matrix, cells.T).declared([None])
 
+    @abstractmethod
+    def row_range(self, start: Value, stop: Value) -> Block:
+        """The rows between these bounds, each of shape ``[1]``."""
+
     def row_maxima(self) -> Symbolic:
         return np.max(self.dense(), axis=1)
 
@@ -82,10 +86,17 @@ class Unreadable(Block):
     def select(self, columns: Array) -> Block:
         return self
 
+    def row_range(self, start: Value, stop: Value) -> Block:
+        return self
+
     def _refuse(self, *args: Any, **options: Any) -> NoReturn:
         raise InputError(self.reason)
 
     dense = map = multiply = astype = _refuse
+
+
+def rows_between(matrix: Value, start: Value, stop: Value) -> Symbolic:
+    return op.Slice(matrix, start, stop, [0]).declared([None, *matrix.shape[1:]])
 
 
 def narrowed(constant: Array) -> Array:

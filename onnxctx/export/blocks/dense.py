@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import Symbolic, Value
-from onnxctx.export.blocks.base import Block, Product, narrowed
+from onnxctx.export.blocks.base import Block, Product, narrowed, rows_between
 from onnxctx.export.state import UNKNOWN_SOURCE
 from onnxctx.graph.types import Array, DType
 
@@ -83,6 +83,9 @@ class Dense(Block):
         return replace(
             self, value=self.value[:, columns], known_sources=self.sources[columns], linear=None, shortcut=None
         )
+
+    def row_range(self, start: Value, stop: Value) -> Dense:
+        return replace(self, value=rows_between(self.value, start, stop), linear=None, shortcut=None)
 
     def map(self, function: Callable[..., Any], constants: list[Array]) -> Dense:
         return Dense(function(self.value, *map(narrowed, constants)), self.known_sources)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import Symbolic, Value, take
-from onnxctx.export.blocks.base import Block, Product, narrowed
+from onnxctx.export.blocks.base import Block, Product, narrowed, rows_between
 from onnxctx.graph.types import Array, DType
 
 # Up to this many cells, a row is copied from a table, which beats comparing the code with each level.
@@ -52,6 +52,9 @@ class OneHot(Block):
 
     def select(self, columns: Array) -> OneHot:
         return replace(self, levels=self.levels[columns], on=self.on[columns], off=self.off[columns])
+
+    def row_range(self, start: Value, stop: Value) -> OneHot:
+        return replace(self, code=rows_between(self.code, start, stop))
 
     def map(self, function: Callable[..., Any], constants: list[Array]) -> OneHot:
         with np.errstate(all="ignore"):

@@ -46,10 +46,7 @@ def _reach(estimator: Any, method: str, rows: Any, above: type | None) -> Any:
     """A fitted step's answer inside traced code, or None where the code itself must be run."""
     x = (rows if isinstance(rows, Traced) else as_array(rows)).frame()
     with watching_refusals(None):
-        if above is None:
-            answer = calls.call(estimator, method, x)
-        else:
-            answer = calls.inherited(estimator, method, x, above)
+        answer = calls.call(estimator, method, x) if above is None else calls.inherited(estimator, method, x, above)
     if answer is None:
         return None
     if isinstance(answer, list):

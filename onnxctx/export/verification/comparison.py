@@ -24,22 +24,8 @@ _LARGEST_COMMON_NOISE = 1e-3
 _LARGEST_TIPPED_SHARE = 0.01
 # Operators whose rounding differs between libraries. The others give the same bits everywhere.
 _INEXACT = (
-    "Cos",
-    "Einsum",
-    "Exp",
-    "Gemm",
-    "Log",
-    "Loop",
-    "MatMul",
-    "Pow",
-    "Reduce",
-    "Scatter",
-    "Sigmoid",
-    "Sin",
-    "Softmax",
-    "Sum",
-    "Tanh",
-    "TreeEnsemble",
+    *("Cos", "Einsum", "Exp", "Gemm", "Log", "Loop", "MatMul", "Pow", "Reduce", "Scatter", "Sigmoid", "Sin"),
+    *("Softmax", "Sum", "Tanh", "TreeEnsemble"),
 )
 
 
@@ -53,12 +39,8 @@ def as_matrix(answer: Any) -> Array:
     """One row for each input row, whatever the answer's form."""
     if isinstance(answer, list):
         return np.concatenate([as_matrix(item) for item in answer], axis=1)
-    return np.reshape(
-        answer,
-        (len(answer), -1)
-        if answer.ndim and answer.size
-        else (int(answer.ndim == 0 or len(answer)), int(answer.ndim == 0)),
-    )
+    rows = len(answer) if answer.ndim else 1
+    return np.reshape(answer, (rows, answer.size // max(rows, 1)))
 
 
 def shape_of(answer: Any) -> Any:
@@ -115,6 +97,9 @@ class Noise:
         if self.roots:  # these jump about from row to row, but stay tiny
             jumps = np.max([distance(t, want) for t in small + large], axis=0)
             allowed = allowed + np.minimum(_NOISE_FACTOR * jumps, _LARGEST_COMMON_NOISE * max(magnitude(want).max(), 1))
+        if self.single:  # a long float32 sum errs in steps, which nudging misses and float64 shows
+            drift = distance(self._in_float64(method, X, want), want)
+            allowed = allowed + np.where(drift <= _LARGEST_COMMON_NOISE * column_scale(want), drift, 0)
         explained = (error <= allowed).all(axis=1)
         reached = np.any([distance(got, t) <= allowed for t in small + large[:1] * (not self.single)], axis=0)
         tipped = ~explained & (
@@ -123,6 +108,15 @@ class Noise:
         few = tipped.sum() <= max(1, _LARGEST_TIPPED_SHARE * len(got))
         result: Array = explained | (tipped & bool(few and self.weights))
         return result
+
+    def _in_float64(self, method: str, X: Any, want: Array) -> Array:
+        def widened(array: Array) -> Array:
+            return array.astype(np.float64) if array.dtype == np.float32 else array
+
+        try:
+            return as_matrix(Oracle(self.estimator, [method], widened).answer(_with_floats(X, widened))[method])
+        except Exception:  # compiled code may insist on its fitted precision
+            return want
 
     def _trial(self, method: str, X: Any, want: Array, step: int, rng: np.random.Generator, move_rows: bool) -> Array:
         def nudge(array: Array) -> Array:
