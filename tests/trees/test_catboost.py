@@ -193,6 +193,14 @@ def test_refusals(settings, message):
         onnxctx.to_onnx(CatBoostRegressor(**SMALL | settings).fit(X, y), X, verify=False)
 
 
+def test_a_sample_that_catboost_would_reject():
+    X, y = table()
+    model = CatBoostRegressor(**TEXT).fit(X, y)
+    for sample, message in ((X.astype({"grade": float}), "holds floats"), (X.replace({"oak": None}), "allows no gaps")):
+        with pytest.raises(onnxctx.InputError, match=message):
+            onnxctx.to_onnx(model, sample, verify=False)
+
+
 def test_an_unfitted_model():
     with pytest.raises(onnxctx.InputError, match="not fitted"):
         onnxctx.to_onnx(CatBoostRegressor(), matrix()[0])

@@ -177,7 +177,11 @@ def test_refusals(settings, message):
 def test_a_sample_unlike_the_training_data():
     X, y = table()
     model = LGBMRegressor(**SMALL).fit(categorical(X), y)
-    for sample, message in ((X, "2 columns of dtype category"), (categorical(X).iloc[:, :3], "fitted on 4 columns")):
+    for sample, message in (
+        (X, "'wood' was a category"),
+        (categorical(X).astype({"count": "category"}), "2 columns of dtype category"),
+        (categorical(X).iloc[:, :3], "fitted on 4 columns"),
+    ):
         with pytest.raises(onnxctx.InputError, match=message):
             onnxctx.to_onnx(model, sample, verify=False)
     with pytest.raises(onnxctx.InputError, match="not fitted"):

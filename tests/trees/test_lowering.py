@@ -85,6 +85,10 @@ def test_random_trees_bit_for_bit(form, seed, outputs, given_as, reads, added_in
         patch.setattr(slicing, "pays", lambda *_: form == "sliced")
         model = onnxctx.to_onnx(walker, X[:2], verify=False, **(OLDER if form == "older" else {}))
     assert ("If" in operators(model)) == (form == "sliced")
+    for node in model.graph.node:
+        if node.op_type == "TreeEnsemble":  # onnxruntime 1.21 misreads a root whose two branches have one id
+            lists = {attribute.name: attribute.ints for attribute in node.attribute}
+            assert all(lists["nodes_truenodeids"][i] != lists["nodes_falsenodeids"][i] for i in lists["tree_roots"])
     np.testing.assert_array_equal(run(model, X)["predict"], walker.predict(X), strict=True)
 
 

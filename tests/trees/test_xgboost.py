@@ -155,7 +155,7 @@ def test_categories_outside_ascii_come_from_the_sample():
     X = pd.DataFrame({"wood": pd.Categorical(names[codes])})
     model = XGBRegressor(enable_categorical=True, **SMALL).fit(X, codes**2 % 7)
     assert_exact(model, X[:2], X)
-    with pytest.raises(onnxctx.InputError, match="very category dtype"):
+    with pytest.raises(onnxctx.InputError, match="very same ones"):
         onnxctx.to_onnx(model, pd.DataFrame({"wood": pd.Categorical(names[1:])}), verify=False)
 
 

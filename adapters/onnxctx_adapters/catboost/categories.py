@@ -11,6 +11,7 @@ from onnx import helper
 
 from onnxctx import Frame, InputError, Runner
 from onnxctx.array import Symbolic
+from onnxctx.errors import ColumnTypeError
 from onnxctx.export.inputs import sample_of
 from onnxctx.graph.types import STRING, Array
 from onnxctx.runner.interface import Interface
@@ -52,8 +53,13 @@ def refuse_sample(categories: list[Category]) -> NoReturn:
 
 def from_sample(columns: Mapping[int, Frame]) -> dict[int, Category]:
     """What these columns hold for the sample's rows, after any earlier steps, and what their dtypes list."""
+    for column in columns.values():
+        if column.is_table and column.dtype.kind == "f" and column.categories is None:
+            raise ColumnTypeError.of(column.source, "integers", f"{column.describe()} holds floats, not categories")
     categories = {}
     for (key, column), held in zip(columns.items(), _evaluated(list(columns.values())), strict=True):
+        if _has_gaps(column, held):
+            raise ColumnTypeError.of(column.source, "names", f"CatBoost allows no gaps in {column.describe()}")
         listed = [] if column.categories is None else column.categories.tolist()
         values = [value for value in dict.fromkeys([*held.ravel().tolist(), *listed]) if not is_missing(value)]
         if column.dtype != STRING:  # CatBoost takes whole numbers, and hashes their digits
@@ -61,6 +67,13 @@ def from_sample(columns: Mapping[int, Frame]) -> dict[int, Category]:
         names = [str(value if column.dtype == STRING else int(value)) for value in values]
         categories[key] = Category(column, values, hashes_of(names))
     return categories
+
+
+def _has_gaps(column: Frame, held: Array) -> bool:
+    """Whether the sample's own gaps reach this column. A text that only spells one is a category."""
+    if column.dtype != STRING or column.source < 0:
+        return False
+    return any(map(is_missing, sample_of(column).column(column.source)[held[:, 0] == column.export.spellings.safe]))
 
 
 def _evaluated(columns: list[Frame]) -> list[Array]:

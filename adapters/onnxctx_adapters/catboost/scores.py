@@ -68,11 +68,9 @@ def _columns(document: dict[str, Any], x: Frame) -> tuple[Frame, list[list[float
     """Numbers, one-hot categories and target statistics; the borders of each; and whether its NaN goes left."""
     info = document["features_info"]
     floats, listed = info.get("float_features", []), info.get("categorical_features", [])
-    read = {e.get("cat_feature_index") for statistic in info.get("ctrs", []) for e in statistic["elements"]}
-    used = [item for item in listed if item.get("values") or item["feature_index"] in read]
-    categories = from_sample({item["feature_index"]: x.column(item["flat_feature_index"]) for item in used})
+    categories = from_sample({item["feature_index"]: x.column(item["flat_feature_index"]) for item in listed})
     numbers = x.select([item["flat_feature_index"] for item in floats]).astype(np.float32)
-    learned = {item["feature_index"]: item["values"] for item in used if item.get("values")}
+    learned = {item["feature_index"]: item["values"] for item in listed if item.get("values")}
     one_hots = {feature: categories[feature].one_hot(values) for feature, values in learned.items()}
     nan_left = np.array([item["nan_value_treatment"] != "AsTrue" for item in floats], dtype=bool)
 

@@ -11,7 +11,8 @@ from lightgbm import Booster
 from onnxctx import Frame, InputError, UnsupportedError, call, exports
 from onnxctx.array import Symbolic, Value, op, take
 from onnxctx.array.special import expit, softmax
-from onnxctx.graph.types import Array
+from onnxctx.errors import ColumnTypeError
+from onnxctx.graph.types import STRING, Array
 from onnxctx_adapters.lightgbm.text import ZERO, ModelText
 from onnxctx_adapters.trees import (
     Trees,
@@ -48,7 +49,7 @@ def _text(booster: Any, x: Frame) -> ModelText:
     return text
 
 
-def _numbers(booster: Any, x: Frame) -> Frame:
+def _numbers(booster: Any, text: ModelText, x: Frame) -> Frame:
     """The columns as LightGBM reads them, with a data frame's categories as their codes from fitting."""
     check_width(x, booster.num_feature())
     if not x.is_table:
@@ -57,6 +58,9 @@ def _numbers(booster: Any, x: Frame) -> Frame:
     learned = booster.pandas_categorical
     learned = [column.categories for column in columns.values()] if learned is None else learned
     if x.container == "pandas" and len(learned) != len(columns):
+        for column, by_set in zip(x.columns(), text.categorical, strict=True):
+            if len(columns) < len(learned) and column.categories is None and (by_set or column.dtype == STRING):
+                raise ColumnTypeError.of(column.source, "categories", f"{column.describe()} was a category at fitting")
         raise InputError(
             f"it was fitted with {len(learned)} columns of dtype category, and is given {len(columns)}. "
             "Give each column its dtype from fitting."
@@ -83,7 +87,7 @@ def _raw_scores(booster: Any, x: Frame) -> Symbolic:
     trees = text.trees(flushes=not x.sparse and x.container != "polars")
     if not len(trees):
         raise InputError("it has no trees. Train it before exporting.")
-    trees, x = _zero_as_missing(trees, _numbers(booster, x), text.zero_is_missing)
+    trees, x = _zero_as_missing(trees, _numbers(booster, text, x), text.zero_is_missing)
     return _linear_scores(text, trees, x) if text.is_linear else total(trees, x)
 
 

@@ -38,6 +38,11 @@ class ModelText:
         return self.field("is_linear").astype(bool)
 
     @property
+    def categorical(self) -> list[bool]:
+        """Which columns were unordered categories. The others list a range of values, or none."""
+        return [info != "none" and not info.startswith("[") for info in self.settings["feature_infos"].split()]
+
+    @property
     def by_set(self) -> Array:
         return np.asarray(self._kinds & _BY_SET != 0)
 

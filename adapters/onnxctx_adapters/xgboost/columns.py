@@ -9,6 +9,7 @@ import numpy as np
 
 from onnxctx import Frame, InputError, UnsupportedError
 from onnxctx.array import Symbolic, require_below
+from onnxctx.errors import ColumnTypeError
 from onnxctx_adapters.trees import check_width, numbered, starts_of, with_columns
 
 
@@ -25,7 +26,7 @@ def numbers(learner: dict[str, Any], encodings: list[Any], x: Frame) -> Frame:
         if column.categories is not None:
             codes[position] = _codes(column, column.categories if encoding is None else _learned(encoding, column))
         elif encoding is not None:
-            raise InputError(f"{column.describe()} was a category at fitting. Give it that dtype.")
+            raise ColumnTypeError.of(column.source, "categories", f"{column.describe()} was a category at fitting")
     return with_columns(x, codes)
 
 
@@ -57,9 +58,10 @@ def _learned(encoding: dict[str, Any], column: Frame) -> list[Any]:
             f"XGBoost stored different categories of {column.describe()} as the same bytes, because they are not "
             "ASCII, and so confuses them. Rename them, and fit again."
         )
-    raise InputError(
-        f"XGBoost does not store categories outside ASCII intact, so those of {column.describe()} must come from the "
-        "sample. Give the column the very category dtype that it had at fitting."
+    raise ColumnTypeError.of(
+        column.source,
+        "names",
+        f"XGBoost does not store categories outside ASCII intact, so {column.describe()} must list the very same ones",
     )
 
 

@@ -60,7 +60,8 @@ def _probabilities(boost: Any, x: Frame) -> Symbolic:
 def _weighted_median(boost: Any, x: Frame) -> Symbolic:
     members = boost.estimators_
     answers = each(read(members), x) if are_plain_trees(members) else np.stack(_predictions(boost, x), axis=1)
-    ordered, order = op.TopK(answers, [len(members)], axis=1, largest=0)
+    # With one more row, since TopK on none crashes onnxruntime 1.21.
+    ordered, order = op.TopK(op.Pad(answers, [1, 0, 0, 0]), [len(members)], axis=1, largest=0)
     reached = take(boost.estimator_weights_, order).cumsum(axis=1)
     median = np.argmax(reached >= 0.5 * reached[:, -1:], axis=1, keepdims=True)
-    return np.take_along_axis(ordered, median, axis=1)[:, 0]
+    return np.take_along_axis(ordered, median, axis=1)[1:, 0]
