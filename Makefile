@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench test-runtimes docs
+.PHONY: demo test lint bench test-runtimes test-release docs
 
 demo: $(VENV)/demo.ready
 	$(BIN)/python examples/demo.py
@@ -16,9 +16,13 @@ lint: $(VENV)/test.ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Other runtimes and the oldest dependencies. It needs Node.js 20 or newer, and builds environments of its own.
+# It needs Node.js 20 or newer.
 test-runtimes: $(VENV)/test.ready
-	$(BIN)/pytest -q -m elsewhere
+	$(BIN)/pytest -q -m elsewhere tests/elsewhere/test_runtimes.py
+
+# Installing, the lowest declared versions, and a model above 2 GB. It needs 8 GB of memory.
+test-release: $(VENV)/test.ready
+	$(BIN)/pytest -q -m elsewhere --ignore tests/elsewhere/test_runtimes.py
 
 bench: $(VENV)/bench.ready
 	$(BIN)/python benchmarks/run.py

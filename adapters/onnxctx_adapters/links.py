@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from onnxctx.array import Symbolic, affine, op, take
+from onnxctx.array.linear import both_signs
 from onnxctx.array.special import expit, softmax
 
 # Up to here a matrix of pairs by classes is small, and a product with it is the quickest way to add up.
@@ -24,7 +25,10 @@ def sum_to_one(weights: Symbolic) -> Symbolic:
 
 def one_against_rest(scores: Symbolic) -> Symbolic:
     """Probabilities from one logit for each class, or from a single logit ``[N]`` for two classes."""
-    return both_classes(expit(scores[:, None])[:, 0]) if scores.ndim == 1 else sum_to_one(expit(scores))
+    if scores.ndim == 2:
+        return sum_to_one(expit(scores))
+    shares = 1 / (1 + np.exp(both_signs(scores)))
+    return affine(shares, np.array([[0, 0], [-1, 1]], scores.dtype), [1, 0])  # the first is 1 less the second
 
 
 def log_shares(scores: Symbolic) -> Symbolic:

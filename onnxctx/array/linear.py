@@ -21,4 +21,15 @@ def affine(x: Symbolic, weights: Array, bias: Any = 0.0) -> Symbolic:
     x, weights, bias = cast(x, dtype), weights.astype(dtype, copy=False), cast(bias, dtype)
     if isinstance(bias, Value):
         return op.Gemm(x, weights, bias)
-    return op.Gemm(x, weights, np.broadcast_to(bias, weights.shape[1:])) if bias.any() else op.MatMul(x, weights)
+    result = op.Gemm(x, weights, np.broadcast_to(bias, weights.shape[1:])) if bias.any() else op.MatMul(x, weights)
+    result.origin = "affine", x, (weights, bias)
+    return result
+
+
+def both_signs(scores: Symbolic) -> Symbolic:
+    """The columns ``scores`` and ``-scores``. Two classes' labels and probabilities both start from this one node."""
+    column, signs = scores[:, None], np.array([[1, -1]], scores.dtype)
+    if column.origin and column.origin[0] == "affine" and column.origin[1].ctx is column.ctx:
+        _, x, (weights, bias) = column.origin
+        return affine(x, weights * signs, bias * signs[0])
+    return affine(column, signs)

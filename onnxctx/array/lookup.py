@@ -8,11 +8,15 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array.kernels import cast
+from onnxctx.array.linear import both_signs
 from onnxctx.array.ops import op
 from onnxctx.array.value import Symbolic, Value
 from onnxctx.graph.constants import as_array
 from onnxctx.graph.operators import ML
 from onnxctx.graph.types import STRING, Array, DType
+
+# What LabelEncoder's attributes call each dtype.
+_SUFFIXES = {"object": "string", "int64": "int64", "float32": "float", "float64": "tensor"}
 
 
 def _table_dtype(dtype: DType) -> DType:
@@ -38,20 +42,28 @@ def lookup(x: Value, keys: Any, values: Any, default: Any) -> Symbolic:
             np.array(["" if x.dtype == STRING else 0], dtype=x.dtype),
             np.array([default], dtype=values.dtype),
         )
-    stored = _table_dtype(values.dtype)
+    stored = values.dtype if values.dtype == np.float32 and x.dtype == STRING else _table_dtype(values.dtype)
     if np.float64 in (x.dtype, stored):
         x.ctx.check_opset_version(4, "a table of float64", ML)
-    fallback = {"default_tensor": np.array([default], stored)}
-    if stored != np.float64:
-        fallback = {"default_string" if stored == STRING else "default_int64": default}
+    fallback = {f"default_{_SUFFIXES[stored.name]}": np.array([default], stored) if stored == np.float64 else default}
     table = _attribute("keys", keys) | _attribute("values", values.astype(stored))
-    return cast(op.LabelEncoder(x, **table, **fallback), values.dtype)
+    found = op.LabelEncoder(x, **table, **fallback)
+    found.origin = "looked up", x, (keys, values, default)
+    return cast(found, values.dtype)
+
+
+def by_code(table: Array, code: Value) -> Symbolic:
+    """``table[code]`` for a vector. Where the code was looked up by key, the table's items are looked up instead."""
+    if code.origin and code.origin[0] == "looked up" and code.ctx.get_opset_version(ML) >= 4:
+        _, x, (keys, codes, default) = code.origin
+        return lookup(x, keys, table[codes], table[default])
+    return op.Gather(table, code)
 
 
 def _attribute(role: str, items: Array) -> dict[Any, Any]:
     if items.dtype == np.float64:
         return {f"{role}_tensor": items}
-    return {f"{role}_{'strings' if items.dtype == STRING else 'int64s'}": items}
+    return {f"{role}_{_SUFFIXES[items.dtype.name]}s": items}
 
 
 def replace(x: Value, replacements: Mapping[str, str]) -> Symbolic:
@@ -69,8 +81,9 @@ def replace(x: Value, replacements: Mapping[str, str]) -> Symbolic:
 
 def take_label(labels: Any, scores: Value) -> Symbolic:
     """The label of each row's first highest score; for one score a row, the second label where it is positive."""
-    index = cast(scores > 0, np.int64) if scores.ndim == 1 else op.ArgMax(scores, axis=1, keepdims=0)
-    return labels_at(labels, index)
+    if scores.ndim == 1:
+        return labels_at(labels, op.ArgMin(both_signs(scores), axis=1, keepdims=0))
+    return labels_at(labels, op.ArgMax(scores, axis=1, keepdims=0))
 
 
 def labels_at(labels: Any, index: Symbolic) -> Symbolic:

@@ -158,7 +158,16 @@ def concatenate(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Symbolic:
         if position != axis and len({isinstance(size, int) for size in sizes}) > 1:
             raise UnsupportedError("joining an array of a fixed number of rows would fix the batch size.")
     parts = _rejoined(parts, axis)
-    return parts[0] if len(parts) == 1 else op.Concat(*parts, axis=axis)
+    if len(parts) == 1:
+        return parts[0]
+    result = op.Concat(*parts, axis=axis)
+    result.origin = "joined", next(part for part in parts if isinstance(part, Value)), (axis, parts)
+    return result
+
+
+def joined_parts(x: Value, axis: int) -> list[Any]:
+    """The arrays that ``x`` was concatenated from, so that a wider join need not copy them twice."""
+    return list(x.origin[2][1]) if x.origin and x.origin[0] == "joined" and x.origin[2][0] == axis else [x]
 
 
 def _rejoined(parts: list[Any], axis: int) -> list[Any]:

@@ -101,6 +101,7 @@ def encoded(export: Export, column: Dense, categories: Any, values: Array, defau
         raise ColumnTypeError.of(source, "numbers" if text else "text", problem)
     export.categories.setdefault(source, keys[~gaps])
     if gaps.any():
+        export.learned_gaps.add(source)
         _check_gaps(export, column, keys[gaps], values[gaps])
     spelled: list[Any] = [np.nan] if gaps.any() and column.dtype.kind == "f" else []
     if text:

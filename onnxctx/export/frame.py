@@ -348,6 +348,12 @@ class Frame:
         """The position in the sample of the column that a single column comes from, or -1."""
         return int(self._only.sources.columns[0])
 
+    @property
+    def sources(self) -> set[int]:
+        """The positions in the sample of the columns that these are known to come from."""
+        known = (block.known_sources for block in self.blocks if isinstance(block, Dense) and block.known_sources)
+        return {source for sources in known for source in sources.columns.tolist()}
+
     def describe(self) -> str:
         """A single column, in the user's terms."""
         return f"column {self.names[0]!r}" if self.names else self.export.describe(self.source)

@@ -106,6 +106,7 @@ class Export:
         self.met_text: set[int] = set()  # numeric columns that users' code compares with text alone
         self.batch_rows = 0  # the graph takes another path from this many rows on
         self.rejects_unseen: set[int] = set()  # a new category fails the run, though the estimator may miss it
+        self.learned_gaps: set[int] = set()  # a gap is one of the column's categories
         self.none_is_missing: set[int] = set()
         self.weights: list[Array] = []  # fitted numbers that are summed in an order which no runtime can follow
         self.roots_of_noise = False  # the estimator takes the root of a sum that cancels, so 0 comes out as about 1e-8

@@ -284,7 +284,8 @@ def test_only_the_columns_that_are_read_become_inputs():
 def test_one_hot_columns_ahead_of_a_linear_model_are_never_built():
     X = pd.DataFrame({"c": np.arange(3000).astype(str)})
     model = exact(make_pipeline(OneHotEncoder(handle_unknown="ignore"), Ridge()), X, np.arange(3000.0))
-    assert set(operators(model)) <= {"LabelEncoder", "Gather", "Reshape"}
+    assert operators(model) == ["LabelEncoder", "Gemm", "Reshape"]
+    assert max(np.prod(constant.dims) for constant in model.graph.initializer) == 1
 
 
 def test_an_ill_conditioned_fit_is_not_refused():

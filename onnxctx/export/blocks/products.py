@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from onnxctx.array import Symbolic, affine, op
+from onnxctx.array.lookup import by_code
+from onnxctx.array.shapes import joined_parts
 from onnxctx.export.blocks.base import Block, Product
 from onnxctx.export.blocks.dense import multiply_all
 from onnxctx.graph.types import Array, DType
@@ -16,15 +18,18 @@ def dot(blocks: Sequence[Block], weights: Array, bias: Array, dtype: DType, *, f
     """``blocks @ weights + bias`` as a matrix: one Gemm for what is dense, and a table row for each code."""
     product = Product(dtype, bias.astype(float), fold)
     multiply_all(blocks, weights.astype(float), product)
-    terms, bias = list(product.others), product.bias
-    if product.matrices:
-        matrix: Symbolic = np.concatenate([value.astype(dtype) for value, _ in product.matrices], axis=1)
-        terms.append(affine(matrix, np.concatenate([part for _, part in product.matrices]).astype(dtype), bias))
+    terms, bias, matrices, tables = list(product.others), product.bias, product.matrices, product.tables
+    if weights.shape[1] == 1:  # a code's term is then one more column, which the Gemm adds in
+        matrices = matrices + [(by_code(table[:, 0].astype(dtype), code), np.ones((1, 1))) for code, table in tables]
+        tables = []
+    if matrices:
+        values = [value.astype(dtype) for value, _ in matrices]
+        parts = values if len(values) == 1 else [part for value in values for part in joined_parts(value, 1)]
+        terms.append(affine(np.concatenate(parts, 1), np.concatenate([w for _, w in matrices]).astype(dtype), bias))
         bias = np.zeros_like(bias)
     rows = []
-    for code, table in product.tables:
-        table = (table + bias).astype(dtype)
-        rows.append(op.Gather(table[:, 0] if table.shape[1] == 1 else table, code))
+    for code, table in tables:
+        rows.append(op.Gather((table + bias).astype(dtype), code))
         bias = np.zeros_like(bias)
     if rows:
         terms.append(_sum(rows).reshape(-1, weights.shape[1]))

@@ -117,19 +117,15 @@ class _Verification:
             raise _Rejected from error
 
     def _probe_batches(self, prober: probes.Prober, group: list[probes.Probe]) -> Iterator[tuple[Any, dict[str, Any]]]:
-        """The probes that the estimator accepts. It rejects a batch for one bad row, so halve it, by column."""
+        """The probes that the estimator accepts. It rejects a batch for one bad row, so try its parts then."""
         pending = [group] if group else []
-        for _ in range(_MOST_TRIES if self.export is None or len(self.export.calls) > 3 else 1):
-            if not pending:
-                return
-            batch = pending.pop(0)
+        for batch in pending:
             try:
                 X = prober.build(batch)
                 wanted = self.oracle.answer(X)
             except Exception:
-                columns = list(dict.fromkeys(column for column, _ in batch))
-                first = set(columns[: len(columns) // 2])
-                pending += [[p for p in batch if (p[0] in first) == side] for side in (True, False) if first]
+                parts = prober.by_route(batch)
+                pending += parts[:_MOST_TRIES] if len(parts) > 1 else []
             else:
                 yield X, wanted
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -66,6 +67,24 @@ class Prober:
         known = [(column, key) for column, keys in categories.items() for key in keys[spread(len(keys), each)]]
         yield "known categories", self._fitting(known)
         yield THRESHOLDS, self._fitting(list(self._around_thresholds()))
+
+    def by_route(self, probes: list[Probe]) -> list[list[Probe]]:
+        """The probes, grouped by the steps that their columns reach. A step accepts most columns or none."""
+        routes: dict[int, list[int]] = {column: [] for column, _ in probes}
+        for number, sources in enumerate(self._reached):
+            for column in sources & routes.keys():
+                routes[column].append(number)
+        groups = defaultdict(list)
+        for probe in probes:
+            groups[tuple(routes[probe[0]])].append(probe)
+        return list(groups.values())
+
+    @cached_property
+    def _reached(self) -> list[set[int]]:
+        if self.export is None:
+            return [{column} for column in self.columns]
+        frames = {id(call.x): call.x for call in self.export.calls}
+        return [self.export.learned_gaps, *(frame.sources for frame in frames.values())]
 
     def _around_thresholds(self) -> Iterator[Probe]:
         noted = [pair for pair in (self.export.thresholds if self.export and self.columns else []) if len(pair[0])]
