@@ -14,11 +14,10 @@ from pathlib import Path
 from timing import race  # isort: skip
 
 import numpy as np
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
 
 import onnxctx
+
+# The other libraries are imported where they are used, so that the processes which measure memory start quickly.
 
 ROWS, TERMS = 10_000, 20_000
 LATIN, CYRILLIC = "abcdefghijklmnopqrstuvwxyz", "абвгдежзиклмнопрстуфхцчшыя"
@@ -35,18 +34,27 @@ def documents(letters, words):
 
 
 def fitted(X, classes=2, **options):
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+
     model = make_pipeline(TfidfVectorizer(max_features=TERMS, **options), LogisticRegression(max_iter=5))
     return model.fit(X[:5000], np.arange(5000) % classes)
 
 
-def scoring(name, model, X, with_peer=True):
+def sessions_of(model, X, with_peer=True):
     import peers
 
-    sessions = [peers.session_of(onnxctx.to_onnx(model, X[:50]))]
-    sessions += [peers.session_of(peers.export(model, X))] if with_peer else []
+    exported = [onnxctx.to_onnx(model, X[:50]), *([peers.export(model, X)] if with_peer else [])]
+    return list(map(peers.session_of, exported))
+
+
+def scoring(name, model, X, sessions):
+    import peers
+
     for rows in (X[:1], X):
         runs = [lambda s=s, inputs=peers.inputs_for(s, rows): s.run(None, inputs) for s in sessions]  # noqa: B008
-        own, ours, *peer = race(lambda rows=rows: model.predict_proba(rows), *runs)
+        own, ours, *peer = race(lambda rows=rows: model.predict_proba(rows), *runs, seconds=0.5)
         against = f"{peer[0] / ours:8.1f}x" if peer else f"{'-':>9}"
         print(f"{name:28}{len(rows):7,}{ours * 1e3:10.3f}{against}{own / ours:13.1f}x", flush=True)
 
@@ -54,14 +62,18 @@ def scoring(name, model, X, with_peer=True):
 def exporting(model, X):
     import peers
 
-    ours, peer = race(lambda: onnxctx.to_onnx(model, X[:50], verify=False), lambda: peers.export(model, X))
-    first = in_a_new_process("first_export", model, X[:50])
-    print(f"\nexport: {ours * 1e3:.0f} ms, {peer / ours:.0f}x skl2onnx; the first in a process takes {first} ms")
+    ours, peer = export_time(model, X[:50]), milliseconds(lambda: peers.export(model, X))
+    first = in_a_new_process("export_time", model, X[:50])
+    print(f"\nexport, ms: {ours} ({first} for the first in a process, with its imports); skl2onnx {peer}")
 
 
-def first_export(model, X):
+def export_time(model, X):
+    return milliseconds(lambda: onnxctx.to_onnx(model, X, verify=False))
+
+
+def milliseconds(function):
     start = time.process_time()
-    onnxctx.to_onnx(model, X, verify=False)
+    function()
     return round((time.process_time() - start) * 1e3)
 
 
@@ -97,13 +109,15 @@ def main():
     short, X, russian = documents(LATIN, 15), documents(LATIN, 30), documents(CYRILLIC, 30)
     long, model, by_character = documents(LATIN, 100), fitted(X), fitted(short, analyzer="char_wb", ngram_range=(2, 4))
     print(f"{'TF-IDF and a linear model':28}{'rows':>7}{'ms':>10}{'skl2onnx':>9}{'scikit-learn':>14}")
-    scoring("15 words", model, short)
-    scoring("30 words", model, X)
-    scoring("100 words", model, long)
-    scoring("30 words, 20 classes", fitted(X, 20), X)
-    scoring("30 words, bigrams", fitted(X, ngram_range=(1, 2)), X)
-    scoring("30 words, Cyrillic", fitted(russian), russian, with_peer=False)  # skl2onnx gives other answers
-    scoring("15 words, char_wb 2 to 4", by_character, short, with_peer=False)  # skl2onnx refuses it
+    sessions = sessions_of(model, X)
+    scoring("30 words", model, X, sessions)
+    scoring("100 words", model, long, sessions)
+    for name, other, rows, with_peer in [
+        ("30 words, 20 classes", fitted(X, 20), X, True),
+        ("30 words, Cyrillic", fitted(russian), russian, False),  # skl2onnx gives other answers
+        ("15 words, char_wb 2 to 4", by_character, short, False),  # skl2onnx refuses it
+    ]:
+        scoring(name, other, rows, sessions_of(other, rows, with_peer))
     exporting(model, X)
     if sys.platform == "linux":
         memory({"words": model, "char_wb": by_character}, short)

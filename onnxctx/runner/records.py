@@ -13,6 +13,7 @@ from onnxctx.graph.types import Array
 
 # Counts as 0. Its sign keeps it apart from a 0 that was given, which a sparse matrix stores and XGBoost tells apart.
 ABSENT = -0.0
+_NUMBERS = float | int | Number | np.bool_  # the first two only for speed
 
 Holds: TypeAlias = Literal["number", "text", "texts", "names", "weights"]
 
@@ -28,7 +29,7 @@ class Field(TypedDict, total=False):
 
 def is_number(value: Any) -> bool:
     """None stands for NaN."""
-    return value is None or isinstance(value, float | int | Number | np.bool_)
+    return value is None or isinstance(value, _NUMBERS)
 
 
 def heads(name: Any, separator: str) -> list[str]:

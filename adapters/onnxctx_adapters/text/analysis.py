@@ -71,7 +71,7 @@ class Analyzer:
         terms = Terms(words, rows, wanted, self.stop_words | {separator})
         if self.longest == 1:
             return terms
-        kept = terms.counts()
+        kept = terms.kept()
         words, rows = words[kept], rows[kept]
         grams = _ngrams(words, op.StringConcat(text_constant(" "), words), rows, rows, self.longest)
         return _together(list(grams)[self.shortest - 1 :])
@@ -102,7 +102,7 @@ class Analyzer:
         edge = op.GatherElements(blank, positions)
         for size in range(3, self.shortest):
             part = parts[size - 1]
-            parts.append(Terms(part.texts, part.rows, part.counts() & edge[: 1 - size] & edge[size - 1 :]))
+            parts.append(Terms(part.texts, part.rows, part.kept() & edge[: 1 - size] & edge[size - 1 :]))
         return _together(parts[self.shortest - 1 :])
 
 
@@ -137,5 +137,5 @@ def _ngrams(units: Value, endings: Value, rows: Value, groups: Value, longest: i
 def _together(parts: Sequence[Terms]) -> Terms:
     if len(parts) == 1:
         return parts[0]
-    vectors = zip(*((part.texts, part.rows, part.counts()) for part in parts), strict=True)
+    vectors = zip(*((part.texts, part.rows, part.kept()) for part in parts), strict=True)
     return Terms(*(op.Concat(*same, axis=0) for same in vectors))

@@ -25,7 +25,7 @@ class Terms:
     wanted: Value | None = None
     ignored: frozenset[str] = frozenset()
 
-    def counts(self) -> Symbolic:
+    def kept(self) -> Symbolic:
         """Whether each term counts."""
         if not self.ignored:
             return np.ones_like(self.rows, bool) if self.wanted is None else self.wanted
@@ -68,7 +68,7 @@ def hashed(
         signs: Symbolic = np.where(hashes < 0, -1, 1)
         weights = signs if weights is None else weights * signs
     weights = None if weights is None else weights.astype(dtype)
-    kept = terms.counts() if terms.ignored else terms.wanted
+    kept = terms.kept() if terms.ignored else terms.wanted
     return summed(terms.rows, op.Mod(abs(hashes), width), weights, kept, width, like).astype(dtype)
 
 
