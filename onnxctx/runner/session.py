@@ -105,8 +105,8 @@ class Runner:
         try:
             return list(self.session.run(outputs, {**inputs, **overrides}))
         except Exception as error:
-            if check := re.search(r"Name:'([^\n]*)/check: ([^\n]*?)\.\d*' Status", str(error)):
-                failure = InputError(f"{check[2]}. The estimator rejects such rows too.")
+            if check := re.search(r"Name:'([^\n]*)/(check|limit): ([^\n]*?)\.\d*' Status", str(error)):
+                failure = InputError(f"{check[3]}.{' The estimator rejects such rows too.' * (check[2] == 'check')}")
                 failure.path = check[1].replace("/", " > ")
                 raise failure from None
             raise InputError(f"the model failed on these rows: {error}") from None

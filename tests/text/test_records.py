@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction import DictVectorizer, FeatureHasher
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline, make_union
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import Binarizer, Normalizer, StandardScaler
 from xgboost import XGBRegressor
 
 import onnxctx
@@ -88,6 +88,29 @@ def test_each_key_is_an_input_even_if_the_sample_lacks_it():
 )
 def test_kinds_of_keys(rows):
     assert_answers(DictVectorizer().fit(rows), rows, [*rows, {"other": "x", "more": 1}])
+
+
+REPEATS = [{"tags": ["a", "b"]}, {"tags": ["b"]}, {"tags": ["c"]}, {"tags": ["a", "a", "b"]}]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [DictVectorizer(), StandardScaler(with_mean=False), Ridge()],
+        [DictVectorizer(sparse=False), Normalizer(), Ridge()],
+    ],
+)
+def test_a_repeated_text_adds_up(steps):
+    assert_answers(make_pipeline(*steps).fit(REPEATS, [0, 1, 2, 3]), REPEATS, REPEATS, "predict")
+
+
+@pytest.mark.parametrize("step", [Normalizer(), Normalizer("max"), Binarizer(), XGBRegressor(n_estimators=1)])
+def test_a_repeated_text_fails_the_run_where_it_might_not(step):
+    model = make_pipeline(DictVectorizer(), step).fit(REPEATS[:3], [0, 1, 2])
+    method = "predict" if hasattr(step, "predict") else "transform"
+    runner = onnxctx.load(assert_answers(model, REPEATS[:3], REPEATS[:3], method))
+    with pytest.raises(InputError, match=r"gives one feature twice.*Remove the repeat\.$"):
+        runner.run(REPEATS)
 
 
 def test_a_restricted_vocabulary():

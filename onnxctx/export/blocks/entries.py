@@ -20,6 +20,11 @@ _TERMS_AT_A_TIME = 1 << 16
 _MANY_COLUMNS = 1 << 15
 
 
+def note_merged(rows: Value, count: Value) -> None:
+    """Record that the entries in these rows are what is left after ``count`` others were added to them."""
+    rows.origin = "merged", count, None
+
+
 @dataclass(frozen=True, eq=False)
 class Entries(Block):
     """``matrix[rows[k], columns[k]] = values[k]``, and 0 elsewhere. No cell is listed twice."""
@@ -45,7 +50,21 @@ class Entries(Block):
         cells = np.stack([self.rows, self.columns], axis=1)
         return op.ScatterND(self._blank([self.width], absent, self.dtype), cells, self.values)
 
+    @property
+    def _repeats(self) -> Value | None:
+        """How many entries were added to others here, where the estimator's matrix stores them side by side."""
+        origin = self.rows.origin
+        return origin[1] if origin and origin[0] == "merged" else None
+
+    def _require_no_repeats(self) -> None:
+        """Only sums treat two entries of a cell as one. What else happens to them varies from library to library."""
+        if self._repeats is not None:
+            cause = "limit: a row gives one feature twice, which only linear steps add up. Remove the repeat."
+            check = op.Gather(np.zeros(1), self._repeats, name=cause)
+            check.ctx.keep(check.name)
+
     def select(self, columns: Array) -> Block:
+        self._require_no_repeats()
         if np.array_equal(columns, np.arange(self.width)):
             return self
         distinct, positions = np.unique(columns, return_inverse=True)
@@ -60,6 +79,10 @@ class Entries(Block):
         zeros = np.zeros(self.width if any(row.ndim for row in rows) else 1, self.dtype)
         with np.errstate(all="ignore"):
             keeps_zeros = not function(zeros, *rows).any()
+            if self._repeats is not None:
+                one, many = (function(zeros + np.array(count).astype(self.dtype), *rows) for count in (1, 64))
+                if not np.array_equal(64 * one.astype(float), many):
+                    self._require_no_repeats()
         if not keeps_zeros:
             return Dense(self.dense()).map(function, constants)
         return replace(self, values=function(self.values, *(self._own(row) if row.ndim else row for row in rows)))
@@ -68,10 +91,12 @@ class Entries(Block):
         return replace(self, values=function(self.values, op.GatherElements(factors, self.rows)))
 
     def entries(self) -> tuple[Symbolic, Symbolic, Symbolic]:
+        self._require_no_repeats()
         return self.rows, self.columns, self.values
 
     def row_range(self, start: Value, stop: Value) -> Entries:
         """These rows alone. In a loop over ranges, the entries are sorted once, outside it."""
+        self._require_no_repeats()
         rows, order = (part.declared([None]) for part in op.TopK(self.rows, op.Shape(self.rows), largest=0))
         counts = self._by_row(op.Expand(np.int64(1), op.Shape(self.rows)), "add")
         offsets = op.Concat([0], counts.cumsum(), axis=0)
@@ -81,6 +106,7 @@ class Entries(Block):
         return Entries(rows - start, columns, values, self.width, op.Expand(False, stop - start).declared([None]))
 
     def row_maxima(self) -> Symbolic:
+        self._require_no_repeats()
         return self._by_row(self.values, "max")
 
     def multiply(self, weights: Array, product: Product) -> None:
