@@ -33,7 +33,8 @@ class ColumnTypeError(InputError):
     """The sample's column at position ``source`` must hold what ``wanted`` says, as it did at fitting."""
 
     source: int = -1
-    wanted: str = ""  # "text", "numbers", "integers", "categories" or "datetimes"
+    # "text", "numbers", "integers", "categories", "datetimes", or "names": text in which no word means a gap
+    wanted: str = ""
 
     @classmethod
     def of(cls, source: int, wanted: str, problem: str) -> ColumnTypeError:

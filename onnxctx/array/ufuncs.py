@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 
@@ -20,9 +20,9 @@ from onnxctx.graph.types import STRING, DType, as_dtype
 _FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
 
 
-@lru_cache(maxsize=1024)
-def _resolved(ufunc: np.ufunc, given: tuple[Any, ...], _: Hashable, dtype: Any) -> tuple[list[DType], DType]:
-    """The dtypes that numpy computes in, and its result's. The unused key tells ``float`` from float64."""
+@lru_cache(maxsize=1024, typed=True)  # typed, since float == np.dtype(float) and the two promote differently
+def _resolved(ufunc: np.ufunc, dtype: Any, *given: Any) -> tuple[list[DType], DType]:
+    """The dtypes that numpy computes in, and its result's."""
     try:
         options: Any = {} if dtype is None else {"signature": (*[None] * len(given), np.dtype(dtype))}
         *loop, result = ufunc.resolve_dtypes((*given, None), **options)
@@ -36,10 +36,10 @@ def define(name: str, formula: Callable[..., Any], *, in_float64: bool = False, 
 
     def run(ufunc: np.ufunc, *operands: Any, dtype: Any = None) -> Any:
         operands = tuple(map(as_operand, operands))
-        given = tuple(type(v) if type(v) in (int, float) else v.dtype for v in operands)
+        given: tuple[Any, ...] = tuple(type(v) if type(v) in (int, float) else v.dtype for v in operands)
         if any(isinstance(held, np.dtype) and held.kind in "OSUT" for held in given):
             return _on_text(name, *operands)
-        loop, result = _resolved(ufunc, given, tuple(map(type, given)), dtype)
+        loop, result = _resolved(ufunc, dtype, *given)
         if loop[0].kind == "b" and on_bool:
             return emit(on_bool, *(cast(v, bool) for v in operands))
         typed = []

@@ -73,7 +73,8 @@ class _Column:
             return False
         self.tried.add(kind)
         categorical = "categories" in self.tried
-        if kind == "text":
+        self.gaps = {""} if kind == "names" else self.gaps
+        if kind in ("text", "names"):
             self.typed = self._text()
         elif kind == "datetimes":
             parsed = require("pandas", "cli").to_datetime(self._text(), format="ISO8601", errors="coerce")

@@ -87,5 +87,5 @@ def fitted_columns(estimator: Any) -> tuple[list[str] | None, int | None]:
         names = getattr(estimator, "feature_names_in_", getattr(estimator, "feature_names_", None))
         count = getattr(estimator, "n_features_in_", None) if names is None else len(names)
     names = None if names is None else list(map(str, names))
-    made_up = names in ([f"{prefix}{position}" for position in range(count or 0)] for prefix in ("Column_", ""))
+    made_up = any(names == [f"{prefix}{position}" for position in range(count or 0)] for prefix in ("Column_", ""))
     return None if made_up else names, count

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from onnx import ModelProto
+from onnx import ModelProto, NodeProto, TensorProto, shape_inference
 
 from onnxctx.graph import files, walking
 from onnxctx.graph.composition import opsets_of
@@ -17,8 +17,7 @@ from onnxctx.runner.interface import Interface
 
 # Each onnxruntime that raised a limit, with the newest IR version and opset that it loads.
 _RUNTIMES = (("1.18", 10, 21), ("1.21", 10, 22), ("1.23", 11, 23), ("1.24", 13, 25), ("1.25", 13, 26), ("1.32", 14, 28))
-# These lack kernels before 1.21, at least for float64 or unsigned integers.
-_SINCE_1_21 = {"TreeEnsemble", "Cos", "ReduceL2", "ReduceProd"}
+_FLOAT64_SINCE_1_21 = {"Cos", "ReduceL2", "ReduceProd"}
 _MOST_LABELS = 20
 
 
@@ -36,8 +35,17 @@ def oldest_runtime(model: ModelProto) -> str | None:
     opsets = opsets_of(model)
     if opsets.get(ML, 1) > 5 or {node.domain for node in nodes} - {"", "ai.onnx", ML, "com.microsoft", *own}:
         return None
-    candidates = _RUNTIMES[any(node.op_type in _SINCE_1_21 for node in nodes) :]
+    candidates = _RUNTIMES[1:] if _needs_1_21(model, nodes) else _RUNTIMES
     return next((name for name, ir, opset in candidates if model.ir_version <= ir and opsets.get("", 1) <= opset), None)
+
+
+def _needs_1_21(model: ModelProto, nodes: list[NodeProto]) -> bool:
+    if any(node.op_type == "TreeEnsemble" for node in nodes):
+        return True
+    doubtful = {node.output[0] for node in nodes if node.op_type in _FLOAT64_SINCE_1_21}
+    graphs = walking.all_graphs(shape_inference.infer_shapes(model).graph) if doubtful else []
+    types = {info.name: info.type.tensor_type.elem_type for g in graphs for info in (*g.value_info, *g.output)}
+    return any(types.get(name) not in (TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64) for name in doubtful)
 
 
 def facts_of(path: Path) -> dict[str, Any]:
