@@ -30,7 +30,7 @@ callables, and those listed under [trees](trees.md), [text](text.md) and [distan
 TRACED = """# The traced subset
 
 `make docs` generates this page from the code. These operations work in [traced code](own-code.md), along with
-arithmetic, comparisons, `@`, slices, integer and mask indexing, and assignment. The numpy ones also work on a `Value`.
+arithmetic, comparisons, `@`, slices, integer and mask indexing, and assignment. Most of numpy's also work on a `Value`.
 An argument that is not supported is refused, like an operation that is not listed.
 
 | Where | Operations |
