@@ -86,28 +86,35 @@ def by_row_ranges(function: Callable[[Value, Value], Any], like: Value, *, rows:
         body.add_output_variable(part.name)
     types = [(part.dtype, [None, None, *part.shape[1:]]) for part in _parts(result)]
     stacks = op.Loop(op.Squeeze(runs), np.True_, body=body.make_graph(prune=True), types=types)
-    seam, end = op.Mul(count, length), op.Mul(runs, length)
-    resume = op.Add(seam, op.Sub(end, total))
+    seam = op.Mul(count, length)
+    from_the_end = op.Sub(seam, total)
 
     def joined(stack: Value) -> Symbolic:
-        shape = op.Concat(end, op.Slice(op.Shape(stack), [2], [stack.ndim]), axis=0)
-        flat = op.Reshape(stack, shape, allowzero=1).declared(stack.shape[1:])
-        whole = op.Concat(op.Slice(flat, [0], seam), op.Slice(flat, resume, end), axis=0)
+        if all(isinstance(size, int) and size for size in stack.shape[2:]):
+            flat = op.Reshape(stack, [-1, *stack.shape[2:]])
+        else:
+            shape = op.Concat(op.Mul(runs, length), op.Slice(op.Shape(stack), [2], [stack.ndim]), axis=0)
+            flat = op.Reshape(stack, shape, allowzero=1).declared(stack.shape[1:])
+        whole = op.Concat(op.Slice(flat, [0], seam), op.Slice(flat, from_the_end, [2**62]), axis=0)
         return whole.declared([like.shape[0], *stack.shape[2:]])
 
     return tuple(map(joined, _parts(stacks))) if isinstance(result, tuple) else joined(stacks)
 
 
-def by_row_chunks(function: Callable[..., Any], *arrays: Value, rows: int, shortcut: bool = False) -> Any:
+def by_row_chunks(
+    function: Callable[..., Any], *arrays: Value, rows: int, shortcut: bool | Callable[..., Any] = False
+) -> Any:
     """``function(*arrays)``, run on ``rows`` rows at a time, so that its working memory does not grow with the batch.
 
     It returns a Value or a tuple of them, with a row for each row that it is given, and must accept no rows.
     ``shortcut`` writes the function a second time, for batches of one chunk, which then skip the cost of a Loop.
+    It may be another function, with the same answers, that suits them better.
     """
     first = Value(context_of(arrays), arrays[0].name)
     if shortcut:
         few = op.Size(first) <= rows * math.prod(size_of(first, axis) for axis in range(1, first.ndim))
-        return branch(few, function, partial(by_row_chunks, function, rows=rows), *arrays)
+        whole = shortcut if callable(shortcut) else function
+        return branch(few, whole, partial(by_row_chunks, function, rows=rows), *arrays)
 
     def on_range(start: Value, stop: Value) -> Any:
         return function(*(op.Slice(a, start, stop, [0]).declared([None, *a.shape[1:]]) for a in arrays))

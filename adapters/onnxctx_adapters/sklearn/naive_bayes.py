@@ -24,30 +24,40 @@ def _joint(model: Any, x: Frame) -> Symbolic:
     return call(model, "_joint_log_likelihood", x)
 
 
+def _scores(model: Any, x: Frame) -> Symbolic:
+    """The joint log-likelihoods, up to a term for each row."""
+    if type(model)._joint_log_likelihood is not GaussianNB._joint_log_likelihood:
+        return _joint(model, x)
+    require_inherited(model, "_check_X")
+    return _gaussian(model, x, relative=True)
+
+
 @exports(_BaseNB, "predict")
 def _label(model: Any, x: Frame) -> Symbolic:
-    return take_label(model.classes_, _joint(model, x))
+    return take_label(model.classes_, _scores(model, x))
 
 
 @exports(_BaseNB, "predict_proba")
 def _probabilities(model: Any, x: Frame) -> Symbolic:
     require_inherited(model, "predict_log_proba")
-    return softmax(_joint(model, x), axis=1)
+    return softmax(_scores(model, x), axis=1)
 
 
 @exports(_BaseNB, "predict_log_proba")
 def _log_probabilities(model: Any, x: Frame) -> Symbolic:
-    return log_shares(_joint(model, x))
+    return log_shares(_scores(model, x))
 
 
 @exports(GaussianNB, "_joint_log_likelihood")
-def _gaussian(model: GaussianNB, x: Frame) -> Symbolic:
+def _gaussian(model: GaussianNB, x: Frame, relative: bool = False) -> Symbolic:
     variances = model.var_.astype(float)
     if not variances.all():
         raise UnsupportedError("a variance is 0, so every answer is NaN. Fit it with var_smoothing above 0.")
-    with np.errstate(divide="ignore"):
-        bias = np.log(model.class_prior_) - 0.5 * np.log(2 * np.pi * variances).sum(axis=1)
-    return diagonal_forms(x, model.theta_, -0.5 / variances, bias, result_dtype(x, model.theta_, model.class_prior_))
+    x.note_weights(model.var_)
+    with np.errstate(divide="ignore"):  # the volumes keep the rounding of their own dtype
+        bias = np.log(model.class_prior_).astype(float) - 0.5 * np.log(2 * np.pi * model.var_).sum(axis=1)
+    dtype = result_dtype(x, model.theta_, model.class_prior_)
+    return diagonal_forms(x, model.theta_, -0.5 / variances, bias, dtype, relative=relative)
 
 
 def _linear(x: Frame, weights: Array, bias: Any) -> Symbolic:

@@ -12,8 +12,11 @@ from onnxctx import Frame, call, exports, refuses
 from onnxctx.array import Symbolic, affine, labels_at, op, take_label
 from onnxctx.array.special import expit, softmax
 from onnxctx_adapters.links import both_classes, softmax_for_log
+from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, result_dtype
 from onnxctx_adapters.sklearn.overrides import require_inherited
 
+# In float64, larger networks are quicker on chunks of rows that stay in the processor's cache.
+_FEW_UNITS = 128
 _ACTIVATIONS: dict[str, Callable[[Symbolic], Symbolic]] = {
     "identity": lambda x: x,
     "relu": op.Relu,
@@ -26,10 +29,17 @@ _ACTIVATIONS: dict[str, Callable[[Symbolic], Symbolic]] = {
 
 def _last_layer(network: Any, x: Frame) -> Symbolic:
     x.note_weights(*network.coefs_)
-    signal = x.dot(network.coefs_[0], network.intercepts_[0])
-    for weights, bias in zip(network.coefs_[1:], network.intercepts_[1:], strict=True):
-        signal = affine(_ACTIVATIONS[network.activation](signal), weights, bias)
-    return signal
+    first, *later = zip(network.coefs_, network.intercepts_, strict=True)
+
+    def onwards(signal: Symbolic) -> Symbolic:
+        for layer in later:
+            signal = affine(_ACTIVATIONS[network.activation](signal), *layer)
+        return signal
+
+    units = sum(map(len, network.intercepts_))
+    if x.sparse or units <= _FEW_UNITS or result_dtype(x, first[0]) == np.float32:
+        return onwards(x.dot(*first))
+    return Pairwise(lambda rows: onwards(affine(rows, *first)), units, fewest_rows=256)(x)
 
 
 @exports((MLPClassifier, MLPRegressor), "_forward_pass_fast")

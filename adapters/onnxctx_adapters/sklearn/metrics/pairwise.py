@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import scipy.sparse
 from onnxctx import Frame
 from onnxctx.array import Symbolic, affine, by_row_chunks, filled, op, size_of, take
 from onnxctx.array.control import by_row_ranges
+from onnxctx.export.state import Export
 from onnxctx.graph.types import Array, DType
 
 # A chunk should stay in the processor's cache, but also have enough rows to repay one pass over the fitted rows.
@@ -31,10 +32,11 @@ class Pairwise:
 
     formula: Callable[..., Any]
     cells: int
+    fewest_rows: int = _FEWEST_ROWS
 
     def then(self, function: Callable[[Symbolic], Any]) -> Pairwise:
         """Go on from the ``[rows, fitted rows]`` matrix within each chunk. Return a Value or a tuple of them."""
-        return Pairwise(lambda x: function(self.formula(x)), self.cells)
+        return replace(self, formula=lambda x: function(self.formula(x)))
 
     def dot(self, weights: Array, bias: Any = 0.0) -> Pairwise:
         """The matrix times ``weights``, plus ``bias``."""
@@ -42,7 +44,7 @@ class Pairwise:
 
     @property
     def chunk_rows(self) -> int:
-        return max(_CACHED_CELLS // self.cells, min(_FEWEST_ROWS, _MOST_CELLS // self.cells), 1)
+        return max(_CACHED_CELLS // self.cells, min(self.fewest_rows, _MOST_CELLS // self.cells), 1)
 
     def __call__(self, x: Frame | Symbolic, *, absent: float = 0, shortcut: bool = True) -> Any:
         """The answer for a batch of any size. Without ``shortcut`` the graph is smaller, and one row is slower."""
@@ -51,10 +53,12 @@ class Pairwise:
             return _by_sparse_chunks(self.formula, x.floats(), rows, absent)
         return self.over(x.floats().dense(absent) if isinstance(x, Frame) else x, shortcut=shortcut)
 
-    def over(self, *arrays: Symbolic, shortcut: bool = True) -> Any:
+    def over(self, *arrays: Symbolic, shortcut: bool | Callable[..., Any] = True) -> Any:
         """The answer for a formula of several arrays, each with a row for each input row."""
         if self.cells <= _FEW_CELLS:
             return self.formula(*arrays)
+        export = Export.of(arrays[0].ctx)
+        export.batch_rows = max(export.batch_rows, self.chunk_rows + 1)  # so that verification runs the Loop too
         return by_row_chunks(self.formula, *arrays, rows=self.chunk_rows, shortcut=shortcut)
 
 
@@ -102,7 +106,7 @@ def by_column(rows: Any, formula: Callable[..., Symbolic], *alike: Array, dtype:
         fitted = [each.astype(dtype)[:, :, None] for each in (rows, *alike)]
         return Pairwise(lambda x: formula(x.astype(dtype).T[None], *fitted).T, rows.size)
     fitted = [np.ascontiguousarray(each.T[None], dtype=dtype) for each in (rows, *alike)]
-    return Pairwise(lambda x: formula(x.astype(dtype)[:, :, None], *fitted), rows.size)
+    return Pairwise(lambda x: formula(x.astype(dtype)[:, :, None], *fitted), rows.size, fewest_rows=1)
 
 
 def sum_over_entries(rows: Any, term: Callable[[Symbolic, Array], Symbolic]) -> Pairwise:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from onnxctx.array import Symbolic, affine, op, take
+from onnxctx.array.control import amend_rows
 from onnxctx.array.shapes import take_along_axis
 from onnxctx.graph.types import Array
 from onnxctx_adapters.sklearn.metrics.distances import centre_of
@@ -17,6 +20,10 @@ from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, squared_norms
 _MOST_DOUBT, _TRIAL_ROWS, _FEW_ROWS = 0.02, 16, 256
 # With this many fitted rows for each one that is wanted, it pays to rank groups of them first.
 _GROUPING_PAYS = 150
+# For a small batch, whose cost is that of its nodes, it pays only above this many fitted rows.
+_GROUPING_PAYS_ALONE = 4096
+# With more columns, what float32 leaves in doubt is screened in float64 before it is worked out exactly.
+_FEW_COLUMNS = 32
 
 
 def smallest(values: Symbolic, k: int) -> Any:
@@ -24,26 +31,44 @@ def smallest(values: Symbolic, k: int) -> Any:
     return op.TopK(values, [k], largest=0)
 
 
-def screen(rows: Array, k: int, given: Any) -> Pairwise:
-    """The positions of the k nearest, and whether the last of them beats the next by more than its rounding."""
-    centre = centre_of(rows).astype(given)
+def screened(x: Symbolic, rows: Array, k: int, otherwise: Callable[[Symbolic], Symbolic]) -> Symbolic:
+    """The positions of the k nearest. ``otherwise`` gives them for the input rows that remain in doubt."""
+    centre = centre_of(rows).astype(x.dtype)
     rows = rows - centre
-    # One more column, of ones, takes in the norms. The input's own norm changes no ranking.
-    weights = np.vstack([-2 * rows.T, np.einsum("ij,ij->i", rows, rows)])
-    dtype = np.float32 if len(rows) > _FEW_ROWS and _suits_float32(rows, weights, k) else np.float64
-    group = max(round(math.sqrt(len(rows) / (k + 1) / 2)), 1) if len(rows) >= _GROUPING_PAYS * (k + 1) else 1
-    padding = np.zeros((len(weights), -len(rows) % group))
-    padding[-1] = np.finfo(dtype).max
-    weights, margin = np.hstack([weights, padding]).astype(dtype), _margin(k, rows.shape[1], dtype)
+    norms = np.einsum("ij,ij->i", rows, rows)  # the input's own norm changes no ranking
+    dtypes: list[Any] = [np.float64]
+    if len(rows) > _FEW_ROWS and _suits_float32(rows, norms, k):
+        dtypes = [np.float32, np.float64] if rows.shape[1] > _FEW_COLUMNS else [np.float32]
 
-    def formula(x: Symbolic) -> tuple[Symbolic, Symbolic]:
-        x = x.astype(np.result_type(given, dtype))
-        x = (x - centre if centre.any() else x).astype(dtype)
-        scores, positions = _smallest_in_groups(affine(op.Pad(x, [0, 0, 0, 1], 1), weights), k + 1, group)
-        sure = affine(np.concatenate([scores, squared_norms(x)], axis=1), margin) > np.finfo(dtype).tiny ** 0.5
-        return positions[:, :k], sure
+    def stage(x: Symbolic, dtypes: list[Any], first: bool = False) -> Symbolic:
+        if not dtypes:
+            return otherwise(x)
+        centred = x.astype(np.result_type(x.dtype, dtypes[0]))
+        centred = (centred - centre if centre.any() else centred).astype(dtypes[0])
+        positions, sure = _screen(centred, rows, norms, k, first)
+        return amend_rows(positions, sure, partial(stage, dtypes=dtypes[1:]), x)
 
-    return Pairwise(formula, weights.shape[1] * np.dtype(dtype).itemsize // 8 + 1)
+    return stage(x, dtypes, first=True)
+
+
+def _screen(x: Symbolic, rows: Array, norms: Array, k: int, first: bool) -> Any:
+    """The positions of the k nearest, and whether the last of them beats the next by more than its rounding."""
+    pays = first and len(rows) >= _GROUPING_PAYS * (k + 1)
+    group = max(round(math.sqrt(len(rows) / (k + 1) / 2)), 1) if pays else 1
+    weights = np.zeros((x.width, len(rows) + -len(rows) % group), x.dtype)
+    bias = np.full(weights.shape[1], np.finfo(x.dtype).max)
+    weights[:, : len(rows)], bias[: len(rows)] = -2 * rows.T, norms
+    margin = _margin(k, x.width, x.dtype)
+
+    def formula(x: Symbolic, group: int) -> tuple[Symbolic, Symbolic]:
+        scores, positions = _smallest_in_groups(affine(x, weights, bias), k + 1, group)
+        lead = affine(np.concatenate([scores, squared_norms(x)], axis=1), margin)
+        return positions[:, :k], lead > np.finfo(x.dtype).tiny ** 0.5
+
+    chunks = Pairwise(partial(formula, group=group), len(bias) * x.dtype.itemsize // 8 + 1)
+    if first and len(rows) <= _GROUPING_PAYS_ALONE:
+        return chunks.over(x, shortcut=partial(formula, group=1))
+    return chunks.over(x, shortcut=first)
 
 
 def _margin(k: int, width: int, dtype: Any) -> Array:
@@ -56,15 +81,15 @@ def _margin(k: int, width: int, dtype: Any) -> Array:
     return np.array([*[0] * (k - 1), -1, 1 - 3 * error, -8 * error], dtype)[:, None]
 
 
-def _suits_float32(rows: Array, weights: Array, k: int) -> bool:
+def _suits_float32(rows: Array, norms: Array, k: int) -> bool:
     """Whether, on a few of the fitted rows, float32's rounding is small beside the usual gap between neighbours."""
     some = rows[:: len(rows) // _TRIAL_ROWS + 1]
     last = min(k + 4, len(rows) - 1)
-    best = np.partition(some @ weights[:-1] + weights[-1], last, axis=1)[:, last]
+    best = np.partition(norms - 2 * some @ rows.T, last, axis=1)[:, last]
     squares = np.square(some).sum(axis=1)
     gaps = 2 * (best + squares) / (last * min(rows.shape[1], 10))
     errors = (rows.shape[1] + 5) * np.finfo(np.float32).eps * (8 * squares + 3 * best)
-    return bool(1e-10 < weights[-1].max() < 1e30 and np.median(errors - _MOST_DOUBT * gaps) < 0)
+    return bool(1e-10 < norms.max() < 1e30 and np.median(errors - _MOST_DOUBT * gaps) < 0)
 
 
 def _smallest_in_groups(scores: Symbolic, k: int, group: int) -> Any:
@@ -72,7 +97,7 @@ def _smallest_in_groups(scores: Symbolic, k: int, group: int) -> Any:
     if group == 1:
         return smallest(scores, k)
     count = scores.width // group
-    _, groups = smallest(op.ReduceMin(scores.reshape(-1, group, count), axes=[1], keepdims=0), k)
+    _, groups = op.TopK(op.ReduceMin(scores.reshape(-1, group, count), axes=[1], keepdims=0), [k], largest=0, sorted=0)
     members = take(np.arange(scores.width).reshape(group, count).T.copy(), groups, axis=0).reshape(-1, k * group)
     best, places = smallest(take_along_axis(scores, members, axis=1), k)
     return best, take_along_axis(members, places, axis=1)

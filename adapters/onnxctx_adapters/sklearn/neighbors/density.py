@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.neighbors import KernelDensity, LocalOutlierFactor
 from sklearn.neighbors._kd_tree import kernel_norm
 
 from onnxctx import Frame, UnsupportedError, call, exports
 from onnxctx.array import Symbolic, affine, op, take
+from onnxctx.graph.types import Array
 from onnxctx_adapters.links import inlier_labels
 from onnxctx_adapters.sklearn.metrics.distances import distances
 from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
 from onnxctx_adapters.sklearn.neighbors.search import Search
 
+_TRIAL_ROWS, _LARGEST_RESIDUE = 64, 1e-9
 # Each maps a distance over the bandwidth: to a height, for kernels that end at 1; or else to minus its logarithm.
 _HEIGHTS: dict[str, Callable[[Symbolic], Symbolic]] = {
     "tophat": lambda _: 1.0,
@@ -71,8 +74,18 @@ def _require_plain_sum(model: KernelDensity) -> None:
     if model.atol or model.rtol:
         raise UnsupportedError("with atol or rtol, its answer is its tree's approximation. Fit it with both at 0.")
     rows, _, nodes, _ = model.tree_.get_arrays()
-    if model.kernel in _HEIGHTS and len(nodes) > 1:
+    if len(nodes) > 1 and (model.kernel in _HEIGHTS or _loses_its_tails(model, rows)):
         raise UnsupportedError(
-            f"where kernel={model.kernel!r} gives a density of 0, its tree may answer with rounding residue, such as "
-            f"-37, and not -inf. Fit it with leaf_size={len(rows)}, which has none, or use 'gaussian' or 'exponential'."
+            "where the density is 0 or nearly so, its tree answers with rounding residue, which no formula gives. "
+            f"Fit it with leaf_size={len(rows)}, which leaves none, or with a wider 'gaussian' or 'exponential' kernel."
         )
+
+
+def _loses_its_tails(model: KernelDensity, rows: Array) -> bool:
+    """Whether the tree departs from the plain sum on rows like new ones: fitted rows, moved by a usual gap."""
+    some = rows[:: len(rows) // _TRIAL_ROWS + 1]
+    gaps = some - rows[model.tree_.query(some, k=2, return_distance=False)[:, 1]]
+    trials = some + np.roll(gaps, 1, axis=0)
+    weights = None if model.tree_.sample_weight is None else np.asarray(model.tree_.sample_weight)
+    plain = clone(model).set_params(leaf_size=len(rows)).fit(rows, sample_weight=weights).score_samples(trials)
+    return bool(abs(model.score_samples(trials) - plain).max() > _LARGEST_RESIDUE * abs(plain).max())

@@ -22,7 +22,7 @@ from onnxctx.array.shapes import take_along_axis
 from onnxctx_adapters.sklearn.metrics.distances import is_euclidean, power_of, reduced_distances, root, sum_of_powers
 from onnxctx_adapters.sklearn.metrics.formulas import FORMULAS
 from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, fitted_rows
-from onnxctx_adapters.sklearn.metrics.screening import screen, smallest
+from onnxctx_adapters.sklearn.metrics.screening import screened, smallest
 from onnxctx_adapters.sklearn.neighbors.ties import kept_by_heap, tree_order
 from onnxctx_adapters.sklearn.overrides import require_inherited
 
@@ -122,8 +122,7 @@ class Search:
         return reduced, positions
 
     def _screened(self, k: int, exact: Pairwise, x: Symbolic) -> tuple[Symbolic, Symbolic]:
-        positions, sure = screen(self.rows, k, x.dtype)(x)
-        positions = amend_rows(positions, sure, partial(exact.then(lambda both: both[1]), shortcut=False), x)
+        positions = screened(x, self.rows, k, partial(exact.then(lambda both: both[1]), shortcut=False))
 
         def squares(x: Symbolic, positions: Symbolic) -> Symbolic:
             return sum_of_powers(x[:, :, None] - take(self.rows, positions, axis=0).transpose(0, 2, 1), 2)

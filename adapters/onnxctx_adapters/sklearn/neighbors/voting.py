@@ -21,7 +21,7 @@ from onnxctx_adapters.sklearn.metrics.formulas import ratio
 from onnxctx_adapters.sklearn.neighbors.search import Search
 
 # Up to this many neighbours times classes, votes are rows of a table, which takes fewer nodes than scattering them.
-_FEW_VOTES = 256
+_FEW_VOTES = 64
 
 
 def neighbour_weights(distances: Symbolic, rule: Any) -> Symbolic:
@@ -46,15 +46,14 @@ def _joined(model: Any, labels: list[Symbolic]) -> Symbolic:
 def _votes(model: KNeighborsClassifier, x: Frame) -> list[Symbolic]:
     distances, positions = Search(model, x).nearest(model.n_neighbors)
     weights = neighbour_weights(distances, model.weights)
-    return [
-        _tally(take(codes.astype(np.int64), positions), weights, len(classes)) for classes, codes in _outputs(model)
-    ]
+    return [_tally(codes, positions, weights, len(classes)) for classes, codes in _outputs(model)]
 
 
-def _tally(codes: Symbolic, weights: Symbolic, count: int) -> Symbolic:
-    if codes.width * count <= _FEW_VOTES:
-        ballots = take(np.eye(count), codes, axis=0)
+def _tally(labels: Array, positions: Symbolic, weights: Symbolic, count: int) -> Symbolic:
+    if positions.width * count <= _FEW_VOTES:
+        ballots = take(np.eye(count)[labels], positions, axis=0)
         return (ballots if weights is None else ballots * weights[:, :, None]).sum(axis=1)
+    codes = take(labels.astype(np.int64), positions)
     weights = np.ones_like(codes, np.float64) if weights is None else weights
     return op.ScatterElements(filled(codes, [size_of(codes), count], 0.0), codes, weights, axis=1, reduction="add")
 
