@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from onnxctx.array import Symbolic, affine, op, take
+from onnxctx.array import Symbolic, affine, op
 from onnxctx.array.linear import both_signs
+from onnxctx.array.picking import pick_columns
 from onnxctx.array.special import expit, softmax
 
 # Up to here a matrix of pairs by classes is small, and a product with it is the quickest way to add up.
@@ -56,7 +57,7 @@ def pair_totals(firsts: Symbolic, count: int, whole: float) -> Symbolic:
     pairs = np.zeros((count, count), np.int64)
     pairs[first, second] = pairs[second, first] = np.arange(len(first))
     signs = np.sign(classes - classes[:, None]).astype(firsts.dtype)
-    return (take(firsts, pairs, axis=1) * signs).sum(axis=2) + (whole * classes).astype(firsts.dtype)
+    return (pick_columns(firsts, pairs) * signs).sum(axis=2) + (whole * classes).astype(firsts.dtype)
 
 
 def one_against_one(first_wins: Symbolic, margins: Symbolic, count: int) -> Symbolic:

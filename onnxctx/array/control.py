@@ -85,7 +85,7 @@ def by_row_ranges(function: Callable[[Value, Value], Any], like: Value, *, rows:
     for part in (going, *_parts(result)):
         body.add_output_variable(part.name)
     types = [(part.dtype, [None, None, *part.shape[1:]]) for part in _parts(result)]
-    stacks = op.Loop(op.Squeeze(runs), np.True_, body=body.make_graph(prune=True), types=types)
+    stacks = op.Loop(op.Squeeze(op.Min(runs, total)), np.True_, body=body.make_graph(prune=True), types=types)
     seam = op.Mul(count, length)
     from_the_end = op.Sub(seam, total)
 
@@ -106,13 +106,14 @@ def by_row_chunks(
 ) -> Any:
     """``function(*arrays)``, run on ``rows`` rows at a time, so that its working memory does not grow with the batch.
 
-    It returns a Value or a tuple of them, with a row for each row that it is given, and must accept no rows.
+    It returns a Value or a tuple of them, with a row for each row that it is given, and is never run on no rows.
     ``shortcut`` writes the function a second time, for batches of one chunk, which then skip the cost of a Loop.
     It may be another function, with the same answers, that suits them better.
     """
     first = Value(context_of(arrays), arrays[0].name)
     if shortcut:
-        few = op.Size(first) <= rows * math.prod(size_of(first, axis) for axis in range(1, first.ndim))
+        size, most = op.Size(first), rows * math.prod(size_of(first, axis) for axis in range(1, first.ndim))
+        few = op.Equal(op.Clip(size, 1, most), size)
         whole = shortcut if callable(shortcut) else function
         return branch(few, whole, partial(by_row_chunks, function, rows=rows), *arrays)
 

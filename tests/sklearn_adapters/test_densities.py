@@ -71,7 +71,14 @@ def test_sparse_input(model):
 
 @pytest.mark.parametrize(
     "model",
-    [GaussianNB(), MultinomialNB(), BernoulliNB(binarize=4.5), LinearDiscriminantAnalysis(), cluster.KMeans(3)],
+    [
+        GaussianNB(),
+        MultinomialNB(),
+        BernoulliNB(binarize=4.5),
+        LinearDiscriminantAnalysis(),
+        cluster.KMeans(3),
+        GaussianMixture(2),
+    ],
     ids=named,
 )
 def test_whole_numbers(model):
@@ -114,6 +121,34 @@ def test_nearest_centre_far_from_the_origin():
 def test_rows_between_two_centres(model, offset):
     X = np.array([[0, 1], [0, -1], [4, 1], [4, -1]], float) + offset
     assert_exact(model.fit(X, [0, 0, 1, 1]), X, np.array([[2, 0], [2, 7], [1, 0]], float) + offset, methods=["predict"])
+
+
+@pytest.mark.parametrize("kind", COVARIANCES)
+def test_a_float32_mixture_on_float64_rows(kind):
+    X = data()[0]
+    assert_exact(fitted(GaussianMixture(3, covariance_type=kind), X.astype(np.float32))[0], X, X[90:])
+
+
+def test_wide_float32_bayes_is_nearer_the_truth_than_the_estimator():
+    model, X = fitted(GaussianNB(), *data(400, 300, dtype=np.float32))
+    truth = model.predict_proba(X.astype(np.float64))
+    assert abs(model.predict_proba(X) - truth).max() > 1e-5
+    np.testing.assert_allclose(run(onnxctx.to_onnx(model, X), X)["predict_proba"], truth, atol=5e-6)
+
+
+@pytest.mark.parametrize("model", [LinearDiscriminantAnalysis(), MLPClassifier((), max_iter=1)], ids=named)
+def test_subnormal_probabilities_have_logarithms(model):
+    model, X = fitted(model, *data(dtype=np.float32))
+    X = X[:1] * np.geomspace(1, 1000, 2000, dtype=np.float32)[:, None]
+    wanted = model.predict_log_proba(X)
+    subnormal = (wanted < -88) & (wanted > -92)
+    assert subnormal.any()
+    got = run(onnxctx.to_onnx(model, X[:1], methods=["predict_log_proba"]), X)["predict_log_proba"]
+    np.testing.assert_allclose(got[subnormal], wanted[subnormal], rtol=1e-5)
+
+
+def test_a_wide_network_runs_in_chunks():
+    exact(MLPClassifier((200,), max_iter=1), *data(1600))
 
 
 def test_many_centres():

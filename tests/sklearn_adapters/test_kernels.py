@@ -57,9 +57,9 @@ def test_dense_and_sparse(model, form):
     exact(model, form(X), y)
 
 
-@pytest.mark.parametrize("classes", [13, 34])
-def test_many_classes(classes):
-    exact(SVC(probability=True), *data(400), classes=classes)
+@pytest.mark.parametrize(("classes", "kernel"), [(13, "rbf"), (25, "linear"), (34, "rbf")])
+def test_many_classes(classes, kernel):
+    exact(SVC(kernel=kernel, probability=True), *data(400), classes=classes)
 
 
 @given(st.integers(0, 2**16), st.sampled_from([0, 1e4, 1e6]), st.sampled_from([0.01, 1, 100]))

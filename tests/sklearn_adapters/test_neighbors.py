@@ -150,7 +150,8 @@ def test_several_outputs():
 @pytest.mark.parametrize("label", [1, 3, 99, "most_frequent"])
 def test_outlier_labels(label, form):
     X, y = data()
-    model = RadiusNeighborsClassifier(1.4, p=1, algorithm="brute", outlier_label=label)
+    model = RadiusNeighborsClassifier(1.1, p=1, algorithm="brute", outlier_label=label)
+    assert (cdist(X[90:], X[:90], "cityblock").min(axis=1) > 1.1).any()
     exact(model, form(X), np.digitize(y, np.quantile(y, [0.3, 0.6])) * 2 + 1)
 
 
@@ -229,6 +230,7 @@ def test_imputer(imputer, dtype):
         (KNeighborsRegressor(metric=lambda a, b: abs(a - b).sum()), "given as a function"),
         (KNeighborsRegressor(50), "50 neighbours of 30"),
         (RadiusNeighborsRegressor(weights=lambda d: d), "ragged"),
+        (KernelDensity(bandwidth=0.05, leaf_size=2), "rounding residue"),
         (KernelDensity(rtol=0.01), "approximation"),
         (KernelDensity(kernel="linear", leaf_size=5), "leaf_size=30"),
     ],

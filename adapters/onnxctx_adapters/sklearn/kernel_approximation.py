@@ -42,7 +42,10 @@ def _additive_features(sampler: AdditiveChi2Sampler, x: Frame) -> Frame:
     interval = float(sampler.sample_interval or _INTERVALS.get(sampler.sample_steps, 0))
     if not interval:
         raise UnsupportedError("more than 3 sample_steps need a sample_interval. Set one.")
-    whole, x = x.dtype.kind in "iub" and not x.sparse, x.floats()
+    whole = x.dtype.kind in "iub" and not x.sparse
+    if whole and x.dtype not in (np.int32, np.int64):
+        raise UnsupportedError(f"scikit-learn writes its features into an array of {x.dtype}. Give it floats.")
+    x = x.floats()
     require_all(x.map(lambda values: np.minimum(values, 0)).row_sums() == 0, "AdditiveChi2Sampler got a negative value")
 
     def wave(function: Any, j: int) -> Frame:

@@ -43,11 +43,11 @@ def _barycentre(model: LocallyLinearEmbedding, x: Frame) -> Symbolic:
     def embedded(rows: Symbolic, positions: Symbolic) -> Symbolic:
         offsets = take(search.rows, positions, axis=0) - rows[:, None]
         trace = op.ReduceSumSquare(offsets, axes=[1, 2])
-        gram = offsets @ offsets.transpose(0, 2, 1) + np.where(trace > 0, trace, 1) * (model.reg * np.eye(k))
-        weights = _solve_for_ones(gram)
+        gram = np.einsum("nij,nkj->nik", offsets, offsets)
+        weights = _solve_for_ones(gram + np.where(trace > 0, trace, 1) * (model.reg * np.eye(k)))
         return (weights * take(model.embedding_, positions, axis=0)).sum(axis=1) / weights.sum(axis=1)
 
-    return Pairwise(embedded, k * (k + x.width)).over(x.floats().dense(), search.nearest(k)[1])
+    return Pairwise(embedded, k * (k + x.width), needs_rows=True).over(x.floats().dense(), search.nearest(k)[1])
 
 
 def _solve_for_ones(matrices: Symbolic) -> Symbolic:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
 
-from onnxctx import Frame, call, exports
+from onnxctx import Frame, UnsupportedError, call, exports
 from onnxctx.array import Symbolic, op
 from onnxctx.array.special import logsumexp, softmax
+from onnxctx.graph.types import Array
 from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
 from onnxctx_adapters.sklearn.metrics.quadratic import diagonal_forms, whitened_norms
 from onnxctx_adapters.sklearn.overrides import require_inherited
@@ -21,14 +22,35 @@ _MIXTURES = (GaussianMixture, BayesianGaussianMixture)
 @exports(_MIXTURES, "_estimate_weighted_log_prob")
 def _log_densities(mixture: Any, x: Frame) -> Symbolic:
     require_inherited(mixture, "_estimate_log_prob")
-    means, factors, dtype = mixture.means_, mixture.precisions_cholesky_, result_dtype(x, mixture.means_)
-    centred = copy.copy(mixture)
-    centred.means_ = np.zeros(means.shape)
-    peaks = centred._estimate_weighted_log_prob(np.zeros((1, x.width)))[0]
-    if mixture.covariance_type in ("diag", "spherical"):
-        return diagonal_forms(x, means, -0.5 * factors.reshape(len(means), -1).astype(float) ** 2, peaks, dtype)
+    if x.dtype.kind in "iub" and x.dtype != np.int64:
+        raise UnsupportedError(f"scikit-learn's own sums overflow in {x.dtype}. Give it floats.")
+    factors, dtype = mixture.precisions_cholesky_, result_dtype(x, mixture.means_)
+    diagonal = mixture.covariance_type in ("diag", "spherical")
+    means, peaks = _peaks(mixture, diagonal, rounded=dtype != mixture.means_.dtype)
+    if diagonal:
+        return diagonal_forms(x, means, -0.5 * factors.reshape(len(means), -1) ** 2, peaks, dtype)
     norms = whitened_norms(x, means, np.broadcast_to(factors, (len(means), x.width, x.width)))
+    if x.dtype == np.int64:  # scikit-learn stores them in an array like its input
+        norms = np.floor(norms)
     return (norms * -0.5 + peaks).astype(dtype)
+
+
+def _peaks(mixture: Any, diagonal: bool, rounded: bool) -> tuple[Array, Array]:
+    """Where each component is highest, and its weighted log-density there.
+
+    On float64 input it shows that a float32 fit rounds the products of its means, which moves them slightly.
+    """
+    means, factors = mixture.means_, mixture.precisions_cholesky_
+    if not rounded:
+        centred = copy.copy(mixture)
+        centred.means_ = np.zeros(means.shape)
+        return means, centred._estimate_weighted_log_prob(centred.means_[:1])[0]
+    if mixture.covariance_type == "diag":
+        means = (means * factors**2).astype(float) / factors**2
+    elif not diagonal:
+        pairs = zip(means, np.broadcast_to(factors, (*means.shape, means.shape[1])), strict=True)
+        means = np.array([np.linalg.solve(factor.T.astype(float), mean @ factor) for mean, factor in pairs])
+    return means, mixture._estimate_weighted_log_prob(means.astype(float)).diagonal()
 
 
 @exports(_MIXTURES, "predict")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,16 +12,19 @@ from sklearn.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 from onnxctx import Frame, UnsupportedError, call, exports
 from onnxctx.array import Symbolic, affine, filled, labels_at, loop, op, size_of, take, take_label
+from onnxctx.array.picking import pick_columns
 from onnxctx.array.special import expit
 from onnxctx.graph.types import Array
 from onnxctx_adapters.links import inlier_labels, one_against_one, pair_totals
 from onnxctx_adapters.sklearn.linear_model import log_probabilities
 from onnxctx_adapters.sklearn.metrics.kernels import matrix_kernel
 from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, fitted_rows
+from onnxctx_adapters.sklearn.overrides import require_inherited
 
 _CLASSIFIERS = (SVC, NuSVC)
 # With more classes, a matrix of support vectors by pairs would be nearly all zeros.
 _FEW_CLASSES = 12
+_MANY_CLASSES = 24
 _LEAST_PROBABILITY = 1e-7
 
 exports(_CLASSIFIERS, "predict_log_proba")(log_probabilities)
@@ -28,20 +33,32 @@ exports(_CLASSIFIERS, "predict_log_proba")(log_probabilities)
 @exports((*_CLASSIFIERS, SVR, NuSVR, OneClassSVM), "_decision_function")
 def _margins(svm: Any, x: Frame) -> Symbolic:
     """A column for each pair of classes, or a single one. Between two classes it favours the second."""
-    dual = svm.dual_coef_.toarray() if scipy.sparse.issparse(svm.dual_coef_) else svm.dual_coef_
-    x.note_weights(svm._dual_coef_)
     if not len(svm.support_):
         return filled(x.like, [size_of(x.like), len(svm.intercept_)], svm.intercept_)
     if svm.kernel == "linear":
+        x.note_weights(svm._dual_coef_)
         return x.astype(np.float64).dot(svm.coef_.T, svm.intercept_)
-    if svm.kernel == "precomputed":
-        x = x.select(svm.support_)
-    rows = svm._BaseLibSVM__Xfit if callable(svm.kernel) else svm.support_vectors_
-    rows = fitted_rows(rows)[svm.support_] if callable(svm.kernel) else rows
+    return _from_kernel(svm, x, lambda margins: margins)
+
+
+def _from_kernel(svm: Any, x: Frame, finish: Callable[[Symbolic], Symbolic]) -> Symbolic:
+    dual = svm.dual_coef_.toarray() if scipy.sparse.issparse(svm.dual_coef_) else svm.dual_coef_
+    x.note_weights(svm._dual_coef_)
+    rows = fitted_rows(svm._BaseLibSVM__Xfit)[svm.support_] if callable(svm.kernel) else svm.support_vectors_
     kernel = matrix_kernel(rows, svm.kernel, gamma=svm._gamma, degree=svm.degree, coef0=svm.coef0)
     if len(dual) == 1:
-        return kernel.dot(dual.T, svm.intercept_)(x)
-    return _by_pairs(kernel, dual, svm.n_support_, svm.intercept_)(x)
+        margins = kernel.dot(dual.T, svm.intercept_)
+    else:
+        margins = _by_pairs(kernel, dual, svm.n_support_, svm.intercept_)
+    return margins.then(finish)(x.select(svm.support_) if svm.kernel == "precomputed" else x)
+
+
+def _from_margins(svm: Any, x: Frame, finish: Callable[[Symbolic], Symbolic]) -> Symbolic:
+    """A classifier's answers share its margins, unless the pairs are too many to hold for a whole batch."""
+    if len(svm.classes_) <= _MANY_CLASSES:
+        return finish(call(svm, "_decision_function", x))
+    require_inherited(svm, "_decision_function")
+    return _from_kernel(svm, x, finish)
 
 
 def _by_pairs(kernel: Pairwise, dual: Array, counts: Array, intercepts: Array) -> Pairwise:
@@ -54,7 +71,10 @@ def _by_pairs(kernel: Pairwise, dual: Array, counts: Array, intercepts: Array) -
     def margins(matrix: Symbolic) -> Symbolic:
         parts = op.Split(matrix, counts.astype(np.int64), axis=1, outputs=len(counts))
         sums = np.hstack([affine(*pair) for pair in zip(parts, np.split(dual.T, counts.cumsum()[:-1]), strict=True)])
-        return sums[:, first * len(dual) + second - 1] + sums[:, second * len(dual) + first] + intercepts
+        return (
+            pick_columns(sums, np.stack([first * len(dual) + second - 1, second * len(dual) + first])).sum(axis=1)
+            + intercepts
+        )
 
     return Pairwise(kernel.then(margins).formula, kernel.cells + 2 * len(first))
 
@@ -77,22 +97,25 @@ def _inlier(svm: OneClassSVM, x: Frame) -> Symbolic:
 
 @exports(_CLASSIFIERS, "decision_function")
 def _scores(svm: Any, x: Frame) -> Symbolic:
-    margins, count = call(svm, "_decision_function", x), len(svm.classes_)
+    count = len(svm.classes_)
     if count == 2:
-        return margins[:, 0]
-    return one_against_one(margins >= 0, margins, count) if svm.decision_function_shape == "ovr" else margins
+        return _only_margin(svm, x)
+    if svm.decision_function_shape == "ovo":
+        return call(svm, "_decision_function", x)
+    return _from_margins(svm, x, lambda margins: one_against_one(margins >= 0, margins, count))
 
 
 @exports(_CLASSIFIERS, "predict")
 def _label(svm: Any, x: Frame) -> Symbolic:
     if svm.break_ties and svm.decision_function_shape == "ovo":
         raise UnsupportedError("break_ties=True has no predict with decision_function_shape='ovo'. Use 'ovr'.")
-    margins, count = call(svm, "_decision_function", x), len(svm.classes_)
+    count = len(svm.classes_)
     if count == 2:
-        return labels_at(svm.classes_, (margins[:, 0] >= 0).astype(np.int64))
+        return labels_at(svm.classes_, (_only_margin(svm, x) >= 0).astype(np.int64))
     if svm.break_ties:
         return take_label(svm.classes_, call(svm, "decision_function", x))
-    return take_label(svm.classes_, pair_totals((margins > 0).astype(np.float64), count, 1.0))
+    votes = _from_margins(svm, x, lambda margins: pair_totals((margins > 0).astype(np.float64), count, 1.0))
+    return take_label(svm.classes_, votes)
 
 
 @exports(_CLASSIFIERS, "predict_proba")
@@ -106,7 +129,7 @@ def _probabilities(svm: Any, x: Frame) -> Symbolic:
         wins = np.clip(expit(margins * slopes - svm._probB), _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
         return _coupled(wins.T, count).T
 
-    return Pairwise(formula, count * count)(call(svm, "_decision_function", x), shortcut=False)
+    return _from_margins(svm, x, partial(Pairwise(formula, count * count), shortcut=False))
 
 
 def _coupled(wins: Symbolic, count: int) -> Symbolic:

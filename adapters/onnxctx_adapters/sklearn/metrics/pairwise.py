@@ -12,6 +12,7 @@ import scipy.sparse
 from onnxctx import Frame
 from onnxctx.array import Symbolic, affine, by_row_chunks, filled, op, size_of, take
 from onnxctx.array.control import by_row_ranges
+from onnxctx.array.picking import pick_columns
 from onnxctx.export.state import Export
 from onnxctx.graph.types import Array, DType
 
@@ -33,6 +34,7 @@ class Pairwise:
     formula: Callable[..., Any]
     cells: int
     fewest_rows: int = _FEWEST_ROWS
+    needs_rows: bool = False  # on no rows, a batched Einsum ends the process, and so does TopK in onnxruntime 1.21
 
     def then(self, function: Callable[[Symbolic], Any]) -> Pairwise:
         """Go on from the ``[rows, fitted rows]`` matrix within each chunk. Return a Value or a tuple of them."""
@@ -55,7 +57,7 @@ class Pairwise:
 
     def over(self, *arrays: Symbolic, shortcut: bool | Callable[..., Any] = True) -> Any:
         """The answer for a formula of several arrays, each with a row for each input row."""
-        if self.cells <= _FEW_CELLS:
+        if self.cells <= _FEW_CELLS and not self.needs_rows:
             return self.formula(*arrays)
         export = Export.of(arrays[0].ctx)
         export.batch_rows = max(export.batch_rows, self.chunk_rows + 1)  # so that verification runs the Loop too
@@ -122,8 +124,7 @@ def sum_over_entries(rows: Any, term: Callable[[Symbolic, Array], Symbolic]) -> 
     columns.T.flat[places], values.T.flat[places] = rows.indices, rows.data
 
     def formula(x: Symbolic) -> Symbolic:
-        picked = op.GatherElements(x.astype(np.float64), filled(x, [size_of(x), columns.size], columns.ravel()), axis=1)
-        sums = term(picked.reshape(-1, *values.shape), values).sum(axis=1)
+        sums = term(pick_columns(x.astype(np.float64), columns), values).sum(axis=1)
         blank, targets = filled(x, [size_of(x), len(runs)], 0.0), filled(x, [size_of(x), len(owners)], owners)
         return op.ScatterElements(blank, targets, sums, axis=1, reduction="add")
 

@@ -14,50 +14,46 @@ from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, by_column, produ
 
 # A square may be multiplied out where its terms, which cancel, are at most this large: in each column for float64,
 # and on average for float32. Either way the loss is then near that of adding up the columns.
-_LARGEST_TERM, _LARGEST_SINGLE_TERM = 1000.0, 2.0
-# Beyond this, the estimator's own float32 sums are so large that their last digit shows in a probability.
-_MANY_COLUMNS = 64
+_LARGEST_TERM, _LARGEST_SINGLE_TERM = 1000.0, 0.5
 # Scores for up to this many centres are taken for the whole batch at once.
 _FEW_CENTRES = 256
 
 
 def diagonal_forms(
-    x: Frame, centres: Array, weights: Array, bias: Any, dtype: Any, *, relative: bool = False
+    x: Frame, centres: Array, weights: Array, bias: Array, dtype: Any, *, relative: bool = False
 ) -> Symbolic:
-    """``((x - centre)**2 * weight).sum() + bias`` for each centre, in ``dtype``. No weight is positive.
+    """``((x - centre)**2 * weight).sum() + bias`` for each centre, in ``dtype``. All weights are negative.
 
     ``relative`` leaves out a part that all centres share, which keeps more digits of their differences.
     """
     x.note_weights(centres)
-    centres, matrix = centres.astype(float), x.floats().dense()
-    weights = np.broadcast_to(weights, centres.shape).astype(float)
-    sizes = abs(weights)
     single = dtype == np.float32
-    x.export.roots_of_noise |= single and x.width > _MANY_COLUMNS
-    origin = np.zeros(x.width)
-    if not _harmless(centres**2 * sizes, single):
-        origin = ((centres * sizes).sum(axis=0) / sizes.sum(axis=0)).astype(dtype).astype(float)
-    terms = (centres - origin) ** 2 * sizes
-    working = np.float32 if single and _harmless(terms, single) else np.float64
+    centres, matrix, origin = centres.astype(float), x.floats().dense(), np.zeros(x.width)
+    weights = np.broadcast_to(weights, centres.shape).astype(float)
+    if not _harmless(centres**2 * -weights, single):
+        origin = np.average(centres, axis=0, weights=weights).astype(dtype).astype(float)
+    terms = (centres - origin) ** 2 * -weights
     easy = terms.max(axis=0) <= _LARGEST_TERM
-    total: Symbolic = np.asarray(bias, float) - (np.max(bias) if relative else 0)
-    if not easy.all():  # a class that hardly varies, away from the others
-        total = _column_by_column(centres[:, ~easy], weights[:, ~easy])(matrix[:, ~easy]) + total
+    total: Symbolic = bias
     if easy.any():
-        origin, offsets, weights = origin[easy].astype(working), (centres - origin)[:, easy], weights[:, easy]
-        rows = matrix[:, easy].astype(working)
-        rows = rows - origin if origin.any() else rows
-        total = affine(rows, (-2 * offsets * weights).T.astype(working), total + (offsets**2 * weights).sum(axis=1))
-        total = affine(rows * rows, (weights - (weights.max(axis=0) if relative else 0)).T.astype(working), total)
+        rows = matrix[:, easy].astype(np.float32 if single and _harmless(terms, single) else np.float64)
+        rows = rows - origin[easy].astype(rows.dtype) if origin.any() else rows
+        total = _multiplied_out(rows, (centres - origin)[:, easy], weights[:, easy], bias, relative)
+    if not easy.all():  # a class that hardly varies, away from the others
+        hard = by_column(centres[:, ~easy], lambda a, b, w: ((a - b) ** 2 * w).sum(axis=1), weights[:, ~easy])
+        total = hard(matrix[:, ~easy]) + total
     return total.astype(dtype)
+
+
+def _multiplied_out(x: Symbolic, centres: Array, weights: Array, bias: Array, relative: bool) -> Symbolic:
+    slopes, bias = -2 * centres * weights, bias + (centres**2 * weights).sum(axis=1)
+    if relative:
+        weights, slopes, bias = weights - weights.max(axis=0), slopes - np.median(slopes, axis=0), bias - bias.max()
+    return affine(x * x, weights.T.astype(x.dtype), affine(x, slopes.T.astype(x.dtype), bias))
 
 
 def _harmless(terms: Array, single: bool) -> bool:
     return bool(terms.mean(axis=1).max() <= _LARGEST_SINGLE_TERM if single else terms.max() <= _LARGEST_TERM)
-
-
-def _column_by_column(centres: Array, weights: Array) -> Pairwise:
-    return by_column(centres, lambda a, b, w: ((a - b) ** 2 * w).sum(axis=1), weights)
 
 
 def whitened_norms(x: Frame, centres: Array, factors: Any) -> Symbolic:

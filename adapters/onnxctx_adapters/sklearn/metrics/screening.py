@@ -65,7 +65,7 @@ def _screen(x: Symbolic, rows: Array, norms: Array, k: int, first: bool) -> Any:
         lead = affine(np.concatenate([scores, squared_norms(x)], axis=1), margin)
         return positions[:, :k], lead > np.finfo(x.dtype).tiny ** 0.5
 
-    chunks = Pairwise(partial(formula, group=group), len(bias) * x.dtype.itemsize // 8 + 1)
+    chunks = Pairwise(partial(formula, group=group), len(bias) * x.dtype.itemsize // 8 + 1, needs_rows=True)
     if first and len(rows) <= _GROUPING_PAYS_ALONE:
         return chunks.over(x, shortcut=partial(formula, group=1))
     return chunks.over(x, shortcut=first)

@@ -95,7 +95,7 @@ class Search:
         radius = np.float32(self.model.radius) if self._single else np.float64(self.model.radius)
         limit = float(radius * radius if power == 2 else radius**power)
         formula = reduced.then(lambda every: function(every <= limit, self._finished(every))).formula
-        return self.run(Pairwise(formula, reduced.cells + cells))
+        return self.run(Pairwise(formula, reduced.cells + cells, needs_rows=True))
 
     def nearest(self, k: int) -> tuple[Symbolic, Symbolic]:
         """The distances of the ``k`` nearest and their positions, both ``[N, k]``."""
@@ -109,7 +109,7 @@ class Search:
         count = self.rows.shape[0]
         if k > count:
             raise UnsupportedError(f"it wants {k} neighbours of {count} fitted rows. Lower n_neighbors.")
-        exact = Pairwise(partial(self._exactly, k), self._reduced.cells)
+        exact = Pairwise(partial(self._exactly, k), self._reduced.cells, needs_rows=True)
         dense = not scipy.sparse.issparse(self.rows)
         if dense and k < count and is_euclidean(self.metric, self._params) and not self._single:
             reduced, positions = self.run(Pairwise(partial(self._screened, k, exact), 1))

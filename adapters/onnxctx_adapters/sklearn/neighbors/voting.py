@@ -16,6 +16,7 @@ from sklearn.neighbors import (
 from onnxctx import Frame, UnsupportedError, call, exports
 from onnxctx.array import Symbolic, affine, filled, op, require_all, size_of, take, take_label
 from onnxctx.export.tracing import trace_function
+from onnxctx.export.verification.oracle import quietly
 from onnxctx.graph.types import Array
 from onnxctx_adapters.sklearn.metrics.formulas import ratio
 from onnxctx_adapters.sklearn.neighbors.search import Search
@@ -126,8 +127,13 @@ def _radius_shares(model: RadiusNeighborsClassifier, x: Frame) -> Any:
 
 def _outlier_shares(model: RadiusNeighborsClassifier, x: Frame) -> Array:
     plain = model.weights == "uniform" and not model.outputs_2d_ and not x.is_table
-    if plain and Search(model, x).serves(RadiusNeighborsClassMode):  # which looks for the label among the positions
-        return np.array([np.all(code == model.outlier_label) for code in range(len(model.classes_))], float)
+    if plain and Search(model, x).serves(RadiusNeighborsClassMode):
+        # Which column this routine gives an outlier varies by version, so ask it, with a row for each class.
+        twin = RadiusNeighborsClassifier(algorithm="brute", p=1, outlier_label=model.outlier_label)
+        with quietly():
+            return np.asarray(
+                twin.fit(np.zeros((len(model.classes_), 1)), model.classes_).predict_proba(np.array([[2.0]]))[0]
+            )
     pairs = zip(_outputs(model), model.outlier_label_, strict=True)
     return np.concatenate([classes == label for (classes, _), label in pairs]).astype(float)
 
