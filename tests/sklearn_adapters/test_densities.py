@@ -1,5 +1,7 @@
 """Naive Bayes, discriminant analysis, mixtures, clusterers, networks, dummies and covariance outliers."""
 
+import contextlib
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,9 +11,10 @@ from sklearn import cluster
 from sklearn.covariance import EllipticEnvelope
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MultinomialNB
-from sklearn.neighbors import NearestCentroid
+from sklearn.neighbors import KNeighborsRegressor, NearestCentroid
 from sklearn.neural_network import BernoulliRBM, MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -193,9 +196,31 @@ def test_an_unknown_category_fails_the_run(code):
         run(exported, X)
 
 
-class Rounding(MultinomialNB):
-    def _check_X(self, X):
-        return np.round(super()._check_X(X))
+@pytest.mark.parametrize(
+    ("model", "helper", "change"),
+    [
+        (MultinomialNB(), "_check_X", np.round),
+        (GaussianNB(), "_joint_log_likelihood", np.negative),
+        (GaussianNB(), "predict_log_proba", lambda logs: 2 * logs),
+        (GaussianMixture(2), "_estimate_log_prob", np.negative),
+        (MLPClassifier((3,), max_iter=1), "_forward_pass_fast", np.square),
+        (DummyRegressor(), "predict", lambda mean: mean + 1),
+        (KernelRidge(kernel="rbf"), "_get_kernel", np.square),
+        (KNeighborsRegressor(), "kneighbors", lambda positions: positions // 2),
+    ],
+    ids=named,
+)
+def test_an_overridden_helper_is_never_passed_over(model, helper, change):
+    base = type(model)
+
+    def changed(self, X, *args, **options):
+        return change(getattr(super(subclass, self), helper)(X, *args, **options))
+
+    subclass = type("Changed", (base,), {helper: changed})
+    model, X = fitted(model, *data())
+    model.__class__ = subclass
+    with contextlib.suppress(onnxctx.UnsupportedError):
+        assert_exact(model, X, X, verify=False)
 
 
 @pytest.mark.parametrize(
@@ -206,7 +231,6 @@ class Rounding(MultinomialNB):
         (BernoulliRBM(2, n_iter=1), "score_samples", "random generator"),
         (LinearDiscriminantAnalysis(solver="lsqr"), "transform", "no transform"),
         (BernoulliNB(alpha=0), "predict", "alpha above 0"),
-        (Rounding(), "predict", "overrides _check_X"),
     ],
     ids=named,
 )

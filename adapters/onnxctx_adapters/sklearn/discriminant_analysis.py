@@ -14,7 +14,6 @@ from onnxctx.array.special import softmax
 from onnxctx_adapters.links import log_shares, softmax_for_log
 from onnxctx_adapters.sklearn.linear_model import logistic_probabilities
 from onnxctx_adapters.sklearn.metrics.quadratic import whitened_norms
-from onnxctx_adapters.sklearn.overrides import require_inherited
 
 _BY_SCORES = (QuadraticDiscriminantAnalysis, NearestCentroid)
 
@@ -28,7 +27,6 @@ def _linear_scores(model: LinearDiscriminantAnalysis, x: Frame) -> Symbolic:
 
 @exports(LinearDiscriminantAnalysis, "predict_log_proba")
 def _finite_log_probabilities(model: LinearDiscriminantAnalysis, x: Frame) -> Symbolic:
-    require_inherited(model, "predict_proba")
     scores = call(model, "decision_function", x)
     shares = call(model, "predict_proba", x) if scores.ndim == 1 else softmax_for_log(scores)
     return np.log(np.where(shares == 0, np.finfo(shares.dtype).smallest_normal, shares))
@@ -64,7 +62,6 @@ def best_class(model: Any, x: Frame) -> Symbolic:
 
 @exports(_BY_SCORES, "predict_proba")
 def _probabilities(model: Any, x: Frame) -> Symbolic:
-    require_inherited(model, "predict_log_proba")
     return softmax(call(model, "_decision_function", x), axis=1)
 
 

@@ -9,7 +9,6 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from onnxctx import Frame, UnsupportedError, exports
 from onnxctx.array import Symbolic, filled, size_of
-from onnxctx_adapters.sklearn.overrides import require_inherited
 
 
 def _repeated(dummy: Any, method: str, x: Frame, random: tuple[str, ...] = ()) -> Any:
@@ -19,9 +18,9 @@ def _repeated(dummy: Any, method: str, x: Frame, random: tuple[str, ...] = ()) -
             f"strategy={dummy.strategy!r} draws its {method} from numpy's random generator, which ONNX does not have. "
             "Use 'prior', 'most_frequent' or 'constant'."
         )
-    require_inherited(dummy, "predict", "predict_proba", "predict_log_proba")
     with np.errstate(divide="ignore"):
-        answer = getattr(dummy, method)(np.zeros((1, 1)))
+        base = DummyClassifier if isinstance(dummy, DummyClassifier) else DummyRegressor
+        answer = getattr(base, method)(dummy, np.zeros((1, 1)))
 
     def repeat(rows: Any) -> Symbolic:
         row = (rows.toarray() if hasattr(rows, "toarray") else rows)[0]

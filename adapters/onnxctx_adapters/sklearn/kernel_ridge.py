@@ -8,12 +8,10 @@ from onnxctx import Frame, exports
 from onnxctx.array import Symbolic
 from onnxctx_adapters.sklearn.metrics.kernels import kernel_product
 from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
-from onnxctx_adapters.sklearn.overrides import require_inherited
 
 
 @exports(KernelRidge, "predict")
 def _predict(ridge: KernelRidge, x: Frame) -> Symbolic:
-    require_inherited(ridge, "_get_kernel")
     params = {"gamma": ridge.gamma, "degree": ridge.degree, "coef0": ridge.coef0}
     value = kernel_product(x, ridge.X_fit_, ridge.kernel, params, ridge.dual_coef_)
     return value.astype(result_dtype(x, ridge.X_fit_, ridge.dual_coef_))

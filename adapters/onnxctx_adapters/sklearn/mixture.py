@@ -14,14 +14,12 @@ from onnxctx.array.special import logsumexp, softmax
 from onnxctx.graph.types import Array
 from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
 from onnxctx_adapters.sklearn.metrics.quadratic import diagonal_forms, whitened_norms
-from onnxctx_adapters.sklearn.overrides import require_inherited
 
 _MIXTURES = (GaussianMixture, BayesianGaussianMixture)
 
 
 @exports(_MIXTURES, "_estimate_weighted_log_prob")
 def _log_densities(mixture: Any, x: Frame) -> Symbolic:
-    require_inherited(mixture, "_estimate_log_prob")
     if x.dtype.kind in "iub" and x.dtype != np.int64:
         raise UnsupportedError(f"scikit-learn's own sums overflow in {x.dtype}. Give it floats.")
     factors, dtype = mixture.precisions_cholesky_, result_dtype(x, mixture.means_)

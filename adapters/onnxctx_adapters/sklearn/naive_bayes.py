@@ -14,13 +14,11 @@ from onnxctx.graph.types import Array
 from onnxctx_adapters.links import log_shares
 from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, result_dtype
 from onnxctx_adapters.sklearn.metrics.quadratic import diagonal_forms
-from onnxctx_adapters.sklearn.overrides import require_inherited
 from onnxctx_adapters.sklearn.preprocessing.scalers import binarize
 
 
 @exports(_BaseNB, "predict_joint_log_proba")
 def _joint(model: Any, x: Frame) -> Symbolic:
-    require_inherited(model, "_check_X")
     return call(model, "_joint_log_likelihood", x)
 
 
@@ -28,7 +26,6 @@ def _scores(model: Any, x: Frame) -> Symbolic:
     """The joint log-likelihoods, up to a term for each row."""
     if type(model)._joint_log_likelihood is not GaussianNB._joint_log_likelihood:
         return _joint(model, x)
-    require_inherited(model, "_check_X")
     return _gaussian(model, x, relative=True)
 
 
@@ -39,7 +36,6 @@ def _label(model: Any, x: Frame) -> Symbolic:
 
 @exports(_BaseNB, "predict_proba")
 def _probabilities(model: Any, x: Frame) -> Symbolic:
-    require_inherited(model, "predict_log_proba")
     return softmax(_scores(model, x), axis=1)
 
 

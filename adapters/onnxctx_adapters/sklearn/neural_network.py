@@ -13,7 +13,6 @@ from onnxctx.array import Symbolic, affine, labels_at, op, take_label
 from onnxctx.array.special import expit, softmax
 from onnxctx_adapters.links import both_classes, softmax_for_log
 from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, result_dtype
-from onnxctx_adapters.sklearn.overrides import require_inherited
 
 # In float64, larger networks are quicker on chunks of rows that stay in the processor's cache.
 _FEW_UNITS = 128
@@ -63,7 +62,6 @@ def _probabilities(network: MLPClassifier, x: Frame) -> Symbolic:
 def _log_probabilities(network: MLPClassifier, x: Frame) -> Symbolic:
     if network.out_activation_ != "softmax":
         return np.log(call(network, "predict_proba", x))
-    require_inherited(network, "predict_proba", "_forward_pass_fast")
     return np.log(softmax_for_log(_last_layer(network, x)))
 
 

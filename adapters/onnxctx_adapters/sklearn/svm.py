@@ -19,7 +19,6 @@ from onnxctx_adapters.links import inlier_labels, one_against_one, pair_totals
 from onnxctx_adapters.sklearn.linear_model import log_probabilities
 from onnxctx_adapters.sklearn.metrics.kernels import matrix_kernel
 from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, fitted_rows
-from onnxctx_adapters.sklearn.overrides import require_inherited
 
 _CLASSIFIERS = (SVC, NuSVC)
 # With more classes, a matrix of support vectors by pairs would be nearly all zeros.
@@ -57,7 +56,6 @@ def _from_margins(svm: Any, x: Frame, finish: Callable[[Symbolic], Symbolic]) ->
     """A classifier's answers share its margins, unless the pairs are too many to hold for a whole batch."""
     if len(svm.classes_) <= _MANY_CLASSES:
         return finish(call(svm, "_decision_function", x))
-    require_inherited(svm, "_decision_function")
     return _from_kernel(svm, x, finish)
 
 

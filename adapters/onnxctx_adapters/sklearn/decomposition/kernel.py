@@ -10,12 +10,10 @@ from onnxctx.array import Symbolic
 from onnxctx.graph.types import Array
 from onnxctx_adapters.sklearn.metrics.kernels import kernel_product
 from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
-from onnxctx_adapters.sklearn.overrides import require_inherited
 
 
 @exports(KernelPCA, "transform")
 def _components(pca: KernelPCA, x: Frame) -> Symbolic:
-    require_inherited(pca, "_get_kernel")
     x.note_weights(pca.eigenvectors_, pca._centerer.K_fit_rows_)
     params = {"gamma": pca.gamma_, "degree": pca.degree, "coef0": pca.coef0}
     value = kernel_product(x, pca.X_fit_, pca.kernel, params, *projection(pca))

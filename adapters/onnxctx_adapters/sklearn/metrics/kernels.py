@@ -17,6 +17,8 @@ from onnxctx_adapters.sklearn.metrics.distances import distances, gaussian
 from onnxctx_adapters.sklearn.metrics.formulas import ratio
 from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, by_column, cosines, fitted_rows, products
 
+_LARGEST_CANCELLED = 1e4
+
 
 def kernel(rows: Any, name: Any, *, gamma: Any = None, degree: Any = None, coef0: Any = None, **_: Any) -> Pairwise:
     """The kernel with each of ``rows``. A parameter left as None has scikit-learn's default."""
@@ -48,14 +50,21 @@ def kernel(rows: Any, name: Any, *, gamma: Any = None, degree: Any = None, coef0
 
 
 def kernel_product(x: Frame, rows: Any, name: Any, params: Any, weights: Array, bias: Any = 0.0) -> Symbolic:
-    """``kernel(x, rows) @ weights + bias`` in float64. A linear kernel needs no fitted rows in the model."""
+    """``kernel(x, rows) @ weights + bias`` in float64."""
     x.note_weights(rows, weights)
     weights = weights.astype(float)
-    if name in ("linear", "precomputed"):
-        weights = fitted_rows(rows).T @ weights if name == "linear" else weights
-        product = x.astype(np.float64).project(weights.reshape(x.width, -1), bias).dense()
-        return product[:, 0] if weights.ndim == 1 else product
-    return kernel(rows, name, **params).dot(weights, bias)(x)
+    direct = weights if name == "precomputed" else _folded(fitted_rows(rows), weights) if name == "linear" else None
+    if direct is None:
+        return kernel(rows, name, **params).dot(weights, bias)(x)
+    product = x.astype(np.float64).project(direct.reshape(x.width, -1), bias).dense()
+    return product[:, 0] if weights.ndim == 1 else product
+
+
+def _folded(rows: Any, weights: Array) -> Array | None:
+    """A linear kernel's weights for the input itself, unless they cancel so far that the order of the sums shows."""
+    folded: Array = rows.T @ weights
+    harmless = (abs(rows).T @ abs(weights)).max(axis=0) <= _LARGEST_CANCELLED * abs(folded).max(axis=0)
+    return folded if harmless.all() else None
 
 
 def matrix_kernel(rows: Any, function: Any, **params: Any) -> Pairwise:

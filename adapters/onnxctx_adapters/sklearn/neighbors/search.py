@@ -24,7 +24,6 @@ from onnxctx_adapters.sklearn.metrics.formulas import FORMULAS
 from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, fitted_rows
 from onnxctx_adapters.sklearn.metrics.screening import screened, smallest
 from onnxctx_adapters.sklearn.neighbors.ties import kept_by_heap, tree_order
-from onnxctx_adapters.sklearn.overrides import require_inherited
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,6 @@ class Search:
     x: Frame
 
     def __post_init__(self) -> None:
-        require_inherited(self.model, "kneighbors", "radius_neighbors")
         self.x.note_weights(self.model._fit_X)
         self.x.export.roots_of_noise |= self.model._tree is None
 

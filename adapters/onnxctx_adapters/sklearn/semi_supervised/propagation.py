@@ -11,12 +11,10 @@ from onnxctx.array import Symbolic, take, take_label
 from onnxctx_adapters.sklearn.metrics.kernels import matrix_kernel
 from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
 from onnxctx_adapters.sklearn.neighbors.search import Search
-from onnxctx_adapters.sklearn.overrides import require_inherited
 
 
 @exports((LabelPropagation, LabelSpreading), "predict_proba")
 def _probabilities(model: Any, x: Frame) -> Symbolic:
-    require_inherited(model, "_get_kernel")
     x.note_weights(model.X_, model.label_distributions_)
     if model.kernel == "knn":
         _, positions = Search(model.nn_fit, x).nearest(model.nn_fit.n_neighbors)
