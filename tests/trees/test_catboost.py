@@ -9,6 +9,7 @@ from sklearn.pipeline import make_pipeline
 
 import onnxctx
 from agreement import assert_exact, operators
+from onnxctx_adapters.catboost import statistics
 from onnxctx_adapters.catboost.dump import as_json, hashes_of
 from trees.edges import ANYTHING, OLDER, around, categorical, classes, matrix, table
 
@@ -133,6 +134,27 @@ def test_a_learned_category_is_never_taken_for_unseen(settings):
         onnxctx.to_onnx(model, X[X["wood"] != "oak"], verify=False)
     # A category dtype names them all, whatever the rows hold.
     assert_exact(model, categorical(X)[:2], categorical(unseen()))
+
+
+def test_ignored_columns_and_training_continued_on_other_categories():
+    X, y = table()
+    X.insert(0, "ignored", y)
+    settings = TEXT | {"ignored_features": ["ignored"]}
+    first = CatBoostRegressor(**settings).fit(X[X["wood"] != "oak"], y[X["wood"] != "oak"])
+    model = CatBoostRegressor(**settings).fit(X, y, init_model=first)
+    assert_exact(model, X, unseen().assign(ignored=0.0)[X.columns])
+    with pytest.raises(onnxctx.InputError, match="fuller sample"):
+        onnxctx.to_onnx(model, X[X["wood"] != "oak"], verify=False)
+
+
+def test_a_column_met_only_in_large_combinations_is_checked_too(monkeypatch):
+    monkeypatch.setattr(statistics, "_MOST_LISTED", 8)
+    choices = [np.array([0, 1000, 2000]), np.arange(0, 500, 100), np.arange(4)]
+    assert statistics._are_all_sums(np.array([2403, 0, 1102]), choices)
+    assert not statistics._are_all_sums(np.array([2403, 1104]), choices)
+    monkeypatch.setattr(statistics, "_MOST_LOOK_UPS", 8)
+    with pytest.raises(onnxctx.UnsupportedError, match="max_ctr_complexity=1"):
+        statistics._are_all_sums(np.array([2403, 0, 1102]), choices)
 
 
 def test_columns_are_found_by_name():

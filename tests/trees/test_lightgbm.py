@@ -104,6 +104,13 @@ def test_a_bare_booster_stops_at_its_best_iteration():
     assert_exact(booster, X[:5], on_edges(booster, X))
 
 
+def test_a_booster_that_is_still_training_keeps_every_digit_of_its_slope():
+    X, y = matrix()
+    settings = {"objective": "binary", "sigmoid": 1 / 3, "verbose": -1, "num_threads": 1}
+    booster = lightgbm.train(settings, lightgbm.Dataset(X, classes(y)), 5, keep_training_booster=True)
+    assert_exact(booster, X[:5], on_edges(booster, X))
+
+
 def test_training_continued_with_other_settings():
     X, y = matrix(gaps=True)
     first = LGBMRegressor(**SMALL, zero_as_missing=True).fit(X, y)

@@ -101,7 +101,7 @@ def test_a_restated_threshold_is_the_last_value_that_goes_left(wide, narrow, rea
         assert ((np.nextafter(last, dtype(np.inf)).astype(reads) > threshold) | (last == np.inf)).all()
 
 
-LARGE = {"n_estimators": 220, "min_child_samples": 2, "learning_rate": 0.02, "max_bin": 63, "n_jobs": 1, "verbose": -1}
+LARGE = {"n_estimators": 260, "min_child_samples": 2, "learning_rate": 0.02, "max_bin": 63, "n_jobs": 1, "verbose": -1}
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

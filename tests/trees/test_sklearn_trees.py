@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+import onnxctx
 from agreement import assert_exact, operators
 from trees.edges import ANYTHING, GAPS, OLDER, ZEROS, around, categorical, classes, matrix, table
 
@@ -200,6 +201,16 @@ def test_native_categories_in_a_data_frame(kind, options):
     model = kind(**ROUNDS).fit(categorical(X), target_for(kind(), y))
     test = table(seed=1)[0].replace({"wood": {"oak": "alder", "elm": None}, "grade": {15: 16}})
     assert_exact(model, categorical(X)[:5], categorical(test), **options)
+
+
+def test_none_and_nan_as_different_categories_are_refused():
+    X, y = table()
+    wood = X["wood"].to_numpy(dtype=object, copy=True)
+    wood[::5], wood[1::5] = None, np.nan
+    X["wood"] = pd.Series(wood, dtype=object)
+    model = ensemble.HistGradientBoostingRegressor(categorical_features=["wood"], **ROUNDS).fit(X, y)
+    with pytest.raises(onnxctx.UnsupportedError, match="None and NaN"):
+        onnxctx.to_onnx(model, X, verify=False)
 
 
 def test_native_categories_by_code():

@@ -67,7 +67,8 @@ def _in_fitted_order(model: Any, x: Frame) -> Frame:
 def _columns(document: dict[str, Any], x: Frame) -> tuple[Frame, list[list[float]], Array]:
     """Numbers, one-hot categories and target statistics; the borders of each; and whether its NaN goes left."""
     info = document["features_info"]
-    floats, listed = info.get("float_features", []), info.get("categorical_features", [])
+    floats = [item for item in info.get("float_features", []) if item["borders"]]
+    listed, place = info.get("categorical_features", []), {item["feature_index"]: i for i, item in enumerate(floats)}
     categories = from_sample({item["feature_index"]: x.column(item["flat_feature_index"]) for item in listed})
     numbers = x.select([item["flat_feature_index"] for item in floats]).astype(np.float32)
     learned = {item["feature_index"]: item["values"] for item in listed if item.get("values")}
@@ -78,12 +79,12 @@ def _columns(document: dict[str, Any], x: Frame) -> tuple[Frame, list[list[float
         if "float_feature_index" not in split:
             feature = split["cat_feature_index"]
             return one_hots[feature].select([learned[feature].index(split["value"])]).dense().astype(np.int64)
-        feature, border = split["float_feature_index"], np.float32(split["border"])
+        feature, border = place[split["float_feature_index"]], np.float32(split["border"])
         values = numbers.select([feature]).dense()
         numbers.note_thresholds(feature, float(border))
         return (values > border if nan_left[feature] else ~(values <= border)).astype(np.int64)
 
-    parts, borders = [numbers, *one_hots.values()], [item["borders"] or [] for item in floats]
+    parts, borders = [numbers, *one_hots.values()], [item["borders"] for item in floats]
     borders += [[0.5] for values in learned.values() for _ in values]
     if info.get("ctrs"):
         matrices, order = statistics(document, categories, answer)

@@ -19,6 +19,7 @@ _MULTIPLIER = 0x4906BA494954CB65
 _EMPTY_SLOT = 2**64 - 1
 # Checking a table against the sample lists this many keys at once, and makes at most this many look-ups.
 _MOST_LISTED, _MOST_LOOK_UPS = 1 << 22, 1 << 29
+_CHEAP = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,14 +122,19 @@ def _is_trimmed(document: dict[str, Any]) -> bool:
 def _check_sample(tables: list[_Table], categories: Mapping[int, Category], *, trimmed: bool) -> None:
     """Refuse unless the sample's categories make every key, since a row with another would be taken for unseen.
 
-    A table has a key for every training row, so the cheapest one that holds a column answers for the column.
+    A table has a key for every training row, so a costly one is spared if cheaper ones have answered for its columns.
     """
+
+    def cost(table: _Table) -> int:
+        return math.prod(len(categories[feature].hashes) for feature in table.features)
+
     complete: set[int] = set()
-    for table in sorted(tables, key=lambda table: math.prod(len(categories[f].hashes) for f in table.features)):
-        if trimmed or not complete.issuperset(table.features):
+    for table in sorted(tables, key=cost):
+        if trimmed or cost(table) <= _CHEAP or not complete.issuperset(table.features):
             items = [*(categories[f].hashes for f in table.features), *[np.arange(2)] * len(table.splits)]
             if not _are_all_sums(table.keys, [own * factor for own, factor in zip(items, table.factors, strict=True)]):
-                refuse_sample([categories[f] for f in table.features if trimmed or f not in complete])
+                doubted = [f for f in table.features if f not in complete] or table.features
+                refuse_sample([categories[feature] for feature in doubted])
             complete.update(table.features)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from lightgbm import Booster
+from lightgbm import Booster, __version__
 
 from onnxctx import Frame, InputError, UnsupportedError, call, exports
 from onnxctx.array import Symbolic, Value, op, take
@@ -26,6 +26,8 @@ from onnxctx_adapters.trees import (
     within_runs,
 )
 
+# Before 4.7, a polars frame becomes a numpy array first.
+_READS_POLARS = tuple(map(int, __version__.split(".")[:2])) >= (4, 7)
 _IDENTITY = ("regression", "regression_l1", "huber", "fair", "quantile", "mape", "lambdarank", "rank_xendcg")
 _INVERSE_LINKS: dict[str, Any] = {
     **dict.fromkeys(_IDENTITY, lambda raw: raw),
@@ -84,6 +86,7 @@ def _zero_as_missing(trees: Trees, x: Frame, splits: Array) -> tuple[Trees, Fram
 def _raw_scores(booster: Any, x: Frame) -> Symbolic:
     """``[N, outputs]``."""
     text = _text(booster, x)
+    x = x.as_array() if x.container == "polars" and not _READS_POLARS else x
     trees = text.trees(flushes=not x.sparse and x.container != "polars")
     if not len(trees):
         raise InputError("it has no trees. Train it before exporting.")
@@ -116,11 +119,13 @@ def _linear_scores(text: ModelText, trees: Trees, x: Frame) -> Symbolic:
     return within_memory(scores, leaves(trees, x), x.select(used).astype(np.float64).dense(), cells=4 * width)
 
 
-def _linked(text: ModelText, raw: Symbolic) -> Symbolic:
+def _linked(booster: Any, text: ModelText, raw: Symbolic) -> Symbolic:
     name, *options = text.settings["objective"].split()
     if "average_output" in text.settings:
         raw = raw / (len(text.sizes) // text.outputs)
     slope = float(dict(option.partition(":")[::2] for option in options).get("sigmoid", 1))
+    if slope != 1 and hasattr(booster, "train_set"):  # until it is reloaded, it uses more digits than it writes
+        slope = float(booster.params.get("sigmoid", slope))
     if "sqrt" in options and name in _IDENTITY:
         return raw * abs(raw)
     return _INVERSE_LINKS[name](raw if slope == 1 else raw * slope)
@@ -128,4 +133,4 @@ def _linked(text: ModelText, raw: Symbolic) -> Symbolic:
 
 @exports(Booster, "predict")
 def _predict(booster: Any, x: Frame) -> Symbolic:
-    return vector_if_single(_linked(_text(booster, x), call(booster, "raw_score", x)))
+    return vector_if_single(_linked(booster, _text(booster, x), call(booster, "raw_score", x)))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,15 +14,25 @@ from onnxctx_adapters.trees import Trees, bits_set, starts_of
 
 # LightGBM takes anything this close to zero for zero.
 ZERO = float(np.float32(1e-35))
+_MANY_TREES = 250
 _BY_SET, _DEFAULT_LEFT = 1, 2
 _NOTHING_MISSING, _ZERO_MISSING = 0, 1
+
+
+def _saved(booster: Any) -> str:
+    """``model_to_string`` writes a model twice if it is over a megabyte, which a file spares."""
+    if booster.num_trees() < _MANY_TREES:
+        return str(booster.model_to_string())
+    with tempfile.TemporaryDirectory() as folder:
+        booster.save_model(path := Path(folder) / "model.txt")
+        return path.read_text(encoding="utf-8")
 
 
 class ModelText:
     """A booster's settings and trees, up to its best iteration, which is where its ``predict`` stops too."""
 
     def __init__(self, booster: Any) -> None:
-        header, _, self._trees = booster.model_to_string().partition("\nend of trees\n")[0].partition("\nTree=")
+        header, _, self._trees = _saved(booster).partition("\nend of trees\n")[0].partition("\nTree=")
         self.settings = dict(line.partition("=")[::2] for line in header.split("\n"))
         self.outputs = int(self.settings["num_tree_per_iteration"])
         self.is_linear = "\nis_linear=1" in self._trees

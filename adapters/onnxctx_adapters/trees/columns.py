@@ -9,6 +9,7 @@ import numpy as np
 
 from onnxctx import Frame, InputError
 from onnxctx.array import Symbolic, Value, take
+from onnxctx.runner.tables import is_missing
 
 NUMBERED = "numbered"
 
@@ -26,9 +27,9 @@ def numbered(code: Value, count: int, dtype: Any) -> Symbolic:
 
 
 def coded(column: Frame, categories: Any) -> Symbolic:
-    """Each row's place among the categories, or NaN."""
-    count = len(categories)
-    return numbered(column.encode(categories, np.arange(count), count), count, np.float64)
+    """Each row's place among the categories, or NaN. A NaN that they list last is no category."""
+    count = len(categories) - int(len(categories) and categories[-1] is not None and is_missing(categories[-1]))
+    return numbered(column.encode(categories, np.arange(len(categories)), count), count, np.float64)
 
 
 def with_columns(x: Frame, columns: Mapping[int, Symbolic]) -> Frame:

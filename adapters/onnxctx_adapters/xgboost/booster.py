@@ -46,11 +46,12 @@ class Margins:
 
 def margins(booster: Any, x: Frame, *, rounds: int | None = None, missing: float = np.nan) -> Margins:
     """From the first ``rounds`` of boosting, with ``missing`` read as NaN."""
-    learner = ubjson.loads(bytes(booster.save_raw("ubj")))["learner"]
+    document = ubjson.loads(bytes(booster.save_raw("ubj")))
+    learner = document["learner"]
     objective, boosting = learner["objective"]["name"], learner["gradient_booster"]
     if objective not in _INVERSE_LINKS:
         raise UnsupportedError(f"the link of its objective, {objective}, is unknown. Fit with another objective.")
-    model, start = boosting.get("gbtree", boosting)["model"], _start(learner, objective)
+    model, start = boosting.get("gbtree", boosting)["model"], _start(learner, objective, tuple(document["version"]))
     x = _with_gaps(numbers(learner, model.get("cats", {}).get("enc", []), x), missing)
     if boosting["name"] == "gblinear":
         return Margins(_linear(np.asarray(model["weights"], np.float32), start, x), objective)
@@ -74,13 +75,14 @@ def _with_gaps(x: Frame, missing: float) -> Frame:
     return x.map(lambda values: np.where(values.astype(np.float32) == np.float32(missing), np.nan, values))
 
 
-def _start(learner: dict[str, Any], objective: str) -> Array:
+def _start(learner: dict[str, Any], objective: str, version: tuple[int, ...]) -> Array:
     """Each output's margin before any tree. The model holds it on the scale of the predictions."""
     settings = learner["learner_model_param"]
     outputs = max(int(settings["num_class"]), int(settings["num_target"]))
     score = np.broadcast_to(np.array(json.loads(settings["base_score"]), np.float32), outputs)
     if objective in _LOGIT:
-        return np.asarray(-np.log(1 / np.clip(score, 1e-6, 1 - 1e-6) - 1, dtype=float), np.float32)
+        score = score if version < (3, 2) else np.clip(score, 1e-6, 1 - 1e-6)
+        return np.asarray(-np.log(1 / score - 1, dtype=float), np.float32)
     return np.log(score, dtype=float).astype(np.float32) if objective in _LOG else score
 
 
@@ -101,7 +103,9 @@ def _read(trees: list[dict[str, Any]], targets: Any) -> Trees:
     members = np.stack([np.repeat(owners, joined("categories_sizes")), joined("categories")])
     width = int(trees[0]["tree_param"]["size_leaf_vector"])
     values = condition
-    if width > 1:  # a leaf's right child is its row among the tree's leaf vectors
+    if width > 1 and "leaf_weights" not in trees[0]:  # before XGBoost 3.2
+        values = joined("base_weights", np.float32)
+    elif width > 1:  # a leaf's right child is its row among the tree's leaf vectors
         first = np.repeat(starts_of([len(tree["leaf_weights"]) // width for tree in trees])[:-1], counts)
         values = joined("leaf_weights", np.float32).reshape(-1, width)[np.where(left < 0, first + right, 0)]
     # XGBoost goes left below a threshold, and right for a member of a set.

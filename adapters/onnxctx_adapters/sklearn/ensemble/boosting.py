@@ -114,7 +114,7 @@ def _codes_then_numbers(model: Any, x: Frame) -> Frame:
         x = x.select(x.positions(list(model.feature_names_in_)))
     learned = model._preprocessor.named_transformers_["encoder"].categories_
     columns = zip(x.select(model.is_categorical_).columns(), learned, strict=True)
-    codes = [coded(column, own[:-1] if own[-1] != own[-1] else own) for column, own in columns]  # NaN is listed last
+    codes = [coded(column, categories) for column, categories in columns]
     return Frame.concat([*codes, x.select(~model.is_categorical_)], "pandas")
 
 
