@@ -115,7 +115,7 @@ def test_a_large_booster_gives_the_same_answers_in_any_batch(count):
     exported = assert_exact(model, X[:5], test)
     assert "BitShift" in all_operators(exported.graph)
     whole = run(exported, test)
-    for rows in (1023, 1024, 2048, 2049):
+    for rows in (511, 512, 1024, 1025):
         for name, part in run(exported, test[:rows]).items():
             assert_same(part, whole[name][:rows])
 

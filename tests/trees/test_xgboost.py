@@ -196,6 +196,14 @@ def test_after_text():
     assert_exact(model.fit(texts[:150], ["oak" in t or "ash" in t for t in texts[:150]]), texts[:9], texts[150:])
 
 
+@pytest.mark.parametrize("count", [2, 3])
+def test_probabilities_keep_their_bits_for_a_float64_meta_estimator(count):
+    X, y = matrix()
+    model = XGBClassifier(**SMALL).fit(X, classes(y, count))
+    # C's expf is itself a bit off for about one value in a thousand.
+    assert (run(onnxctx.to_onnx(model, X[:5]), X)["predict_proba"] == model.predict_proba(X)).mean() > 0.98
+
+
 def test_a_custom_objective_is_refused_by_name():
     def squares(truth, guess):
         return guess - truth, np.ones_like(guess)

@@ -19,7 +19,7 @@ from onnxctx_adapters.trees.description import starts_of, within_runs
 from onnxctx_adapters.trees.operators import OTHER_THAN, Nodes, answers_in_float64
 
 _BITS = 64
-CHUNK_ROWS = 32 * _BITS
+CHUNK_ROWS = 16 * _BITS
 _WORDS = CHUNK_ROWS // _BITS
 # Fewer splits do not repay the larger graph. With more, a chunk's masks are far beyond the cache.
 _FEWEST_SPLITS, _MOST_SPLITS, _MOST_TREES = 6_000, 150_000, 4_096

@@ -4,18 +4,29 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from xgboost import Booster
+from xgboost import Booster, DMatrix
 
 from onnxctx import Frame, InputError, UnsupportedError, exports
-from onnxctx.array import Symbolic
-from onnxctx.array.special import expit, softmax
+from onnxctx.array import Symbolic, op
 from onnxctx.graph.types import Array
 from onnxctx_adapters.trees import Trees, starts_of, total, vector_if_single
 from onnxctx_adapters.xgboost import ubjson
 from onnxctx_adapters.xgboost.columns import numbers
+
+
+def _exp(x: Symbolic) -> Symbolic:
+    """Rounded as C rounds it. The runtime's float32 Exp is often a bit off, which a float64 meta-estimator would show."""
+    return np.exp(x.astype(np.float64)).astype(np.float32)
+
+
+def _softmax(margin: Symbolic) -> Symbolic:
+    powers = _exp(margin - op.ReduceMax(margin, axes=[1]))
+    return powers / powers.astype(np.float64).sum(axis=1, keepdims=True).astype(np.float32)
+
 
 _LOGIT = ("binary:logistic", "reg:logistic")
 _LOG = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft")
@@ -25,10 +36,10 @@ _IDENTITY = (
 )
 _INVERSE_LINKS: dict[str, Any] = {
     **dict.fromkeys(_IDENTITY, lambda margin: margin),
-    **dict.fromkeys(_LOGIT, expit),
-    **dict.fromkeys(_LOG, np.exp),
+    **dict.fromkeys(_LOGIT, lambda margin: 1 / (_exp(-margin) + 1)),
+    **dict.fromkeys(_LOG, _exp),
     "binary:hinge": lambda margin: (margin > 0).astype(np.float32),
-    "multi:softprob": lambda margin: softmax(margin, axis=1),
+    "multi:softprob": _softmax,
     "multi:softmax": lambda margin: np.argmax(margin, axis=1, keepdims=True).astype(np.float32),
 }
 
@@ -40,18 +51,18 @@ class Margins:
     values: Symbolic
     objective: str
 
+    @cached_property
     def linked(self) -> Symbolic:
         return vector_if_single(_INVERSE_LINKS[self.objective](self.values))
 
 
 def margins(booster: Any, x: Frame, *, rounds: int | None = None, missing: float = np.nan) -> Margins:
     """From the first ``rounds`` of boosting, with ``missing`` read as NaN."""
-    document = ubjson.loads(bytes(booster.save_raw("ubj")))
-    learner = document["learner"]
+    learner = ubjson.loads(bytes(booster.save_raw("ubj")))["learner"]
     objective, boosting = learner["objective"]["name"], learner["gradient_booster"]
     if objective not in _INVERSE_LINKS:
         raise UnsupportedError(f"the link of its objective, {objective}, is unknown. Fit with another objective.")
-    model, start = boosting.get("gbtree", boosting)["model"], _start(learner, objective, tuple(document["version"]))
+    model, start = boosting.get("gbtree", boosting)["model"], _start(learner, objective)
     x = _with_gaps(numbers(learner, model.get("cats", {}).get("enc", []), x), missing)
     if boosting["name"] == "gblinear":
         return Margins(_linear(np.asarray(model["weights"], np.float32), start, x), objective)
@@ -75,15 +86,21 @@ def _with_gaps(x: Frame, missing: float) -> Frame:
     return x.map(lambda values: np.where(values.astype(np.float32) == np.float32(missing), np.nan, values))
 
 
-def _start(learner: dict[str, Any], objective: str, version: tuple[int, ...]) -> Array:
+def _start(learner: dict[str, Any], objective: str) -> Array:
     """Each output's margin before any tree. The model holds it on the scale of the predictions."""
     settings = learner["learner_model_param"]
     outputs = max(int(settings["num_class"]), int(settings["num_target"]))
     score = np.broadcast_to(np.array(json.loads(settings["base_score"]), np.float32), outputs)
-    if objective in _LOGIT:
-        score = score if version < (3, 2) else np.clip(score, 1e-6, 1 - 1e-6)
-        return np.asarray(-np.log(1 / score - 1, dtype=float), np.float32)
-    return np.log(score, dtype=float).astype(np.float32) if objective in _LOG else score
+    if objective not in (*_LOGIT, *_LOG):
+        return score
+    return np.array([_margin_of(own, _LOGIT[0] if objective in _LOGIT else _LOG[0]) for own in score.tolist()])
+
+
+def _margin_of(score: float, objective: str) -> Any:
+    """From a booster without trees, since XGBoost's logarithm is not numpy's to the last bit."""
+    row = DMatrix(np.zeros((1, 1)), nthread=1)
+    empty = Booster({"objective": objective, "base_score": score, "nthread": 1}, [row])
+    return empty.predict(row, output_margin=True)[0]
 
 
 def _linear(weights: Array, start: Array, x: Frame) -> Symbolic:
@@ -128,4 +145,4 @@ def _read(trees: list[dict[str, Any]], targets: Any) -> Trees:
 
 @exports(Booster, "predict")
 def _predict(booster: Any, x: Frame) -> Symbolic:
-    return margins(booster, x).linked()
+    return margins(booster, x).linked

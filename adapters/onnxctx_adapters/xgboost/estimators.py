@@ -31,7 +31,7 @@ def _margins(model: Any, x: Frame) -> Margins:
 
 @exports(XGBModel, "predict")
 def _predict(model: Any, x: Frame) -> Symbolic:
-    return _margins(model, x).linked()
+    return _margins(model, x).linked
 
 
 @exports(XGBRanker, "predict")
