@@ -80,6 +80,7 @@ def measure(name, size, path):
     estimator, X = CASES[name][0](size)
     estimator.fit(X, np.arange(len(X)) % (size if name.startswith("classes") else 2))
     sample, export = X[:300], partial(onnxctx.to_onnx, estimator, verify=False)
+    export(sample)
     tracemalloc.start()
     model = export(sample)
     peak = tracemalloc.get_traced_memory()[1]
