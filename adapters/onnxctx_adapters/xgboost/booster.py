@@ -19,7 +19,7 @@ from onnxctx_adapters.xgboost.columns import numbers
 
 
 def _exp(x: Symbolic) -> Symbolic:
-    """Rounded as C rounds it. The runtime's float32 Exp is often a bit off, which a float64 meta-estimator would show."""
+    """Rounded as C rounds it. The runtime's float32 Exp is often a bit off, and a float64 meta-estimator shows it."""
     return np.exp(x.astype(np.float64)).astype(np.float32)
 
 
