@@ -10,7 +10,7 @@ from sklearn.utils import all_estimators
 
 from onnxctx.array.value import FUNCTIONS, UFUNCS
 from onnxctx.export import registry
-from onnxctx.export.tracing import arrays, containers, dates, library, symbolic, tables
+from onnxctx.export.tracing import accessors, arrays, containers, dates, library, symbolic, tables
 
 BOOSTERS = {
     "lightgbm": ["Booster", "LGBMClassifier", "LGBMRanker", "LGBMRegressor"],
@@ -84,7 +84,9 @@ def traced():
         "a Series": members(tables.Series) - shared,
         "a DataFrame": members(tables.DataFrame) - shared,
         "`.dt` of datetimes": dates.FIELDS["M"],
-        "`.dt` of durations": dates.FIELDS["m"],
+        "`.dt` of durations": [*dates.FIELDS["m"], *members(accessors.Calendar)],
+        "`.str`": members(accessors.Strings),
+        "`.cat`": members(accessors.Categories),
         "a polars frame": members(containers.Handed),
     }
     return TRACED + "".join(f"| {where} | {listed(sorted(names))} |\n" for where, names in rows.items())

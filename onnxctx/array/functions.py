@@ -158,12 +158,22 @@ def _diff(a: Value, n: int = 1, axis: int = -1) -> Symbolic:
     return a
 
 
-def _rearranged(name: str, a: Value, argument: Any, axis: int) -> Symbolic:
-    """Whatever numpy does to the positions along a fixed axis, done to the Value."""
+def _positions(name: str, a: Value, axis: int) -> Array:
     size = a.shape[axis]
     if not isinstance(size, int):
         raise UnsupportedError(f"{name} along the rows has no ONNX form here.")
-    return shapes.take(a, getattr(np, name)(np.arange(size), argument), axis)
+    return np.arange(size)
+
+
+def _rearranged(name: str, a: Value, argument: Any, axis: int) -> Symbolic:
+    """Whatever numpy does to the positions along a fixed axis, done to the Value."""
+    return shapes.take(a, getattr(np, name)(_positions(name, a, axis), argument), axis)
+
+
+@implements("split")
+def _split(ary: Value, indices_or_sections: Any, axis: int = 0) -> list[Symbolic]:
+    runs = np.split(_positions("split", ary, axis), _fixed(indices_or_sections, "the cuts"))
+    return [shapes.take(ary, run, axis) for run in runs]
 
 
 @implements("tile")

@@ -54,6 +54,8 @@ def agrees(source, X, test=None):
 
 
 NUMPY = [
+    "np.hstack(np.split(X, [1, 3], axis=1)[::-1])",
+    "m = X[:, 0] > 0; out = np.zeros(len(X)); out[m] = X[m].sum(axis=1); out[~m] = X[~m][:, 1]; out",
     "np.log1p(abs(np.asarray(X))) * 2",
     "np.array(X, dtype=np.float32) ** 2",
     "np.c_[X, X[:, 0] / X[:, 1]]",
@@ -119,6 +121,13 @@ def people(rows=60):
 
 
 PANDAS = [
+    "pd.get_dummies(X[['b', 's', 't']]).reindex(columns=['s_x', 's_None', 's_q', 't_z', 'b'], fill_value=0)",
+    "pd.DataFrame({'c': pd.Categorical(X.s, ['y', 'x', 'None']).codes, 'd': pd.cut(X.b, [-1, 0, 1]).cat.codes})",
+    "pd.concat([X.s.str.contains('on|y', na=False), X.t.str.startswith(('z', '.'), na=True)], axis=1)",
+    "(X.t + '.é').str.endswith('x.é', na=False)",
+    "pd.concat([(X.when - X.since).dt.total_seconds(), (X.when - X.since) / pd.Timedelta(days=7)], axis=1)",
+    "X[['a', 'n']].map(lambda v: v * 2).transform(np.abs).set_axis(['p', 'q'], axis=1).count(axis=1)",
+    "import math; X[['n']].squeeze(axis=1).apply(lambda v: math.log(v + 1)) + X.a.combine_first(X.n)",
     "X.assign(c=X.a * X['b'], d=lambda t: t.c + 1)[['c', 'd', 'n']]",
     "X = X.copy(); X['r'] = X['a'] / X['n']; X['one'] = 1; X.drop(columns=['s', 't', 'when', 'since'])",
     "X = X[['a', 'b']].copy(); X.rename(columns={'a': 'q'}, inplace=True); X.q += 1; X",
@@ -382,3 +391,19 @@ def test_a_generator_kept_on_the_estimator_is_refused_and_left_alone():
 def test_an_unfitted_class_is_named():
     with pytest.raises(onnxctx.InputError, match="not to be fitted"):
         onnxctx.to_onnx(Winsorizer(), MATRIX)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "pd.get_dummies(X[['s']])",
+        "pd.get_dummies(X[['s']], drop_first=True).reindex(columns=['s_y'], fill_value=0)",
+        "pd.get_dummies(X[['s']]).reindex(columns=['s_y'])",
+        "X.s.astype('category').cat.codes",
+        "pd.Categorical(X.s).codes",
+        "X[['a']].squeeze()",
+    ],
+)
+def test_pandas_whose_meaning_changes_with_the_batch_is_refused(source):
+    with pytest.raises(onnxctx.UnsupportedError, match="cannot trace"):
+        onnxctx.to_onnx(FunctionTransformer(function_of(source)), people(), verify=False)

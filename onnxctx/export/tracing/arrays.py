@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, constant, size_of, take
+from onnxctx.array import Symbolic, Value, constant, op, size_of, take
 from onnxctx.array.kernels import cast
 from onnxctx.array.shapes import broadcast_to, full_key, sizes_of
 from onnxctx.array.ufuncs import as_operand
@@ -30,6 +30,8 @@ def computed(name: str, function: Callable[..., Any], *args: Any, **options: Any
     """``function`` on the arguments' Values, noting whether a row's answer now depends on other rows."""
     operands = [item.value for item in traced_in([args, options]) if not isinstance(item, Count)]
     result = function(*unwrapped(args), **unwrapped(options))
+    if isinstance(result, list):
+        return [Array(part) for part in result]
     if not isinstance(result, Value):
         return result
     export = Export.of(result.ctx)
@@ -349,6 +351,9 @@ def _masked(old: Value, mask: Value, new: Any) -> Symbolic:
         new = new.whole
     else:
         new = as_operand(unwrapped(new))
+        if isinstance(new, Value) and mask.ndim == 1 and new.ndim == old.ndim and new.shape[0] != BATCH:
+            rows = op.NonZero(mask).declared([1, None]).T  # `new` was worked out from the rows under the mask
+            return op.ScatterND(old, rows, cast(new, old.dtype))
         if np.ndim(new) > old.ndim - mask.ndim:
             refuse("assigning an array under a mask that it was not selected with")
     return np.where(mask[(..., *[None] * (old.ndim - mask.ndim))], cast(new, old.dtype), old)

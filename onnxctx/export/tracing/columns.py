@@ -32,6 +32,7 @@ class Column:
 
     x: Frame
     dtype: Any
+    listed: bool = False  # the code itself gave the categories of `dtype`
 
     @staticmethod
     def of(value: Symbolic, dtype: Any = None, **details: Any) -> Column:
@@ -138,7 +139,8 @@ class Column:
         if target.name == "category":
             levels = np.array([]) if target.categories is None else target.categories.to_numpy()
             column = self if target.categories is None else self.keep(self.isin(levels), np.nan)
-            return Column.of(column.matrix, target, known_sources=self._sources, categories=levels)
+            x = Column.of(column.matrix, target, known_sources=self._sources, categories=levels).x
+            return Column(x, target, listed=target.categories is not None)
         if str(getattr(self.dtype, "categories", None)).startswith("Interval") and target != np.dtype(object):
             refuse("spelling out the bins of a cut without labels")
         if self.x.time_dtype:
@@ -190,7 +192,8 @@ class Column:
             return Column.of(labels_at(np.array([np.nan, *range(len(edges) - 1), np.nan]), place), np.dtype(np.int64))
         named = Column.of(place).map({position: as_key(label) for position, label in enumerate(labels, 1)})
         dtype = sys.modules["pandas"].CategoricalDtype(list(dict.fromkeys(labels)))
-        return Column.of(named.matrix, dtype, categories=dtype.categories.to_numpy())
+        x = Column.of(named.matrix, dtype, categories=dtype.categories.to_numpy()).x
+        return Column(x, dtype, listed=len(dtype.categories) == len(labels))
 
 
 def dtype_of(x: Frame) -> Any:
@@ -232,7 +235,17 @@ def _time(constant: Any) -> Any:
     return sys.modules["pandas"].Series([moment]).to_numpy()[0]
 
 
+def in_units(column: Column, unit: Any) -> Column:
+    """Durations as so many of ``unit``."""
+    dtype, unit = column.x.time_dtype, np.asarray(_time(unit))
+    if dtype is None or dtype.kind != "m" or unit.dtype.kind != "m":
+        refuse("dividing anything but durations by a duration")
+    return Column.of(np.where(column.gaps(), np.nan, column.matrix / float(unit / tick_of(dtype))))
+
+
 def _on_times(ufunc: np.ufunc, operands: list[Any]) -> Column:
+    if ufunc is np.divide and not isinstance(operands[1], Column | Value):
+        return in_units(*operands)
     dtypes = [
         item.x.time_dtype if isinstance(item, Column) else getattr(_time(item), "dtype", None) for item in operands
     ]

@@ -5,7 +5,6 @@ Users' code sees these in place of the originals, through its own copy of its gl
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -19,7 +18,6 @@ from onnxctx.export.frame import Frame
 from onnxctx.export.tracing.arrays import Array, Count, RowNumbers, as_array, computed
 from onnxctx.export.tracing.containers import SparseMatrix
 from onnxctx.export.tracing.symbolic import Traced, refuse, traced_in, unwrapped
-from onnxctx.export.tracing.tables import DataFrame, RowIndex, Series, Table, as_column, joined, new_table
 from onnxctx.graph.types import STRING
 
 # By the name that users import each from.
@@ -73,6 +71,8 @@ def _over_a_list(name: str, a: Any, *args: Any, **options: Any) -> Any:
 
 for _name in ("sum", "prod", "mean", "average", "median", "std", "var", "min", "max", "argmin", "argmax", "any", "all"):
     REPLACEMENTS[f"numpy.{_name}"] = partial(_over_a_list, _name)
+for _name in ("exp", "log", "log1p", "log2", "log10", "sqrt", "sin", "cos", "tanh", "fabs", "isnan"):
+    REPLACEMENTS[f"math.{_name}"] = partial(lambda ufunc, x: ufunc(x), getattr(np, _name))
 REPLACEMENTS["numpy.transpose"] = partial(_over_a_list, "transpose")
 REPLACEMENTS["numpy.take"] = partial(computed, "take", take)
 for _name in ("scipy.special.softmax", "scipy.special.log_softmax", "scipy.special.logsumexp"):
@@ -113,78 +113,6 @@ def _column_or_1d(y: Any, *, warn: bool = False) -> Any:
 
 # With no rows among its arguments it runs as it is, on the real estimator.
 REPLACEMENTS["sklearn.utils.validation.check_is_fitted"] = lambda *args: refuse("check_is_fitted on the rows")
-
-
-def _own_index(index: Any) -> None:
-    if index is not None and not isinstance(index, RowIndex):
-        refuse("an index other than the rows' own")
-
-
-@replaces("pandas.DataFrame")
-def _data_frame(data: Any = None, index: Any = None, columns: Any = None, dtype: Any = None, copy: Any = None) -> Any:
-    _own_index(index)
-    if data is None or isinstance(data, dict):
-        like = next(item.like if isinstance(item, RowIndex) else item.frame().like for item in traced_in([index, data]))
-        table = DataFrame({label: as_column(item, like) for label, item in (data or {}).items()}, like)
-        table = table if columns is None else table.reindex(columns=columns)
-    else:
-        table = new_table(data if isinstance(data, Traced) else as_array(data), columns)
-        table = table.to_frame() if isinstance(table, Series) else table
-    return table if dtype is None else table.astype(dtype)
-
-
-@replaces("pandas.Series")
-def _series(data: Any, index: Any = None, dtype: Any = None, name: Any = None) -> Any:
-    _own_index(index)
-    like = data.frame().like if isinstance(data, Traced) and data.ndim else index.like
-    series = Series({getattr(data, "name", None) if name is None else name: as_column(data, like)}, like)
-    return series if dtype is None else series.astype(dtype)
-
-
-@replaces("pandas.concat")
-def _concat(objs: Any, *, axis: Any = 0, sort: bool = False) -> Any:
-    return joined(list(objs)) if axis in (1, "columns") else refuse("concat along the rows")
-
-
-@replaces("pandas.cut")
-def _cut(
-    x: Any, bins: Any, right: bool = True, labels: Any = None, *, include_lowest: bool = False, **naming: Any
-) -> Any:
-    if isinstance(bins, Traced) or np.ndim(bins) != 1 or naming.get("retbins"):
-        refuse("cut with edges that depend on the rows")
-    # pandas itself checks the edges and names the bins.
-    named, edges = sys.modules["pandas"].cut([], bins, right, labels, True, include_lowest=include_lowest, **naming)
-    labels = named.categories if labels is None else labels
-    result = new_table(x)._each(lambda column: column.cut(edges, labels, right, include_lowest))
-    return result if isinstance(x, Table) or labels is not False else as_array(result)
-
-
-@replaces("pandas.isna", "pandas.isnull")
-def _isna(obj: Any) -> Any:
-    return obj.isna() if isinstance(obj, Table) else as_array(new_table(obj).isna())
-
-
-REPLACEMENTS["pandas.notna"] = REPLACEMENTS["pandas.notnull"] = lambda obj: ~_isna(obj)
-
-
-@replaces("pandas.to_datetime")
-def _to_datetime(arg: Any, errors: str = "raise") -> Any:
-    if not isinstance(arg, Series):
-        refuse("parsing dates")
-    arg._only.require_datetimes("pd.to_datetime")
-    return arg
-
-
-@replaces("pandas.to_numeric")
-def _to_numeric(arg: Any, errors: str = "raise") -> Any:
-    return arg if arg.dtype.kind in "fiub" else refuse("parsing numbers")
-
-
-for _name in ("numeric", "float", "integer", "bool", "object", "string", "datetime64_any"):
-    _test = f"is_{_name}_dtype"
-    REPLACEMENTS[f"pandas.api.types.{_test}"] = partial(
-        lambda test, x: getattr(sys.modules["pandas"].api.types, test)(x.dtype), _test
-    )
 
 
 class Stacker:

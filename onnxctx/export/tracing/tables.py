@@ -12,9 +12,9 @@ import numpy as np
 
 from onnxctx.array import Symbolic, Value
 from onnxctx.export.frame import Frame
-from onnxctx.export.tracing import picks
+from onnxctx.export.tracing import accessors, picks
 from onnxctx.export.tracing.arrays import Array, as_array, computed, frame_shape, with_batch
-from onnxctx.export.tracing.columns import Column, constant_column, elementwise, replace_values
+from onnxctx.export.tracing.columns import Column, constant_column, dtype_of, elementwise, replace_values
 from onnxctx.export.tracing.symbolic import BINARY, Traced, refuse, varies
 
 _UNSET: Any = object()
@@ -261,6 +261,9 @@ class Table(Traced):
             to_replace = dict(zip(old, value if np.ndim(value) else [value] * len(old), strict=True))
         return self._each(lambda column: column.substitute(to_replace))
 
+    def count(self, axis: Any = 0) -> Any:
+        return self.notna().astype(np.int64)._reduced("sum", axis)
+
     def abs(self) -> Any:
         return np.abs(self)
 
@@ -328,8 +331,15 @@ class Series(Table):
         return self._only.dtype
 
     @property
-    def dt(self) -> _Calendar:
-        return _Calendar(self)
+    def dt(self) -> accessors.Calendar:
+        return accessors.Calendar(self)
+
+    @property
+    def cat(self) -> accessors.Categories:
+        return accessors.Categories(self)
+
+    def combine_first(self, other: Series) -> Any:
+        return self.fillna(other)
 
     def rename(self, name: Hashable) -> Series:
         return Series({name: self._only}, self._like)
@@ -357,6 +367,10 @@ class Series(Table):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self.loc[key] = value
+
+    @property
+    def str(self) -> accessors.Strings:  # last, since it hides the built-in name
+        return accessors.Strings(self)
 
 
 class DataFrame(Table):
@@ -463,6 +477,22 @@ class DataFrame(Table):
     def add_suffix(self, suffix: str) -> Any:
         return self.rename(columns=lambda label: f"{label}{suffix}")
 
+    def set_axis(self, labels: Any, *, axis: Any = 0) -> Any:
+        if axis not in (1, "columns"):
+            refuse("setting the index")
+        return self._with(distinct(zip(labels, self._columns.values(), strict=True)))
+
+    def squeeze(self, axis: Any = None) -> Any:
+        if axis not in (1, "columns"):
+            refuse("squeeze without axis=1, which treats a single row differently,")
+        return Series(self._columns, self._like) if len(self._columns) == 1 else self.copy()
+
+    def map(self, func: Callable[..., Any]) -> Any:
+        return self.apply(lambda series: series.apply(func))
+
+    def transform(self, func: Callable[..., Any]) -> Any:
+        return self.apply(func)
+
     def join(self, other: Any) -> Any:
         return joined([self, other])
 
@@ -473,14 +503,6 @@ class DataFrame(Table):
         if not all(isinstance(result, Traced) and result.ndim == 1 for result in results.values()):
             refuse("apply with a function that does not give a column")
         return self._with({label: as_column(result, self._like) for label, result in results.items()})
-
-
-class _Calendar:
-    def __init__(self, series: Series) -> None:
-        self._series = series
-
-    def __getattr__(self, name: str) -> Any:
-        return self._series._each(lambda column: column.field(name))
 
 
 def _truth(condition: Any) -> Symbolic:
@@ -507,7 +529,7 @@ def as_column(item: Any, like: Value) -> Column:
             return constant_column(like, value)
         if varies(value) and value.shape[1:] in ((), (1,)):
             x = replace(item.frame() if isinstance(item, Traced) else Frame.of(value), flat=True)
-            return Column(x, Column.of(value).dtype)
+            return Column(x, dtype_of(x))
     elif np.ndim(item) == 0:
         return constant_column(like, item)
     refuse("a column without one value for each row")
