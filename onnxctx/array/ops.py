@@ -125,7 +125,7 @@ def _hashable(value: Any) -> Hashable:
         return repr(value)
     if isinstance(value, list | tuple) and len(value) <= 64:
         keys = tuple(map(_hashable, value))
-        return None if None in keys else keys
+        return None if any(key is None for key in keys) else keys  # not `in`, since float64 equals None
     return None
 
 

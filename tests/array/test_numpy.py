@@ -229,3 +229,9 @@ def test_no_rows(function):
     ctx.add_output_variable(function(Value(ctx, ctx.add_input_variable("x", np.float64, ["N", 2, 3]))).name, name="y")
     for X in (np.zeros((0, 2, 3)), -np.arange(12.0).reshape(2, 2, 3)):
         np.testing.assert_allclose(run(ctx.make_model(), {"x": X})["y"], function(X), strict=True)
+
+
+def test_a_cast_to_float64_is_written_once():
+    ctx = OnnxContext()
+    x = Value(ctx, ctx.add_input_variable("x", np.float32, [None]))
+    assert x.astype(np.float64) is x.astype(np.float64)

@@ -55,7 +55,6 @@ def agrees(source, X, test=None):
 
 NUMPY = [
     "np.hstack(np.split(X, [1, 3], axis=1)[::-1])",
-    "m = X[:, 0] > 0; out = np.zeros(len(X)); out[m] = X[m].sum(axis=1); out[~m] = X[~m][:, 1]; out",
     "np.log1p(abs(np.asarray(X))) * 2",
     "np.array(X, dtype=np.float32) ** 2",
     "np.c_[X, X[:, 0] / X[:, 1]]",
@@ -407,3 +406,7 @@ def test_an_unfitted_class_is_named():
 def test_pandas_whose_meaning_changes_with_the_batch_is_refused(source):
     with pytest.raises(onnxctx.UnsupportedError, match="cannot trace"):
         onnxctx.to_onnx(FunctionTransformer(function_of(source)), people(), verify=False)
+
+
+def test_results_for_masked_rows_go_back_to_those_rows():
+    assert agrees("m = X[:, 0] > 0; y = np.zeros(len(X)); y[m] = X[m].sum(axis=1); y[~m] = X[~m][:, 1]; y", MATRIX)

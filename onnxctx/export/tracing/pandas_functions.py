@@ -48,7 +48,7 @@ class _Categorical(Traced):
     ndim = 1
 
     def __init__(self, values: Any, categories: Any = None, ordered: bool = False) -> None:
-        self._series = new_table(values).astype(sys.modules["pandas"].CategoricalDtype(categories, ordered))
+        self._series: Series = new_table(values).astype(sys.modules["pandas"].CategoricalDtype(categories, ordered))
 
     def imitates(self) -> type:
         return sys.modules["pandas"].Categorical  # type: ignore[no-any-return]
@@ -77,7 +77,7 @@ class _Dummies(Traced):
         self._data, self._separator, self._dtype = data.copy(), prefix_sep, dtype
 
     def imitates(self) -> type:
-        return self._data.imitates()
+        return sys.modules["pandas"].DataFrame  # type: ignore[no-any-return]
 
     def frame(self) -> Frame:
         refuse(f"a {self.title}")
