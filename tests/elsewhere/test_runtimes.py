@@ -26,7 +26,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, QuantileTransformer, StandardScaler
 from sklearn.svm import SVC
-from xgboost import XGBClassifier
+from xgboost import XGBClassifier, XGBRegressor
 
 import onnxctx
 from agreement import assert_same, feed, session_of
@@ -50,6 +50,7 @@ CASES = {
     "histogram boosting": (HistGradientBoostingRegressor(max_iter=20), GAPPY),
     "LightGBM": (LGBMClassifier(n_estimators=20, verbose=-1), TABLE.astype({"町": "category"})),
     "XGBoost": (XGBClassifier(n_estimators=20), GAPPY),
+    "large XGBoost": (XGBRegressor(n_estimators=400, learning_rate=0.01), GAPPY),
     "CatBoost": (CatBoostClassifier(20, cat_features=["町"], verbose=False, allow_writing_files=False), TABLE),
     "TF-IDF": (make_pipeline(TfidfVectorizer(ngram_range=(1, 2), strip_accents="unicode"), Ridge()), TEXTS),
     "hashing": (make_pipeline(HashingVectorizer(analyzer="char_wb", ngram_range=(2, 3)), Ridge()), TEXTS),
@@ -76,6 +77,8 @@ print(json.dumps({o.name: answer.ravel().tolist() for o, answer in zip(session.g
 @cache
 def fitted(name):
     estimator, X = CASES[name]
+    if name.startswith("large"):  # such a model takes another path for a large batch
+        return estimator.fit(X[:200], RNG.normal(size=200)), X[:200], np.tile(X[200:], (6, 1))
     return estimator.fit(X[:200], LABELS[:200]), X[:200], X[200:]
 
 
