@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier, RandomForestRegressor
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
@@ -132,6 +133,17 @@ def test_one_hot_codes_and_sets_without_branches(monkeypatch):
         assert "BitShift" in all_operators(assert_exact(model, rows[:5], rows).graph)
 
 
+def test_many_tokens_without_branches(monkeypatch):
+    monkeypatch.setattr(slicing, "pays", lambda *_: True)
+    rng = np.random.default_rng(0)
+    texts = np.array([" ".join(f"w{word}" for word in rng.integers(0, 1500, 6)) for _ in range(1500)], dtype=object)
+    model = make_pipeline(
+        CountVectorizer(), RandomForestRegressor(8, max_leaf_nodes=150, max_features=30, random_state=0)
+    )
+    model.fit(texts[:600], rng.normal(size=600))
+    assert {"Loop", "BitShift"} <= set(all_operators(assert_exact(model, texts[:5], texts).graph))
+
+
 @pytest.mark.parametrize("rounds", [600, 4200])
 def test_float32_is_added_in_the_boosters_order(rounds):
     X, y = matrix(rows=60)
@@ -182,6 +194,7 @@ def test_the_depth_limit():
             onnxctx.to_onnx(chain(depth), X)
 
 
+@pytest.mark.skipif(onnxruntime.__version__.startswith("1.21."), reason="it cannot read trees from external data")
 def test_thresholds_and_leaves_go_to_external_data(tmp_path, monkeypatch):
     X, y = matrix(rows=2000)
     forest = RandomForestRegressor(5, random_state=0).fit(X, y)
