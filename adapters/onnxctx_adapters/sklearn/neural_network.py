@@ -38,7 +38,7 @@ def _last_layer(network: Any, x: Frame) -> Symbolic:
     units = sum(map(len, network.intercepts_))
     if x.sparse or units <= _FEW_UNITS or result_dtype(x, first[0]) == np.float32:
         return onwards(x.dot(*first))
-    return Pairwise(lambda rows: onwards(affine(rows, *first)), units, fewest_rows=256)(x)
+    return Pairwise(lambda rows: onwards(affine(rows, *first)), units)(x)
 
 
 @exports((MLPClassifier, MLPRegressor), "_forward_pass_fast")

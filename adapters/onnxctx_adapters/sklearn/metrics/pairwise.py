@@ -17,7 +17,7 @@ from onnxctx.export.state import Export
 from onnxctx.graph.types import Array, DType
 
 # A chunk should stay in the processor's cache, but also have enough rows to repay one pass over the fitted rows.
-_CACHED_CELLS, _FEWEST_ROWS, _MOST_CELLS = 2**16, 32, 2**21
+_CACHED_CELLS, _FEWEST_ROWS, _MOST_CELLS = 2**16, 192, 2**21
 # Up to this many cells for each row, a whole batch takes little more memory than its input.
 _FEW_CELLS = 128
 # A sparse input with more columns than this is never made dense as a whole.
