@@ -113,6 +113,13 @@ def test_decimals_tie_by_their_rounding(algorithm, p, dtype):
         exact(RadiusNeighborsTransformer(radius=0.5, algorithm=algorithm, p=p, mode="connectivity"), X)
 
 
+def test_brute_force_ties_by_the_rounding_of_its_product():
+    X = np.random.default_rng(0).integers(0, 9, (400, 2)) / 7  # two columns leave BLAS no choice of order
+    with threadpool_limits(1):
+        exact(KNeighborsTransformer(algorithm="brute", mode="connectivity"), X)
+        exact(RadiusNeighborsTransformer(algorithm="brute", mode="connectivity", radius=2 / 7), X)
+
+
 def test_digits():
     X, y = load_digits(return_X_y=True)
     with threadpool_limits(1):

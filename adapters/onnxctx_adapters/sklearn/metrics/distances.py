@@ -33,6 +33,7 @@ _POWERS = {
 _LARGEST_CANCELLED = 1000.0
 # Rows are taken about the origin unless their squared distance from it is this many times their spread.
 _NEAR_ORIGIN = 2.0
+_FAR_FROM_ORIGIN = 1e4
 _FEW_COLUMNS, _ROUNDING = 4, 1e-14
 # ReduceSum adds longer axes in blocks.
 _SUMMED_IN_ORDER = 128
@@ -104,6 +105,25 @@ def _multiplied_out(rows: Array, scale: float) -> Callable[[Symbolic], Symbolic]
     """``scale`` times the squared distances, with an error of a few roundings of the squared norms."""
     weights, bias = scale * np.vstack([-2 * rows.T, np.ones(len(rows))]), scale * np.einsum("ij,ij->i", rows, rows)
     return lambda x: affine(np.concatenate([x, squared_norms(x)], axis=1), weights, bias)
+
+
+def brute_force_squares(rows: Any) -> Pairwise | None:
+    """Squared distances in the order of operations of scikit-learn's brute force, whose rounding settles ties there.
+
+    None for rows so far from the origin that this would cost digits.
+    """
+    if scipy.sparse.issparse(rows):
+        return None
+    centre = centre_of(rows)
+    if centre @ centre > _FAR_FROM_ORIGIN * np.median(np.square(rows[:: len(rows) // 64 + 1] - centre).sum(axis=1)):
+        return None
+    norms, weights = np.vecdot(rows, rows), -2 * rows.T
+
+    def formula(x: Symbolic) -> Symbolic:
+        x = x.astype(np.float64)
+        return np.maximum(op.Sum(op.Sum(squared_norms(x), x @ weights), norms), 0)  # an Add would be fused
+
+    return Pairwise(formula, len(rows))
 
 
 def gaussian(rows: Any, gamma: float) -> Pairwise:

@@ -22,8 +22,6 @@ _MOST_DOUBT, _TRIAL_ROWS, _FEW_ROWS = 0.02, 16, 256
 _GROUPING_PAYS = 150
 # For a small batch, whose cost is that of its nodes, it pays only above this many fitted rows.
 _GROUPING_PAYS_ALONE = 4096
-# With more columns, what float32 leaves in doubt is screened in float64 before it is worked out exactly.
-_FEW_COLUMNS = 32
 
 
 def smallest(values: Symbolic, k: int) -> Any:
@@ -31,14 +29,17 @@ def smallest(values: Symbolic, k: int) -> Any:
     return op.TopK(values, [k], largest=0)
 
 
-def screened(x: Symbolic, rows: Array, k: int, otherwise: Callable[[Symbolic], Symbolic]) -> Symbolic:
-    """The positions of the k nearest. ``otherwise`` gives them for the input rows that remain in doubt."""
+def screened(x: Symbolic, rows: Array, k: int, otherwise: Callable[[Symbolic], Symbolic], *, costly: bool) -> Symbolic:
+    """The positions of the k nearest. ``otherwise`` gives them for the input rows that remain in doubt.
+
+    If that is ``costly``, what float32 leaves in doubt is first screened again in float64.
+    """
     centre = centre_of(rows).astype(x.dtype)
     rows = rows - centre
     norms = np.einsum("ij,ij->i", rows, rows)  # the input's own norm changes no ranking
     dtypes: list[Any] = [np.float64]
     if len(rows) > _FEW_ROWS and _suits_float32(rows, norms, k):
-        dtypes = [np.float32, np.float64] if rows.shape[1] > _FEW_COLUMNS else [np.float32]
+        dtypes = [np.float32, np.float64] if costly else [np.float32]
 
     def stage(x: Symbolic, dtypes: list[Any], first: bool = False) -> Symbolic:
         if not dtypes:

@@ -19,11 +19,22 @@ from onnxctx import Frame, UnsupportedError
 from onnxctx.array import Symbolic, op, take
 from onnxctx.array.control import amend_rows
 from onnxctx.array.shapes import take_along_axis
-from onnxctx_adapters.sklearn.metrics.distances import is_euclidean, power_of, reduced_distances, root, sum_of_powers
+from onnxctx_adapters.sklearn.metrics.distances import (
+    brute_force_squares,
+    is_euclidean,
+    power_of,
+    reduced_distances,
+    root,
+    squared_distances,
+    sum_of_powers,
+)
 from onnxctx_adapters.sklearn.metrics.formulas import FORMULAS
 from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, fitted_rows
 from onnxctx_adapters.sklearn.metrics.screening import screened, smallest
 from onnxctx_adapters.sklearn.neighbors.ties import kept_by_heap, tree_order
+
+# With more columns, exact distances cost far more than a second matrix product.
+_FEW_COLUMNS = 32
 
 
 @dataclass(frozen=True)
@@ -67,7 +78,19 @@ class Search:
         return dict(self.model.effective_metric_params_)
 
     @cached_property
+    def _product(self) -> Pairwise | None:
+        multiplies = self.metric in ("euclidean", "sqeuclidean") and self.serves(ArgKmin)
+        return brute_force_squares(self.rows) if multiplies else None
+
+    @property
+    def _ranking(self) -> Pairwise:
+        """What decides who is a neighbour. Where that is a product, it is too rough to report."""
+        return self._product or self._reduced
+
+    @cached_property
     def _reduced(self) -> Pairwise:
+        if self._product:
+            return squared_distances(self.rows)
         options = {"dtype": np.float32 if self._single else np.float64, "scipy": not self._uses_heap}
         reduced = reduced_distances(self.rows, self.metric, **self._params, **options)
         if self.metric == "precomputed":
@@ -92,7 +115,11 @@ class Search:
         reduced, power = self._reduced, power_of(self.metric, self._params)
         radius = np.float32(self.model.radius) if self._single else np.float64(self.model.radius)
         limit = float(radius * radius if power == 2 else radius**power)
-        formula = reduced.then(lambda every: function(every <= limit, self._finished(every))).formula
+
+        def formula(x: Symbolic) -> Any:
+            every = reduced.formula(x)
+            return function((self._product.formula(x) if self._product else every) <= limit, self._finished(every))
+
         return self.run(Pairwise(formula, reduced.cells + cells, needs_rows=True))
 
     def nearest(self, k: int) -> tuple[Symbolic, Symbolic]:
@@ -120,7 +147,8 @@ class Search:
         return reduced, positions
 
     def _screened(self, k: int, exact: Pairwise, x: Symbolic) -> tuple[Symbolic, Symbolic]:
-        positions = screened(x, self.rows, k, partial(exact.then(lambda both: both[1]), shortcut=False))
+        otherwise = partial(exact.then(lambda both: both[1]), shortcut=False)
+        positions = screened(x, self.rows, k, otherwise, costly=self._product is None and x.width > _FEW_COLUMNS)
 
         def squares(x: Symbolic, positions: Symbolic) -> Symbolic:
             return sum_of_powers(x[:, :, None] - take(self.rows, positions, axis=0).transpose(0, 2, 1), 2)
@@ -128,7 +156,7 @@ class Search:
         return Pairwise(squares, k * x.width).over(x, positions), positions
 
     def _exactly(self, k: int, x: Symbolic) -> tuple[Symbolic, Symbolic]:
-        every = self._reduced.formula(x)
+        every = (self._reduced if k == self.rows.shape[0] else self._ranking).formula(x)
         ranked = np.where(np.isnan(every), np.inf, every) if self.metric in FORMULAS else every
         if not self._uses_heap or k == every.width:
             positions = smallest(ranked, k)[1]
