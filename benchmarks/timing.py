@@ -1,5 +1,6 @@
 """Times rivals side by side: interleaved, on one thread. Import it before numpy."""
 
+import gc
 import math
 import os
 import statistics
@@ -24,6 +25,7 @@ def race(*rivals, seconds=1.0, rounds=7):
 
 
 def _timed(function, count):
+    gc.collect()  # so that no rival pays for another's garbage
     start = time.process_time()
     for _ in range(count):
         function()

@@ -86,15 +86,15 @@ WORKLOADS = {
     "one-hot + logistic": Mixed(lambda dtype, _: encoded(dtype, LogisticRegression()), (0, 0)),
     "one-hot + gradient boosting": Mixed(
         lambda dtype, n: encoded(dtype, GradientBoostingClassifier(n_estimators=n, random_state=0)),
-        (50, 150),
+        (100, 400),
         trees=True,
     ),
-    "random forest": Trees(lambda _, n: RandomForestClassifier(n, random_state=0), (30, 100)),
+    "random forest": Trees(lambda _, n: RandomForestClassifier(n, random_state=0), (100, 200)),
     "HistGradientBoosting": Trees(
-        lambda _, n: HistGradientBoostingClassifier(max_iter=n, early_stopping=False), (50, 150)
+        lambda _, n: HistGradientBoostingClassifier(max_iter=n, early_stopping=False), (100, 400)
     ),
-    "LightGBM": Trees(lambda _, n: LGBMClassifier(n_estimators=n, n_jobs=1, verbose=-1), (50, 150)),
-    "XGBoost": Trees(lambda _, n: XGBClassifier(n_estimators=n, n_jobs=1), (50, 150)),
+    "LightGBM": Trees(lambda _, n: LGBMClassifier(n_estimators=n, n_jobs=1, verbose=-1), (100, 400)),
+    "XGBoost": Trees(lambda _, n: XGBClassifier(n_estimators=n, n_jobs=1), (100, 400)),
     "TF-IDF + logistic": Workload(
         lambda dtype, n: make_pipeline(TfidfVectorizer(max_features=n, dtype=dtype), LogisticRegression()),
         (2000, 20_000),

@@ -44,7 +44,7 @@ def loop(
     body.add_output_variable(constant(body, going).name)
     for value, (dtype, shape) in zip(after, types, strict=True):
         body.add_output_variable(value.name, dtype, shape)
-    result = op.Loop(count, np.True_, *state, ctx=ctx, body=body.make_graph(prune=True), types=types)
+    result = op.Loop(count, np.True_, *state, ctx=ctx, body=body.make_graph(prune=True), types=types, check=False)
     return list(result) if len(state) > 1 else [result]
 
 
@@ -61,7 +61,7 @@ def branch(condition: Value, then: Callable[..., Any], otherwise: Callable[..., 
             body.add_output_variable(part.name)
         graphs[name] = body.make_graph(prune=True)
     types = [(part.dtype, part.shape) for part in _parts(result)]
-    chosen = op.If(condition, ctx=ctx, types=types, **graphs)
+    chosen = op.If(condition, ctx=ctx, types=types, check=False, **graphs)
     return _parts(chosen) if isinstance(result, tuple) else chosen
 
 
@@ -85,7 +85,9 @@ def by_row_ranges(function: Callable[[Value, Value], Any], like: Value, *, rows:
     for part in (going, *_parts(result)):
         body.add_output_variable(part.name)
     types = [(part.dtype, [None, None, *part.shape[1:]]) for part in _parts(result)]
-    stacks = op.Loop(op.Squeeze(op.Min(runs, total)), np.True_, body=body.make_graph(prune=True), types=types)
+    stacks = op.Loop(
+        op.Squeeze(op.Min(runs, total)), np.True_, body=body.make_graph(prune=True), types=types, check=False
+    )
     seam = op.Mul(count, length)
     from_the_end = op.Sub(seam, total)
 

@@ -79,10 +79,11 @@ def replace(x: Value, replacements: Mapping[str, str]) -> Symbolic:
     return result
 
 
-def take_label(labels: Any, scores: Value) -> Symbolic:
-    """The label of each row's first highest score; for one score a row, the second label where it is positive."""
+def take_label(labels: Any, scores: Value, *, from_zero: bool = False) -> Symbolic:
+    """The label of each row's first highest score. One score a row gives the second label above, or from, zero."""
     if scores.ndim == 1:
-        return labels_at(labels, op.ArgMin(both_signs(scores), axis=1, keepdims=0))
+        ties = {"select_last_index": 1} if from_zero else {}
+        return labels_at(labels, op.ArgMin(both_signs(scores), axis=1, keepdims=0, **ties))
     return labels_at(labels, op.ArgMax(scores, axis=1, keepdims=0))
 
 

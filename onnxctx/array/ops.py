@@ -70,6 +70,7 @@ def emit(
     name: str | None = None,
     outputs: int | None = None,
     types: Sequence[tuple[Any, Shape | None]] = (),
+    check: bool = True,
     **attributes: Any,
 ) -> Symbolic:
     """Write one node, and return its output or a tuple of them."""
@@ -86,8 +87,8 @@ def emit(
     key = operator, recipe, count, name, *names
     values = ctx.reusable.get(key)
     if values is None:
-        made = ctx.create_typed_node(op_type, names, count, name, domain, attributes)
-        for variable, (dtype, shape) in zip(made, types, strict=False) if types else ():
+        made = ctx.create_typed_node(op_type, names, count, name, domain, attributes, () if check else types)
+        for variable, (dtype, shape) in zip(made, types, strict=False) if types and check else ():
             ctx.declare(variable, dtype, shape)
         values = Value(ctx, made[0]) if count == 1 else tuple(Value(ctx, variable) for variable in made)
         if recipe is not None:
@@ -133,7 +134,7 @@ class _Operators:
     """Any operator by its name. Literals become constants of the operand's dtype, and None skips an input.
 
     Besides attributes it takes ``outputs=`` (how many), ``domain=``, ``name=``, ``ctx=`` (where no operand is a Value)
-    and ``types=`` (a dtype and shape for each output, where inference cannot tell).
+    and ``types=`` (a dtype and shape for each output, where inference cannot tell; ``check=False`` then skips it).
 
     >>> ctx = OnnxContext()
     >>> x = Value(ctx, ctx.add_input_variable("x", np.float64, [None, 3]))

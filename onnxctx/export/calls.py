@@ -31,9 +31,10 @@ def call(estimator: Any, method: str, x: Frame | Symbolic, *, step: str | None =
     x = export.answers.setdefault((Frame, x.name), Frame.of(x)) if isinstance(x, Value) else x
     key = id(estimator), method, id(x)
     if key not in export.answers:
-        with export.step(estimator, step):
+        with export.step(estimator, step), export.noting_requests() as export.requests[key]:
             result = export.answers[key] = _conventionally(estimator, method, x, partial(_export, estimator, method))
             export.calls.append(Call(" > ".join(export.path), estimator, method, x, result))
+    export.note_requests({key[:2]} | {other for other in export.requests[key] if other[0] == key[0]})
     return export.answers[key]
 
 
@@ -42,9 +43,18 @@ def inherited(estimator: Any, method: str, x: Frame, above: type) -> Any:
     key = registry.find_key(type(estimator), method, after=above)
     if key is None:
         return None
-    exporter = registry.EXPORTERS[key]
-    result = _conventionally(estimator, method, x, lambda given: as_answer(method, exporter(estimator, given)))
-    return None if _passes_over_an_override(estimator, key, x.export) else result
+    result = _registered(estimator, key, x)
+    return None if result is None else _conventionally(estimator, method, x, lambda _: result)
+
+
+def _registered(estimator: Any, key: tuple[type, str], x: Frame) -> Any:
+    """The exporter's answer; or None if it wrote out the library's formula for a helper that a subclass replaced."""
+    with x.export.noting_requests() as requests:
+        result = registry.EXPORTERS[key](estimator, x)
+    x.export.note_requests(requests)
+    if all((id(estimator), helper) in requests for helper in overridden_helpers(type(estimator), *key)):
+        return as_answer(key[1], result)
+    return None
 
 
 def _conventionally(estimator: Any, method: str, x: Frame, proceed: Callable[[Frame], Any]) -> Any:
@@ -57,22 +67,12 @@ def _export(estimator: Any, method: str, x: Frame) -> Any:
 
     key = None if method in getattr(estimator, "__dict__", ()) else registry.find_key(type(estimator), method)
     if hasattr(estimator, "save_as_onnx"):
-        result = components.answer(estimator, method, x)
-    elif key is not None:
-        result = registry.EXPORTERS[key](estimator, x)
-        if _passes_over_an_override(estimator, key, x.export):
-            result = tracing.trace_method(estimator, method, x)
-    elif hasattr(estimator, method):
-        result = tracing.trace_method(estimator, method, x)
-    else:
+        return as_answer(method, components.answer(estimator, method, x))
+    if key is not None and (result := _registered(estimator, key, x)) is not None:
+        return result
+    if not hasattr(estimator, method):
         raise UnsupportedError(f"it has no {method} method.")
-    return as_answer(method, result)
-
-
-def _passes_over_an_override(estimator: Any, key: tuple[type, str], export: Export) -> bool:
-    """Whether the exporter wrote out the library's formula for a helper that this subclass has replaced."""
-    helpers = set(overridden_helpers(type(estimator), *key))
-    return bool(helpers and helpers - {done.method for done in export.calls if done.estimator is estimator})
+    return as_answer(method, tracing.trace_method(estimator, method, x))
 
 
 def as_answer(method: str, result: Any) -> Any:

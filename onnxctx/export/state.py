@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 from onnxctx.errors import OnnxCtxError, UnsupportedError
 from onnxctx.graph.context import OnnxContext
@@ -16,6 +16,7 @@ from onnxctx.graph.types import Array
 MISSING_SPELLINGS = ("nan", "None", "<NA>")
 MAX_DEPTH = 64
 UNKNOWN_SOURCE = -1
+Request: TypeAlias = tuple[int, str]  # an estimator's id, and a method
 _TOO_DEEP = f"estimators nest at most {MAX_DEPTH} deep. Flatten the pipeline."
 
 
@@ -110,6 +111,8 @@ class Export:
         self.none_is_missing: set[int] = set()
         self.weights: list[Array] = []  # fitted numbers that are summed in an order which no runtime can follow
         self.roots_of_noise = False  # the estimator takes the root of a sum that cancels, so 0 comes out as about 1e-8
+        self.requests: dict[Hashable, set[Request]] = {}  # the answers that each answer was made from
+        self._requested: list[set[Request]] = [set()]
         self._steps: list[tuple[str | None, Any]] = []
         ctx.attachments[Export] = self
 
@@ -132,6 +135,19 @@ class Export:
             names += [step] if step else []
             names += [] if inner else [type(estimator).__name__]
         return names
+
+    @contextmanager
+    def noting_requests(self) -> Iterator[set[Request]]:
+        """The answers that are asked for inside the block, whether or not they were written before it."""
+        requests: set[Request] = set()
+        self._requested.append(requests)
+        try:
+            yield requests
+        finally:
+            self._requested.pop()
+
+    def note_requests(self, requests: set[Request]) -> None:
+        self._requested[-1] |= requests
 
     @contextmanager
     def step(self, estimator: Any, name: str | None) -> Iterator[None]:

@@ -25,7 +25,8 @@ def write_model(scope: Scope, *, prune: bool = False, place: Placer | None = Non
     model = ModelProto()
     model.CopyFrom(scope.shared.header)
     nodes = write_graph(scope, model.graph, prune=prune, place=place)
-    subgraphs = [graph for node in nodes if node.key is None for graph in node.subgraphs]
+    irregular = [node for node in nodes if node.key is None]
+    subgraphs = [graph for node in irregular for graph in node.subgraphs]
     domains = {node.operator.domain for node in nodes}
     domains.update(inner.domain for graph in subgraphs for inner in walking.all_nodes(graph.node))
     domains.update(imported.domain for f in model.functions for imported in f.opset_import)
@@ -34,7 +35,7 @@ def write_model(scope: Scope, *, prune: bool = False, place: Placer | None = Non
         model.opset_import.add(domain=domain, version=version)
     elements = {kind.proto.tensor_type.elem_type for kind in set(scope.types.values())}
     model.ir_version = max(model.ir_version, lowest_ir_version(opsets, elements))
-    if subgraphs:
+    if any(node.subgraphs for node in irregular if node not in scope.vouched):
         _check_scopes(model, scope)
     return model
 

@@ -14,11 +14,12 @@ from onnxctx.errors import GraphError
 from onnxctx.graph.constants import Fields, as_array, tensor_fields
 from onnxctx.graph.names import checked_name, utf8
 from onnxctx.graph.operators import Operator
-from onnxctx.graph.types import ELEMENT_TYPES, as_dtype, declared_type
+from onnxctx.graph.types import ELEMENT_TYPES, Array, as_dtype, declared_type
 
 _A = AttributeProto
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _LONG_LIST = 64
+_PACKED_INTS = bytes([_A.INTS_FIELD_NUMBER << 3 | 2])
 
 
 def _integer(value: Any) -> int:
@@ -83,6 +84,8 @@ def coerce(operator: Operator, name: str, value: Any) -> tuple[Fields | Attribut
     field, read = _LISTS[kind]
     if isinstance(value, str | bytes | dict | set) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) != 1:
         raise GraphError(f"expected a list of {field}, not {value!r}.")
+    if kind == _A.INTS and len(value) > _LONG_LIST and (packed := _packed(name, as_array(value, np.int64))):
+        return packed, None
     if kind in _NUMBER_LISTS and (len(value) > _LONG_LIST or isinstance(value, np.ndarray)):
         items = as_array(value, _NUMBER_LISTS[kind]).tolist()
     else:
@@ -91,6 +94,17 @@ def coerce(operator: Operator, name: str, value: Any) -> tuple[Fields | Attribut
     if len(items) > _LONG_LIST:
         return AttributeProto(**fields), None  # a proto holds a long list in far less memory
     return fields, tuple(items) if kind in (_A.INTS, _A.FLOATS, _A.STRINGS) else None
+
+
+def _packed(name: str, values: Array) -> AttributeProto | None:
+    """protobuf takes numbers one Python object at a time, or four times quicker as varints, here of four bytes each."""
+    if values.min() < 0 or max(values.max(), 4 * len(values)) >= 1 << 28:
+        return None
+    v = np.append(4 * len(values), values).astype("<u4")  # the length in bytes comes first
+    varints = (v & 0x7F) | (v << 1 & 0x7F00) | (v << 2 & 0x7F0000) | (v << 3 & 0x7F000000) | 0x808080
+    attribute = AttributeProto(name=name, type=_A.INTS)
+    attribute.MergeFromString(_PACKED_INTS + varints.astype("<u4", copy=False).tobytes())
+    return attribute
 
 
 def is_simple(operator: Operator, name: str, value: Any) -> bool:

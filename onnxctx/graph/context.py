@@ -315,8 +315,12 @@ class OnnxContext(ColumnMap):
         label: str | None,
         domain: str | None,
         attributes: Mapping[str, Any],
+        known: Sequence[tuple[Any, Shape | None]] = (),
     ) -> tuple[str, ...]:
-        """Add a node with ``outputs`` fresh variables that no column names, and check its types at once."""
+        """Add a node with ``outputs`` fresh variables that no column names, and check its types at once.
+
+        Given the outputs' ``known`` types, it checks nothing. That spares large trees and subgraphs several copies.
+        """
         scope, names = self._scope, self._shared.variable_names
         operator = self.operator(op_type, domain)
         prefix = op_type.lower() + "_"
@@ -327,7 +331,10 @@ class OnnxContext(ColumnMap):
         if attributes:
             node.start_with(attributes)
         node.outputs = (take(names, prefix),) if outputs == 1 else tuple(take(names, prefix) for _ in range(outputs))
-        scope.infer_last(node)
+        if known:
+            scope.vouch_for(node, [declared_type(*kind) for kind in known])
+        else:
+            scope.infer_last(node)
         node.name = take(self._shared.node_names, self._shared.prefix + node.name)
         scope.append(node)
         return node.outputs

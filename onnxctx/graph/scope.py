@@ -53,6 +53,7 @@ class Scope:
         self.sources: dict[str, OnnxNode | None] = {}  # variables with a value; None for inputs and constants
         self.unassigned: set[str] = set()  # variables that no node writes yet
         self.removed: set[str] = set()  # variables that a node still writes
+        self.vouched: set[OnnxNode] = set()
         self.kept: set[str] = set()
         self.types: dict[str, VariableType] = {}
         self._read: set[str] = set()  # by the nodes before the position `_scanned`
@@ -152,6 +153,13 @@ class Scope:
             if name not in self.types:
                 self.type_of(name)
         self._infer([node])
+        self._asked = node.position
+
+    def vouch_for(self, node: OnnxNode, kinds: list[VariableType]) -> None:
+        """Take the types of a node that is about to be appended as given."""
+        self.vouched.add(node)
+        for name, kind in zip(node.outputs, kinds, strict=True):
+            self.types[name] = self.declared[name] = kind
         self._asked = node.position
 
     def check(self) -> None:

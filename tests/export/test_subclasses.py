@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from sklearn.base import BaseEstimator
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_selection import SelectorMixin
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -59,9 +60,22 @@ def test_it_is_exported_with_its_own_code(cls):
     assert operators(assert_exact(cls().fit(X, y), X[:10], X[10:], verify=False))
 
 
+def assert_exact_or_refused(model, methods):
+    try:
+        assert_exact(model, X[:10], X[10:], methods=methods, verify=False)
+    except UnsupportedError as error:
+        assert error.path == type(model).__name__
+
+
 @pytest.mark.parametrize("cls", [OwnProbabilities, OwnLikelihood, OwnValidation])
 def test_it_is_exact_or_refused(cls):
-    try:
-        assert_exact(cls().fit(X, y), X[:10], X[10:], methods=["predict"], verify=False)
-    except UnsupportedError as error:
-        assert error.path == cls.__name__
+    assert_exact_or_refused(cls().fit(X, y), ["predict"])
+
+
+def test_an_override_counts_even_if_another_output_has_used_it():
+    class Squared(LinearDiscriminantAnalysis):
+        def predict_proba(self, X):
+            return super().predict_proba(X) ** 2
+
+    model, methods = Squared().fit(X, np.arange(80) % 3), ["predict_proba", "predict_log_proba"]
+    assert_exact_or_refused(model, methods)

@@ -154,3 +154,9 @@ def test_an_attribute_is_set_once():
     node = ctx.create_node("Elu", ctx.add_input_variable("x", np.float32, [1]), "y", alpha=1)
     with pytest.raises(GraphError, match="already set"):
         node.add_attribute("alpha", 2)
+
+
+@given(st.lists(st.integers(0, 2**28), min_size=65, max_size=70), st.booleans())
+def test_long_lists_of_integers_keep_their_values(values, negative):
+    values[0] *= -1 if negative else 1
+    assert list(attribute("Mine", "my.ops", a=values).ints) == values

@@ -87,7 +87,7 @@ VECTORIZERS = [
 
 
 def named(estimator):
-    return " ".join(repr(estimator).split()).encode("ascii", "backslashreplace").decode()[:90]
+    return " ".join(repr(estimator).partition(" at 0x")[0].split()).encode("ascii", "backslashreplace").decode()[:90]
 
 
 @pytest.mark.filterwarnings("ignore:Upper case", "ignore:Your stop_words")

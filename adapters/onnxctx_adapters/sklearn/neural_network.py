@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.neural_network import BernoulliRBM, MLPClassifier, MLPRegressor
 
 from onnxctx import Frame, call, exports, refuses
-from onnxctx.array import Symbolic, affine, labels_at, op, take_label
+from onnxctx.array import Symbolic, affine, op, take_label
 from onnxctx.array.special import expit, softmax
 from onnxctx_adapters.links import both_classes, softmax_for_log
 from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, result_dtype
@@ -70,8 +70,9 @@ def _label(network: MLPClassifier, x: Frame) -> Symbolic:
     outputs, kind = call(network, "_forward_pass_fast", x), network._label_binarizer.y_type_
     if kind == "multiclass":
         return take_label(network.classes_, outputs)
-    chosen = (outputs > 0.5).astype(np.int64)
-    return labels_at(network.classes_[[0, -1]], chosen[:, 0]) if kind == "binary" else chosen
+    if kind == "binary":  # the second of [1 - p, p] is the larger just where p > 0.5
+        return take_label(network.classes_[[0, -1]], both_classes(outputs[:, 0]))
+    return (outputs > 0.5).astype(np.int64)
 
 
 @exports(BernoulliRBM, "transform")

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx import OnnxContext
-from onnxctx.array import Symbolic, Value, by_row_chunks, loop, op
+from onnxctx.array import Symbolic, Value, branch, by_row_chunks, loop, op
 
 # Where a row needs more working numbers than the first, rows are taken in chunks that need the second.
 _WIDEST_ROW, _CHUNK_CELLS = 1 << 11, 1 << 21
@@ -23,30 +22,20 @@ def within_memory(function: Callable[..., Any], *arrays: Value, cells: int) -> S
 
 def by_batch_size(matrix: Value, rows: int, few: Callable[[Value], Any], many: Callable[[Value], Any]) -> Symbolic:
     """``many(matrix)`` for a batch of at least ``rows``, else ``few(matrix)``."""
-    branches = {}
-    for name, function in (("then_branch", many), ("else_branch", few)):
-        body = matrix.ctx.subgraph(name)
-        result = function(Value(body, matrix.name))
-        body.add_output_variable(result.name)
-        branches[name] = body.make_graph(prune=True)
-    large = op.Size(matrix) > rows * matrix.width - 1
-    return op.If(large, **branches, types=[(result.dtype, [matrix.shape[0], result.width])])
+    return branch(op.Size(matrix) >= rows * matrix.width, many, few, matrix)
 
 
 def by_whole_chunks(function: Callable[[Value], Any], matrix: Value, rows: int) -> Symbolic:
     """``function(matrix)``, run on exactly ``rows`` rows at a time. Zeros fill the last chunk."""
     count, body = op.Shape(matrix, end=1), matrix.ctx.subgraph()
     padded = op.Pad(matrix, op.Mod(count * np.array([0, 0, -1, 0]), rows))
-    result = function(_input(body, matrix.dtype, [rows, matrix.width]))
+    result = function(Value(body, body.add_input_variable("chunk", matrix.dtype, [rows, matrix.width])))
     body.add_output_variable(result.name)
-    chunks = op.Scan(op.Reshape(padded, [-1, rows, matrix.width]), body=body.make_graph(prune=True), num_scan_inputs=1)
+    stacked, types = op.Reshape(padded, [-1, rows, matrix.width]), [(result.dtype, [None, rows, result.width])]
+    chunks = op.Scan(stacked, body=body.make_graph(prune=True), num_scan_inputs=1, types=types, check=False)
     return op.Slice(op.Reshape(chunks, [-1, result.width]), [0], count).declared([matrix.shape[0], result.width])
 
 
 def repeated(step: Callable[[Value], Any], state: Value, times: int) -> Symbolic:
     """The state after ``state = step(state)``, so many times."""
     return loop(times, [state], lambda _, current: (np.True_, [step(current)]))[0]
-
-
-def _input(body: OnnxContext, dtype: Any, shape: Any) -> Value:
-    return Value(body, body.add_input_variable("item", dtype, shape))

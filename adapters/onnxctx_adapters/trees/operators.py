@@ -97,6 +97,8 @@ def _tree_ensemble(nodes: Nodes, matrix: Value, weights: Array, targets: Array, 
         weights, targets = np.append(weights, weights[copies]), np.append(targets, targets[copies])
     return op.TreeEnsemble(
         matrix,
+        types=[(matrix.dtype, [matrix.shape[0], count])],
+        check=False,
         n_targets=count,
         tree_roots=roots,
         nodes_featureids=nodes.position,

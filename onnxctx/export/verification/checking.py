@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -87,18 +86,54 @@ class _Verification:
                 f"the estimator itself fails on the sample, with {type(error).__name__}: {error}"
             ) from error
         checks = self._compare("sample", sample, wanted, positions)
-        with contextlib.suppress(_Rejected):
-            first = tables.take_rows(sample, np.arange(1))
-            checks += self._compare("one row", first, self._accepted(first), positions)
         checks += self._in_a_large_batch("sample", sample, wanted, positions)
+        checks += self._compare_part("one row", sample, wanted, np.arange(1), positions)
         prober = probes.Prober(sample, self.export, list(self.runner.inputs))
-        for kind, group in prober.groups():
-            batches = list(self._probe_batches(prober, group[:most]))
-            for compare in (self._compare, self._in_a_large_batch):
-                found = [compare(kind, X, answers, None) for X, answers in batches]
-                checks += [_total(same) for same in zip(*filter(None, found), strict=True)]
+        groups = {kind: group[:most] for kind, group in prober.groups() if group}
+        for kinds in ([kind for kind in groups if (kind == probes.MISSING_NUMBERS) == gaps] for gaps in (True, False)):
+            checks += self._probe(prober, {kind: groups[kind] for kind in kinds}, most)
         ordered = sorted(checks, key=lambda check: self.methods.index(check.method))
         return Report(type(self.estimator).__name__, self.tolerance, tuple(ordered))
+
+    def _probe(self, prober: probes.Prober, groups: dict[str, list[probes.Probe]], most: int) -> list[Check]:
+        """The estimator's calls take most of the time, so it gets several kinds at once. One bad row fails them all."""
+        together = [probe for group in groups.values() for probe in group]
+        if len(groups) > 1 and len(together) <= most and (accepted := self._accepted(prober, together)):
+            ends = np.cumsum([len(group) for group in groups.values()])
+            parts = zip(groups, np.split(np.arange(len(together)), ends[:-1]), strict=True)
+            return [check for kind, rows in parts for check in self._compare_part(kind, *accepted, rows, None)]
+        checks = []
+        for kind, group in groups.items():
+            whole, routes = self._accepted(prober, group), prober.by_route(group)[:_MOST_TRIES]
+            batches = [whole] if whole or len(routes) == 1 else [self._accepted(prober, route) for route in routes]
+            for compare in (self._compare, self._in_a_large_batch):
+                found = [compare(kind, *batch, None) for batch in batches if batch]
+                checks += [_total(same) for same in zip(*filter(None, found), strict=True)]
+        return checks
+
+    def _accepted(self, prober: probes.Prober, batch: list[probes.Probe]) -> tuple[Any, dict[str, Any]] | None:
+        try:
+            X = prober.build(batch)
+            return X, self.oracle.answer(X)
+        except Exception:
+            return None
+
+    def _compare_part(self, kind: str, X: Any, wanted: Any, rows: Array, positions: Array | None) -> list[Check]:
+        """Some of the rows on their own. The estimator is asked again only if its answers may depend on the batch."""
+        part = tables.take_rows(X, rows)
+
+        def against(answers: dict[str, Any]) -> list[Check]:
+            checks = self._compare(kind, part, answers, positions)
+            return checks + (self._in_a_large_batch(kind, part, answers, None) if positions is None else [])
+
+        if not self.runner.interface.whole_batch:
+            with contextlib.suppress(VerificationError, IndexError):
+                return against(_rows_of(wanted, rows))
+        try:
+            own = self.oracle.answer(part)
+        except Exception:  # it may need more rows than these
+            return []
+        return against(own)
 
     def _in_a_large_batch(self, kind: str, X: Any, wanted: dict[str, Any], positions: Array | None) -> list[Check]:
         """The same rows, repeated until the graph takes the path that it keeps for large batches."""
@@ -106,28 +141,8 @@ class _Verification:
         if count >= needed or self.runner.interface.whole_batch:
             return []
         rows = np.arange(needed) % count
-        repeated = {m: [part[rows] for part in a] if isinstance(a, list) else a[rows] for m, a in wanted.items()}
         origins = None if positions is None else positions[rows]
-        return self._compare(f"{kind}, repeated", tables.take_rows(X, rows), repeated, origins)
-
-    def _accepted(self, X: Any) -> dict[str, Any]:
-        try:
-            return self.oracle.answer(X)
-        except Exception as error:
-            raise _Rejected from error
-
-    def _probe_batches(self, prober: probes.Prober, group: list[probes.Probe]) -> Iterator[tuple[Any, dict[str, Any]]]:
-        """The probes that the estimator accepts. It rejects a batch for one bad row, so try its parts then."""
-        pending = [group] if group else []
-        for batch in pending:
-            try:
-                X = prober.build(batch)
-                wanted = self.oracle.answer(X)
-            except Exception:
-                parts = prober.by_route(batch)
-                pending += parts[:_MOST_TRIES] if len(parts) > 1 else []
-            else:
-                yield X, wanted
+        return self._compare(f"{kind}, repeated", tables.take_rows(X, rows), _rows_of(wanted, rows), origins)
 
     def _compare(self, kind: str, X: Any, wanted: dict[str, Any], positions: Array | None) -> list[Check]:
         try:
@@ -185,8 +200,8 @@ class _Verification:
         return failure
 
 
-class _Rejected(Exception):
-    """The estimator does not answer for these rows."""
+def _rows_of(answers: dict[str, Any], rows: Array) -> dict[str, Any]:
+    return {m: [part[rows] for part in a] if isinstance(a, list) else a[rows] for m, a in answers.items()}
 
 
 def _drops_a_lone_row_axis(got: Any, want: Any) -> bool:

@@ -18,6 +18,7 @@ from onnxctx.runner import tables
 Probe: TypeAlias = tuple[int, Any]
 
 THRESHOLDS = "thresholds"
+MISSING_NUMBERS = "missing numbers"  # the kind that estimators most often reject
 _UNSEEN = "✓ unseen category"  # new even when it is cut to the width of a fixed-size string
 _MOST_COLUMNS, _MOST_CATEGORIES, _MOST_THRESHOLDS = 64, 256, 64
 
@@ -55,7 +56,7 @@ class Prober:
         some = [self.columns[i] for i in spread(len(self.columns), _MOST_COLUMNS)]
         text = [column for column in some if self._dtype(column) == STRING]
         uses_none = self.export.none_is_missing if self.export else set()
-        yield "missing numbers", [(column, np.nan) for column in some if self._dtype(column).kind == "f"]
+        yield MISSING_NUMBERS, [(column, np.nan) for column in some if self._dtype(column).kind == "f"]
         yield "missing text", [(column, None if {column, UNKNOWN_SOURCE} & uses_none else np.nan) for column in text]
         learned = self.export.categories if self.export else {}
         categories = {column: learned[column] for column in some if len(learned.get(column, ()))}

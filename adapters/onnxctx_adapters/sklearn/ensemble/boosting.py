@@ -15,9 +15,9 @@ from sklearn.ensemble import (
 )
 
 from onnxctx import Frame, UnsupportedError, call, exports
-from onnxctx.array import Symbolic, labels_at, take_label
+from onnxctx.array import Symbolic, take_label
 from onnxctx.array.special import expit, softmax
-from onnxctx_adapters.links import both_classes
+from onnxctx_adapters.links import both_classes, one_against_rest
 from onnxctx_adapters.sklearn.tree import log_shares, read
 from onnxctx_adapters.trees import Trees, bits_set, coded, total, vector_if_single
 
@@ -71,18 +71,17 @@ def _initial_scores(model: Any, x: Frame) -> Symbolic:
 
 @exports(GradientBoostingClassifier, "predict")
 def _label_from_zero_up(model: Any, x: Frame) -> Symbolic:
-    scores = call(model, "decision_function", x)
-    if scores.ndim == 1:
-        return labels_at(model.classes_, (scores >= 0).astype(np.int64))
-    return take_label(model.classes_, scores)
+    return take_label(model.classes_, call(model, "decision_function", x), from_zero=True)
 
 
 @exports(_CLASSIFIERS, "predict_proba")
 def _probabilities(model: Any, x: Frame) -> Symbolic:
     scores = call(model, "decision_function", x)
-    return (
-        both_classes(_inverse_link(model, scores[:, None])[:, 0]) if scores.ndim == 1 else _inverse_link(model, scores)
-    )
+    if scores.ndim == 2:
+        return _inverse_link(model, scores)
+    if type(model._loss.link).__name__ == "LogitLink":
+        return one_against_rest(scores)
+    return both_classes(_inverse_link(model, scores))
 
 
 def _read_histogram_trees(model: Any) -> Trees:
