@@ -36,7 +36,7 @@ def infer(
         if (schema is None and not functions) or any(t is UNKNOWN for t in types.values()):
             _check_form(proto, opsets)
         elif schema is not None and schema.has_type_and_shape_inference_function and not node.subgraphs:
-            inputs = {name: t.proto for name, t in types.items()} | {"": UNKNOWN.proto}
+            inputs = {name: t.proto for name, t in types.items()}
             imports = _imports(tuple(opsets.items()))
             found = shape_inference.infer_node_outputs(schema, proto, inputs, tensors, opset_imports=imports)
         else:

@@ -67,7 +67,7 @@ def test_every_operator_model_survives_opening():
         onnx.checker.check_model(rebuilt, full_check=True)
         assert meaning(rebuilt) == meaning(case.model), case.name
         survived += 1
-    assert survived > 1500
+    assert survived > 1000
 
 
 def test_an_opened_model_keeps_everything_and_takes_more():

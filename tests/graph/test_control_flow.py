@@ -1,5 +1,6 @@
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 from agreement import run
@@ -64,6 +65,7 @@ def nest(ctx, levels):
     return ctx.create_node("If", "flag", y, then_branch=then, else_branch=otherwise).outputs[0]
 
 
+@pytest.mark.skipif(onnxruntime.__version__ < "1.32", reason="each level doubles its time to load")
 def test_subgraphs_nest_up_to_the_limit():
     ctx = OnnxContext()
     ctx.add_input_variable("flag", bool, [])

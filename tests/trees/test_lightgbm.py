@@ -14,6 +14,9 @@ from agreement import assert_exact
 from trees.edges import ANYTHING, GAPS, OLDER, around, categorical, classes, matrix, table
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+POLARS = pytest.param(
+    pl.DataFrame, marks=pytest.mark.skipif(lightgbm.__version__ < "4.7", reason="it rejects the names")
+)
 SMALL = {
     "n_estimators": 5,
     "num_leaves": 8,
@@ -142,14 +145,14 @@ def test_pandas_categories(form, options):
     assert_exact(model, test[:3], test, **options)
 
 
-@pytest.mark.parametrize("container", [np.asarray, pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("container", [np.asarray, pd.DataFrame, POLARS])
 def test_integers_are_rounded_as_each_container_rounds_them(container):
     X = 1_700_000_000 + np.random.default_rng(0).integers(0, 2000, (240, 1))
     model = LGBMRegressor(**SMALL).fit(X.astype(float), X[:, 0] // 100 % 3)
     assert_exact(model, container(X[:5]), container(X + 1))
 
 
-@pytest.mark.parametrize("container", [scipy.sparse.csr_matrix, pl.DataFrame])
+@pytest.mark.parametrize("container", [scipy.sparse.csr_matrix, POLARS])
 @pytest.mark.parametrize("settings", [{}, {"zero_as_missing": True}], ids=str)
 def test_values_near_zero_in_other_containers(container, settings):
     X, y = matrix(gaps=True)
