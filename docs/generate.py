@@ -19,7 +19,8 @@ BOOSTERS = {
 }
 SUPPORTED = """# Supported estimators
 
-`make docs` generates this page from the registry. It covers scikit-learn 1.8 and 1.9, LightGBM, XGBoost and CatBoost.
+`make docs` generates this page from the registry. It covers scikit-learn 1.8 to 1.10, LightGBM 4.6 and 4.7,
+XGBoost 3.1.3 to 3.4, and CatBoost 1.2. A later release may change an estimator's formula, so keep verification on.
 A method is exported where the estimator's settings offer it. Classes that give no answer for new rows, such as `TSNE`
 and `DBSCAN`, have nothing to export. Subclasses and your own classes are [traced](own-code.md).
 

@@ -12,6 +12,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from onnxctx.array.kernels import cast, integer_sum, with_a_spare_row, working_dtype
 from onnxctx.array.ops import emit, op
 from onnxctx.array.shapes import size_of
+from onnxctx.array.ufuncs import as_operand
 from onnxctx.array.value import FUNCTIONS, Symbolic, implements
 from onnxctx.errors import UnsupportedError
 
@@ -62,9 +63,10 @@ def _mean(a: Symbolic, axis: Any = None, dtype: Any = None, *, keepdims: bool = 
 def _average(a: Symbolic, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Symbolic:
     if weights is None:
         return _mean(a, axis, keepdims=keepdims)
-    if np.ndim(weights) == 1 and a.ndim > 1:
+    weights = as_operand(weights)
+    if weights.ndim == 1 and a.ndim > 1:
         weights = np.expand_dims(weights, tuple(i for i in range(a.ndim) if i not in _axes(a, axis)))
-    return (a * weights).sum(axis, keepdims=keepdims) / np.sum(weights, axis, keepdims=keepdims)
+    return (a * weights).sum(axis, keepdims=keepdims) / weights.sum(axis, keepdims=keepdims)
 
 
 @implements("var")
@@ -124,7 +126,7 @@ def _nanmean(a: Symbolic, axis: Any = None, *, keepdims: bool = False) -> Symbol
 
 @implements("nanvar")
 def _nanvar(a: Symbolic, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Symbolic:
-    squares = np.where(np.isnan(a), 0, (a - _nanmean(a, axis, keepdims=True)) ** 2).sum(axis, keepdims=keepdims)
+    squares = _sum(np.where(np.isnan(a), 0, (a - _nanmean(a, axis, keepdims=True)) ** 2), axis, keepdims=keepdims)
     freedom = _sum(~np.isnan(a), axis, squares.dtype, keepdims=keepdims) - ddof
     return np.where(freedom > 0, squares / freedom, np.nan)
 
@@ -174,7 +176,7 @@ def _norm(x: Symbolic, ord: Any = None, axis: Any = None, keepdims: bool = False
     if ord in (None, 2):
         return np.sqrt((x * x).sum(axis, keepdims=keepdims))
     if ord in (np.inf, -np.inf):
-        return (np.max if ord > 0 else np.min)(abs(x), axis, keepdims=keepdims)
+        return _extreme("ReduceMax" if ord > 0 else "ReduceMin", abs(x), axis, keepdims=keepdims)
     if ord == 0:
         return (x != 0).sum(axis, x.dtype, keepdims=keepdims)
     return (abs(x) ** ord).sum(axis, keepdims=keepdims) ** (1 / ord)

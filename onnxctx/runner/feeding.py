@@ -107,7 +107,7 @@ def conform(name: str, data: Any, kind: VariableType, interface: Interface) -> A
     """The data in the input's dtype. Nothing but a float's last digits may be lost on the way."""
     values = tables.values_of(data)
     if values.dtype.kind in "Of" and (kind.dtype == STRING or values.dtype == STRING):
-        gaps = np.equal(values, None) if values.dtype == STRING else np.isnan(values)  # type: ignore[call-overload]
+        gaps = np.equal(values, None) if values.dtype == STRING else np.isnan(values)  # type: ignore[call-overload,unused-ignore]
         if gaps.all():  # a column of nothing but gaps has no type of its own
             values = np.full(values.shape, None if kind.dtype == STRING else np.nan)
         if kind.dtype == STRING and values.dtype == STRING:

@@ -130,7 +130,7 @@ def values_of(data: Any) -> Array:
         array = array.astype(object)
     if array.dtype == STRING:
         return _from_objects(array)
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+    return np.asarray(array, None if array.dtype.isnative else array.dtype.newbyteorder("="))
 
 
 def _is_extension(data: Any) -> bool:

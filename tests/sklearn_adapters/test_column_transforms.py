@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.base import clone
@@ -27,6 +28,7 @@ from sklearn.preprocessing import (
 
 import onnxctx
 from agreement import assert_exact, operators, run
+from onnxctx_adapters.versions import at_least
 from sklearn_adapters.fitting import FORMS, LABELS, TRAINING_ROWS, exact, flags, labels, numbers, targets, widest
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning", "ignore::FutureWarning")
@@ -99,8 +101,11 @@ def test_a_linear_model_sums_splines_beforehand(dtype, outputs):
 def test_splines_that_read_other_rows_are_refused():
     X = with_gaps(numbers())
     splines = SplineTransformer(extrapolation="continue", handle_missing="zeros", sparse_output=True).fit(X)
-    with pytest.raises(onnxctx.UnsupportedError, match="sparse_output=False"):
-        onnxctx.to_onnx(splines, X)
+    if at_least(sklearn, 1, 10):  # where they no longer do
+        assert_exact(splines, X, X)
+    else:
+        with pytest.raises(onnxctx.UnsupportedError, match="sparse_output=False"):
+            onnxctx.to_onnx(splines, X)
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])

@@ -207,7 +207,7 @@ def test_texts_with_no_known_word():
 )
 def test_densities_and_embeddings(model):
     X, y = data()
-    exact(model, X, classes_of(y, 3))
+    exact(model, X, np.unique(classes_of(y, 3), return_inverse=True)[1])
 
 
 def test_weighted_density():

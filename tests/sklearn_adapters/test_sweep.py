@@ -104,7 +104,9 @@ def target_for(estimator, X, classes):
     name, tags = type(estimator).__name__, get_tags(estimator).target_tags
     if not tags.single_output or name in ("CCA", "PLSCanonical", "PLSSVD"):
         return flags(X) if is_classifier(estimator) else targets(X, 3)
-    if is_classifier(estimator) or name.startswith(("Neighborhood", "TargetEncoder")):
+    if name.startswith("Neighborhood"):  # in scikit-learn 1.10 its labels must be numbers
+        return np.unique(labels(X, classes), return_inverse=True)[1]
+    if is_classifier(estimator) or name == "TargetEncoder":
         return labels(X, 2 if "Threshold" in name else classes).astype(object)
     if name.startswith(("Select", "GenericUnivariate")):
         return (targets(X) > np.median(targets(X))).astype(int)

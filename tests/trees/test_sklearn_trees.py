@@ -228,3 +228,29 @@ def test_tied_shares_give_the_forests_own_label():
     grid = pd.DataFrame(np.indices((6, 6, 6)).reshape(3, -1).T)
     assert (np.abs(forest.predict_proba(grid)[:, 0] - 0.5) < 1e-12).any()
     assert_exact(forest, X[:5], grid)
+
+
+@pytest.mark.skipif("categorical_features" not in tree.DecisionTreeRegressor().get_params(), reason="new in 1.10")
+@pytest.mark.parametrize(
+    "make",
+    [
+        tree.DecisionTreeClassifier,
+        tree.DecisionTreeRegressor,
+        tree.ExtraTreeRegressor,
+        ensemble.RandomForestClassifier,
+        ensemble.ExtraTreesClassifier,
+        ensemble.ExtraTreesRegressor,
+        lambda **options: ensemble.BaggingRegressor(tree.DecisionTreeRegressor(**options)),
+    ],
+)
+@pytest.mark.parametrize("named", [True, False])
+def test_native_categories_in_trees_and_forests(make, named):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=400), rng.integers(0, 40, 400) * 3, rng.integers(0, 4, 400)])
+    X[rng.random(X.shape) < 0.05] = np.nan
+    X[-9:, 1] = 1
+    y, model = np.nan_to_num(X[:, 1]) % 7 + (X[:, 0] > 0) > 3, make(categorical_features=[1, 2], random_state=0)
+    if named and not isinstance(model, ensemble.BaggingRegressor):
+        X = pd.DataFrame(X, columns=list("abc"))
+        X["c"] = X["c"].map(dict(enumerate(["ash", "elm", "oak", "yew"])))
+    assert_exact(model.fit(X[:300], y[:300]), X[:5], X[300:], verify=False)

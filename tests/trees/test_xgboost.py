@@ -14,6 +14,7 @@ from xgboost import XGBClassifier, XGBRanker, XGBRegressor, XGBRFClassifier, XGB
 
 import onnxctx
 from agreement import assert_exact, assert_same, run
+from onnxctx_adapters.versions import at_least
 from trees.edges import ANYTHING, GAPS, OLDER, WOODS, around, categorical, classes, matrix, table
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -155,8 +156,12 @@ def test_categories_outside_ascii_come_from_the_sample():
     X = pd.DataFrame({"wood": pd.Categorical(names[codes])})
     model = XGBRegressor(enable_categorical=True, **SMALL).fit(X, codes**2 % 7)
     assert_exact(model, X[:2], X)
-    with pytest.raises(onnxctx.InputError, match="very same ones"):
-        onnxctx.to_onnx(model, pd.DataFrame({"wood": pd.Categorical(names[1:])}), verify=False)
+    fewer = pd.DataFrame({"wood": pd.Categorical(names[1:])})
+    if at_least(xgboost, 3, 4):
+        assert_exact(model, fewer, X)
+    else:
+        with pytest.raises(onnxctx.InputError, match="very same ones"):
+            onnxctx.to_onnx(model, fewer, verify=False)
 
 
 def test_polars_categories():

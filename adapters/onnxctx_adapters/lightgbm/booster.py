@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+import lightgbm
 import numpy as np
-from lightgbm import Booster, __version__
+from lightgbm import Booster
 
 from onnxctx import Frame, InputError, UnsupportedError, call, exports
 from onnxctx.array import Symbolic, Value, op, take
@@ -25,9 +26,10 @@ from onnxctx_adapters.trees import (
     within_memory,
     within_runs,
 )
+from onnxctx_adapters.versions import at_least
 
 # Before 4.7, a polars frame becomes a numpy array first.
-_READS_POLARS = tuple(map(int, __version__.split(".")[:2])) >= (4, 7)
+_READS_POLARS = at_least(lightgbm, 4, 7)
 _IDENTITY = ("regression", "regression_l1", "huber", "fair", "quantile", "mape", "lambdarank", "rank_xendcg")
 _INVERSE_LINKS: dict[str, Any] = {
     **dict.fromkeys(_IDENTITY, lambda raw: raw),

@@ -6,6 +6,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+import sklearn
 from sklearn.calibration import CalibratedClassifierCV
 
 from onnxctx import Frame, call, exports
@@ -14,6 +15,10 @@ from onnxctx.array.special import expit, softmax
 from onnxctx_adapters.links import both_classes, sum_to_one
 from onnxctx_adapters.sklearn.delegation import first_offered, response
 from onnxctx_adapters.sklearn.isotonic import along_curves
+from onnxctx_adapters.versions import at_least
+
+_ON_LOGITS = at_least(sklearn, 1, 10)
+_RESPONSES = ("predict_proba", "decision_function") if _ON_LOGITS else ("decision_function", "predict_proba")
 
 
 @exports(CalibratedClassifierCV, "predict")
@@ -28,8 +33,10 @@ def _mean_of_folds(model: CalibratedClassifierCV, x: Frame) -> Symbolic:
 
 
 def _calibrated(fold: Any, x: Frame) -> Symbolic:
-    method = first_offered(fold.estimator, "decision_function", "predict_proba")
+    method = first_offered(fold.estimator, *_RESPONSES)
     scores = response(fold.estimator, method, x)
+    if method == "predict_proba" and fold.method != "isotonic" and _ON_LOGITS:
+        scores, method = _linked(scores, fold.method), "decision_function"
     if fold.method == "temperature":
         return softmax(fold.calibrators[0].beta_ * _logits(scores, method), axis=1)
     shares = _class_by_class(fold, np.column_stack([scores])[:, : len(fold.calibrators)]).astype(float)
@@ -40,6 +47,16 @@ def _calibrated(fold: Any, x: Frame) -> Symbolic:
         seen = np.searchsorted(fold.classes, fold.estimator.classes_)[: shares.width]
         shares = shares @ np.eye(len(fold.classes))[seen]
     return sum_to_one(shares)
+
+
+def _linked(shares: Symbolic, calibration: str) -> Symbolic:
+    """Probabilities as logits, which is what later versions calibrate."""
+    tiny = np.finfo(shares.dtype).eps
+    shares = np.clip(shares, tiny, 1 - tiny)
+    if calibration == "sigmoid":
+        return np.log(shares / (1 - shares))
+    logs = np.log(both_classes(shares) if shares.ndim == 1 else shares)
+    return logs - logs.mean(axis=1, keepdims=True)
 
 
 def _class_by_class(fold: Any, scores: Symbolic) -> Symbolic:

@@ -21,4 +21,11 @@ def _select(selector: SelectorMixin, x: Frame) -> Frame:
     return x.select(support).astype(x.dtype)  # selecting first spares the model the inputs that it drops
 
 
-delegates(RFE, lambda selector: selector.estimator_, prepare=lambda selector, x: call(selector, "transform", x))
+def _for_its_estimator(selector: RFE, x: Frame) -> Frame:
+    """From scikit-learn 1.10 it hands a data frame on as one."""
+    keeps_tables = x.is_table and hasattr(selector, "_transform_for_estimator")
+    chosen: Frame = x.select(selector.get_support()) if keeps_tables else call(selector, "transform", x)
+    return chosen
+
+
+delegates(RFE, lambda selector: selector.estimator_, prepare=_for_its_estimator)

@@ -6,6 +6,7 @@ import copy
 from typing import Any
 
 import numpy as np
+import sklearn
 from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
 
 from onnxctx import Frame, UnsupportedError, call, exports
@@ -14,6 +15,7 @@ from onnxctx.array.special import logsumexp, softmax
 from onnxctx.graph.types import Array
 from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
 from onnxctx_adapters.sklearn.metrics.quadratic import diagonal_forms, whitened_norms
+from onnxctx_adapters.versions import at_least
 
 _MIXTURES = (GaussianMixture, BayesianGaussianMixture)
 
@@ -28,9 +30,13 @@ def _log_densities(mixture: Any, x: Frame) -> Symbolic:
     if diagonal:
         return diagonal_forms(x, means, -0.5 * factors.reshape(len(means), -1) ** 2, peaks, dtype)
     norms = whitened_norms(x, means, np.broadcast_to(factors, (len(means), x.width, x.width)))
-    if x.dtype == np.int64:  # scikit-learn stores them in an array like its input
+    if x.dtype == np.int64 and not _projects_at_once(mixture):  # scikit-learn stores them in an array like its input
         norms = np.floor(norms)
     return (norms * -0.5 + peaks).astype(dtype)
+
+
+def _projects_at_once(mixture: Any) -> bool:
+    return mixture.covariance_type == "tied" and at_least(sklearn, 1, 10)
 
 
 def _peaks(mixture: Any, diagonal: bool, rounded: bool) -> tuple[Array, Array]:
@@ -45,6 +51,8 @@ def _peaks(mixture: Any, diagonal: bool, rounded: bool) -> tuple[Array, Array]:
         return means, centred._estimate_weighted_log_prob(centred.means_[:1])[0]
     if mixture.covariance_type == "diag":
         means = (means * factors**2).astype(float) / factors**2
+    elif _projects_at_once(mixture):
+        means = np.linalg.solve(factors.T.astype(float), (means @ factors).T).T
     elif not diagonal:
         pairs = zip(means, np.broadcast_to(factors, (*means.shape, means.shape[1])), strict=True)
         means = np.array([np.linalg.solve(factor.T.astype(float), mean @ factor) for mean, factor in pairs])

@@ -17,14 +17,15 @@ from sklearn.tree import (
 from onnxctx import Frame, call, exports
 from onnxctx.array import Symbolic, Value, take_label
 from onnxctx.graph.types import Array
-from onnxctx_adapters.trees import Trees, total
+from onnxctx_adapters.trees import Trees, bits_set, coded, total, with_columns, within_runs
 
 _PLAIN = (DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor)
+_BY_BITS, _BY_HASH = 1, 2
 
 
 def are_plain_trees(estimators: Sequence[Any]) -> bool:
     """Whether an ensemble's members can be read as one. A subclass may answer in its own way."""
-    return all(type(estimator) in _PLAIN for estimator in estimators)
+    return all(type(tree) in _PLAIN and getattr(tree, "is_categorical_", None) is None for tree in estimators)
 
 
 def read(
@@ -32,17 +33,46 @@ def read(
 ) -> Trees:
     """Fitted trees, with their own values at each node unless given others. ``features`` are the columns each saw."""
     trees = [estimator.tree_ for estimator in estimators]
-    feature = [tree.feature for tree in trees]
+
+    def joined(name: str) -> Array:
+        return np.concatenate([getattr(tree, name) for tree in trees])
+
+    feature, threshold, sets = joined("feature"), joined("threshold"), {}
+    if getattr(estimators[0], "is_categorical_", None) is not None:
+        kinds = joined("split_kind")
+        threshold[kinds > 0] = np.nan
+        counts = trees[0]._n_categories[np.maximum(feature, 0)]
+        sets["members"] = _left_categories(kinds, joined("_left_cat_bitset"), counts)
     if features is not None:
-        feature = [np.take(seen, own, mode="clip") for seen, own in zip(features, feature, strict=True)]
-    names = ("threshold", "missing_go_to_left", "children_left", "children_right")
+        pairs = zip(features, trees, strict=True)
+        feature = np.concatenate([np.take(seen, tree.feature, mode="clip") for seen, tree in pairs])
     return Trees.from_nodes(
         [tree.node_count for tree in trees],
-        np.concatenate(feature),
-        *(np.concatenate([getattr(tree, name) for tree in trees]) for name in names),
+        feature,
+        threshold,
+        *map(joined, ("missing_go_to_left", "children_left", "children_right")),
         values=np.concatenate([tree.value for tree in trees] if values is None else values, dtype=np.float64),
         reads=np.float32,
+        **sets,
     )
+
+
+def _left_categories(kinds: Array, words: Array, counts: Array) -> Array:
+    """The nodes and the codes that they send left: by a bit set, or by the last bit of a seeded hash (lowbias32)."""
+    listed, hashed = np.flatnonzero(kinds == _BY_BITS), np.flatnonzero(kinds == _BY_HASH)
+    pairs = np.stack([np.repeat(hashed, counts[hashed]), within_runs(counts[hashed])])
+    mixed = words[pairs[0], 0] ^ pairs[1].astype(np.uint32)
+    for shift, factor in ((16, 0x7FEB352D), (15, 0x846CA68B), (16, 1)):
+        mixed = (mixed ^ mixed >> shift) * np.uint32(factor)
+    return np.hstack([bits_set(words[listed], np.full(len(listed), words.shape[1]), listed), pairs[:, mixed & 1 == 1]])
+
+
+def with_codes(model: Any, x: Frame) -> Frame:
+    """The columns as a tree or a forest reads them. From scikit-learn 1.10 some may be categories."""
+    if getattr(model, "_preprocessor", None) is None:
+        return x
+    learned = zip(np.flatnonzero(model.is_categorical_).tolist(), model._categorical_encoder.categories_, strict=True)
+    return with_columns(x, {position: coded(x.column(position), categories) for position, categories in learned})
 
 
 def per_output(model: Any, shares: Value) -> Symbolic:
@@ -57,13 +87,13 @@ def per_output(model: Any, shares: Value) -> Symbolic:
 def _predict(tree: Any, x: Frame) -> Symbolic:
     if isinstance(tree, DecisionTreeClassifier):
         return likeliest(tree, x)
-    values = total(read([tree]), x)
+    values = total(read([tree]), with_codes(tree, x))
     return values[:, 0] if tree.n_outputs_ == 1 else values
 
 
 @exports(DecisionTreeClassifier, "predict_proba")
 def _shares(tree: Any, x: Frame) -> Symbolic:
-    return per_output(tree, total(read([tree]), x))
+    return per_output(tree, total(read([tree]), with_codes(tree, x)))
 
 
 def likeliest(model: Any, x: Frame) -> Symbolic:

@@ -66,7 +66,7 @@ class Trees:
 
     def per_leaf(self, per_tree: Any) -> Array:
         """Each tree's item, repeated for its leaves."""
-        return np.repeat(per_tree, self.sizes + 1, axis=0)
+        return np.asarray(np.repeat(per_tree, self.sizes + 1, axis=0))
 
     def with_values(self, values: Array) -> Trees:
         """The same splits, with another number or row of numbers at each leaf."""

@@ -70,8 +70,8 @@ def margins(booster: Any, x: Frame, *, rounds: int | None = None, missing: float
     if not count:
         raise InputError("it has no trees. Train it before exporting.")
     trees = _read(model["trees"][:count], model["tree_info"][:count])
-    if "weight_drop" in boosting:
-        weights = np.asarray(boosting["weight_drop"][:count], np.float32)
+    if len(dropped := boosting.get("weight_drop", model.get("weight_drop", ()))):  # its place varies by version
+        weights = np.asarray(dropped[:count], np.float32)
         trees = trees.with_values(trees.values * trees.per_leaf(weights)[:, None])
     return Margins(total(trees.after(start), x), objective)
 

@@ -6,11 +6,13 @@ import itertools
 from typing import Any
 
 import numpy as np
+import xgboost
 
 from onnxctx import Frame, InputError, UnsupportedError
 from onnxctx.array import Symbolic, require_below
 from onnxctx.errors import ColumnTypeError
 from onnxctx_adapters.trees import check_width, numbered, starts_of, with_columns
+from onnxctx_adapters.versions import at_least
 
 
 def numbers(learner: dict[str, Any], encodings: list[Any], x: Frame) -> Frame:
@@ -47,9 +49,9 @@ def _learned(encoding: dict[str, Any], column: Frame) -> list[Any]:
     pieces = [stored[start:end] for start, end in itertools.pairwise(offsets)]
     if stored.isascii():
         return [piece.decode() for piece in pieces]
-    # From pandas, XGBoost counts characters and then cuts bytes, so it keeps a garbled and shortened list.
+    # From pandas, XGBoost before 3.4 counts characters and then cuts bytes, so it keeps a garbled and shortened list.
     given = [str(category) for category in column.categories] if column.categories is not None else []
-    if column.container == "polars" and _whole_characters(pieces):
+    if (column.container == "polars" or at_least(xgboost, 3, 4)) and _whole_characters(pieces):
         return [piece.decode() for piece in pieces]
     if "".join(given).encode().startswith(stored) and starts_of([len(text) for text in given]).tolist() == offsets:
         if len(set(pieces)) == len(pieces):

@@ -162,7 +162,7 @@ class _Verification:
 
     def _check(self, method: str, kind: str, X: Any, got: Array, want: Array, positions: Array | None) -> Check:
         if want.dtype == STRING:
-            want = np.where(np.equal(want, None), self.runner.interface.missing_string, want)  # type: ignore[call-overload]
+            want = np.where(np.equal(want, None), self.runner.interface.missing_string, want)  # type: ignore[call-overload,unused-ignore]
         tolerance = comparison.TOLERANCE_FLOAT32 if want.dtype in (np.float32, np.float16) else self.tolerance
         is_label = method == "predict" and bool(self.runner.interface.classes)
         scale = self.scales.setdefault(method, comparison.column_scale(want))

@@ -10,7 +10,7 @@ from sklearn.ensemble._forest import ForestClassifier, ForestRegressor
 
 from onnxctx import Frame, exports
 from onnxctx.array import Symbolic
-from onnxctx_adapters.sklearn.tree import likeliest, log_shares, per_output, read
+from onnxctx_adapters.sklearn.tree import likeliest, log_shares, per_output, read, with_codes
 from onnxctx_adapters.trees import leaves, total
 
 exports(ForestClassifier, "predict")(likeliest)
@@ -19,12 +19,13 @@ exports(ForestClassifier, "predict_log_proba")(log_shares)
 
 @exports(ForestClassifier, "predict_proba")
 def _mean_shares(forest: Any, x: Frame) -> Symbolic:
-    return per_output(forest, total(read(forest.estimators_), x, in_order=True) / len(forest.estimators_))
+    shares = total(read(forest.estimators_), with_codes(forest, x), in_order=True)
+    return per_output(forest, shares / len(forest.estimators_))
 
 
 @exports(ForestRegressor, "predict")
 def _mean(forest: Any, x: Frame) -> Symbolic:
-    mean = total(read(forest.estimators_), x) / len(forest.estimators_)
+    mean = total(read(forest.estimators_), with_codes(forest, x)) / len(forest.estimators_)
     return mean[:, 0] if forest.n_outputs_ == 1 else mean
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import sklearn
 from sklearn.preprocessing import SplineTransformer
 
 from onnxctx import Frame, UnsupportedError, exports
@@ -14,6 +15,7 @@ from onnxctx.array import Symbolic, affine, filled, op, require_all, size_of, ta
 from onnxctx.array.functions import searchsorted
 from onnxctx.array.special import horner
 from onnxctx.graph.types import Array
+from onnxctx_adapters.versions import at_least
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class _Basis:
 
 def _check_gaps(transformer: SplineTransformer, x: Frame) -> None:
     borrows = transformer.sparse_output and transformer.extrapolation in ("continue", "error", "periodic")
-    if borrows and transformer.handle_missing == "zeros" and x.width > 1:
+    if borrows and transformer.handle_missing == "zeros" and x.width > 1 and not at_least(sklearn, 1, 10):
         raise UnsupportedError(
             f'with sparse_output=True, handle_missing="zeros" and extrapolation="{transformer.extrapolation}", '
             "scikit-learn fills a gap from the other rows of the batch. Set sparse_output=False."
@@ -81,16 +83,26 @@ def _check_gaps(transformer: SplineTransformer, x: Frame) -> None:
 def _in_range(transformer: SplineTransformer, values: Symbolic) -> Symbolic:
     low, high = np.array([spline.t[[spline.k, -spline.k - 1]] for spline in transformer.bsplines_]).T
     if transformer.extrapolation == "error":
-        require_all(~((values < low) | (values > high)), "a value outside the splines' knots")
+        outside = ((values < low) | (values > high)) & ~_skipped(transformer)
+        require_all(~outside, "a value outside the splines' knots")
     if transformer.extrapolation == "periodic":
-        return low + (values - low) % np.where(high > low, high - low, 1)
+        values = low + (values - low) % np.where(high > low, high - low, 1)
+        if transformer.degree == 0 and at_least(sklearn, 1, 10):  # a value that rounds to the end stays there
+            return np.minimum(values, np.nextafter(high, low))
     return values
+
+
+def _skipped(transformer: SplineTransformer) -> Array:
+    """From scikit-learn 1.10, a column whose knots are all one gives zeros."""
+    return np.asarray(getattr(transformer, "_unique_knot_mask", np.zeros(transformer.n_features_in_, bool)))
 
 
 def _pieces(transformer: SplineTransformer, feature: int, count: int) -> _Pieces:
     spline, degree, rule = transformer.bsplines_[feature], transformer.degree, transformer.extrapolation
     # To extrapolate linearly scikit-learn raises a degree below 2, and goes on with that for the next column.
-    margin = min(degree + feature, 2) if rule == "linear" and degree < 2 else degree
+    skipped = _skipped(transformer)
+    earlier = feature - int(skipped[:feature].sum())
+    margin = min(degree + earlier, 2) if rule == "linear" and degree < 2 else degree
     low, high = spline.t[[margin, -margin - 1]].astype(float)
     if low > high:
         raise UnsupportedError("linear extrapolation of this degree needs more knots. Raise n_knots or degree.")
@@ -104,7 +116,7 @@ def _pieces(transformer: SplineTransformer, feature: int, count: int) -> _Pieces
     if rule == "periodic" and low == high:
         taylor[:] = 0
         taylor[:, :, 0] = spline(0.0)
-    taylor = taylor[:, :count]
+    taylor = np.zeros_like(taylor[:, :count]) if skipped[feature] else taylor[:, :count]
     splines = np.argsort(~taylor.any(axis=2), axis=1, kind="stable")[:, : max(degree, 1) + 1]
     coefficients = np.take_along_axis(taylor, splines[..., None], axis=1)
     return _Pieces(np.append(knots, np.nextafter(high, np.inf)), origins, splines, coefficients)
