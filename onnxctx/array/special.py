@@ -74,7 +74,7 @@ def _exact_at_powers(base: float) -> Callable[[Any], Any]:
     return logarithm
 
 
-@ufunc("log1p")
+@ufunc("log1p", in_float64=True)
 def _log1p(x: Symbolic) -> Symbolic:
     rounded = 1 + x
     lost = ((rounded - 1) - x) / rounded

@@ -110,7 +110,7 @@ class Export:
         self.learned_gaps: set[int] = set()  # a gap is one of the column's categories
         self.none_is_missing: set[int] = set()
         self.weights: list[Array] = []  # fitted numbers that are summed in an order which no runtime can follow
-        self.roots_of_noise = False  # the estimator takes the root of a sum that cancels, so 0 comes out as about 1e-8
+        self.jumpy_noise = False  # its rounding shows on single rows, as where the root of a sum that cancels is 1e-8
         self.requests: dict[Hashable, set[Request]] = {}  # the answers that each answer was made from
         self._requested: list[set[Request]] = [set()]
         self._steps: list[tuple[str | None, Any]] = []

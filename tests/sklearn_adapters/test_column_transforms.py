@@ -1,5 +1,7 @@
 """Polynomials, splines, powers, quantiles, bins, isotonic curves, and the encoders of targets."""
 
+import platform
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -220,3 +222,11 @@ def test_several_labels_in_a_row():
     assert_exact(MultiLabelBinarizer(classes=LABELS[:4]).fit(sets), sets[:9], sets)
     with pytest.raises(onnxctx.UnsupportedError, match="row of labels"):
         onnxctx.to_onnx(MultiLabelBinarizer().fit(LABELS), LABELS)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="elsewhere scipy may fuse its products and sums")
+@pytest.mark.parametrize("options", [{}, {"degree": 2, "knots": "quantile"}, {"extrapolation": "periodic"}])
+def test_splines_keep_their_bits_for_a_tree_that_follows(options):
+    X = numbers().round(1)
+    splines = SplineTransformer(**options).fit(X[:60])
+    np.testing.assert_array_equal(run(onnxctx.to_onnx(splines, X), X)["transform"], splines.transform(X))

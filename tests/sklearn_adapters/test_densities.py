@@ -237,3 +237,10 @@ def test_an_overridden_helper_is_never_passed_over(model, helper, change):
 def test_refusals(model, method, reason):
     with pytest.raises(onnxctx.UnsupportedError, match=reason):
         onnxctx.to_onnx(*fitted(model, *data()), methods=[method], verify=False)
+
+
+def test_gaussian_bayes_on_a_value_that_no_class_has_seen():
+    X = np.column_stack([np.random.default_rng(0).normal(size=60), np.zeros(60)])
+    model = GaussianNB().fit(X, X[:, 0] > 0)
+    X[::4, 1] = 1
+    assert onnxctx.verify(onnxctx.to_onnx(model, X), model, X).largest_error <= 1e-9

@@ -9,7 +9,7 @@ from sklearn.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, Gaussi
 
 from onnxctx import Frame, UnsupportedError, call, exports
 from onnxctx.array import Symbolic, require_all, take, take_label
-from onnxctx.array.special import softmax
+from onnxctx.array.special import logsumexp, softmax
 from onnxctx.graph.types import Array
 from onnxctx_adapters.links import log_shares
 from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, result_dtype
@@ -36,12 +36,20 @@ def _label(model: Any, x: Frame) -> Symbolic:
 
 @exports(_BaseNB, "predict_proba")
 def _probabilities(model: Any, x: Frame) -> Symbolic:
-    return softmax(_scores(model, x), axis=1)
+    return np.exp(_log_probabilities(model, x)) if _has_a_spike(model) else softmax(_scores(model, x), axis=1)
 
 
 @exports(_BaseNB, "predict_log_proba")
 def _log_probabilities(model: Any, x: Frame) -> Symbolic:
-    return log_shares(_scores(model, x))
+    if not _has_a_spike(model):
+        return log_shares(_scores(model, x))
+    x.export.jumpy_noise, joint = True, _joint(model, x)
+    return joint - logsumexp(joint, axis=1, keepdims=True)
+
+
+def _has_a_spike(model: Any) -> bool:
+    """Where a class never varied, log-likelihoods reach -1e9, and their rounding makes probabilities of exactly 1."""
+    return isinstance(model, GaussianNB) and bool((model.var_ <= 2 * model.epsilon_).any())
 
 
 @exports(GaussianNB, "_joint_log_likelihood")

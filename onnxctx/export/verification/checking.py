@@ -174,8 +174,8 @@ class _Verification:
             if is_label or (method == "predict" and want.dtype.kind != "f"):
                 wrong = wrong & ~comparison.tied(self.estimator, X, got, want, tolerance)
             if wrong.any() and len(got) == tables.row_count(X):
-                roots = bool(self.export and self.export.roots_of_noise)
-                noise = comparison.Noise(self.estimator, weights, self.single or want.dtype == np.float32, roots)
+                jumpy = bool(self.export and self.export.jumpy_noise)
+                noise = comparison.Noise(self.estimator, weights, self.single or want.dtype == np.float32, jumpy)
                 wrong = wrong & ~noise.explains(method, X, got, want, allowed, move_rows=probes.THRESHOLDS not in kind)
         if wrong.any():
             row = int(np.argmax(wrong))

@@ -76,7 +76,7 @@ class Noise:
     estimator: Any
     weights: Sequence[Array]
     single: bool
-    roots: bool = False
+    jumpy: bool = False
 
     def explains(self, method: str, X: Any, got: Array, want: Array, allowed: Array, *, move_rows: bool) -> Array:
         """For each row, whether the difference is within that noise."""
@@ -93,7 +93,7 @@ class Noise:
         allowed = allowed + _NOISE_FACTOR * (
             smooth + np.where(common <= _LARGEST_COMMON_NOISE * column_scale(want), common, 0)
         )
-        if self.roots:  # these jump about from row to row, but stay tiny
+        if self.jumpy:  # these jump about from row to row, but stay tiny
             jumps = np.max([distance(t, want) for t in small + large], axis=0)
             allowed = allowed + np.minimum(_NOISE_FACTOR * jumps, _LARGEST_COMMON_NOISE * max(magnitude(want).max(), 1))
         if self.single:  # a long float32 sum errs in steps, which nudging misses and float64 shows

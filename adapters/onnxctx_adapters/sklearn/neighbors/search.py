@@ -46,7 +46,7 @@ class Search:
 
     def __post_init__(self) -> None:
         self.x.note_weights(self.model._fit_X)
-        self.x.export.roots_of_noise |= self.model._tree is None
+        self.x.export.jumpy_noise |= self.model._tree is None
 
     @property
     def metric(self) -> Any:

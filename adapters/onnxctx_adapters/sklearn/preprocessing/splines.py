@@ -26,6 +26,8 @@ class _Pieces:
     origins: Array
     splines: Array  # [piece, slot]: the few that are not 0 there
     coefficients: Array  # [piece, slot, power] of the distance from the origin
+    knots: Array  # [piece, 2 * degree]: those around it
+    shares: Array  # [piece, basis function, slot]: 1 where one is part of that spline, and 0 outside the knots
 
 
 @exports(SplineTransformer, "transform")
@@ -44,22 +46,46 @@ class _Basis:
         self.dtype = np.dtype(float) if transformer.sparse_output else x.dtype
         columns = [_pieces(transformer, feature, self.count) for feature in range(x.width)]
         starts, origins = np.array([c.starts for c in columns]), np.array([c.origins for c in columns])
-        self.splines = np.concatenate([c.splines for c in columns])
-        self.coefficients = np.concatenate([c.coefficients for c in columns])
+        self.splines, self.coefficients, self.knots, self.shares = (
+            np.concatenate([getattr(column, name) for column in columns])
+            for name in ("splines", "coefficients", "knots", "shares")
+        )
         x.note_thresholds(np.arange(x.width), origins.T)
         values = _in_range(transformer, x.dense()).astype(float)
         self.piece = searchsorted(starts, values, "right") + np.arange(0, origins.size, origins.shape[1])
         self.distance = (values - take(origins, self.piece))[..., None]
+        self.within = np.clip(values, origins[:, 1], origins[:, -1])
         self.has_gaps = transformer.handle_missing == "zeros"
 
-    def _heights(self, coefficients: Array) -> Symbolic:
-        """Of the polynomials ``[piece, polynomial, power]`` at each value, as ``[N, column, polynomial]``."""
-        heights = horner(self.distance, [take(own, self.piece, axis=0) for own in coefficients.transpose(2, 0, 1)])
+    def _polynomials(self, coefficients: Array) -> Symbolic:
+        """``[piece, polynomial, power]`` at each value, as ``[N, column, polynomial]``."""
+        return horner(self.distance, [take(own, self.piece, axis=0) for own in coefficients.transpose(2, 0, 1)])
+
+    def _without_gaps(self, heights: Symbolic) -> Symbolic:
         return np.where(np.isnan(self.distance), 0, heights) if self.has_gaps else heights
 
+    def _by_recurrence(self) -> list[Symbolic]:
+        """De Boor's, in scipy's order of operations. A tree that follows may split on the last bit, or on 0."""
+        degree, knots = self.knots.shape[1] // 2, [take(own, self.piece) for own in self.knots.T]
+        heights: list[Symbolic] = [np.ones_like(self.within)]
+        for order in range(1, degree + 1):
+            lower, heights = heights, [None]
+            for n, height in enumerate(lower):
+                left, right = degree + n - order, degree + n
+                span = self.knots[:, right] - self.knots[:, left]
+                weight = height / take(np.where(span == 0, np.inf, span), self.piece)
+                falling = weight * (knots[right] - self.within)
+                heights[n] = falling if heights[n] is None else heights[n] + falling
+                heights.append(weight * (self.within - knots[left]))
+        return heights
+
     def matrix(self) -> Symbolic:
+        outside = self.coefficients * ~self.shares.any(axis=(1, 2))[:, None, None]
+        heights = self._polynomials(outside[..., : np.flatnonzero(outside.any(axis=(0, 1))).max(initial=0) + 1])
+        for height, shares in zip(self._by_recurrence(), self.shares.transpose(1, 0, 2), strict=True):
+            heights = heights + height[..., None] * take(shares, self.piece, axis=0)
         blank = filled(self.x.like, [size_of(self.x.like), self.x.width, self.count], np.zeros((), self.dtype))
-        places, heights = take(self.splines, self.piece, axis=0), self._heights(self.coefficients).astype(self.dtype)
+        places, heights = take(self.splines, self.piece, axis=0), self._without_gaps(heights).astype(self.dtype)
         return op.ScatterElements(blank, places, heights, axis=2).reshape(-1, self.x.width * self.count)
 
     def scores(self, weights: Array, bias: Array) -> Symbolic:
@@ -68,7 +94,7 @@ class _Basis:
             return affine(self.matrix(), weights, bias)
         firsts = np.arange(0, len(weights), self.count).repeat(len(self.splines) // self.x.width)
         summed = np.einsum("psk,pso->pok", self.coefficients, weights[firsts[:, None] + self.splines])
-        return (self._heights(summed).sum(axis=1) + bias).astype(self.dtype)
+        return (self._without_gaps(self._polynomials(summed)).sum(axis=1) + bias).astype(self.dtype)
 
 
 def _check_gaps(transformer: SplineTransformer, x: Frame) -> None:
@@ -119,7 +145,14 @@ def _pieces(transformer: SplineTransformer, feature: int, count: int) -> _Pieces
     taylor = np.zeros_like(taylor[:, :count]) if skipped[feature] else taylor[:, :count]
     splines = np.argsort(~taylor.any(axis=2), axis=1, kind="stable")[:, : max(degree, 1) + 1]
     coefficients = np.take_along_axis(taylor, splines[..., None], axis=1)
-    return _Pieces(np.append(knots, np.nextafter(high, np.inf)), origins, splines, coefficients)
+    # The knot at or before each piece. The last value belongs to the interval that ends there.
+    first = np.clip(np.searchsorted(spline.t, origins, "right") - 1, degree, len(spline.t) - degree - 2)[:, None]
+    shares = spline.c[(first + np.arange(-degree, 1))[..., None], splines[:, None]]
+    shares[[0, -1]] = 0
+    if skipped[feature] or low == high or (rule == "periodic" and degree == 0):
+        shares[:] = 0
+    around = spline.t[first + np.arange(1 - degree, degree + 1)].astype(float)
+    return _Pieces(np.append(knots, np.nextafter(high, np.inf)), origins, splines, coefficients, around, shares)
 
 
 def _derivative(spline: Any, points: Array, order: int) -> Array:
