@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from google.protobuf.message import Message  # type: ignore[import-untyped,unused-ignore]
-from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, checker
+from onnx import AttributeProto, GraphProto, ModelProto, TensorProto, checker
 
 from onnxctx.errors import GraphError
 from onnxctx.graph import walking
@@ -51,7 +51,7 @@ def write_graph(scope: Scope, graph: GraphProto, *, prune: bool = False, place: 
             inputs = {name: kind for name, kind in inputs.items() if name in live}
     graph.name = scope.name
     add_node, add_constant = graph.node.add, graph.initializer.add
-    shared = {id(a): NodeProto(attribute=a).SerializeToString() for a, _ in scope.shared.attributes.values()}
+    shared = scope.shared.serialized
     for node in nodes:  # setting fields one by one is quicker than passing them
         if node.extras or node.operator.domain or place or (node.attributes and id(node.attributes) not in shared):
             add_node(**_placed(node.fields(), place))

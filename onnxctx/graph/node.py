@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-from onnx import AttributeProto, GraphProto
+from onnx import AttributeProto, GraphProto, NodeProto
 
 from onnxctx.errors import GraphError
 from onnxctx.graph import attributes, walking
@@ -76,10 +76,10 @@ class OnnxNode:
 
     def start_with(self, options: Mapping[str, Any]) -> None:
         """Give a new node its keyword options. Nodes with the same simple ones share what was made of them."""
-        known = self._scope.shared.attributes
+        shared = self._scope.shared
         try:
             recipe = (self.operator, *options.items())
-            self.attributes, self.key = known[recipe]
+            self.attributes, self.key = shared.attributes[recipe]
             return
         except (KeyError, TypeError):
             pass
@@ -89,7 +89,8 @@ class OnnxNode:
             else:
                 self.add_attribute(name, value)
         if all(attributes.is_simple(self.operator, name, value) for name, value in options.items()):
-            known[recipe] = self.attributes, self.key
+            shared.attributes[recipe] = self.attributes, self.key
+            shared.serialized[id(self.attributes)] = NodeProto(attribute=self.attributes).SerializeToString()
 
     def attach(self, name: str, attribute: Fields | AttributeProto, key: Hashable) -> None:
         """Add an attribute that is already in ONNX's form."""

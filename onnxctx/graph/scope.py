@@ -34,6 +34,7 @@ class Shared:
     unused_node_names: set[str] = field(default_factory=set)
     operators: dict[Hashable, Operator] = field(default_factory=dict)
     attributes: dict[Hashable, Any] = field(default_factory=dict)
+    serialized: dict[int, bytes] = field(default_factory=dict)  # each of those attributes, by id, as a node's fields
     inferred: dict[Hashable, tuple[VariableType, ...]] = field(default_factory=dict)
     prefix: str = ""
 
