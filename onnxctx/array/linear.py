@@ -11,6 +11,8 @@ from onnxctx.array.ops import op
 from onnxctx.array.value import Symbolic, Value
 from onnxctx.graph.types import Array
 
+_LONG_ROW = 16
+
 
 def affine(x: Symbolic, weights: Array, bias: Any = 0.0) -> Symbolic:
     """``x @ weights + bias`` for a matrix ``x``, in the dtype of ``x @ weights``. The bias may be a Value."""
@@ -21,15 +23,22 @@ def affine(x: Symbolic, weights: Array, bias: Any = 0.0) -> Symbolic:
     x, weights, bias = cast(x, dtype), weights.astype(dtype, copy=False), cast(bias, dtype)
     if isinstance(bias, Value):
         return op.Gemm(x, weights, bias)
-    result = op.Gemm(x, weights, np.broadcast_to(bias, weights.shape[1:])) if bias.any() else op.MatMul(x, weights)
+    as_row = dtype == np.float32 and weights.shape[1] == 1 and len(weights) >= _LONG_ROW and x.ndim == 2
+    if as_row:  # the kernel is up to four times quicker with the batch as its last axis
+        result = op.Gemm(weights.T, x, bias.reshape(1), transB=1)
+    elif bias.any():
+        result = op.Gemm(x, weights, np.broadcast_to(bias, weights.shape[1:]))
+    else:
+        result = op.MatMul(x, weights)
     result.origin = "affine", x, (weights, bias)
-    return result
+    return result.reshape(-1, 1) if as_row else result
 
 
 def both_signs(scores: Symbolic) -> Symbolic:
     """The columns ``scores`` and ``-scores``. Two classes' labels and probabilities both start from this one node."""
     column, signs = scores[:, None], np.array([[1, -1]], scores.dtype)
-    if column.origin and column.origin[0] == "affine" and column.origin[1].ctx is column.ctx:
-        _, x, (weights, bias) = column.origin
+    origin = column.origin[1].origin if column.origin and column.origin[0] == "reshaped" else column.origin
+    if origin and origin[0] == "affine" and origin[1].ctx is column.ctx and origin[2][0].shape[1] == 1:
+        _, x, (weights, bias) = origin
         return affine(x, weights * signs, bias * signs[0])
     return affine(column, signs)

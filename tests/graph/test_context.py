@@ -57,6 +57,14 @@ def test_an_input_is_removed_only_while_nothing_reads_it(ctx):
         ctx.remove_input_variable("x")
 
 
+def test_a_removed_output_stays_in_the_graph(ctx):
+    for name in ("y", "z"):
+        ctx.add_output_variable(ctx.create_node("Neg", "x", name).outputs[0])
+    ctx.remove_output_variable("y")
+    graph = checked(ctx).graph
+    assert ([info.name for info in graph.output], len(graph.node)) == (["z"], 2)
+
+
 def test_shapes_are_inferred_after_late_attributes(ctx):
     node = ctx.create_node("Concat", ["x", "x"], ctx.add_intermediate_variable("y"))
     node.add_attribute("axis", 1)
