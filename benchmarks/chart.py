@@ -21,5 +21,5 @@ def draw(results, path):
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter("")
         axes.grid(alpha=0.3)
-        axes.legend(loc="lower right")
+        axes.legend(loc="upper right")
     figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)

@@ -80,7 +80,7 @@ class _Basis:
         return heights
 
     def matrix(self) -> Symbolic:
-        outside = self.coefficients * ~self.shares.any(axis=(1, 2))[:, None, None]
+        outside = self.coefficients * ~self.shares.any(axis=(1, 2), keepdims=True)
         heights = self._polynomials(outside[..., : np.flatnonzero(outside.any(axis=(0, 1))).max(initial=0) + 1])
         for height, shares in zip(self._by_recurrence(), self.shares.transpose(1, 0, 2), strict=True):
             heights = heights + height[..., None] * take(shares, self.piece, axis=0)
