@@ -9,6 +9,8 @@ import pytest
 from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import Binarizer, OneHotEncoder, OrdinalEncoder, StandardScaler
 
@@ -80,6 +82,24 @@ def test_another_fit_does_not_pass(make, dtype):
     rows, labels = X.astype(dtype), RNG.random(60) > 0.5
     with pytest.raises(VerificationError):
         verify(to_onnx(make().fit(rows, labels), rows), make().fit(rows[1:], labels[1:]), rows)
+
+
+@pytest.mark.parametrize(("dtype", "fault"), [(np.float64, 1e-7), (np.float32, 1e-3)])
+@pytest.mark.parametrize(
+    ("make", "weights"),
+    [
+        (Ridge, "coef_"),
+        (GaussianNB, "theta_"),
+        (lambda: KNeighborsRegressor(weights="distance", algorithm="brute"), "_y"),
+    ],
+)
+def test_the_allowance_for_noise_hides_no_small_fault(make, weights, dtype, fault):
+    rows, target = X.astype(dtype), y if weights == "theta_" else X[:, 0].astype(dtype)
+    estimator = make().fit(rows[:40], target[:40].copy())
+    model = to_onnx(estimator, rows)
+    getattr(estimator, weights)[...] *= 1 + fault
+    with pytest.raises(VerificationError):
+        verify(model, estimator, rows)
 
 
 def test_the_report_prints_and_escapes_names():
