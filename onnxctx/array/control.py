@@ -103,6 +103,11 @@ def by_row_ranges(function: Callable[[Value, Value], Any], like: Value, *, rows:
     return tuple(map(joined, _parts(stacks))) if isinstance(result, tuple) else joined(stacks)
 
 
+def rows_between(array: Value, start: Value, stop: Value) -> Symbolic:
+    """``array[start:stop]``, for bounds of shape ``[1]``."""
+    return op.Slice(array, start, stop, [0]).declared([None, *array.shape[1:]])
+
+
 def by_row_chunks(
     function: Callable[..., Any], *arrays: Value, rows: int, shortcut: bool | Callable[..., Any] = False
 ) -> Any:
@@ -120,7 +125,7 @@ def by_row_chunks(
         return branch(few, whole, partial(by_row_chunks, function, rows=rows), *arrays)
 
     def on_range(start: Value, stop: Value) -> Any:
-        return function(*(op.Slice(a, start, stop, [0]).declared([None, *a.shape[1:]]) for a in arrays))
+        return function(*(rows_between(a, start, stop) for a in arrays))
 
     return by_row_ranges(on_range, first, rows=rows)
 

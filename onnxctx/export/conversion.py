@@ -129,5 +129,6 @@ def _interface(
         output_container=result.container if result and result.is_table and not result.flat else "",
         datetime_units=sample.datetime_units,
         numbers_as_text=sample.numbers_as_text,
+        record_fields=sample.record_fields,
         whole_batch=export.whole_batch,
     )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -18,7 +17,6 @@ from onnxctx.export.state import Export
 from onnxctx.graph.names import checked_name
 from onnxctx.graph.types import ELEMENT_TYPES, STRING, Array
 from onnxctx.runner import tables
-from onnxctx.runner.interface import PREFIX
 from onnxctx.runner.records import Field
 
 BATCH = "N"
@@ -168,5 +166,4 @@ def record_fields(x: Frame, fields: Sequence[Field]) -> list[Value]:
                 raise InputError(f"the key {name!r} cannot name an input: {error} Rename it.") from None
             known[repr(own)], described[name] = name, own
             export.column_names.append(name)
-    export.ctx.set_metadata(f"{PREFIX}record_fields", json.dumps(described))
     return [Value(export.ctx, known[repr(own)]) for own in fields]

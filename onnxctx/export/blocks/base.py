@@ -95,10 +95,6 @@ class Unreadable(Block):
     dense = map = multiply = astype = _refuse
 
 
-def rows_between(matrix: Value, start: Value, stop: Value) -> Symbolic:
-    return op.Slice(matrix, start, stop, [0]).declared([None, *matrix.shape[1:]])
-
-
 def narrowed(constant: Array) -> Array:
     """One number in place of a row of equal ones, which spares the file and the runtime."""
     return constant[0, ...] if len(constant) and (constant == constant[0]).all() else constant

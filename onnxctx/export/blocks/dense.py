@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import Symbolic, Value
-from onnxctx.export.blocks.base import Block, Product, narrowed, rows_between
+from onnxctx.array.control import rows_between
+from onnxctx.export.blocks.base import Block, Product, narrowed
 from onnxctx.export.state import UNKNOWN_SOURCE
 from onnxctx.graph.types import Array, DType
 

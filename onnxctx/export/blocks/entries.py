@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import Symbolic, Value, filled, lookup, loop, op, size_of, take
+from onnxctx.array.control import rows_between
 from onnxctx.export.blocks.base import Block, Product, narrowed
 from onnxctx.export.blocks.dense import Dense
 from onnxctx.graph.types import Array, DType
@@ -102,7 +103,7 @@ class Entries(Block):
         offsets = op.Concat([0], counts.cumsum(), axis=0)
         first, last = op.Gather(offsets, start), op.Gather(offsets, stop)
         vectors = rows, op.GatherElements(self.columns, order), op.GatherElements(self.values, order)
-        rows, columns, values = (op.Slice(vector, first, last).declared([None]) for vector in vectors)
+        rows, columns, values = (rows_between(vector, first, last) for vector in vectors)
         return Entries(rows - start, columns, values, self.width, op.Expand(False, stop - start).declared([None]))
 
     def row_maxima(self) -> Symbolic:
@@ -146,7 +147,7 @@ class Entries(Block):
 
         def added_share(index: Value, totals: Value) -> tuple[bool, list[Value]]:
             start = index[None] * share
-            parts = (op.Slice(whole, start, start + share).declared([None]) for whole in (self.rows, places, values))
+            parts = (rows_between(whole, start, start + share) for whole in (self.rows, places, values))
             return True, [added(totals, *parts)]
 
         totals = self._blank([outputs], 0, weights.dtype).ravel()

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import Symbolic, Value, take
-from onnxctx.export.blocks.base import Block, Product, narrowed, rows_between
+from onnxctx.array.control import rows_between
+from onnxctx.export.blocks.base import Block, Product, narrowed
 from onnxctx.graph.types import Array, DType
 
 # Up to this many cells, a row is copied from a table, which beats comparing the code with each level.

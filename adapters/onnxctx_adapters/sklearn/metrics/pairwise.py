@@ -10,8 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from onnxctx import Frame
-from onnxctx.array import Symbolic, affine, by_row_chunks, filled, op, size_of, take
-from onnxctx.array.control import by_row_ranges
+from onnxctx.array import Symbolic, affine, by_row_chunks, filled, op, size_of
 from onnxctx.array.picking import pick_columns
 from onnxctx.export.state import Export
 from onnxctx.graph.types import Array, DType
@@ -52,7 +51,7 @@ class Pairwise:
         """The answer for a batch of any size. Without ``shortcut`` the graph is smaller, and one row is slower."""
         if isinstance(x, Frame) and x.sparse and x.width > _WIDE:
             rows = Pairwise(self.formula, self.cells + x.width).chunk_rows
-            return _by_sparse_chunks(self.formula, x.floats(), rows, absent)
+            return x.floats().by_row_chunks(lambda part: self.formula(part.dense(absent)), rows=rows)
         return self.over(x.floats().dense(absent) if isinstance(x, Frame) else x, shortcut=shortcut)
 
     def over(self, *arrays: Symbolic, shortcut: bool | Callable[..., Any] = True) -> Any:
@@ -62,24 +61,6 @@ class Pairwise:
         export = Export.of(arrays[0].ctx)
         export.batch_rows = max(export.batch_rows, self.chunk_rows + 1)  # so that verification runs the Loop too
         return by_row_chunks(self.formula, *arrays, rows=self.chunk_rows, shortcut=shortcut)
-
-
-def _by_sparse_chunks(formula: Callable[[Symbolic], Any], x: Frame, rows: int, absent: float) -> Any:
-    """Only one chunk is ever dense. With the entries in order of row, a chunk's are one slice."""
-    owners, columns, values = x.entries()
-    owners, order = op.TopK(op.Pad(owners, [1, 0], -1), op.Shape(owners) + 1, largest=0)  # TopK needs one item
-    owners, order = owners.declared([None])[1:], order.declared([None])[1:] - 1
-    columns, values = take(columns, order), take(values, order)
-    counts = op.ScatterElements(filled(x.like, [size_of(x.like)], 0), owners, np.ones_like(owners), reduction="add")
-    offsets = op.Pad(counts, [1, 0]).cumsum()
-
-    def on_range(start: Symbolic, stop: Symbolic) -> Any:
-        first, last = take(offsets, start), take(offsets, stop)
-        row, column, value = (op.Slice(part, first, last).declared([None]) for part in (owners, columns, values))
-        blank = filled(start, [(stop - start)[0], x.width], np.array(absent, x.dtype))
-        return formula(op.ScatterND(blank, np.stack([row - start, column], axis=1), value))
-
-    return by_row_ranges(on_range, x.like, rows=rows)
 
 
 def result_dtype(x: Frame, *fitted: Any) -> DType:
