@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -119,16 +119,12 @@ def _interface(
     if result is not None and names_out is None:
         with contextlib.suppress(Exception):  # few transformers outside scikit-learn can say
             names_out = copy.copy(estimator).get_feature_names_out()
-    return Interface(
-        layout=sample.layout,
-        missing_string=export.spellings.safe,
+    return replace(
+        sample.interface(export),
         methods=methods,
         classes=None if classes is None else [np.asarray(c).tolist() for c in classes],
         feature_names=export.column_names or (None if fitted_names is None else list(map(str, fitted_names))),
         feature_names_out=None if names_out is None else list(map(str, names_out)),
         output_container=result.container if result and result.is_table and not result.flat else "",
-        datetime_units=sample.datetime_units,
-        numbers_as_text=sample.numbers_as_text,
-        record_fields=sample.record_fields,
         whole_batch=export.whole_batch,
     )

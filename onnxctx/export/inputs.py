@@ -17,6 +17,7 @@ from onnxctx.export.state import Export
 from onnxctx.graph.names import checked_name
 from onnxctx.graph.types import ELEMENT_TYPES, STRING, Array
 from onnxctx.runner import tables
+from onnxctx.runner.interface import Interface
 from onnxctx.runner.records import Field
 
 BATCH = "N"
@@ -37,6 +38,17 @@ class Sample:
         if tables.is_frame(self.rows):
             return tables.values_of(self.rows[self.rows.columns[source]])
         return tables.values_of(self.rows if len(self.rows.shape) == 1 else self.rows[:, [source]]).ravel()
+
+    def interface(self, export: Export) -> Interface:
+        """What a Runner needs to feed rows like these to the inputs declared so far."""
+        return Interface(
+            layout=self.layout,
+            missing_string=export.spellings.safe,
+            feature_names=export.column_names or None,
+            datetime_units=self.datetime_units,
+            numbers_as_text=self.numbers_as_text,
+            record_fields=self.record_fields,
+        )
 
 
 def sample_of(x: Frame) -> Sample:

@@ -4,11 +4,12 @@ import pytest
 import scipy.sparse
 from catboost import CatBoost, CatBoostClassifier, CatBoostRanker, CatBoostRegressor, sum_models
 from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction import DictVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 
 import onnxctx
-from agreement import assert_exact, operators
+from agreement import assert_exact, assert_same, operators
 from onnxctx_adapters.catboost import statistics
 from onnxctx_adapters.catboost.dump import as_json, hashes_of
 from trees.edges import ANYTHING, OLDER, around, categorical, classes, matrix, table
@@ -226,3 +227,12 @@ def test_a_sample_that_catboost_would_reject():
 def test_an_unfitted_model():
     with pytest.raises(onnxctx.InputError, match="not fitted"):
         onnxctx.to_onnx(CatBoostRegressor(), matrix()[0])
+
+
+def test_categories_from_a_list_of_dicts():
+    numbers = np.random.default_rng(0).integers(0, 6, (200, 2))
+    rows = [{"shop": shop, "size": size} for shop, size in numbers.tolist()]
+    model = make_pipeline(DictVectorizer(dtype=np.int64, sparse=False), CatBoostRegressor(cat_features=[0], **SMALL))
+    model.fit(rows[:150], numbers[:150, 0] % 2 + numbers[:150, 1])
+    test = [*rows[150:], {"shop": 9, "size": 2}, {"size": 1}]
+    assert_same(onnxctx.load(onnxctx.to_onnx(model, rows[:150])).predict(test), model.predict(test))

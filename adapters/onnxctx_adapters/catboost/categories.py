@@ -14,7 +14,6 @@ from onnxctx.array import Symbolic
 from onnxctx.errors import ColumnTypeError
 from onnxctx.export.inputs import sample_of
 from onnxctx.graph.types import STRING, Array
-from onnxctx.runner.interface import Interface
 from onnxctx.runner.tables import is_missing
 from onnxctx_adapters.catboost.dump import hashes_of
 
@@ -82,14 +81,9 @@ def _evaluated(columns: list[Frame]) -> list[Array]:
         return []
     names, x = [column.dense().name for column in columns], columns[0]
     sample, model = sample_of(x), x.ctx.make_model()
+    if sample.layout == "records":
+        del model.graph.input[0]  # it stands for the list itself, which no node reads and a finished model leaves out
     model.graph.output.extend(helper.make_empty_tensor_value_info(name) for name in dict.fromkeys(names))
-    interface = Interface(
-        layout=sample.layout,
-        missing_string=x.export.spellings.safe,
-        feature_names=x.export.column_names or None,
-        datetime_units=sample.datetime_units,
-        numbers_as_text=sample.numbers_as_text,
-    )
-    helper.set_model_props(model, interface.to_metadata())
+    helper.set_model_props(model, sample.interface(x.export).to_metadata())
     arrays = Runner(model, threads=1).run(sample.rows)
     return [arrays[name] for name in names]
