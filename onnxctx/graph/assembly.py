@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 from google.protobuf.message import Message  # type: ignore[import-untyped,unused-ignore]
 from onnx import AttributeProto, GraphProto, ModelProto, TensorProto, checker
 
 from onnxctx.errors import GraphError
-from onnxctx.graph import walking
+from onnxctx.graph import walking, wire
 from onnxctx.graph.constants import Fields, fields_of
 from onnxctx.graph.inference import ONNX_ERRORS
-from onnxctx.graph.node import OnnxNode
 from onnxctx.graph.operators import lowest_ir_version
+from onnxctx.graph.rows import Form, Row
 from onnxctx.graph.scope import Scope
 from onnxctx.graph.types import UNKNOWN, VariableType, merged, tensor_type
 
@@ -24,10 +25,9 @@ Placer = Callable[[Fields], Fields]
 def write_model(scope: Scope, *, prune: bool = False, place: Placer | None = None) -> ModelProto:
     model = ModelProto()
     model.CopyFrom(scope.shared.header)
-    nodes = write_graph(scope, model.graph, prune=prune, place=place)
-    irregular = [node for node in nodes if node.key is None]
-    subgraphs = [graph for node in irregular for graph in node.subgraphs]
-    domains = {node.operator.domain for node in nodes}
+    forms = write_graph(scope, model.graph, prune=prune, place=place)
+    subgraphs = [graph for form in forms for graph in form.subgraphs]
+    domains = {form.operator.domain for form in forms}
     domains.update(inner.domain for graph in subgraphs for inner in walking.all_nodes(graph.node))
     domains.update(imported.domain for f in model.functions for imported in f.opset_import)
     opsets = {domain: scope.shared.opsets.get(domain, 1) for domain in sorted(domains or [""])}
@@ -35,36 +35,29 @@ def write_model(scope: Scope, *, prune: bool = False, place: Placer | None = Non
         model.opset_import.add(domain=domain, version=version)
     elements = {kind.proto.tensor_type.elem_type for kind in set(scope.types.values())}
     model.ir_version = max(model.ir_version, lowest_ir_version(opsets, elements))
-    if any(node.subgraphs for node in irregular if node not in scope.vouched):
+    if any(form.subgraphs for form in forms - scope.vouched):
         _check_scopes(model, scope)
     return model
 
 
-def write_graph(scope: Scope, graph: GraphProto, *, prune: bool = False, place: Placer | None = None) -> list[OnnxNode]:
-    """Fill ``graph`` and return the nodes written. ``prune`` leaves out whatever no output depends on."""
+def write_graph(scope: Scope, graph: GraphProto, *, prune: bool = False, place: Placer | None = None) -> set[Form]:
+    """Fill ``graph`` and return its nodes' forms. ``prune`` leaves out whatever no output depends on."""
     scope.check()
-    nodes, constants, inputs = scope.nodes, scope.constants, scope.inputs
+    rows: Iterable[Row] = scope.nodes.rows()
+    forms, constants, inputs = scope.nodes.forms, scope.constants, scope.inputs
     if prune:
-        nodes, live = _live(scope)
+        rows, live = _live(scope)
+        forms = [row[0] for row in rows]
         constants = {name: tensor for name, tensor in constants.items() if name in live}
         if scope.parent is None:
             inputs = {name: kind for name, kind in inputs.items() if name in live}
     graph.name = scope.name
-    add_node, add_constant = graph.node.add, graph.initializer.add
-    shared = scope.shared.serialized
-    for node in nodes:  # setting fields one by one is quicker than passing them
-        if node.extras or node.operator.domain or place or (node.attributes and id(node.attributes) not in shared):
-            add_node(**_placed(node.fields(), place))
-            continue
-        proto = add_node()
-        if node.attributes:
-            proto.MergeFromString(shared[id(node.attributes)])
-        proto.op_type = node.operator.op_type
-        proto.name = node.name
-        proto.input.extend(node.inputs)
-        proto.output.extend(node.outputs)
-    for name, tensor in constants.items():
-        add_constant(**(place(tensor) if place else tensor)).name = name
+    wire.write_nodes(graph, rows, partial(_placed, place=place))
+    if place:  # one at a time, so that the weights are never held twice
+        for name, tensor in constants.items():
+            wire.write_constants(graph, {name: place(tensor)})
+    else:
+        wire.write_constants(graph, constants)
     for name, kind in inputs.items():
         _describe(scope, graph.input, name, kind)
     for name, said in scope.outputs.items():
@@ -74,16 +67,17 @@ def write_graph(scope: Scope, graph: GraphProto, *, prune: bool = False, place: 
             kind = scope.types[name]
             if kind.dtype is not None or not kind.is_tensor:
                 _describe(scope, graph.value_info, name, kind)
-    return nodes
+    return set(forms)
 
 
-def _live(scope: Scope) -> tuple[list[OnnxNode], set[str]]:
-    live, nodes = {*scope.outputs, *scope.kept}, []
-    for node in reversed(scope.nodes):
-        if not live.isdisjoint(node.outputs):
-            live.update(filter(None, node.reads))
-            nodes.append(node)
-    return nodes[::-1], live
+def _live(scope: Scope) -> tuple[list[Row], set[str]]:
+    live, rows = {*scope.outputs, *scope.kept}, []
+    for row in reversed(list(scope.nodes.rows())):
+        form, _, inputs, outputs = row
+        if not live.isdisjoint(outputs):
+            live.update(filter(None, inputs), form.captured)
+            rows.append(row)
+    return rows[::-1], live
 
 
 def _placed(node: Fields, place: Placer | None) -> Fields:
@@ -124,13 +118,13 @@ def _describe(scope: Scope, infos: Any, name: str, kind: VariableType) -> None:
 
 
 def _output_type(scope: Scope, name: str, said: VariableType) -> VariableType:
-    kind = merged(said, scope.type_of(name), f"{scope.sources.get(name) or 'the graph'}: its output {name!r}")
+    kind = merged(said, scope.type_of(name), f"{scope.writer(name) or 'the graph'}: its output {name!r}")
     if said.shape is not None:  # a caller may leave open a size that an input's default would fix
         kind = said if said.dtype is not None else tensor_type(kind.proto.tensor_type.elem_type, said.shape)
     incomplete = kind is UNKNOWN or (kind.is_tensor and (kind.dtype is None or kind.shape is None))
     if incomplete and scope.parent is None and name not in scope.infos:
         raise GraphError(
-            f"the type of output {name!r} of {scope.sources.get(name)} cannot be inferred. "
+            f"the type of output {name!r} of {scope.writer(name)} cannot be inferred. "
             "Give add_output_variable its dtype and shape."
         )
     return kind
@@ -141,7 +135,7 @@ def _check_scopes(model: ModelProto, scope: Scope) -> None:
     outline = ModelProto(ir_version=model.ir_version, opset_import=model.opset_import, functions=model.functions)
     outline.graph.name = scope.name
     for name, source in scope.sources.items():
-        if source is None:
+        if not source:
             outline.graph.input.add(name=name, type=tensor_type(1, ()).proto)
     for node in model.graph.node:
         if any(walking.graphs_in(node.attribute)):

@@ -13,8 +13,8 @@ from onnxctx.graph import walking
 from onnxctx.graph.constants import fields_of
 from onnxctx.graph.inference import ONNX_ERRORS
 from onnxctx.graph.names import take
-from onnxctx.graph.node import OnnxNode
 from onnxctx.graph.operators import canonical_domain, find_operator
+from onnxctx.graph.rows import Form, Node
 from onnxctx.graph.scope import Scope, Shared
 from onnxctx.graph.types import UNKNOWN, VariableType, merged, tensor_type, type_from_proto
 
@@ -41,7 +41,7 @@ def adopt(scope: Scope, model: ModelProto) -> None:
         scope.infos[info.name] = type(info).FromString(info.SerializeToString())
     for info in graph.input:
         scope.inputs[info.name] = scope.types[info.name] = _type(info)
-        scope.sources[info.name] = None
+        scope.sources[info.name] = 0
     _add_contents(scope, graph, "")
     for info in graph.output:
         scope.check_readable(info.name, "the model's output")
@@ -142,16 +142,16 @@ def _add_contents(scope: Scope, graph: GraphProto, prefix: str) -> None:
         if values is tensor:
             scope.constants[tensor.name] = fields_of(values)
         scope.types.setdefault(values.name, tensor_type(values.data_type, tuple(tensor.dims)))
-        scope.sources[values.name] = None
+        scope.sources[values.name] = 0
     scope.declared |= {info.name: _type(info) for info in graph.value_info if _type(info) is not UNKNOWN}
     for proto in _in_order(graph.node):
         operator = find_operator(proto.op_type, proto.domain, scope.shared.opsets)
         name = take(scope.shared.node_names, prefix + (proto.name or proto.op_type))
-        node = OnnxNode(scope, operator, tuple(proto.input), tuple(proto.output), name)
-        if others := _others(proto, _NODE_BASICS):
-            node.extras = _others(NodeProto(**others), set())
+        others = _others(proto, _NODE_BASICS)
+        form = Form(operator, extras=others and _others(NodeProto(**others), set()))
         for attribute in proto.attribute:
-            node.attach(attribute.name, *_carried(attribute))
+            form = form.with_attribute(attribute.name, *_carried(attribute), scope, len(scope.nodes))
+        node = Node(form, name, tuple(proto.input), tuple(proto.output))
         scope.check_wiring(node)
         scope.append(node)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,7 +13,7 @@ from onnx import TensorProto, numpy_helper
 
 from onnxctx.errors import GraphError
 from onnxctx.graph.names import utf8
-from onnxctx.graph.types import ELEMENT_TYPES, STRING, Array, DType, as_dtype
+from onnxctx.graph.types import ELEMENT_TYPES, STRING, Array, DType, VariableType, as_dtype, tensor_type
 
 # A message's fields, as its constructor takes them. Protos are written once, straight into the finished model.
 Fields: TypeAlias = dict[str, Any]
@@ -28,9 +29,10 @@ _NAMES = {code: _SCALAR_NAMES.get(dtype.name, dtype.name) for dtype, code in ELE
 _PLURALS = {code: "uints" if name == "uint64" else f"{name}s" for code, name in _NAMES.items()}
 
 
-def default_name(tensor: Fields) -> str:
-    """ML.NET's name for a constant that was given none."""
-    return (_PLURALS if tensor["dims"] else _NAMES)[tensor["data_type"]]
+@lru_cache(maxsize=4096)
+def type_and_name(element: int, dims: tuple[int, ...]) -> tuple[VariableType, str]:
+    """A constant's type, and ML.NET's name for one that was given none."""
+    return tensor_type(element, dims), (_PLURALS if dims else _NAMES).get(element, "constant")
 
 
 def tensor_fields(value: Any, dtype: Any = None, dims: Sequence[int] | None = None) -> Fields:

@@ -12,10 +12,11 @@ from onnx import GraphProto, ModelProto
 from onnxctx.errors import GraphError
 from onnxctx.graph import assembly, composition, files
 from onnxctx.graph.columns import ColumnMap
-from onnxctx.graph.constants import default_name, tensor_fields
+from onnxctx.graph.constants import tensor_fields, type_and_name
 from onnxctx.graph.names import checked_name, take, utf8
-from onnxctx.graph.node import MAX_NESTING, OnnxNode
+from onnxctx.graph.node import OnnxNode
 from onnxctx.graph.operators import Operator, canonical_domain, find_operator, opset_too_low, read_opsets
+from onnxctx.graph.rows import MAX_NESTING, Form, Node
 from onnxctx.graph.scope import Scope, Shared
 from onnxctx.graph.types import DTYPES, UNKNOWN, Dim, Shape, VariableType, declared_type, merged, tensor_type
 from onnxctx.version import __version__
@@ -94,7 +95,7 @@ class OnnxContext(ColumnMap):
             raise GraphError(f"input {name!r} needs a dtype and a shape. Use None for a size that varies.")
         variable = self._columns[name] = take(self._shared.variable_names, name)
         scope.inputs[variable] = scope.types[variable] = kind
-        scope.sources[variable] = None
+        scope.sources[variable] = 0
         return variable
 
     def add_intermediate_variable(self, name: str, dtype: Any = None, shape: Shape | None = None) -> str:
@@ -144,11 +145,11 @@ class OnnxContext(ColumnMap):
             tensor = tensor_fields(value, dtype, dims)
         except GraphError as error:
             raise GraphError(f"constant{f' {name!r}' if name else ''}: {error}") from None
-        kind = tensor_type(tensor["data_type"], tensor["dims"])
-        name = default_name(tensor) if name is None else name
+        kind, default_name = type_and_name(tensor["data_type"], tensor["dims"])
+        name = default_name if name is None else name
         if make_unique_name or checked_name(name) not in self._shared.variable_names:
             name = take(self._shared.variable_names, name)
-            scope.types[name], scope.sources[name] = kind, None
+            scope.types[name], scope.sources[name] = kind, 0
         elif name in scope.inputs and name not in scope.constants:
             merged(scope.inputs[name], kind, f"input {name!r}, given this default,")
             if scope.is_read(name):
@@ -275,7 +276,7 @@ class OnnxContext(ColumnMap):
         scope, shared = self._scope, self._shared
         sources = scope.sources
         try:
-            operator = shared.operators.get((op_type, domain) if domain else op_type) or self.operator(op_type, domain)
+            form = shared.forms.get((op_type, domain) if domain else op_type) or self._bare_form(op_type, domain)
             reads = tuple(inputs) if type(inputs) is list else _names(inputs)
             writes = tuple(outputs) if type(outputs) is list else _names(outputs)
             plain = len(writes) == 1 and writes[0] in scope.unassigned
@@ -286,26 +287,31 @@ class OnnxContext(ColumnMap):
             raise GraphError(
                 f"{op_type}: inputs and outputs are names or lists of names. For a Value, use .name."
             ) from None
-        node = OnnxNode(scope, operator, reads, writes, name or op_type)
         if not plain:
-            scope.check_wiring(node)
+            scope.check_wiring(Node(form, name or op_type, reads, writes))
         if attributes:
-            node.start_with(attributes)
+            form = scope.extended(form, attributes, name or op_type)
         if name is None:
-            node.name = take(shared.node_names, shared.prefix + op_type)
+            name = take(shared.node_names, shared.prefix + op_type)
         elif checked_name(name) in shared.unused_node_names:
             shared.unused_node_names.remove(name)
         elif name in shared.node_names:
-            raise GraphError(f"{node}: another node has this name. Use get_node_name({name!r}) for a unique one.")
+            taken = Node(form, name, reads, writes)
+            raise GraphError(f"{taken}: another node has this name. Use get_node_name({name!r}) for a unique one.")
         else:
             shared.node_names[name] = 0
         if plain:  # Scope.append, without the cases that the checks above rule out
-            scope.nodes.append(node)
-            sources[writes[0]] = node
+            count = sources[writes[0]] = scope.nodes.append(form, name, reads, writes)
             scope.unassigned.remove(writes[0])
         else:
-            scope.append(node)
-        return node
+            count = scope.append((form, name, reads, writes))
+        return OnnxNode(scope, count - 1)
+
+    def _bare_form(self, op_type: str, domain: str | None) -> Form:
+        key, forms = (op_type, domain) if domain else op_type, self._shared.forms
+        if key not in forms:
+            forms[key] = Form(find_operator(checked_name(op_type), domain, self._shared.opsets)).shared()
+        return forms[key]
 
     def create_typed_node(
         self,
@@ -322,22 +328,20 @@ class OnnxContext(ColumnMap):
         Given the outputs' ``known`` types, it checks nothing. That spares large trees and subgraphs several copies.
         """
         scope, names = self._scope, self._shared.variable_names
-        operator = self.operator(op_type, domain)
-        prefix = op_type.lower() + "_"
-        node = OnnxNode(scope, operator, tuple(inputs), (), label or op_type)
+        form, label, prefix = self._bare_form(op_type, domain), label or op_type, op_type.lower() + "_"
         for variable in inputs:
             if variable and variable not in scope.sources:
-                scope.check_readable(variable, str(node))
+                scope.check_readable(variable, str(Node(form, label, (), ())))
         if attributes:
-            node.start_with(attributes)
-        node.outputs = (take(names, prefix),) if outputs == 1 else tuple(take(names, prefix) for _ in range(outputs))
+            form = scope.extended(form, attributes, label)
+        made = (take(names, prefix),) if outputs == 1 else tuple(take(names, prefix) for _ in range(outputs))
+        node = Node(form, label, tuple(inputs), made)
         if known:
             scope.vouch_for(node, [declared_type(*kind) for kind in known])
         else:
             scope.infer_last(node)
-        node.name = take(self._shared.node_names, self._shared.prefix + node.name)
-        scope.append(node)
-        return node.outputs
+        scope.append((form, take(self._shared.node_names, self._shared.prefix + label), node.inputs, made))
+        return made
 
     def add_model(
         self, model: ModelProto | files.PathLike, inputs: str | Sequence[str] | Mapping[str, str]
@@ -349,16 +353,13 @@ class OnnxContext(ColumnMap):
 
     def nodes(self) -> Iterator[OnnxNode]:
         """The nodes so far, in order."""
-        return iter(self._scope.nodes)
+        return (OnnxNode(self._scope, position) for position in range(len(self._scope.nodes)))
 
     # Opsets
 
     def operator(self, op_type: str, domain: str | None = None) -> Operator:
         """The operator that ``op_type`` means at this context's opsets."""
-        key = (op_type, domain) if domain else op_type
-        if key not in self._shared.operators:
-            self._shared.operators[key] = find_operator(checked_name(op_type), domain, self._shared.opsets)
-        return self._shared.operators[key]
+        return self._bare_form(op_type, domain).operator
 
     def get_opset_version(self, domain: str = "") -> int:
         """The version of a domain that the model imports."""

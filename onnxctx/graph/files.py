@@ -62,10 +62,10 @@ def stored_size(model: ModelProto) -> int:
 
 def scope_size(scope: Scope) -> int:
     """About how many bytes the scope's model will take."""
-    attributes = [attribute for node in scope.nodes for attribute in node.attributes]
+    attributes = [attribute for form in scope.nodes.forms for attribute in form.attributes]
     tensors = [*scope.constants.values(), *(a["t"] for a in attributes if isinstance(a, dict) and "t" in a)]
     size = sum(len(t["raw_data"]) if "raw_data" in t else TensorProto(**t).ByteSize() for t in tensors)
-    size += sum(graph.ByteSize() for node in scope.nodes if node.key is None for graph in node.subgraphs)
+    size += sum(graph.ByteSize() for form in scope.nodes.forms for graph in form.subgraphs)
     return size + _lists_size(a for a in attributes if not isinstance(a, dict))
 
 

@@ -10,8 +10,8 @@ from onnx import AttributeProto, FunctionProto, ModelProto, NodeProto, TensorPro
 
 from onnxctx.errors import GraphError
 from onnxctx.graph.constants import Fields
-from onnxctx.graph.node import OnnxNode
 from onnxctx.graph.operators import lowest_ir_version
+from onnxctx.graph.rows import Node
 from onnxctx.graph.types import UNKNOWN, VariableType, tensor_type, type_from_proto
 from onnxctx.graph.walking import all_nodes
 
@@ -19,23 +19,24 @@ ONNX_ERRORS = (checker.ValidationError, shape_inference.InferenceError, ValueErr
 
 
 def infer(
-    node: OnnxNode,
+    node: Node,
     types: Mapping[str, VariableType],
     values: Mapping[str, Fields],
     opsets: Mapping[str, int],
     functions: Sequence[FunctionProto],
 ) -> tuple[VariableType, ...]:
     """Check the node against its schema and return its outputs' types."""
-    schema = node.operator.schema
-    proto = NodeProto(**{**node.fields(), "attribute": [_without_data(a) for a in node.attributes]})
+    form = node.form
+    schema = form.operator.schema
+    proto = NodeProto(**{**node.fields(), "attribute": [_without_data(a) for a in form.attributes]})
     tensors = {name: TensorProto(name=name, **fields) for name, fields in values.items()}
-    domains = {n.domain for n in all_nodes([proto])} if node.key is None else [node.domain]
+    domains = {n.domain for n in all_nodes([proto])} if form.key is None else [form.operator.domain]
     opsets = {**dict.fromkeys(domains, 1), **opsets}
     found: dict[str, onnx.TypeProto] = {}
     try:
         if (schema is None and not functions) or any(t is UNKNOWN for t in types.values()):
             _check_form(proto, opsets)
-        elif schema is not None and schema.has_type_and_shape_inference_function and not node.subgraphs:
+        elif schema is not None and schema.has_type_and_shape_inference_function and not form.subgraphs:
             inputs = {name: t.proto for name, t in types.items()}
             imports = _imports(tuple(opsets.items()))
             found = shape_inference.infer_node_outputs(schema, proto, inputs, tensors, opset_imports=imports)

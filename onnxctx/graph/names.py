@@ -12,10 +12,10 @@ Names: TypeAlias = dict[str, int]
 
 def take(names: Names, prefix: str) -> str:
     """Reserve and return the first free name that starts with ``prefix``."""
-    if not isinstance(prefix, str) or prefix not in names:
+    suffix = names.get(prefix) if isinstance(prefix, str) else None
+    if suffix is None:
         names[checked_name(prefix)] = 0
         return prefix
-    suffix = names[prefix]
     while (name := f"{prefix}{suffix}") in names:
         suffix += 1
     names[prefix] = suffix + 1

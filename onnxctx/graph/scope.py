@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-import weakref
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,11 +11,11 @@ from typing import Any
 from onnx import AttributeProto, ModelProto, ValueInfoProto
 
 from onnxctx.errors import GraphError
+from onnxctx.graph.attributes import is_simple
 from onnxctx.graph.constants import Fields, fields_of, tensor_fields
 from onnxctx.graph.inference import infer
 from onnxctx.graph.names import Names, checked_name
-from onnxctx.graph.node import OnnxNode
-from onnxctx.graph.operators import Operator
+from onnxctx.graph.rows import Form, Node, Nodes, Row
 from onnxctx.graph.types import UNKNOWN, VariableType, merged
 
 # No shape, list of axes or list of split sizes is longer.
@@ -32,9 +31,7 @@ class Shared:
     variable_names: Names = field(default_factory=dict)
     node_names: Names = field(default_factory=dict)
     unused_node_names: set[str] = field(default_factory=set)
-    operators: dict[Hashable, Operator] = field(default_factory=dict)
-    attributes: dict[Hashable, Any] = field(default_factory=dict)
-    serialized: dict[int, bytes] = field(default_factory=dict)  # each of those attributes, by id, as a node's fields
+    forms: dict[Hashable, Form] = field(default_factory=dict)  # by operator, or by an earlier form and more attributes
     inferred: dict[Hashable, tuple[VariableType, ...]] = field(default_factory=dict)
     prefix: str = ""
 
@@ -44,17 +41,16 @@ class Scope:
 
     def __init__(self, name: str, shared: Shared, parent: Scope | None = None) -> None:
         self.name, self.shared, self.parent = name, shared, parent
-        self.weakly: Scope = weakref.proxy(self)
-        self.nodes: list[OnnxNode] = []
+        self.nodes = Nodes()
         self.constants: dict[str, Fields] = {}
         self.inputs: dict[str, VariableType] = {}
         self.outputs: dict[str, VariableType] = {}
         self.declared: dict[str, VariableType] = {}
         self.infos: dict[str, ValueInfoProto] = {}  # an opened model's descriptions of its variables
-        self.sources: dict[str, OnnxNode | None] = {}  # variables with a value; None for inputs and constants
+        self.sources: dict[str, int] = {}  # how many nodes run before each variable has its value
         self.unassigned: set[str] = set()  # variables that no node writes yet
         self.removed: set[str] = set()  # variables that a node still writes
-        self.vouched: set[OnnxNode] = set()
+        self.vouched: set[Form] = set()
         self.kept: set[str] = set()
         self.types: dict[str, VariableType] = {}
         self._read: set[str] = set()  # by the nodes before the position `_scanned`
@@ -69,8 +65,13 @@ class Scope:
             scope = scope.parent
         return scope
 
+    def writer(self, variable: str) -> Node | None:
+        count = self.sources.get(variable)
+        return self.nodes[count - 1] if count else None
+
     def is_read(self, variable: str) -> bool:
-        self._read.update(name for node in self.nodes[self._scanned :] for name in node.reads)
+        for form, _, inputs, _ in self.nodes.rows(self._scanned):
+            self._read.update(inputs, form.captured)
         self._scanned = len(self.nodes)
         return variable in self._read
 
@@ -80,12 +81,11 @@ class Scope:
         scope = self.owner(variable)
         if scope is None:
             raise GraphError(f"{reader} reads {variable!r}, which is not defined. Add it as an input or a constant.")
-        source = scope.sources.get(variable)
-        late = scope is self and source is not None and before is not None and source.position >= before
+        late = scope is self and before is not None and self.sources.get(variable, 0) > before
         if late or variable in scope.unassigned:
             raise GraphError(f"{reader} reads {variable!r} before any node writes it. Create that node first.")
 
-    def check_wiring(self, node: OnnxNode) -> None:
+    def check_wiring(self, node: Node) -> None:
         """The node may read only what has a value, and write only what has none."""
         for name in node.inputs:
             if name != "":
@@ -99,12 +99,25 @@ class Scope:
         if len(set(written)) < len(written):
             raise GraphError(f"{node} writes one variable twice: {written}.")
 
-    def append(self, node: OnnxNode) -> None:
-        self.nodes.append(node)
-        for name in filter(None, node.outputs):
-            self.sources[name] = node
+    def extended(self, form: Form, values: Mapping[str, Any], node: str, position: int | None = None) -> Form:
+        """A node's form with more attributes. Nodes with the same simple ones share what was made of them."""
+        try:
+            recipe = (form, *values, *values.values())
+            return self.shared.forms[recipe]
+        except (KeyError, TypeError):
+            longer = form.with_values(values, self, position, node)
+        if form.encoded and all(is_simple(form.operator, name, value) for name, value in values.items()):
+            longer = self.shared.forms[recipe] = longer.shared()
+        return longer
+
+    def append(self, row: Row) -> int:
+        """Returns how many nodes there are now."""
+        count = self.nodes.append(*row)
+        for name in filter(None, row[-1]):
+            self.sources[name] = count
             self.unassigned.discard(name)
             self.shared.variable_names.setdefault(name, 0)
+        return count
 
     @contextmanager
     def undone_on_error(self) -> Iterator[None]:
@@ -118,7 +131,7 @@ class Scope:
             yield
         except BaseException:
             self.forget_types(nodes)
-            del self.nodes[nodes:]
+            self.nodes.truncate(nodes)
             for table, size in zip(tables, sizes, strict=True):
                 while len(table) > size:
                     name, _ = table.popitem()
@@ -136,89 +149,92 @@ class Scope:
         scope = self.owner(variable)
         if scope is not self:
             return UNKNOWN if scope is None else scope.type_of(variable)
-        needed: dict[int, OnnxNode] = {}
+        needed: dict[int, Node] = {}
         stack = [variable]
         while stack:
             name = stack.pop()
-            node = self.sources.get(name)
-            if node is not None and name not in self.types and node.position not in needed:
-                needed[node.position] = node
-                stack += node.reads
+            position = self.sources.get(name, 0) - 1
+            if position >= 0 and name not in self.types and position not in needed:
+                needed[position] = self.nodes[position]
+                stack += needed[position].reads
         self._asked = max([self._asked, *needed])
         self._infer([needed[position] for position in sorted(needed)])
         return self.types.get(variable) or self.declared.get(variable, UNKNOWN)
 
-    def infer_last(self, node: OnnxNode) -> None:
+    def infer_last(self, node: Node) -> None:
         """Infer a node that is about to be appended."""
         for name in node.reads:
             if name not in self.types:
                 self.type_of(name)
         self._infer([node])
-        self._asked = node.position
+        self._asked = len(self.nodes)
 
-    def vouch_for(self, node: OnnxNode, kinds: list[VariableType]) -> None:
+    def vouch_for(self, node: Node, kinds: list[VariableType]) -> None:
         """Take the types of a node that is about to be appended as given."""
-        self.vouched.add(node)
+        self.vouched.add(node.form)
         for name, kind in zip(node.outputs, kinds, strict=True):
             self.types[name] = self.declared[name] = kind
-        self._asked = node.position
+        self._asked = len(self.nodes)
 
     def check(self) -> None:
         """Infer every node."""
         self._asked = len(self.nodes) - 1
-        self._infer(self.nodes[self._checked :])
+        self._infer(self.nodes.rows(self._checked))
         self._checked = len(self.nodes)
 
     def forget_types(self, position: int) -> None:
         """A node or a constant changed, so what was inferred from there on may no longer hold."""
-        for node in self.nodes[position : self._asked + 1]:
-            for name in node.outputs:
+        for outputs in self.nodes.outputs[position : self._asked + 1]:
+            for name in outputs:
                 self.types.pop(name, None)
         self._scanned = min(self._scanned, position)
         self._checked, self._asked = min(self._checked, position), min(self._asked, position - 1)
 
-    def _infer(self, nodes: list[OnnxNode]) -> None:
-        types, declared, memo = self.types, self.declared, self.shared.inferred
+    def _infer(self, rows: Iterable[Row]) -> None:
+        types, declared = self.types, self.declared
         lookup = types.get if self.parent is None else self.type_of
-        for node in nodes:
-            outputs, operator = node.outputs, node.operator
-            if outputs[0] in types:
+        for form, name, inputs, outputs in rows:
+            first = outputs[0]
+            if first in types:
                 continue
-            inputs, single = node.inputs, len(outputs) == 1
-            key: Hashable
-            if single and len(inputs) < 3 and inputs:  # the usual case, spelled out because it is twice as quick
-                key = operator, node.key, len(inputs), lookup(inputs[0]), lookup(inputs[-1])
-            else:
-                key = operator, node.key, tuple(map(bool, outputs)), *map(lookup, inputs)
-            if operator.reads_values:
-                key = key, *(tuple(map(_hashable, v.values())) if v else None for v in map(self._value, node.inputs))
-            found = memo.get(key)
-            if found is None:
-                found = self._infer_anew(node)
-                if node.key is not None:
-                    memo[key] = found
-            if single and outputs[0] not in declared:
-                types[outputs[0]] = found[0]
-            else:
-                types |= {
-                    name: merged(declared.get(name, UNKNOWN), kind, f"{node}: its output {name!r}")
-                    for name, kind in zip(outputs, found, strict=True)
-                    if name
-                }
+            given: Hashable = None
+            if len(outputs) == 1 and first not in declared:  # the usual cases, spelled out as that is twice as quick
+                if len(inputs) == 2:
+                    given = lookup(inputs[0]), lookup(inputs[1])
+                elif len(inputs) == 1:
+                    given = lookup(inputs[0])
+                if kind := form.inferred.get(given):
+                    types[first] = kind
+                    continue
+            node = Node(form, name, inputs, outputs)
+            for variable, kind in zip(outputs, self._output_types(node), strict=True):
+                if variable in declared:
+                    types[variable] = merged(declared[variable], kind, f"{node}: its output {variable!r}")
+                elif variable:
+                    types[variable] = kind
+            if given and form.encoded and not form.operator.reads_values:
+                form.inferred[given] = types[first]
 
-    def _infer_anew(self, node: OnnxNode) -> tuple[VariableType, ...]:
+    def _output_types(self, node: Node) -> tuple[VariableType, ...]:
+        form, shared = node.form, self.shared
         types = {name: self.type_of(name) for name in node.reads if name}
-        values = {n: v for n in node.inputs if node.operator.reads_values and (v := self._value(n))}
-        return infer(node, types, values, self.shared.opsets, self.shared.header.functions)
+        values = {n: v for n in node.inputs if (v := self._value(n))} if form.operator.reads_values else {}
+        key: Hashable = form.operator, form.key, tuple(map(bool, node.outputs)), *map(types.get, node.inputs)
+        if values:
+            key = key, *(tuple(map(_hashable, values[n].values())) if n in values else None for n in node.inputs)
+        found = shared.inferred.get(key) or infer(node, types, values, shared.opsets, shared.header.functions)
+        if form.key is not None:
+            shared.inferred[key] = found
+        return found
 
     def _value(self, variable: str) -> Fields | None:
         """The value of a constant that is small enough to describe a shape."""
         scope = self.owner(variable)
         if scope is None:
             return None
-        value, node = scope.constants.get(variable), scope.sources.get(variable)
-        if node is not None and node.op_type == "Constant" and len(node.attributes) == 1:
-            held = node.attributes[0]
+        value, node = scope.constants.get(variable), scope.writer(variable)
+        if node is not None and node.form.operator.op_type == "Constant" and len(node.form.attributes) == 1:
+            held = node.form.attributes[0]
             held = AttributeProto(**held) if isinstance(held, dict) else held
             if held.name in ("value", "value_int", "value_ints"):
                 value = fields_of(held.t) if held.t.data_type else tensor_fields(list(held.ints) or held.i)

@@ -44,26 +44,29 @@ def all_tensors(model: ModelProto) -> Iterator[TensorProto]:
         yield from (tensor.values, tensor.indices)
 
 
-def nesting(graph: GraphProto) -> int:
-    """How many graphs deep this one goes, itself included."""
-    return 1 + max((nesting(inner) for node in graph.node for inner in graphs_in(node.attribute)), default=0)
-
-
 def defined_names(graph: GraphProto) -> list[str]:
     """The variables that this graph itself defines."""
     constants = [t.name for t in graph.initializer] + [t.values.name for t in graph.sparse_initializer]
     return [v.name for v in graph.input] + constants + [name for node in graph.node for name in node.output if name]
 
 
-def outer_names(graph: GraphProto) -> list[str]:
-    """The variables that a subgraph reads from the graphs around it."""
-    read = dict.fromkeys(name for node in graph.node for name in names_read(node))
-    own = set(defined_names(graph))
-    return [name for name in read if name not in own]
+def outer_names_and_nesting(graph: GraphProto) -> tuple[list[str], int]:
+    """The variables that a subgraph reads from the graphs around it, and how many graphs deep it goes with itself."""
+    read: list[str] = []
+    depth = 0
+    for node in graph.node:
+        read += node.input[:]
+        for inner in graphs_in(node.attribute):
+            names, below = outer_names_and_nesting(inner)
+            read += names
+            depth = max(depth, below)
+    own = {"", *defined_names(graph)}
+    return [name for name in dict.fromkeys(read) if name not in own], depth + 1
 
 
 def names_read(node: NodeProto) -> list[str]:
-    return [*filter(None, node.input), *(name for inner in graphs_in(node.attribute) for name in outer_names(inner))]
+    outer = (name for inner in graphs_in(node.attribute) for name in outer_names_and_nesting(inner)[0])
+    return [*filter(None, node.input), *outer]
 
 
 def rename(graph: GraphProto, new: Mapping[str, str]) -> None:

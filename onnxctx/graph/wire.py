@@ -1,0 +1,76 @@
+"""Writes nodes and constants into a GraphProto.
+
+protobuf parses a message in an eighth of the time that setting its fields from Python takes. So the plain ones are
+spelled as it stores them: a tag, a length and the bytes for each field. As Latin-1 text they are quickest to join.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
+
+from onnx import GraphProto, NodeProto, TensorProto
+
+from onnxctx.graph.constants import Fields
+from onnxctx.graph.rows import Node, Row
+
+
+def _headers(field: int, lengths: int = 0x80) -> list[str]:
+    """What goes before a field of each length. Below 128 bytes that is ASCII."""
+    tag = chr(field << 3 | 2)
+    return [tag + (chr(n) if n < 0x80 else chr(n & 0x7F | 0x80) + chr(n >> 7)) for n in range(lengths)]
+
+
+_NODE, _CONSTANT = _headers(GraphProto.NODE_FIELD_NUMBER, 512), _headers(GraphProto.INITIALIZER_FIELD_NUMBER, 512)
+_INPUT, _OUTPUT = _headers(NodeProto.INPUT_FIELD_NUMBER), _headers(NodeProto.OUTPUT_FIELD_NUMBER)
+_NODE_NAME, _TENSOR_NAME = _headers(NodeProto.NAME_FIELD_NUMBER), _headers(TensorProto.NAME_FIELD_NUMBER)
+_DATA = _headers(TensorProto.RAW_DATA_FIELD_NUMBER, 256)
+
+
+def write_nodes(graph: GraphProto, rows: Iterable[Row], finish: Callable[[Fields], Fields]) -> None:
+    """``finish`` is given the fields of each node that is not plain."""
+    pending: list[str] = []
+    for form, name, inputs, outputs in rows:
+        if tail := form.encoded:
+            try:
+                text = f"{_NODE_NAME[len(name)]}{name}"
+                for variable in inputs:
+                    text = f"{text}{_INPUT[len(variable)]}{variable}"
+                for variable in outputs:
+                    text = f"{text}{_OUTPUT[len(variable)]}{variable}"
+                if text.isascii():
+                    pending.append(f"{_NODE[len(text) + len(tail)]}{text}{tail}")
+                    continue
+            except IndexError:  # too long to be plain
+                pass
+        _flush(graph, pending)
+        graph.node.add(**finish(Node(form, name, inputs, outputs).fields()))
+    _flush(graph, pending)
+
+
+def write_constants(graph: GraphProto, constants: Mapping[str, Fields]) -> None:
+    pending: list[str] = []
+    for name, tensor in constants.items():
+        data = tensor.get("raw_data")
+        if data is not None and len(tensor) == 3 and name.isascii():
+            try:
+                text = f"{_TENSOR_NAME[len(name)]}{name}{_DATA[len(data)]}{data.decode('latin-1')}"
+                kind = _kind(tensor["data_type"], tensor["dims"])
+                pending.append(f"{_CONSTANT[len(text) + len(kind)]}{text}{kind}")
+                continue
+            except LookupError:
+                pass
+        _flush(graph, pending)
+        graph.initializer.add(**tensor).name = name
+    _flush(graph, pending)
+
+
+@lru_cache(maxsize=256)
+def _kind(element: int, dims: tuple[int, ...]) -> str:
+    return str(TensorProto(data_type=element, dims=dims).SerializeToString(), "latin-1")
+
+
+def _flush(graph: GraphProto, pending: list[str]) -> None:
+    if pending:
+        graph.MergeFromString("".join(pending).encode("latin-1"))
+        pending.clear()
