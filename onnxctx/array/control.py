@@ -4,16 +4,28 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
+from onnx import GraphProto
 
 from onnxctx.array.ops import constant, context_of, op
 from onnxctx.array.shapes import size_of
 from onnxctx.array.value import Symbolic, Value
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.types import Dim
+
+
+@dataclass(frozen=True)
+class Pruned:
+    """A subgraph as an attribute, less the nodes that its outputs do not need. A finished proto would be copied."""
+
+    body: OnnxContext
+
+    def make_graph(self) -> GraphProto:
+        return self.body.make_graph(prune=True)
 
 
 def _input(body: OnnxContext, name: str, dtype: Any, shape: Sequence[Dim] | None) -> Value:
@@ -44,7 +56,7 @@ def loop(
     body.add_output_variable(constant(body, going).name)
     for value, (dtype, shape) in zip(after, types, strict=True):
         body.add_output_variable(value.name, dtype, shape)
-    result = op.Loop(count, np.True_, *state, ctx=ctx, body=body.make_graph(prune=True), types=types, check=False)
+    result = op.Loop(count, np.True_, *state, ctx=ctx, body=Pruned(body), types=types, check=False)
     return list(result) if len(state) > 1 else [result]
 
 
@@ -59,7 +71,7 @@ def branch(condition: Value, then: Callable[..., Any], otherwise: Callable[..., 
         result = function(*(Value(body, array.name) for array in arrays))
         for part in _parts(result):
             body.add_output_variable(part.name)
-        graphs[name] = body.make_graph(prune=True)
+        graphs[name] = Pruned(body)
     types = [(part.dtype, part.shape) for part in _parts(result)]
     chosen = op.If(condition, ctx=ctx, types=types, check=False, **graphs)
     return _parts(chosen) if isinstance(result, tuple) else chosen
@@ -85,9 +97,7 @@ def by_row_ranges(function: Callable[[Value, Value], Any], like: Value, *, rows:
     for part in (going, *_parts(result)):
         body.add_output_variable(part.name)
     types = [(part.dtype, [None, None, *part.shape[1:]]) for part in _parts(result)]
-    stacks = op.Loop(
-        op.Squeeze(op.Min(runs, total)), np.True_, body=body.make_graph(prune=True), types=types, check=False
-    )
+    stacks = op.Loop(op.Squeeze(op.Min(runs, total)), np.True_, body=Pruned(body), types=types, check=False)
     seam = op.Mul(count, length)
     from_the_end = op.Sub(seam, total)
 

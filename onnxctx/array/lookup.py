@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -52,12 +52,15 @@ def lookup(x: Value, keys: Any, values: Any, default: Any) -> Symbolic:
     return cast(found, values.dtype)
 
 
-def by_code(table: Array, code: Value) -> Symbolic:
-    """``table[code]`` for a vector. Where the code was looked up by key, the table's items are looked up instead."""
+def by_code(table: Array, code: Value, otherwise: Callable[[Value], Any] | None = None) -> Symbolic:
+    """``table[code]`` for a vector. Where the code was looked up by key, the table's items are looked up instead.
+
+    ``otherwise`` is a quicker way than Gather from any other code to the same items.
+    """
     if code.origin and code.origin[0] == "looked up" and code.ctx.get_opset_version(ML) >= 4:
         _, x, (keys, codes, default) = code.origin
         return lookup(x, keys, table[codes], table[default])
-    return op.Gather(table, code)
+    return otherwise(code) if otherwise else op.Gather(table, code)
 
 
 def _attribute(role: str, items: Array) -> dict[Any, Any]:

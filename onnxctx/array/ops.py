@@ -18,7 +18,7 @@ from onnxctx.graph.types import STRING, Shape
 
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 _LARGEST_KEY = 1 << 22  # bytes; a larger constant is known by its digest, so that it is not held twice
-_LARGEST_LOCAL = 16  # elements; a subgraph's larger constants go to the outermost graph, to be stored externally
+_LARGEST_LOCAL = 16  # elements; larger constants go to the outermost graph, to be shared and stored externally
 
 
 def context_of(operands: Iterable[Any]) -> OnnxContext:
@@ -49,8 +49,8 @@ def constant(ctx: OnnxContext, value: Any, dtype: Any = None) -> Value:
         return value
     plain = dtype is None and type(value) is np.ndarray and value.dtype.kind in "fib"
     array = value if plain else as_array(value, dtype)
-    if array.size > _LARGEST_LOCAL:
-        ctx = _outwards(ctx)[-1]
+    while array.size > _LARGEST_LOCAL and ctx.parent and not ctx.holds_tables:
+        ctx = ctx.parent
     if array.dtype == STRING:
         content: Hashable = tuple(array.flat)
     else:

@@ -34,6 +34,8 @@ def call(estimator: Any, method: str, x: Frame | Symbolic, *, step: str | None =
         with export.step(estimator, step), export.noting_requests() as export.requests[key]:
             result = export.answers[key] = _conventionally(estimator, method, x, partial(_export, estimator, method))
             export.calls.append(Call(" > ".join(export.path), estimator, method, x, result))
+    else:
+        export.repeated.add(key[:2])
     export.note_requests({key[:2]} | {other for other in export.requests[key] if other[0] == key[0]})
     return export.answers[key]
 

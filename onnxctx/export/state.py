@@ -33,7 +33,8 @@ def check_depth(estimator: Any) -> None:
     seen: set[int] = set()
     level = list(inner(estimator))
     for _ in range(MAX_DEPTH):
-        level = list(inner([value for item in level for name, value in vars(item).items() if not name.endswith("_")]))
+        settings = [value for item in level for name, value in vars(item).items() if name == name.strip("_")]
+        level = list(inner(settings))
         if not level:
             return
     raise UnsupportedError(_TOO_DEEP)
@@ -112,6 +113,7 @@ class Export:
         self.weights: list[Array] = []  # fitted numbers that are summed in an order which no runtime can follow
         self.jumpy_noise = False  # its rounding shows on single rows, as where the root of a sum that cancels is 1e-8
         self.requests: dict[Hashable, set[Request]] = {}  # the answers that each answer was made from
+        self.repeated: set[Request] = set()  # answers that several others were made from
         self._requested: list[set[Request]] = [set()]
         self._steps: list[tuple[str | None, Any]] = []
         ctx.attachments[Export] = self

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import math
 from collections.abc import Callable, Hashable
@@ -86,6 +87,9 @@ def coerce(operator: Operator, name: str, value: Any) -> tuple[Fields | Attribut
         raise GraphError(f"expected a list of {field}, not {value!r}.")
     if kind == _A.INTS and len(value) > _LONG_LIST and (packed := _packed(name, as_array(value, np.int64))):
         return packed, None
+    if kind == _A.STRINGS and len(value) > _LONG_LIST:
+        with contextlib.suppress(TypeError, UnicodeEncodeError):  # `read` takes bytes too, and says what is wrong
+            return AttributeProto(name=name, type=kind, strings=list(map(str.encode, value))), None
     if kind in _NUMBER_LISTS and (len(value) > _LONG_LIST or isinstance(value, np.ndarray)):
         items = as_array(value, _NUMBER_LISTS[kind]).tolist()
     else:
@@ -97,14 +101,22 @@ def coerce(operator: Operator, name: str, value: Any) -> tuple[Fields | Attribut
 
 
 def _packed(name: str, values: Array) -> AttributeProto | None:
-    """protobuf takes numbers one Python object at a time, or four times quicker as varints, here of four bytes each."""
-    if values.min() < 0 or max(values.max(), 4 * len(values)) >= 1 << 28:
+    """protobuf takes numbers one Python object at a time, or four times quicker as varints that are all of one size."""
+    largest = values.max()
+    if values.min() < 0 or max(largest, 4 * len(values)) >= 1 << 28:
         return None
-    v = np.append(4 * len(values), values).astype("<u4")  # the length in bytes comes first
-    varints = (v & 0x7F) | (v << 1 & 0x7F00) | (v << 2 & 0x7F0000) | (v << 3 & 0x7F000000) | 0x808080
+    varints = _varints(values, 1 if largest < 1 << 7 else 2 if largest < 1 << 14 else 4)
     attribute = AttributeProto(name=name, type=_A.INTS)
-    attribute.MergeFromString(_PACKED_INTS + varints.astype("<u4", copy=False).tobytes())
+    attribute.MergeFromString(_PACKED_INTS + _varints(np.array([len(varints)]), 4) + varints)
     return attribute
+
+
+def _varints(values: Array, size: int) -> bytes:
+    """Seven bits in each byte, whose eighth says that another follows."""
+    spread = values.astype(f"<u{size}")
+    for place in range(1, size):
+        spread += (spread >> 8 * place - 1 << 8 * place - 1) + (1 << 8 * place - 1)
+    return spread.tobytes()
 
 
 def is_simple(operator: Operator, name: str, value: Any) -> bool:

@@ -66,6 +66,7 @@ class OnnxContext(ColumnMap):
         self._columns = dict(parent._columns) if parent else {}
         self.parent = parent
         self.depth: int = parent.depth + 1 if parent else 0
+        self.holds_tables = parent is None  # whether `Value` stores large constants here, or further out
         self.reusable: dict[Hashable, Any] = {}  # what `Value` has already written here, by its recipe
         self.attachments: dict[type, Any] = parent.attachments if parent else {}  # state of the layers above
 

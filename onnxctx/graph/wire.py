@@ -8,8 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
+from typing import Any
 
-from onnx import GraphProto, NodeProto, TensorProto
+from onnx import AttributeProto, GraphProto, NodeProto, TensorProto
 
 from onnxctx.graph.constants import Fields
 from onnxctx.graph.rows import Node, Row
@@ -44,8 +45,20 @@ def write_nodes(graph: GraphProto, rows: Iterable[Row], finish: Callable[[Fields
             except IndexError:  # too long to be plain
                 pass
         _flush(graph, pending)
-        graph.node.add(**finish(Node(form, name, inputs, outputs).fields()))
+        _add_node(graph, **finish(Node(form, name, inputs, outputs).fields()))
     _flush(graph, pending)
+
+
+def _add_node(graph: GraphProto, attribute: Iterable[Fields | AttributeProto], **fields: Any) -> None:
+    """``CopyFrom`` copies a message's memory, where a constructor would serialise and parse it."""
+    add = graph.node.add(**fields).attribute.add
+    for item in attribute:
+        if not isinstance(item, dict):
+            add().CopyFrom(item)
+        elif "g" in item:
+            add(name=item["name"], type=item["type"]).g.CopyFrom(item["g"])
+        else:
+            add(**item)
 
 
 def write_constants(graph: GraphProto, constants: Mapping[str, Fields]) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import Symbolic, Value, branch, by_row_chunks, loop, op
+from onnxctx.array.control import Pruned
 
 # Where a row needs more working numbers than the first, rows are taken in chunks that need the second.
 _WIDEST_ROW, _CHUNK_CELLS = 1 << 11, 1 << 21
@@ -28,11 +29,12 @@ def by_batch_size(matrix: Value, rows: int, few: Callable[[Value], Any], many: C
 def by_whole_chunks(function: Callable[[Value], Any], matrix: Value, rows: int) -> Symbolic:
     """``function(matrix)``, run on exactly ``rows`` rows at a time. Zeros fill the last chunk."""
     count, body = op.Shape(matrix, end=1), matrix.ctx.subgraph()
+    body.holds_tables = True  # each constant of an outer graph costs every call 0.1 µs, even those that skip this
     padded = op.Pad(matrix, op.Mod(count * np.array([0, 0, -1, 0]), rows))
     result = function(Value(body, body.add_input_variable("chunk", matrix.dtype, [rows, matrix.width])))
     body.add_output_variable(result.name)
     stacked, types = op.Reshape(padded, [-1, rows, matrix.width]), [(result.dtype, [None, rows, result.width])]
-    chunks = op.Scan(stacked, body=body.make_graph(prune=True), num_scan_inputs=1, types=types, check=False)
+    chunks = op.Scan(stacked, body=Pruned(body), num_scan_inputs=1, types=types, check=False)
     return op.Slice(op.Reshape(chunks, [-1, result.width]), [0], count).declared([matrix.shape[0], result.width])
 
 

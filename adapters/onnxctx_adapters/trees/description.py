@@ -102,10 +102,15 @@ def starts_of(counts: Any) -> Array:
     return np.append(0, np.cumsum(counts, dtype=np.int64))
 
 
+def runs_from(firsts: Any, counts: Any) -> Array:
+    """Runs of consecutive numbers, of these lengths, one after another."""
+    starts = starts_of(counts)
+    return np.asarray(np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], counts))
+
+
 def within_runs(counts: Any) -> Array:
     """For each item of runs of these lengths, its place in its own run."""
-    starts = starts_of(counts)
-    return np.asarray(np.arange(starts[-1]) - np.repeat(starts[:-1], counts))
+    return runs_from(0, counts)
 
 
 def bits_set(words: Array, counts: Any, owners: Array) -> Array:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from onnxctx import Frame, UnsupportedError
-from onnxctx.array import Symbolic, Value, op, take
+from onnxctx.array import Symbolic, Value, affine, op, take
 from onnxctx.graph.types import Array
 from onnxctx_adapters.trees import slicing
 from onnxctx_adapters.trees.control import by_batch_size, within_memory
@@ -21,7 +21,9 @@ from onnxctx_adapters.trees.routing import Routing, route
 F = TypeVar("F", bound=Callable[..., Any])
 
 # An operator takes all rows through its trees, so these should fit in the cache. Loading one is quadratic in trees.
-_SPLITS_TOGETHER, _TREES_TOGETHER, _MOST_TREES_TOGETHER = 1 << 14, 512, 1 << 12
+_SPLITS_TOGETHER, _TREES_TOGETHER, _MOST_TREES_TOGETHER = 1 << 16, 512, 1 << 12
+# With one target the kernel saves about 20 ns a tree, and another operator costs as much as this many trees do.
+_TREES_WORTH_AN_OPERATOR = 48
 _MOST_TOKENS, _TOKEN_CELLS = 1 << 9, 1 << 19
 _WHOLE_IN_FLOAT32 = 1 << 24
 _MOST_SLICED_FLAGS = 256  # that form needs them for all rows at once
@@ -53,22 +55,26 @@ def total(trees: Trees, x: Frame, *, in_order: bool = False) -> Symbolic:
     whole = np.abs(values).max() * len(trees) < _WHOLE_IN_FLOAT32 and bool((values == np.rint(values)).all())
     if values.shape[1] > 1:
         return _votes(trees, x) if whole and _ones(values).all() else _gathered_total(trees, x)
-    single = values.dtype == np.float32
-    in_order |= len(trees) > _MOST_TREES_TOGETHER if single else not answers_in_float64(x.ctx)
+    target = np.zeros(len(trees), np.int64) if trees.target is None else trees.target
+    groups, single = _trees_of_each_output(target), values.dtype == np.float32
+    outputs, apart = len(groups), len(groups) > 1 and min(map(len, groups)) >= _TREES_WORTH_AN_OPERATOR
+    together = max(map(len, groups)) if apart else len(trees)
+    in_order |= together > _MOST_TREES_TOGETHER if single else not answers_in_float64(x.ctx)
     if in_order and not whole:
         return _gathered_total(trees, x)
-    target = np.zeros(len(trees), np.int64) if trees.target is None else trees.target
-    routing, outputs = route(trees, x, narrow=single), int(target.max()) + 1
+    routing = route(trees, x, narrow=single)
     weights = values[:, 0].astype(routing.sources[0].dtype) if whole else values[:, 0]
 
     def walked(nodes: Nodes, matrix: Value) -> Symbolic:
         # Adding float32 in another order moves the result by more than the tolerance, so it stays in one operator.
-        parts = [(nodes, slice(None))] if single else _parts(nodes)
-        return _summed(list(parts), matrix.astype(weights.dtype), weights, trees.per_leaf(target), outputs)
+        summed = functools.partial(_summed, matrix=matrix.astype(weights.dtype), in_parts=not single)
+        if apart:
+            return np.concatenate([summed(own, weights[at]) for own, at in map(nodes.chosen, groups)], axis=1)
+        return summed(nodes, weights, trees.per_leaf(target), outputs)
 
     in_turn = len(trees) % outputs == 0 and np.array_equal(target, np.arange(len(trees)) % outputs)
     if not (in_turn and routing.flags <= _MOST_SLICED_FLAGS and slicing.pays(routing.nodes, x.ctx)):
-        return _run(routing, walked, 0).astype(values.dtype)
+        return _run(routing, walked).astype(values.dtype)
     x.export.batch_rows = max(x.export.batch_rows, _LARGE_BATCH)
     return by_batch_size(
         routing.matrix(*routing.sources),
@@ -89,7 +95,7 @@ def each(trees: Trees, x: Frame) -> Symbolic:
     values = trees.values[:, 0]
     if not answers_in_float64(x.ctx):
         return take(values, leaves(trees, x))
-    return _run(route(trees, x), lambda nodes, matrix: _side_by_side(nodes, matrix.astype(np.float64), values), 0)
+    return _run(route(trees, x), lambda nodes, matrix: _side_by_side(nodes, matrix.astype(np.float64), values))
 
 
 @_in_chunks_of_tokens
@@ -102,15 +108,28 @@ def leaves(trees: Trees, x: Frame, numbers: Array | None = None) -> Symbolic:
 def _votes(trees: Trees, x: Frame) -> Symbolic:
     """How many trees choose each class, where every leaf is pure. Counts are exact in any order."""
     chosen, classes = trees.values.argmax(axis=1), trees.values.shape[1]
+    routing, bits = route(trees, x), len(trees).bit_length()
+    dtype = routing.sources[0].dtype
+    room = np.finfo(dtype if answers_in_float64(x.ctx) else np.float32).nmant + 1
+    if bits * (classes - 1) > room or len(trees) < _TREES_WORTH_AN_OPERATOR * (classes - 1):
+        votes = _run(
+            routing, lambda nodes, matrix: _summed(nodes, np.ones(len(chosen)), chosen, classes, matrix=matrix)
+        )
+        return votes.astype(trees.values.dtype)
+    # The counts are the digits of one number, but for the first class, which has the rest.
+    places = 2.0 ** (bits * np.arange(classes - 1))
+    number = _run(routing, lambda nodes, matrix: _summed(nodes, np.append(0, places)[chosen], matrix=matrix))
+    number = number.astype(trees.values.dtype)
+    leading = np.floor(affine(number, 1 / places[None])) if classes > 2 else number
+    digits = np.eye(classes - 1) - 2.0**bits * np.eye(classes - 1, k=-1)
+    return affine(leading, np.column_stack([-digits.sum(axis=1), digits]), np.eye(classes)[0] * len(trees))
 
-    def counted(nodes: Nodes, matrix: Value) -> Symbolic:
-        return _summed(list(_parts(nodes)), matrix, np.ones(len(chosen)), chosen, classes)
 
-    return _run(route(trees, x), counted, 0).astype(trees.values.dtype)
-
-
-def _summed(parts: list[tuple[Nodes, slice]], matrix: Value, weights: Array, targets: Array, count: int) -> Symbolic:
-    sums = [ensemble(nodes, matrix, weights[own], targets[own], count) for nodes, own in parts]
+def _summed(
+    nodes: Nodes, weights: Array, targets: Any = 0, count: int = 1, *, matrix: Value, in_parts: bool = True
+) -> Symbolic:
+    targets, parts = np.broadcast_to(targets, weights.shape), _parts(nodes) if in_parts else [(nodes, slice(None))]
+    sums = [ensemble(part, matrix, weights[own], targets[own], count) for part, own in parts]
     return op.Sum(*sums) if len(sums) > 1 else sums[0]
 
 
@@ -126,7 +145,7 @@ def _gathered_total(trees: Trees, x: Frame) -> Symbolic:
 
 
 def _trees_of_each_output(target: Array) -> list[Any]:
-    return [np.flatnonzero(target == output) for output in range(target.max() + 1)]
+    return np.split(np.argsort(target, kind="stable"), np.bincount(target).cumsum()[:-1])
 
 
 def sum_in_order(terms: Value) -> Symbolic:
@@ -175,7 +194,7 @@ def _parts(nodes: Nodes) -> Iterator[tuple[Nodes, slice]]:
     return itertools.starmap(nodes.part, itertools.pairwise(cuts))
 
 
-def _run(routing: Routing, answer: Callable[[Nodes, Value], Any], cells: int) -> Symbolic:
+def _run(routing: Routing, answer: Callable[[Nodes, Value], Any], cells: int = 0) -> Symbolic:
     def on_rows(*sources: Value) -> Any:
         return answer(*routing.quickest(routing.matrix(*sources)))
 

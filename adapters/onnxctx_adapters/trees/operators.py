@@ -12,7 +12,7 @@ from onnxctx import OnnxContext
 from onnxctx.array import Symbolic, Value, op
 from onnxctx.graph.operators import ML
 from onnxctx.graph.types import Array
-from onnxctx_adapters.trees.description import starts_of
+from onnxctx_adapters.trees.description import runs_from, starts_of
 
 AT_MOST, GREATER, OTHER_THAN, _LEAF = 0, 3, 5, 6
 _MODE_NAMES = np.array([*(f"BRANCH_{name}" for name in ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ")), "LEAF"], dtype=object)
@@ -50,6 +50,12 @@ class Nodes:
         first, last = self.starts[start], self.starts[stop]
         splits = (array[first:last] for array in self._per_split)
         return Nodes(self.sizes[start:stop], *splits), slice(first + start, last + stop)
+
+    def chosen(self, trees: Array) -> tuple[Nodes, Array]:
+        """The trees at these positions, and where their leaves are."""
+        sizes, starts = self.sizes[trees], self.starts[trees]
+        splits, leaves = runs_from(starts, sizes), runs_from(starts + trees, sizes + 1)
+        return Nodes(sizes, *(array[splits] for array in self._per_split)), leaves
 
     def without_bare_leaves(self) -> tuple[Nodes, Array | slice]:
         """With a split above each tree that has none, and the leaf that each new leaf copies.

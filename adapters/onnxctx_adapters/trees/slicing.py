@@ -1,8 +1,8 @@
 """A sum of many small trees without branches: each bit of a word stands for one row.
 
 The TreeEnsemble kernel spends three quarters of its time on mispredicted branches. Here each distinct test becomes
-a mask over a chunk of rows, a leaf's mask is the AND of the tests above it, and the leaves' masks give the bits of
-each row's leaf number. That takes some sixty operators, so it pays only for large batches.
+a mask over a chunk of rows, a node's mask is the AND of the tests above it, and sums of those masks give the bits of
+each row's leaf label. That takes some eighty operators, so it pays only for large batches.
 """
 
 from __future__ import annotations
@@ -16,14 +16,16 @@ from onnxctx.array import Symbolic, Value, op
 from onnxctx.graph.types import Array
 from onnxctx_adapters.trees.control import by_whole_chunks, repeated
 from onnxctx_adapters.trees.description import starts_of, within_runs
+from onnxctx_adapters.trees.labelling import Shape
 from onnxctx_adapters.trees.operators import OTHER_THAN, Nodes, answers_in_float64
 
 _BITS = 64
 CHUNK_ROWS = 16 * _BITS
 _WORDS = CHUNK_ROWS // _BITS
-# Fewer splits do not repay the larger graph. With more, a chunk's masks are far beyond the cache.
-_FEWEST_SPLITS, _MOST_SPLITS, _MOST_TREES = 6_000, 150_000, 4_096
-_MOST_LEAVES = 256  # a leaf's number is a byte
+# Choosing a form costs each call about this many nanoseconds, so a row's walk should cost more.
+_COST_OF_CHOOSING = 4_000
+_MOST_SPLITS, _MOST_TREES = 150_000, 4_096  # with more, a chunk's masks are far beyond the cache
+_MOST_LEAVES = 256  # a leaf's label is a byte
 
 
 def pays(nodes: Nodes, ctx: OnnxContext) -> bool:
@@ -31,23 +33,22 @@ def pays(nodes: Nodes, ctx: OnnxContext) -> bool:
     if ctx.get_opset_version() < 18 or not answers_in_float64(ctx):  # older runtimes lack its operators
         return False
     trees, splits, widest = len(nodes.sizes), len(nodes.position), int(nodes.sizes.max()) + 1
-    if not _FEWEST_SPLITS <= splits <= _MOST_SPLITS or trees > _MOST_TREES or widest > _MOST_LEAVES:
+    if splits > _MOST_SPLITS or trees > _MOST_TREES or widest > _MOST_LEAVES:
         return False
     sliced = 20 * len(np.unique(nodes.position)) + 4 * trees + 0.16 * splits
-    return bool(1.5 * sliced < (5 + 4.4 * np.log2(nodes.sizes + 1)).sum())
+    return bool(max(1.5 * sliced, _COST_OF_CHOOSING) < (5 + 4.4 * np.log2(nodes.sizes + 1)).sum())
 
 
 def sliced_total(nodes: Nodes, matrix: Value, weights: Array, outputs: int) -> Symbolic:
     """``[N, outputs]``, added in the trees' order. Tree ``i`` belongs to output ``i % outputs``."""
     nodes, copied = nodes.without_bare_leaves()
-    trees, counts = len(nodes.sizes), nodes.sizes + 1
-    table = np.zeros((trees, counts.max()), weights.dtype)
-    table[np.repeat(np.arange(trees), counts), within_runs(counts)] = weights[copied]
-    bins = _Bins.of(nodes)
+    bins, shape = _Bins.of(nodes), Shape.of(nodes)
+    table = np.zeros((len(nodes.sizes), 1 << shape.bits), weights.dtype)
+    table[np.repeat(np.arange(len(table)), nodes.sizes + 1), shape.leaf_labels] = weights[copied]
 
     def on_chunk(rows: Value) -> Symbolic:
-        masks = _leaf_masks(nodes, *_test_masks(nodes, bins, rows))
-        values = op.GatherElements(table, _leaf_numbers(masks, counts), axis=1)
+        planes = _label_planes(shape, *_marked_masks(shape, *_test_masks(nodes, bins, rows)))
+        values = op.GatherElements(table, _labels(planes, len(table)), axis=1)
         return values.reshape(-1, outputs, CHUNK_ROWS).sum(axis=0).T
 
     return by_whole_chunks(
@@ -100,48 +101,55 @@ class _Bins:
 
 
 def _test_masks(nodes: Nodes, bins: _Bins, rows: Value) -> tuple[Symbolic, Array]:
-    """Masks of the rows that pass or fail each distinct test, and the two for each split. No row passes the first."""
+    """Masks of the rows that pass or fail each distinct test, and where the two of each split are."""
     row, count = np.arange(CHUNK_ROWS), int(bins.first[-1])
     cells = op.Add(bins.find(rows), (row // _BITS).astype(np.int32))
-    # In this order, `_leaf_numbers` meets the rows one after another.
+    # In this order, `_labels` meets the rows one after another.
     bits = op.Expand(np.int64(1) << (row // 8 % 8 + row % 8 * 8), cells.shape, ctx=rows.ctx)
     blank = op.Expand(np.int64(0), [count * _WORDS], ctx=rows.ctx)
     # No row is in two bins of a column, so sums are unions, and what earlier columns add cancels in a difference.
     below = op.ScatterElements(blank, cells.ravel(), bits.ravel(), reduction="add").reshape(count, _WORDS).cumsum(0)
-    tests, test = np.unique(np.append(0, bins.upper * count + bins.lower), return_inverse=True)
+    tests, test = np.unique(bins.upper * count + bins.lower, return_inverse=True)
     upper, lower = (_rows(below, part) for part in np.divmod(tests, count))
-    inside = upper - lower
-    sides = np.stack([test[1:], test[1:] + len(tests)])
-    return op.Concat(inside, -1 - inside, axis=0), np.where(nodes.mode == OTHER_THAN, sides[::-1], sides)
+    inside = op.Sub(upper, lower)
+    sides = np.stack([test, test + len(tests)])
+    return op.Concat(inside, op.BitwiseNot(inside), axis=0), np.where(nodes.mode == OTHER_THAN, sides[::-1], sides)
 
 
-def _leaf_masks(nodes: Nodes, tests: Value, sides: Array) -> Symbolic:
-    """The rows that reach each leaf, ``[leaves, words]``."""
-    splits, trees, everyone = len(nodes.position), len(nodes.sizes), int(tests.shape[0] or 0) // 2
-    tree = np.broadcast_to(np.repeat(np.arange(trees), nodes.sizes), sides.shape)
-    parents, children = np.broadcast_to(np.arange(splits), sides.shape), np.stack([nodes.true, nodes.false])
-    inner = children >= 0
-    # A root is its own parent, and every row reaches it.
-    above, entry, child = np.arange(splits), np.full(splits, everyone), (children + nodes.starts[tree])[inner]
-    above[child], entry[child] = parents[inner], sides[inner]
-    reach = _rows(tests, entry)
-    while (entry[above] != everyone).any():  # each round doubles the number of tests that a mask has met
-        reach, above = reach & _rows(reach, above), above[above]
-    parent, last = np.empty((2, splits + trees), np.int64)
-    leaf = (~children + nodes.starts[tree] + tree)[~inner]
-    parent[leaf], last[leaf] = parents[~inner], sides[~inner]
-    return _rows(reach, parent) & _rows(tests, last)
+def _marked_masks(shape: Shape, tests: Value, sides: Array) -> tuple[Symbolic, Array]:
+    """Masks of the rows that reach some nodes, and where that of each split's marked child is among them."""
+    levels: list[Symbolic] = []
+    marked, in_level, done = *np.empty((2, len(shape.tree)), np.int64), 0
+    for splits in shape.levels:
+        side, at = np.nonzero((shape.children[:, splits] >= 0) | (shape.marked[splits] == [[0], [1]]))
+        split = splits[at]
+        reach = _rows(tests, sides[side, split])
+        levels.append(op.BitwiseAnd(_rows(levels[-1], in_level[split]), reach) if levels else reach)
+        child, is_marked = shape.children[side, split], side == shape.marked[split]
+        in_level[child[child >= 0]] = np.flatnonzero(child >= 0)
+        marked[split[is_marked]] = done + np.flatnonzero(is_marked)
+        done += len(split)
+    return op.Concat(*levels, axis=0), marked
 
 
-def _leaf_numbers(masks: Value, counts: Array) -> Symbolic:
-    """Each row's leaf in each tree, ``[trees, rows]``."""
-    trees, places, eight = len(counts), np.arange(int(counts.max() - 1).bit_length()), np.arange(8, dtype=np.uint64)
-    # A plane holds one bit of every row's leaf number: it is the sum of the tree's leaves that have this bit.
-    place, leaf = np.nonzero(within_runs(counts) >> places[:, None] & 1)
-    plane = place * trees + np.repeat(np.arange(trees), counts)[leaf]
-    running = _rows(masks, np.append(0, leaf)).cumsum(0)
-    ends = _rows(running, starts_of(np.bincount(plane, minlength=len(places) * trees)))
-    planes = (ends[1:] - ends[:-1]).reshape(len(places), -1).astype(np.uint64)
+def _label_planes(shape: Shape, masks: Value, marked: Array) -> Symbolic:
+    """``[bits, trees * words]``. A plane has the rows that gain its bit on their way down, less those that lose it."""
+    before, after = shape.labels
+    changes = np.stack([after & ~before, before & ~after])
+    loses, bit, split = np.nonzero(changes[:, None] >> np.arange(shape.bits, dtype=np.uint8)[:, None] & 1)
+    planes = shape.bits * len(shape.levels[0])
+    sums = loses * planes + bit * len(shape.levels[0]) + shape.tree[split]
+    running = _rows(masks, np.append(0, marked[split])).cumsum(0)
+    bounds = starts_of(np.bincount(sums, minlength=2 * planes))
+    gains, losses = (
+        op.Sub(_rows(running, own[1:]), _rows(running, own[:-1])) for own in (bounds[: planes + 1], bounds[planes:])
+    )
+    return op.Reshape(op.Cast(op.Sub(gains, losses), to=np.uint64), [shape.bits, -1])
+
+
+def _labels(planes: Value, trees: int) -> Symbolic:
+    """The label of each row's leaf in each tree, ``[trees, rows]``."""
+    places, eight = np.arange(int(planes.shape[0] or 0)), np.arange(8, dtype=np.uint64)
     # Every eighth bit of the planes is put together at once, as the eight bytes of a word.
     spread = op.BitwiseAnd(op.BitShift(planes, eight[:, None, None], direction="RIGHT"), np.uint64(0x0101010101010101))
     words = op.MatMul((1 << places[None]).astype(np.uint64), spread)

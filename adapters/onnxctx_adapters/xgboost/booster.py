@@ -69,7 +69,7 @@ def margins(booster: Any, x: Frame, *, rounds: int | None = None, missing: float
     count = model["iteration_indptr"][: None if rounds is None else rounds + 1][-1]
     if not count:
         raise InputError("it has no trees. Train it before exporting.")
-    trees = _read(model["trees"][:count], model["tree_info"][:count])
+    trees = _read(model["trees"], model["tree_info"][:count])
     if len(dropped := boosting.get("weight_drop", model.get("weight_drop", ()))):  # its place varies by version
         weights = np.asarray(dropped[:count], np.float32)
         trees = trees.with_values(trees.values * trees.per_leaf(weights)[:, None])
@@ -109,21 +109,26 @@ def _linear(weights: Array, start: Array, x: Frame) -> Symbolic:
     return present.dot(weights[:-1], weights[-1] + start)
 
 
-def _read(trees: list[dict[str, Any]], targets: Any) -> Trees:
-    def joined(name: str, dtype: Any = np.int64) -> Array:
-        return np.concatenate([tree[name] for tree in trees], dtype=dtype, casting="unsafe")
+def _read(trees: dict[str, Any], targets: Any) -> Trees:
+    """The first trees, as many as there are ``targets``."""
 
-    counts = [len(tree["left_children"]) for tree in trees]
+    def joined(name: str, dtype: Any = np.int64) -> Array:
+        return np.asarray(trees[name].joined(len(targets)), dtype)
+
+    def lengths(name: str) -> Array:
+        return np.asarray(trees[name].counts[: len(targets)])
+
+    counts = lengths("left_children")
     roots, left, right = starts_of(counts)[:-1], joined("left_children"), joined("right_children")
     condition, by_set = joined("split_conditions", np.float32), joined("split_type", bool)
-    owners = joined("categories_nodes") + np.repeat(roots, [len(tree["categories_nodes"]) for tree in trees])
+    owners = joined("categories_nodes") + np.repeat(roots, lengths("categories_nodes"))
     members = np.stack([np.repeat(owners, joined("categories_sizes")), joined("categories")])
-    width = int(trees[0]["tree_param"]["size_leaf_vector"])
+    width = int(trees["tree_param"]["size_leaf_vector"].joined(1).tobytes())
     values = condition
-    if width > 1 and "leaf_weights" not in trees[0]:  # before XGBoost 3.2
+    if width > 1 and "leaf_weights" not in trees:  # before XGBoost 3.2
         values = joined("base_weights", np.float32)
     elif width > 1:  # a leaf's right child is its row among the tree's leaf vectors
-        first = np.repeat(starts_of([len(tree["leaf_weights"]) // width for tree in trees])[:-1], counts)
+        first = np.repeat(starts_of(lengths("leaf_weights") // width)[:-1], counts)
         values = joined("leaf_weights", np.float32).reshape(-1, width)[np.where(left < 0, first + right, 0)]
     # XGBoost goes left below a threshold, and right for a member of a set.
     swap = by_set & (left > 0)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import Symbolic, Value, filled, size_of
+from onnxctx.array.lookup import by_code
 from onnxctx.export.blocks.base import Block
 from onnxctx.export.blocks.onehot import OneHot
 from onnxctx.graph.types import Array, DType
@@ -38,7 +39,7 @@ def compact(blocks: Sequence[Block], like: Value, dtype: DType, absent: float) -
     for block in blocks:
         zeros = np.zeros(block.width)
         if isinstance(block, OneHot) and block.count <= 2**24:  # beyond that, float32 cannot tell codes apart
-            parts.append(block.code.astype(dtype))
+            parts.append(by_code(np.arange(block.count, dtype=dtype), block.code, lambda code: code.astype(dtype)))
             layout.append(np.stack([zeros + start, block.levels, *block.values(absent)]))
         else:
             parts.append(block.dense(absent))

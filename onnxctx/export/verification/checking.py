@@ -67,7 +67,7 @@ class _Verification:
         ]
         if absent or not self.methods:
             raise VerificationError(f"it has no method for the model's outputs {absent or list(self.runner.methods)}.")
-        self.oracle = Oracle(estimator, self.methods)
+        self.oracle = Oracle(estimator, self.methods, shared=self.export.repeated if self.export else ())
         self.single = any(kind.dtype in (np.float32, np.float16) for kind in self.runner.inputs.values())
         self.single |= bool(self.export and comparison.rounds_in_float32(self.export.ctx))
         self.tolerance = comparison.TOLERANCE_FLOAT32 if self.single else comparison.TOLERANCE_FLOAT64

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import inspect
+import pickle
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,9 +21,14 @@ _LARGEST_COPIED = 10_000  # items; larger containers are fitted tables, such as 
 _quiet = threading.RLock()
 
 
-def stand_in(estimator: Any, on_array: Callable[[Array], Array] = lambda array: array) -> Any:
-    """A copy of the estimator's structure that shares its arrays and native objects, so it is cheap at any size."""
-    copies: dict[int, Any] = {}
+def stand_in(
+    estimator: Any, on_array: Callable[[Array], Array] = lambda array: array, copies: dict[int, Any] | None = None
+) -> Any:
+    """A copy of the estimator's structure that shares its arrays and native objects, so it is cheap at any size.
+
+    ``copies`` is filled with the copy of each estimator inside it, by the original's id.
+    """
+    copies = {} if copies is None else copies
 
     def visit(item: Any, root: bool = False) -> Any:
         kind: Any = type(item)
@@ -53,13 +60,40 @@ def quietly() -> Iterator[None]:
         yield
 
 
+class _Remembered:
+    """A method that repeats its last answer if it is given the same again, as when predict calls predict_proba."""
+
+    def __init__(self, method: Callable[..., Any]) -> None:
+        self.__wrapped__, self._last = method, (b"", None)
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        try:
+            given = inspect.signature(self.__wrapped__).bind(*args, **options)
+            given.apply_defaults()
+            key = pickle.dumps(given.arguments, pickle.HIGHEST_PROTOCOL)
+        except Exception:
+            return self.__wrapped__(*args, **options)
+        if key != self._last[0]:
+            self._last = key, self.__wrapped__(*args, **options)
+        answer = self._last[1]
+        return answer.copy() if type(answer) is np.ndarray else copy.deepcopy(answer)  # the caller may write into it
+
+
 class Oracle:
-    """Answers as the estimator does, in arrays."""
+    """Answers as the estimator does, in arrays. ``shared`` are the inner methods that several of its own call."""
 
     def __init__(
-        self, estimator: Any, methods: Sequence[str], on_array: Callable[[Array], Array] = lambda a: a
+        self,
+        estimator: Any,
+        methods: Sequence[str],
+        on_array: Callable[[Array], Array] = lambda a: a,
+        shared: Iterable[tuple[int, str]] = (),
     ) -> None:
-        self.estimator, self.methods = stand_in(estimator, on_array), methods
+        copies: dict[int, Any] = {}
+        self.estimator, self.methods = stand_in(estimator, on_array, copies), methods
+        for owner, name in shared:
+            if hasattr(copies.get(owner), name):
+                vars(copies[owner])[name] = _Remembered(getattr(copies[owner], name))
 
     def answer(self, X: Any) -> dict[str, Any]:
         with quietly():

@@ -76,7 +76,8 @@ def _label_from_zero_up(model: Any, x: Frame) -> Symbolic:
 
 @exports(_CLASSIFIERS, "predict_proba")
 def _probabilities(model: Any, x: Frame) -> Symbolic:
-    scores = call(model, "decision_function", x)
+    by_histogram = isinstance(model, HistGradientBoostingClassifier)
+    scores = _histogram_scores(model, x) if by_histogram else call(model, "decision_function", x)
     if scores.ndim == 2:
         return _inverse_link(model, scores)
     if type(model._loss.link).__name__ == "LogitLink":
@@ -117,17 +118,22 @@ def _codes_then_numbers(model: Any, x: Frame) -> Frame:
     return Frame.concat([*codes, x.select(~model.is_categorical_)], "pandas")
 
 
-@exports(HistGradientBoostingClassifier, "decision_function")
+@exports((HistGradientBoostingClassifier, HistGradientBoostingRegressor), "_raw_predict")
 def _histogram_stages(model: Any, x: Frame) -> Symbolic:
     x = x if model.is_categorical_ is None else _codes_then_numbers(model, x)
-    return vector_if_single(total(_read_histogram_trees(model).after(model._baseline_prediction), x))
+    return total(_read_histogram_trees(model).after(model._baseline_prediction), x)
+
+
+@exports(HistGradientBoostingClassifier, "decision_function")
+def _histogram_scores(model: Any, x: Frame) -> Symbolic:
+    return vector_if_single(call(model, "_raw_predict", x))
 
 
 @exports(HistGradientBoostingClassifier, "predict")
 def _label(model: Any, x: Frame) -> Symbolic:
-    return take_label(model.classes_, call(model, "decision_function", x))
+    return take_label(model.classes_, _histogram_scores(model, x))
 
 
 @exports(HistGradientBoostingRegressor, "predict")
 def _expected_value(model: Any, x: Frame) -> Symbolic:
-    return _inverse_link(model, _histogram_stages(model, x))
+    return _inverse_link(model, _histogram_scores(model, x))
