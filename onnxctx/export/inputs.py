@@ -68,7 +68,8 @@ def declare_inputs(export: Export, sample: Sample) -> Frame:
     sample.layout = "columns"
     labels = tables.column_labels(sample.rows)
     export.column_names = list(labels)
-    blocks = [_column(export, sample, name, sample.rows[label], i) for i, (name, label) in enumerate(labels.items())]
+    read = tables.column_reader(sample.rows)
+    blocks = [_column(export, sample, name, read(position), position) for position, name in enumerate(labels)]
     return _frame(blocks, container, tuple(labels.values()))
 
 
@@ -101,7 +102,7 @@ def _column(export: Export, sample: Sample, name: str, data: Any, source: int, s
         checked_name(name)
     except GraphError as error:
         return Unreadable(f"column {name!r} cannot name an input: {error} Rename it.")
-    if held := _unreadable(values):
+    if held := "" if getattr(data.dtype, "type", None) is str else _unreadable(values):
         return Unreadable(
             f"column {name!r} holds {held}. Make it all numbers, all text, or datetimes without a time zone."
         )
@@ -109,7 +110,7 @@ def _column(export: Export, sample: Sample, name: str, data: Any, source: int, s
     if time_dtype:
         sample.datetime_units[name] = np.datetime_data(time_dtype)[0]
     if values.dtype == STRING:
-        export.spellings.learn(source, set(values))
+        export.spellings.learn(source, set(values.tolist()))
         if tables.container_of(data) == "polars":
             export.gap_markers[source] = "None"
         elif str(data.dtype) in ("str", "category"):
@@ -119,8 +120,8 @@ def _column(export: Export, sample: Sample, name: str, data: Any, source: int, s
 
 
 def _categories(data: Any, values: Array) -> Array | None:
-    if str(data.dtype) == "category":
-        return np.asarray(data.cat.categories.to_numpy())
+    if getattr(data.dtype, "name", None) == "category":
+        return np.asarray(data.dtype.categories.to_numpy())
     if type(data.dtype).__name__ == "Enum":
         return np.array(data.dtype.categories.to_list(), dtype=object)
     if type(data.dtype).__name__ == "Categorical":

@@ -89,7 +89,7 @@ def coerce(operator: Operator, name: str, value: Any) -> tuple[Fields | Attribut
         return packed, None
     if kind == _A.STRINGS and len(value) > _LONG_LIST:
         with contextlib.suppress(TypeError, UnicodeEncodeError):  # `read` takes bytes too, and says what is wrong
-            return AttributeProto(name=name, type=kind, strings=list(map(str.encode, value))), None
+            return AttributeProto(name=name, type=_A.STRINGS, strings=list(map(str.encode, value))), None
     if kind in _NUMBER_LISTS and (len(value) > _LONG_LIST or isinstance(value, np.ndarray)):
         items = as_array(value, _NUMBER_LISTS[kind]).tolist()
     else:

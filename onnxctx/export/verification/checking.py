@@ -79,61 +79,86 @@ class _Verification:
         most = int(np.clip(_MOST_CELLS // max(width, 1), 8, MOST_ROWS))
         positions = probes.spread(tables.row_count(rows), most)
         sample = tables.take_rows(rows, positions)
+        prober = probes.Prober(sample, self.export, list(self.runner.inputs))
+        groups = {kind: group[:most] for kind, group in prober.groups() if group}
+        # The estimator's calls take most of the time, so it gets all that it is likely to accept in one.
+        doubtful = [] if _allows_nan(self.estimator) else [probes.MISSING_NUMBERS]
+        likely = {kind: group for kind, group in groups.items() if kind not in doubtful}
+        joined = [probe for group in likely.values() for probe in group]
+        shares_a_call = 0 < len(joined) <= most and prober.is_dense and not self.runner.interface.whole_batch
+        together = self._accepted(prober, joined, after_the_sample=True) if shares_a_call else None
+        checks = self._sample(sample, positions, together and _rows_of(together[1], np.arange(len(positions))))
+        checks += self._kinds(likely, *together) if together else []
+        for kind in doubtful if together else groups:
+            checks += self._probe(prober, kind, groups[kind]) if kind in groups else []
+        ordered = sorted(checks, key=lambda check: self.methods.index(check.method))
+        return Report(type(self.estimator).__name__, self.tolerance, tuple(ordered))
+
+    def _sample(self, sample: Any, positions: Array, known: dict[str, Any] | None) -> list[Check]:
+        """``known`` are its answers from a larger batch. If they differ, the estimator is asked about it alone."""
+
+        def against(wanted: dict[str, Any]) -> list[Check]:
+            checks = self._compare("sample", sample, wanted, positions)
+            checks += self._in_a_large_batch("sample", sample, wanted, positions)
+            return checks + self._compare_part("one row", sample, wanted, np.arange(1), positions)
+
+        with contextlib.suppress(VerificationError):
+            if known:
+                return against(known)
         try:
             wanted = self.oracle.answer(sample)
         except Exception as error:
             raise InputError(
                 f"the estimator itself fails on the sample, with {type(error).__name__}: {error}"
             ) from error
-        checks = self._compare("sample", sample, wanted, positions)
-        checks += self._in_a_large_batch("sample", sample, wanted, positions)
-        checks += self._compare_part("one row", sample, wanted, np.arange(1), positions)
-        prober = probes.Prober(sample, self.export, list(self.runner.inputs))
-        groups = {kind: group[:most] for kind, group in prober.groups() if group}
-        for kinds in ([kind for kind in groups if (kind == probes.MISSING_NUMBERS) == gaps] for gaps in (True, False)):
-            checks += self._probe(prober, {kind: groups[kind] for kind in kinds}, most)
-        ordered = sorted(checks, key=lambda check: self.methods.index(check.method))
-        return Report(type(self.estimator).__name__, self.tolerance, tuple(ordered))
+        self.scales.clear()
+        return against(wanted)
 
-    def _probe(self, prober: probes.Prober, groups: dict[str, list[probes.Probe]], most: int) -> list[Check]:
-        """The estimator's calls take most of the time, so it gets several kinds at once. One bad row fails them all."""
-        together = [probe for group in groups.values() for probe in group]
-        if len(groups) > 1 and len(together) <= most and (accepted := self._accepted(prober, together)):
-            ends = np.cumsum([len(group) for group in groups.values()])
-            parts = zip(groups, np.split(np.arange(len(together)), ends[:-1]), strict=True)
-            return [check for kind, rows in parts for check in self._compare_part(kind, *accepted, rows, None)]
-        checks = []
-        for kind, group in groups.items():
-            whole, routes = self._accepted(prober, group), prober.by_route(group)[:_MOST_TRIES]
-            batches = [whole] if whole or len(routes) == 1 else [self._accepted(prober, route) for route in routes]
-            for compare in (self._compare, self._in_a_large_batch):
-                found = [compare(kind, *batch, None) for batch in batches if batch]
-                checks += [_total(same) for same in zip(*filter(None, found), strict=True)]
+    def _kinds(self, groups: dict[str, list[probes.Probe]], X: Any, wanted: dict[str, Any]) -> list[Check]:
+        """The probes that ``X`` ends with: each kind on its own, and then all in a large batch."""
+        counts = [len(group) for group in groups.values()]
+        rows = np.arange(tables.row_count(X))[-sum(counts) :]
+        parts = zip(groups, np.split(rows, np.cumsum(counts)[:-1]), strict=True)
+        checks = [check for kind, own in parts for check in self._compare_part(kind, X, wanted, own, None)]
+        if self.export and min(counts) < self.export.batch_rows:
+            rows = np.resize(rows, max(len(rows), self.export.batch_rows))
+            checks += self._compare_part(f"{' and '.join(groups)}, repeated", X, wanted, rows, None)
         return checks
 
-    def _accepted(self, prober: probes.Prober, batch: list[probes.Probe]) -> tuple[Any, dict[str, Any]] | None:
+    def _probe(self, prober: probes.Prober, kind: str, group: list[probes.Probe]) -> list[Check]:
+        """One kind. A bad row fails its whole batch, so then the columns are tried by the steps that they reach."""
+        batches = [self._accepted(prober, group)]
+        if not batches[0] and len(routes := prober.by_route(group)) > 1:
+            batches = [self._accepted(prober, route) for route in routes[:_MOST_TRIES]]
+        checks = []
+        for compare in (self._compare, self._in_a_large_batch):
+            found = [compare(kind, *batch, None) for batch in batches if batch]
+            checks += [_total(same) for same in zip(*filter(None, found), strict=True)]
+        return checks
+
+    def _accepted(
+        self, prober: probes.Prober, batch: list[probes.Probe], *, after_the_sample: bool = False
+    ) -> tuple[Any, dict[str, Any]] | None:
         try:
-            X = prober.build(batch)
-            return X, self.oracle.answer(X)
+            X = prober.build(batch, after_the_sample=after_the_sample)
+            wanted = self.oracle.answer(X)
+            if after_the_sample and any(len(comparison.as_matrix(own)) != len(X) for own in wanted.values()):
+                return None
         except Exception:
             return None
+        return X, wanted
 
     def _compare_part(self, kind: str, X: Any, wanted: Any, rows: Array, positions: Array | None) -> list[Check]:
         """Some of the rows on their own. The estimator is asked again only if its answers may depend on the batch."""
         part = tables.take_rows(X, rows)
-
-        def against(answers: dict[str, Any]) -> list[Check]:
-            checks = self._compare(kind, part, answers, positions)
-            return checks + (self._in_a_large_batch(kind, part, answers, None) if positions is None else [])
-
         if not self.runner.interface.whole_batch:
             with contextlib.suppress(VerificationError, IndexError):
-                return against(_rows_of(wanted, rows))
+                return self._compare(kind, part, _rows_of(wanted, rows), positions)
         try:
             own = self.oracle.answer(part)
         except Exception:  # it may need more rows than these
             return []
-        return against(own)
+        return self._compare(kind, part, own, positions)
 
     def _in_a_large_batch(self, kind: str, X: Any, wanted: dict[str, Any], positions: Array | None) -> list[Check]:
         """The same rows, repeated until the graph takes the path that it keeps for large batches."""
@@ -198,6 +223,12 @@ class _Verification:
         )
         failure.path = path
         return failure
+
+
+def _allows_nan(estimator: Any) -> bool:
+    with contextlib.suppress(Exception):  # tags are optional outside scikit-learn
+        return bool(estimator.__sklearn_tags__().input_tags.allow_nan)
+    return False
 
 
 def _rows_of(answers: dict[str, Any], rows: Array) -> dict[str, Any]:

@@ -64,7 +64,9 @@ class _Remembered:
     """A method that repeats its last answer if it is given the same again, as when predict calls predict_proba."""
 
     def __init__(self, method: Callable[..., Any]) -> None:
-        self.__wrapped__, self._last = method, (b"", None)
+        self.__wrapped__ = method
+        self._last: tuple[bytes, Any] = b"", None
+        self.__name__ = getattr(method, "__name__", "")  # scikit-learn tells the kind of an answer by it
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         try:

@@ -44,7 +44,7 @@ class Prober:
 
     def _dtype(self, column: int) -> DType:
         if column not in self._dtypes:
-            data = self.rows[self.rows.columns[column]] if tables.is_frame(self.rows) else self.rows
+            data = tables.column_reader(self.rows)(column) if tables.is_frame(self.rows) else self.rows
             plain = isinstance(data.dtype, np.dtype) and data.dtype.kind not in "OUT"
             self._dtypes[column] = (
                 data.dtype if plain else tables.values_of(data[:, column] if len(data.shape) == 2 else data).dtype
@@ -114,15 +114,21 @@ class Prober:
 
         return [probe for probe in probes if fits(*probe)]
 
-    def build(self, probes: Sequence[Probe]) -> Any:
+    @property
+    def is_dense(self) -> bool:
+        return self.container in ("array", "pandas", "polars")
+
+    def build(self, probes: Sequence[Probe], *, after_the_sample: bool = False) -> Any:
         """One row for each probe."""
-        X = tables.take_rows(self.rows, np.arange(len(probes)) % tables.row_count(self.rows))
+        count = tables.row_count(self.rows)
+        first = count if after_the_sample else 0
+        X = tables.take_rows(self.rows, np.arange(first + len(probes)) % count)
         changes: defaultdict[int, dict[int, Any]] = defaultdict(dict)
-        for row, (column, value) in enumerate(probes):
+        for row, (column, value) in enumerate(probes, first):
             changes[column][row] = value
         if self.container in ("array", "sparse"):
             array = X.toarray() if self.container == "sparse" else X.astype(object if X.dtype.kind in "UT" else X.dtype)
-            for row, (column, value) in enumerate(probes):
+            for row, (column, value) in enumerate(probes, first):
                 array[(row, column)[: array.ndim]] = value
             return type(X)(array) if self.container == "sparse" else array
         changed = _changed_pandas if self.container == "pandas" else _changed_polars
@@ -131,15 +137,21 @@ class Prober:
         if self.container == "polars":
             return X.with_columns(changed(X[X.columns[column]], values) for column, values in changes.items())
         X = X.reset_index(drop=True)
+        read = tables.column_reader(X)
         for column, values in changes.items():
-            X.isetitem(column, changed(X[X.columns[column]], values))
+            plain = type(items := read(column)) is np.ndarray and items.dtype.kind in "fiub"
+            X.isetitem(column, _changed_array(items.copy(), values) if plain else changed(X.iloc[:, column], values))
         return X
+
+
+def _changed_array(items: Array, values: dict[int, Any]) -> Array:
+    items[list(values)] = np.array(list(values.values()), dtype=items.dtype)
+    return items
 
 
 def _changed_pandas(series: Any, values: dict[int, Any]) -> Any:
     pandas, dtype = sys.modules["pandas"], series.dtype
-    items = series.to_numpy(dtype=dtype if isinstance(dtype, np.dtype) else object, copy=True)
-    items[list(values)] = np.array(list(values.values()), dtype=items.dtype)
+    items = _changed_array(series.to_numpy(dtype=dtype if isinstance(dtype, np.dtype) else object, copy=True), values)
     if dtype.name == "category":
         new = [v for v in dict.fromkeys(values.values()) if not tables.is_missing(v) and v not in dtype.categories]
         added = dtype.categories.append(pandas.Index(new, dtype=dtype.categories.dtype))
