@@ -69,9 +69,18 @@ def where(condition: Any, a: Any, b: Any) -> Symbolic:
     return cast(op.Where(condition, cast(a, work), cast(b, work)), dtype)
 
 
+def negated(x: Value) -> Symbolic:
+    """``-x``. Negating it again costs nothing."""
+    if x.origin and x.origin[0] == "negated":
+        return x.origin[1]
+    result = op.Neg(x)
+    result.origin = "negated", x, None
+    return result
+
+
 def expit(x: Value) -> Symbolic:
     """The logistic function. Sigmoid has a relative error of 1e-3 at -30, and returns 0 at -37 (in float32, at -18)."""
-    return op.Reciprocal(op.Add(op.Exp(op.Neg(x)), 1))
+    return op.Reciprocal(op.Add(op.Exp(negated(x)), 1))
 
 
 def integer_sum(x: Value, axes: list[int], keepdims: bool) -> Symbolic:

@@ -18,7 +18,7 @@ from onnxctx.graph.types import STRING, Shape
 
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 _LARGEST_KEY = 1 << 22  # bytes; a larger constant is known by its digest, so that it is not held twice
-_LARGEST_LOCAL = 16  # elements; larger constants go to the outermost graph, to be shared and stored externally
+_LARGEST_LOCAL = 256  # elements; larger constants go to the outermost graph, to be shared and stored externally
 
 
 def context_of(operands: Iterable[Any]) -> OnnxContext:

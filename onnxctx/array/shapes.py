@@ -42,7 +42,15 @@ def _dim(size: Any) -> Dim:
 def _shape_operand(shape: Sequence[Any]) -> Symbolic:
     if not any(isinstance(size, Value) for size in shape):
         return np.array(shape, dtype=np.int64)
-    return op.Concat(*(size.reshape(1) if isinstance(size, Value) else np.array([size]) for size in shape), axis=0)
+    parts = [_as_vector(size) if isinstance(size, Value) else np.array([size]) for size in shape]
+    return parts[0] if len(parts) == 1 else op.Concat(*parts, axis=0)
+
+
+def _as_vector(size: Value) -> Symbolic:
+    if not size.origin or size.origin[0] != "size":
+        return size.reshape(1)
+    _, x, axis = size.origin
+    return op.Shape(x) if x.ndim == 1 else op.Gather(op.Shape(x), np.array([axis]))
 
 
 def as_shape(shape: Any) -> list[Any]:

@@ -94,7 +94,7 @@ def _floats_only(op_type: str, otherwise: Callable[[Any], Any] = lambda x: x) ->
 
 
 for _name, _op_type in {
-    **{"absolute": "Abs", "fabs": "Abs", "negative": "Neg", "exp": "Exp", "log": "Log", "sqrt": "Sqrt"},
+    **{"absolute": "Abs", "fabs": "Abs", "exp": "Exp", "log": "Log", "sqrt": "Sqrt"},
     **{"sin": "Sin", "rint": "Round", "equal": "Equal", "less": "Less", "greater": "Greater"},
     **{"less_equal": "LessOrEqual", "greater_equal": "GreaterOrEqual"},
 }.items():
@@ -112,6 +112,7 @@ define("maximum", partial(emit, "Max"), on_bool="Or")
 define("minimum", partial(emit, "Min"), on_bool="And")
 define("invert", lambda x: -1 - x, on_bool="Not")
 define("not_equal", lambda a, b: ~op.Equal(a, b))
+define("negative", kernels.negated)
 define("positive", lambda x: x)
 define("square", lambda x: x * x)
 define("reciprocal", lambda x: 1 / x)

@@ -20,6 +20,7 @@ from onnxctx_adapters.trees import (
     check_width,
     coded,
     leaves,
+    logits,
     total,
     vector_if_single,
     with_columns,
@@ -45,8 +46,7 @@ def _text(booster: Any, x: Frame) -> ModelText:
     if key not in x.export.answers:
         x.export.answers[key] = ModelText(booster)
     text: ModelText = x.export.answers[key]
-    objective = text.settings.get("objective", "custom").partition(" ")[0]
-    if objective not in _INVERSE_LINKS:
+    if (objective := text.objective) not in _INVERSE_LINKS:
         raise UnsupportedError(
             f"it has a {objective} objective, so the link from its scores is unknown. Fit with a built-in objective."
         )
@@ -93,7 +93,9 @@ def _raw_scores(booster: Any, x: Frame) -> Symbolic:
     if not len(trees):
         raise InputError("it has no trees. Train it before exporting.")
     trees, x = _zero_as_missing(trees, _numbers(booster, text, x), text.zero_is_missing)
-    return _linear_scores(text, trees, x) if text.is_linear else total(trees, x)
+    if text.is_linear:
+        return _linear_scores(text, trees, x)
+    return logits(trees, x) if _INVERSE_LINKS[text.objective] is expit else total(trees, x)
 
 
 def _linear_scores(text: ModelText, trees: Trees, x: Frame) -> Symbolic:

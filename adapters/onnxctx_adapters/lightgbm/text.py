@@ -34,6 +34,7 @@ class ModelText:
     def __init__(self, booster: Any) -> None:
         header, _, self._trees = _saved(booster).partition("\nend of trees\n")[0].partition("\nTree=")
         self.settings = dict(line.partition("=")[::2] for line in header.split("\n"))
+        self.objective = self.settings.get("objective", "custom").partition(" ")[0]
         self.outputs = int(self.settings["num_tree_per_iteration"])
         self.is_linear = "\nis_linear=1" in self._trees
         self.sizes = self.field("num_leaves") - 1

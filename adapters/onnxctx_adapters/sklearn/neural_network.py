@@ -12,10 +12,10 @@ from onnxctx import Frame, call, exports, refuses
 from onnxctx.array import Symbolic, affine, op, take_label
 from onnxctx.array.special import expit, softmax
 from onnxctx_adapters.links import both_classes, softmax_for_log
-from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, result_dtype
+from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise
 
-# In float64, larger networks are quicker on chunks of rows that stay in the processor's cache.
-_FEW_UNITS = 128
+# Larger networks are quicker on chunks of rows that stay in the processor's cache.
+_FEW_UNITS, _CHUNK_ROWS = 128, 1024
 _ACTIVATIONS: dict[str, Callable[[Symbolic], Symbolic]] = {
     "identity": lambda x: x,
     "relu": op.Relu,
@@ -26,9 +26,10 @@ _ACTIVATIONS: dict[str, Callable[[Symbolic], Symbolic]] = {
 }
 
 
-def _last_layer(network: Any, x: Frame) -> Symbolic:
+def _last_layer(network: Any, x: Frame, sign: int = 1) -> Symbolic:
     x.note_weights(*network.coefs_)
-    first, *later = zip(network.coefs_, network.intercepts_, strict=True)
+    *hidden, (weights, bias) = zip(network.coefs_, network.intercepts_, strict=True)
+    first, *later = *hidden, (sign * weights, sign * bias)
 
     def onwards(signal: Symbolic) -> Symbolic:
         for layer in later:
@@ -36,13 +37,15 @@ def _last_layer(network: Any, x: Frame) -> Symbolic:
         return signal
 
     units = sum(map(len, network.intercepts_))
-    if x.sparse or units <= _FEW_UNITS or result_dtype(x, first[0]) == np.float32:
+    if x.sparse or units <= _FEW_UNITS:
         return onwards(x.dot(*first))
-    return Pairwise(lambda rows: onwards(affine(rows, *first)), units)(x)
+    return Pairwise(lambda rows: onwards(affine(rows, *first)), units, _CHUNK_ROWS)(x)
 
 
 @exports((MLPClassifier, MLPRegressor), "_forward_pass_fast")
 def _forward(network: Any, x: Frame) -> Symbolic:
+    if network.out_activation_ == "logistic":  # it begins by negating its input, which the weights can do for it
+        return expit(-_last_layer(network, x, -1))
     return _ACTIVATIONS[network.out_activation_](_last_layer(network, x))
 
 

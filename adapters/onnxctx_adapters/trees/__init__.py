@@ -3,7 +3,7 @@
 from onnxctx_adapters.trees.columns import check_width, coded, numbered, with_columns
 from onnxctx_adapters.trees.control import within_memory
 from onnxctx_adapters.trees.description import Trees, bits_set, starts_of, within_runs
-from onnxctx_adapters.trees.lowering import each, leaves, total, vector_if_single
+from onnxctx_adapters.trees.lowering import each, leaves, logits, total, vector_if_single
 
 __all__ = [
     "Trees",
@@ -12,6 +12,7 @@ __all__ = [
     "coded",
     "each",
     "leaves",
+    "logits",
     "numbered",
     "starts_of",
     "total",

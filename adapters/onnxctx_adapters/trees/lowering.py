@@ -84,6 +84,11 @@ def total(trees: Trees, x: Frame, *, in_order: bool = False) -> Symbolic:
     ).astype(values.dtype)
 
 
+def logits(trees: Trees, x: Frame) -> Symbolic:
+    """``total``, for the logistic function. That begins by negating its input, which the leaves can do for it."""
+    return -total(trees.with_values(-trees.values), x)
+
+
 def vector_if_single(outputs: Symbolic) -> Symbolic:
     """``[N]`` in place of ``[N, 1]``, as the libraries answer."""
     return outputs[:, 0] if outputs.width == 1 else outputs

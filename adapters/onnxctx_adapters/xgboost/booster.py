@@ -13,7 +13,7 @@ from xgboost import Booster, DMatrix
 from onnxctx import Frame, InputError, UnsupportedError, exports
 from onnxctx.array import Symbolic, op
 from onnxctx.graph.types import Array
-from onnxctx_adapters.trees import Trees, starts_of, total, vector_if_single
+from onnxctx_adapters.trees import Trees, logits, starts_of, total, vector_if_single
 from onnxctx_adapters.xgboost import ubjson
 from onnxctx_adapters.xgboost.columns import numbers
 
@@ -73,7 +73,7 @@ def margins(booster: Any, x: Frame, *, rounds: int | None = None, missing: float
     if len(dropped := boosting.get("weight_drop", model.get("weight_drop", ()))):  # its place varies by version
         weights = np.asarray(dropped[:count], np.float32)
         trees = trees.with_values(trees.values * trees.per_leaf(weights)[:, None])
-    return Margins(total(trees.after(start), x), objective)
+    return Margins((logits if objective in _LOGIT else total)(trees.after(start), x), objective)
 
 
 def _with_gaps(x: Frame, missing: float) -> Frame:

@@ -33,7 +33,10 @@ def dot(blocks: Sequence[Block], weights: Array, bias: Array, dtype: DType, *, f
         bias = np.zeros_like(bias)
     if rows:
         terms.append(_sum(rows).reshape(-1, weights.shape[1]))
-    return _sum(terms) + bias.astype(dtype) if bias.any() else _sum(terms)
+    if not bias.any():
+        return _sum(terms)
+    # As a product, one score's bias merges with the product that gives two classes their signs.
+    return affine(_sum(terms), np.ones((1, 1), dtype), bias) if len(bias) == 1 else _sum(terms) + bias.astype(dtype)
 
 
 def _sum(terms: list[Symbolic]) -> Symbolic:

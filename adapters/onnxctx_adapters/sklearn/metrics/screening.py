@@ -63,7 +63,7 @@ def _screen(x: Symbolic, rows: Array, norms: Array, k: int, first: bool) -> Any:
 
     def formula(x: Symbolic, group: int) -> tuple[Symbolic, Symbolic]:
         scores, positions = _smallest_in_groups(affine(x, weights, bias), k + 1, group)
-        lead = affine(np.concatenate([scores, squared_norms(x)], axis=1), margin)
+        lead = op.Gemm(scores, margin[:-1], squared_norms(x), beta=margin[-1].item())
         return positions[:, :k], lead > np.finfo(x.dtype).tiny ** 0.5
 
     chunks = Pairwise(partial(formula, group=group), len(bias) * x.dtype.itemsize // 8 + 1, needs_rows=True)

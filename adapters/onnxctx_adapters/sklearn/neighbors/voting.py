@@ -51,6 +51,9 @@ def _votes(model: KNeighborsClassifier, x: Frame) -> list[Symbolic]:
 
 
 def _tally(labels: Array, positions: Symbolic, weights: Symbolic, count: int) -> Symbolic:
+    if count == 2 and weights is None:
+        seconds = op.Gather(labels.astype(np.float64), positions)
+        return affine(seconds, np.tile([-1.0, 1.0], (positions.width, 1)), [positions.width, 0])
     if positions.width * count <= _FEW_VOTES:
         ballots = take(np.eye(count)[labels], positions, axis=0)
         return (ballots if weights is None else ballots * weights[:, :, None]).sum(axis=1)

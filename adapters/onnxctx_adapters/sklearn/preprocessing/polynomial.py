@@ -62,11 +62,10 @@ class _Terms:
         cofactors = self.x.dot(quadratic, linear[0])
         for parents, table in zip(self.degrees[1:], higher, strict=False):
             cofactors = op.Gemm(parents.values, table, cofactors, transA=1)
+        bias = bias + weights[0] if self.constant else bias
         if outputs == 1:
-            sums = (cofactors * self.x.dense()).sum(axis=1, keepdims=True)
-        else:
-            sums = (cofactors.reshape(-1, outputs, width) * self.x.dense()[:, None]).sum(axis=2)
-        return sums + (bias + weights[0] if self.constant else bias)
+            return affine(cofactors * self.x.dense(), np.ones((width, 1), weights.dtype), bias)
+        return (cofactors.reshape(-1, outputs, width) * self.x.dense()[:, None]).sum(axis=2) + bias
 
     def _by_parent(self, weights: Array) -> list[Array]:
         """For each degree, its weights with a row for each parent, and a column for each output and factor."""
