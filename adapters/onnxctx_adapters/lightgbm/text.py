@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import re
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -32,18 +32,25 @@ class ModelText:
     """A booster's settings and trees, up to its best iteration, which is where its ``predict`` stops too."""
 
     def __init__(self, booster: Any) -> None:
-        header, _, self._trees = _saved(booster).partition("\nend of trees\n")[0].partition("\nTree=")
+        header, *trees = _saved(booster).partition("\nend of trees\n")[0].split("\nTree=")
         self.settings = dict(line.partition("=")[::2] for line in header.split("\n"))
+        self._lines = defaultdict(list)
+        for tree in trees:
+            for line in tree.split("\n"):
+                name, _, numbers = line.partition("=")
+                self._lines[name].append(numbers)
         self.objective = self.settings.get("objective", "custom").partition(" ")[0]
         self.outputs = int(self.settings["num_tree_per_iteration"])
-        self.is_linear = "\nis_linear=1" in self._trees
+        self.is_linear = "1" in self._lines["is_linear"]
         self.sizes = self.field("num_leaves") - 1
         self._kinds = self.field("decision_type")
 
     def field(self, name: str, dtype: Any = np.int64) -> Array:
         """One line's numbers from every tree that has it."""
-        text = " ".join(re.findall(f"\n{name}=(.*)", self._trees)).strip()
-        return np.fromstring(text, dtype, sep=" ") if text else np.zeros(0, dtype)
+        text = " ".join(self._lines[name]).strip()
+        # numpy reads long doubles twice as fast. LightGBM writes 17 digits, so rounding twice still gives its double.
+        read = np.longdouble if dtype is float else dtype
+        return np.fromstring(text, read, sep=" ").astype(dtype, copy=False) if text else np.zeros(0, dtype)
 
     @property
     def linear(self) -> Array:

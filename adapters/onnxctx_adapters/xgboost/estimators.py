@@ -25,6 +25,8 @@ def _margins(model: Any, x: Frame) -> Margins:
         rounds = model.best_iteration + 1 if hasattr(model, "best_iteration") else None
         missing = np.nan if model.missing is None else model.missing
         x.export.answers[key] = margins(model.get_booster(), x, rounds=rounds, missing=missing)
+    else:  # each of the estimator's methods gets its scores from this one
+        x.export.repeated.add((id(model.get_booster()), "inplace_predict"))
     found: Margins = x.export.answers[key]
     return found
 

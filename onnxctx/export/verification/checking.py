@@ -190,7 +190,9 @@ class _Verification:
             want = np.where(np.equal(want, None), self.runner.interface.missing_string, want)  # type: ignore[call-overload,unused-ignore]
         tolerance = comparison.TOLERANCE_FLOAT32 if want.dtype in (np.float32, np.float16) else self.tolerance
         is_label = method == "predict" and bool(self.runner.interface.classes)
-        scale = self.scales.setdefault(method, comparison.column_scale(want))
+        if method not in self.scales:
+            self.scales[method] = comparison.column_scale(want)
+        scale = self.scales[method]
         scale = np.maximum(scale if scale.shape == want.shape[1:] else 0, comparison.magnitude(want))
         error, allowed = distance(got, want), (0 if is_label else tolerance) * scale
         differs = wrong = (error > allowed).any(axis=1)
@@ -210,7 +212,8 @@ class _Verification:
             place = f"{method}{f', column {column},' if got.shape[1] > 1 else ''}"
             count = f"{wrong.sum()} of {len(got)} such rows differ"
             raise self._failure(X, np.array([row]), f"{place} differs on {where}: {values} ({count}).")
-        largest = float(np.max(error[~differs] / np.maximum(scale[~differs], 1e-300), initial=0))
+        with np.errstate(all="ignore"):
+            largest = float(np.max(error / np.maximum(scale, 1e-300), initial=0, where=~differs[:, None]))
         return Check(method, kind, len(got), largest, int(differs.sum()))
 
     def _failure(self, X: Any, row: Array, message: str) -> VerificationError:

@@ -53,6 +53,8 @@ def distance(got: Array, want: Array) -> Array:
         return np.where(got == want, 0.0, np.inf)
     with np.errstate(all="ignore"):
         gap = np.abs(got.astype(float) - want.astype(float))
+    if np.isfinite(gap).all():
+        return np.asarray(gap)
     same = (got == want) | (np.isnan(got) & np.isnan(want))
     return np.asarray(np.where(same, 0.0, np.nan_to_num(gap, nan=np.inf, posinf=np.inf)))
 

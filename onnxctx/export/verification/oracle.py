@@ -9,7 +9,8 @@ import pickle
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,36 +19,50 @@ from onnxctx.graph.types import Array
 from onnxctx.runner import tables
 
 _LARGEST_COPIED = 10_000  # items; larger containers are fitted tables, such as vocabularies, and stay shared
+_ATOMS = {type(None), str, int, float, bool}
 _quiet = threading.RLock()
 
 
 def stand_in(
-    estimator: Any, on_array: Callable[[Array], Array] = lambda array: array, copies: dict[int, Any] | None = None
+    estimator: Any,
+    on_array: Callable[[Array], Array] = lambda array: array,
+    copies: dict[int, Any] | None = None,
+    handles: Container[int] = (),
 ) -> Any:
     """A copy of the estimator's structure that shares its arrays and native objects, so it is cheap at any size.
 
-    ``copies`` is filled with the copy of each estimator inside it, by the original's id.
+    ``copies`` is filled with the copy of each estimator inside it, by the original's id. ``handles`` are the ids of
+    objects to copy although they own a native one, which their copies then leave for them to free.
     """
     copies = {} if copies is None else copies
 
     def visit(item: Any, root: bool = False) -> Any:
         kind: Any = type(item)
-        if item is None or kind in (str, int, float, bool) or id(item) in copies:
-            return copies.get(id(item), item)
+        if id(item) in copies:
+            return copies[id(item)]
         if kind is np.ndarray:
             return on_array(item)
         if kind in (list, tuple, dict, set) and len(item) <= _LARGEST_COPIED:
-            return {key: visit(value) for key, value in item.items()} if kind is dict else kind(map(visit, item))
+            return visit_values(item) if kind is dict else kind(map(visit, item))
         if isinstance(item, np.random.RandomState | np.random.Generator):
             return copy.deepcopy(item)
-        answers = root or any(hasattr(kind, name) for name in ("fit", "transform", "predict_proba"))
-        if not answers or isinstance(item, type) or not hasattr(item, "__dict__") or hasattr(kind, "__del__"):
-            return item
-        if kind.__new__ is not object.__new__ or any(vars(base).get("__slots__") for base in kind.__mro__):
+        if id(item) in handles and hasattr(kind, "__del__"):
+            kind = type(kind.__name__, (kind,), {"__del__": lambda _: None, "_owner": item})
+        elif not has_plain_state(kind, root) or not hasattr(item, "__dict__"):
             return item
         twin = copies[id(item)] = object.__new__(kind)
-        vars(twin).update({name: visit(value) for name, value in vars(item).items()})
+        vars(twin).update(visit_values(vars(item)))
         return twin
+
+    def visit_values(items: dict[Any, Any]) -> dict[Any, Any]:
+        return {key: value if type(value) in _ATOMS else visit(value) for key, value in items.items()}
+
+    @cache
+    def has_plain_state(kind: Any, root: bool) -> bool:
+        """Whether this is a class of estimators that keep all their state in their ``__dict__``."""
+        answers = root or any(hasattr(kind, name) for name in ("fit", "transform", "predict_proba"))
+        plain = kind.__new__ is object.__new__ and not any(vars(base).get("__slots__") for base in kind.__mro__)
+        return answers and plain and not hasattr(kind, "__del__")
 
     return visit(estimator, root=True)
 
@@ -56,6 +71,7 @@ def stand_in(
 def quietly() -> Iterator[None]:
     """Probe rows draw warnings that would mean nothing to the user. The filters are global, hence the lock."""
     with _quiet, warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.resetwarnings()  # scikit-learn sets every filter anew for each tree of a forest
         warnings.simplefilter("ignore")
         yield
 
@@ -89,10 +105,10 @@ class Oracle:
         estimator: Any,
         methods: Sequence[str],
         on_array: Callable[[Array], Array] = lambda a: a,
-        shared: Iterable[tuple[int, str]] = (),
+        shared: Collection[tuple[int, str]] = (),
     ) -> None:
         copies: dict[int, Any] = {}
-        self.estimator, self.methods = stand_in(estimator, on_array, copies), methods
+        self.estimator, self.methods = stand_in(estimator, on_array, copies, {owner for owner, _ in shared}), methods
         for owner, name in shared:
             if hasattr(copies.get(owner), name):
                 vars(copies[owner])[name] = _Remembered(getattr(copies[owner], name))

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,6 +27,14 @@ _MOST_COLUMNS, _MOST_CATEGORIES, _MOST_THRESHOLDS = 64, 256, 64
 def spread(count: int, most: int) -> Array:
     """At most ``most`` positions, evenly spread over ``count``."""
     return np.arange(count) if count <= most else np.linspace(0, count - 1, most).astype(np.int64)
+
+
+def _neighbours(values: Array, dtype: DType) -> Any:
+    """For each value, a list of it and the floats on either side, both in ``dtype`` and in float32."""
+    with np.errstate(over="ignore"):
+        centres = [values.astype(own) for own in (dtype, np.float32)]
+        near = [np.nextafter(own, own.dtype.type(side)) for own in centres for side in (-np.inf, np.inf)]
+        return np.column_stack([*centres, *near]).astype(dtype).tolist()
 
 
 class Prober:
@@ -67,7 +76,7 @@ class Prober:
         each = max(1, _MOST_CATEGORIES // max(len(categories), 1))
         known = [(column, key) for column, keys in categories.items() for key in keys[spread(len(keys), each)]]
         yield "known categories", self._fitting(known)
-        yield THRESHOLDS, self._fitting(list(self._around_thresholds()))
+        yield THRESHOLDS, list(self._around_thresholds())
 
     def by_route(self, probes: list[Probe]) -> list[list[Probe]]:
         """The probes, grouped by the steps that their columns reach. A step accepts most columns or none."""
@@ -91,16 +100,14 @@ class Prober:
         noted = [pair for pair in (self.export.thresholds if self.export and self.columns else []) if len(pair[0])]
         each, read = max(1, _MOST_THRESHOLDS // max(len(noted), 1)), set(self.columns)
         for position in spread(len(noted), _MOST_THRESHOLDS):
-            for column, value in zip(*(part[:each].tolist() for part in noted[position]), strict=True):
+            columns, values = (part[:each] for part in noted[position])
+            floats = cache(partial(_neighbours, values))
+            for row, (column, value) in enumerate(zip(columns.tolist(), values.tolist(), strict=True)):
                 dtype = self._dtype(column) if column in read else STRING
                 if dtype.kind in "iu":
-                    yield from ((column, near) for near in {int(np.floor(value)), int(np.floor(value)) + 1})
+                    yield from self._fitting([(column, math.floor(value) + step) for step in (0, 1)])
                 elif dtype.kind == "f" and abs(value) < 1e38:
-                    centres = {dtype: dtype.type(value), np.dtype(np.float32): np.float32(value)}.values()
-                    near = {
-                        float(np.nextafter(c, c.dtype.type(side))) for c in centres for side in (-np.inf, c, np.inf)
-                    }
-                    yield from ((column, float(dtype.type(item))) for item in sorted(near))
+                    yield from ((column, near) for near in sorted(set(floats(dtype)[row])))
 
     def _fitting(self, probes: list[Probe]) -> list[Probe]:
         """Those whose values the column's dtype can hold."""
@@ -141,7 +148,7 @@ class Prober:
         for column, values in changes.items():
             plain = type(items := read(column)) is np.ndarray and items.dtype.kind in "fiub"
             X.isetitem(column, _changed_array(items.copy(), values) if plain else changed(X.iloc[:, column], values))
-        return X
+        return X.copy()  # which joins the columns' blocks again
 
 
 def _changed_array(items: Array, values: dict[int, Any]) -> Array:
