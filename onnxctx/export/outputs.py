@@ -8,7 +8,7 @@ from onnx import ModelProto
 
 from onnxctx.graph import walking
 from onnxctx.graph.context import OnnxContext
-from onnxctx.graph.names import take
+from onnxctx.graph.names import Names
 
 
 def add_outputs(ctx: OnnxContext, variables: Mapping[str, str], inputs: Collection[str]) -> dict[str, str]:
@@ -23,13 +23,13 @@ def add_outputs(ctx: OnnxContext, variables: Mapping[str, str], inputs: Collecti
 
 def name_outputs(model: ModelProto, variables: Mapping[str, str], inputs: Collection[str]) -> dict[str, str]:
     """Rename the outputs, and whatever else has their names. Returns the name that each was given."""
-    taken = {name: 0 for graph in walking.all_graphs(model.graph) for name in walking.defined_names(graph)}
-    names = taken | dict.fromkeys(variables, 0)
+    taken = set(walking.all_names(model.graph))
+    names = Names([*taken, *variables])
     public = {}
     for name in variables:
         public[name] = name
         while public[name] in inputs or (public[name] != name and public[name] in variables):
             public[name] += ".output"
-    new = {name: take(names, name) for name in public.values() if name in taken and name not in variables.values()}
+    new = {name: names.take(name) for name in public.values() if name in taken and name not in variables.values()}
     walking.rename(model.graph, new | {variables[name]: public[name] for name in variables})
     return public

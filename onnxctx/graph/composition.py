@@ -12,7 +12,7 @@ from onnxctx.errors import GraphError
 from onnxctx.graph import walking
 from onnxctx.graph.constants import fields_of
 from onnxctx.graph.inference import ONNX_ERRORS
-from onnxctx.graph.names import take
+from onnxctx.graph.names import Names
 from onnxctx.graph.operators import canonical_domain, find_operator
 from onnxctx.graph.rows import Form, Node
 from onnxctx.graph.scope import Scope, Shared
@@ -35,8 +35,7 @@ def adopt(scope: Scope, model: ModelProto) -> None:
     graph, shared = model.graph, scope.shared
     shared.opsets.update(opsets_of(model))
     shared.header = ModelProto(**_others(model, {"graph", "opset_import"}), graph=_others(graph, _GRAPH_CONTENTS))
-    for inner in walking.all_graphs(graph):
-        shared.variable_names.update(dict.fromkeys(walking.defined_names(inner), 0))
+    shared.variable_names = Names(walking.all_names(graph))
     for info in (*graph.value_info, *graph.output, *graph.input):
         scope.infos[info.name] = type(info).FromString(info.SerializeToString())
     for info in graph.input:
@@ -56,11 +55,11 @@ def inline(scope: Scope, model: ModelProto, inputs: Sequence[str] | Mapping[str,
     graph.CopyFrom(model.graph)
     bound = _bind(scope, graph, inputs)
     functions = _new_functions(model, shared)
-    names = dict.fromkeys(n for inner in walking.all_graphs(graph) for n in walking.defined_names(inner))
+    names = dict.fromkeys(walking.all_names(graph))
     for position in reversed(range(len(graph.initializer))):
         if graph.initializer[position].name in bound:
             del graph.initializer[position]
-    walking.rename(graph, {name: bound.get(name) or take(shared.variable_names, name) for name in names})
+    walking.rename(graph, {name: bound.get(name) or shared.variable_names.take(name) for name in names})
     graph.value_info.extend(info for info in graph.output if info.name not in bound.values())
     for info in graph.value_info:  # its named sizes mean nothing here
         for dim in info.type.tensor_type.shape.dim:
@@ -146,7 +145,7 @@ def _add_contents(scope: Scope, graph: GraphProto, prefix: str) -> None:
     scope.declared |= {info.name: _type(info) for info in graph.value_info if _type(info) is not UNKNOWN}
     for proto in _in_order(graph.node):
         operator = find_operator(proto.op_type, proto.domain, scope.shared.opsets)
-        name = take(scope.shared.node_names, prefix + (proto.name or proto.op_type))
+        name = scope.shared.node_names.take(prefix + (proto.name or proto.op_type))
         others = _others(proto, _NODE_BASICS)
         form = Form(operator, extras=others and _others(NodeProto(**others), set()))
         for attribute in proto.attribute:

@@ -13,10 +13,10 @@ from onnxctx.errors import GraphError
 from onnxctx.graph import assembly, composition, files
 from onnxctx.graph.columns import ColumnMap
 from onnxctx.graph.constants import tensor_fields, type_and_name
-from onnxctx.graph.names import checked_name, take, utf8
-from onnxctx.graph.node import OnnxNode
+from onnxctx.graph.names import checked_name, utf8
+from onnxctx.graph.node import OnnxNode, node_at
 from onnxctx.graph.operators import Operator, canonical_domain, find_operator, opset_too_low, read_opsets
-from onnxctx.graph.rows import MAX_NESTING, Form, Node
+from onnxctx.graph.rows import MAX_NESTING, WIDTH, Form, Node
 from onnxctx.graph.scope import Scope, Shared
 from onnxctx.graph.types import DTYPES, UNKNOWN, Dim, Shape, VariableType, declared_type, merged, tensor_type
 from onnxctx.version import __version__
@@ -94,7 +94,7 @@ class OnnxContext(ColumnMap):
         kind, scope = declared_type(dtype, shape), self._scope
         if kind.is_tensor and (kind.dtype is None or (kind.shape is None and self.parent is None)):
             raise GraphError(f"input {name!r} needs a dtype and a shape. Use None for a size that varies.")
-        variable = self._columns[name] = take(self._shared.variable_names, name)
+        variable = self._columns[name] = self._shared.variable_names.take(name)
         scope.inputs[variable] = scope.types[variable] = kind
         scope.sources[variable] = 0
         return variable
@@ -102,7 +102,7 @@ class OnnxContext(ColumnMap):
     def add_intermediate_variable(self, name: str, dtype: Any = None, shape: Shape | None = None) -> str:
         """Name a variable for a node to write, and bind the column ``name`` to it. Its type is inferred if left out."""
         kind = None if dtype is None and shape is None else declared_type(dtype, shape)
-        variable = self._columns[name] = take(self._shared.variable_names, name)
+        variable = self._columns[name] = self._shared.variable_names.take(name)
         self._scope.unassigned.add(variable)
         if kind is not None:
             self._scope.declared[variable] = kind
@@ -125,7 +125,7 @@ class OnnxContext(ColumnMap):
             and (variable in scope.outputs or not scope.sources.get(variable))
         ):
             # A subgraph may return only what its own nodes wrote.
-            variable = self.create_node("Identity", variable, take(self._shared.variable_names, variable)).outputs[0]
+            variable = self.create_node("Identity", variable, self._shared.variable_names.take(variable)).outputs[0]
         elif variable in scope.outputs:
             raise GraphError(f"{variable!r} is already an output. Pass name= to give it a second name.")
         scope.outputs[variable] = said
@@ -149,7 +149,7 @@ class OnnxContext(ColumnMap):
         kind, default_name = type_and_name(tensor["data_type"], tensor["dims"])
         name = default_name if name is None else name
         if make_unique_name or checked_name(name) not in self._shared.variable_names:
-            name = take(self._shared.variable_names, name)
+            name = self._shared.variable_names.take(name)
             scope.types[name], scope.sources[name] = kind, 0
         elif name in scope.inputs and name not in scope.constants:
             merged(scope.inputs[name], kind, f"input {name!r}, given this default,")
@@ -222,7 +222,7 @@ class OnnxContext(ColumnMap):
         if scope.sources.pop(variable, None):
             scope.removed.add(variable)
         else:
-            del self._shared.variable_names[variable]
+            self._shared.variable_names.release(variable)
         for table in (scope.inputs, scope.constants, scope.declared, scope.types):
             table.pop(variable, None)
         scope.unassigned.discard(variable)
@@ -251,7 +251,7 @@ class OnnxContext(ColumnMap):
 
     def get_node_name(self, prefix: str) -> str:
         """Reserve a unique node name."""
-        name = take(self._shared.node_names, self._shared.prefix + checked_name(prefix))
+        name = self._shared.node_names.take(self._shared.prefix + checked_name(prefix))
         self._shared.unused_node_names.add(name)
         return name
 
@@ -293,20 +293,22 @@ class OnnxContext(ColumnMap):
         if attributes:
             form = scope.extended(form, attributes, name or op_type)
         if name is None:
-            name = take(shared.node_names, shared.prefix + op_type)
+            name = shared.node_names.take(shared.prefix + op_type)
         elif checked_name(name) in shared.unused_node_names:
             shared.unused_node_names.remove(name)
         elif name in shared.node_names:
             taken = Node(form, name, reads, writes)
             raise GraphError(f"{taken}: another node has this name. Use get_node_name({name!r}) for a unique one.")
         else:
-            shared.node_names[name] = 0
+            shared.node_names.add(name)
         if plain:  # Scope.append, without the cases that the checks above rule out
-            count = sources[writes[0]] = scope.nodes.append(form, name, reads, writes)
+            cells = scope.nodes.cells
+            cells += form, name, reads, writes
+            count = sources[writes[0]] = len(cells) // WIDTH
             scope.unassigned.remove(writes[0])
         else:
             count = scope.append((form, name, reads, writes))
-        return OnnxNode(scope, count - 1)
+        return node_at(scope, count - 1)
 
     def _bare_form(self, op_type: str, domain: str | None) -> Form:
         key, forms = (op_type, domain) if domain else op_type, self._shared.forms
@@ -335,13 +337,13 @@ class OnnxContext(ColumnMap):
                 scope.check_readable(variable, str(Node(form, label, (), ())))
         if attributes:
             form = scope.extended(form, attributes, label)
-        made = (take(names, prefix),) if outputs == 1 else tuple(take(names, prefix) for _ in range(outputs))
+        made = (names.take(prefix),) if outputs == 1 else tuple(names.take(prefix) for _ in range(outputs))
         node = Node(form, label, tuple(inputs), made)
         if known:
             scope.vouch_for(node, [declared_type(*kind) for kind in known])
         else:
             scope.infer_last(node)
-        scope.append((form, take(self._shared.node_names, self._shared.prefix + label), node.inputs, made))
+        scope.append((form, self._shared.node_names.take(self._shared.prefix + label), node.inputs, made))
         return made
 
     def add_model(
@@ -354,7 +356,7 @@ class OnnxContext(ColumnMap):
 
     def nodes(self) -> Iterator[OnnxNode]:
         """The nodes so far, in order."""
-        return (OnnxNode(self._scope, position) for position in range(len(self._scope.nodes)))
+        return (node_at(self._scope, position) for position in range(len(self._scope.nodes)))
 
     # Opsets
 

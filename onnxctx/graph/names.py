@@ -2,25 +2,74 @@
 
 from __future__ import annotations
 
-from typing import TypeAlias
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from string import digits
 
 from onnxctx.errors import GraphError
 
-# The names taken so far. Each maps to the next suffix to try, so a fresh name costs constant time.
-Names: TypeAlias = dict[str, int]
+_LONGEST_SUFFIX = 18
 
 
-def take(names: Names, prefix: str) -> str:
-    """Reserve and return the first free name that starts with ``prefix``."""
-    suffix = names.get(prefix) if isinstance(prefix, str) else None
-    if suffix is None:
-        names[checked_name(prefix)] = 0
-        return prefix
-    while (name := f"{prefix}{suffix}") in names:
-        suffix += 1
-    names[prefix] = suffix + 1
-    names[name] = 0
-    return name
+class Names:
+    """The names that are taken. A run such as ``x0`` to ``x9999`` is kept as its length, so it costs no memory."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._listed = dict.fromkeys(taken, 0)  # one that ends in a digit starts no run, and maps to its next suffix
+        self._runs: dict[str, int] = {}
+        self._released: dict[str, int] = {}  # each with the length of its run
+
+    def __contains__(self, name: str) -> bool:
+        if name in self._listed:
+            return True
+        prefix = name.rstrip(digits)
+        suffix, length = name[len(prefix) :], self._runs.get(prefix) or self._released.get(prefix)
+        if not length or not 0 < len(suffix) <= _LONGEST_SUFFIX or name in self._released:
+            return False
+        return int(suffix) < length and str(int(suffix)) == suffix
+
+    def add(self, name: str) -> None:
+        if name not in self._listed:
+            self._listed[name] = 0
+
+    def take(self, prefix: str) -> str:
+        """Reserve and return the first free name that starts with ``prefix``, in constant time."""
+        suffix = self._runs.get(prefix) if isinstance(prefix, str) else None
+        if suffix is None:
+            if checked_name(prefix) not in self:
+                self._listed[prefix] = 0
+                return prefix
+            if prefix[-1] in digits:
+                return self._take_listed(prefix)
+            suffix = self._released.get(prefix, 0)
+        while (name := f"{prefix}{suffix}") in self._listed:
+            suffix += 1
+        self._runs[prefix] = suffix + 1
+        return name
+
+    def _take_listed(self, prefix: str) -> str:
+        suffix = self._listed.get(prefix, 0)
+        while (name := f"{prefix}{suffix}") in self:
+            suffix += 1
+        self._listed[prefix], self._listed[name] = suffix + 1, 0
+        return name
+
+    def release(self, name: str) -> None:
+        self._listed.pop(name, None)
+        length = self._runs.pop(name, 0) or self._released.get(name, 0)
+        self._released.pop(name, None)
+        if length or name in self:
+            self._released[name] = length
+
+    @contextmanager
+    def undone_on_error(self) -> Iterator[None]:
+        """Free what the block took, if it fails."""
+        listed, runs = len(self._listed), dict(self._runs)
+        try:
+            yield
+        except BaseException:
+            self._listed, self._runs = dict.fromkeys(list(self._listed)[:listed], 0), runs
+            raise
 
 
 def checked_name(name: object) -> str:

@@ -12,10 +12,8 @@ class OnnxNode:
     """A node of the graph, made by :meth:`OnnxContext.create_node`."""
 
     __slots__ = ("_position", "_scope")
-
-    def __init__(self, scope: Scope, position: int) -> None:
-        self._scope = scope
-        self._position = position
+    _scope: Scope
+    _position: int
 
     @property
     def _row(self) -> Node:
@@ -64,7 +62,7 @@ class OnnxNode:
         return self
 
     def _become(self, form: Form) -> None:
-        self._scope.nodes.forms[self._position] = form
+        self._scope.nodes.set_form(self._position, form)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, OnnxNode) and (self._scope, self._position) == (other._scope, other._position)
@@ -77,3 +75,10 @@ class OnnxNode:
 
     def __repr__(self) -> str:
         return f"<{self}>"
+
+
+def node_at(scope: Scope, position: int) -> OnnxNode:
+    """A handle on a node. An ``__init__`` would take twice as long."""
+    node = OnnxNode()
+    node._scope, node._position = scope, position
+    return node

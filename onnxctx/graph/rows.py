@@ -89,6 +89,7 @@ def _subgraphs(attribute: Fields | AttributeProto) -> list[GraphProto]:
 
 
 Row: TypeAlias = tuple[Form, str, Variables, Variables]
+WIDTH = 4
 
 
 class Node(NamedTuple):
@@ -112,35 +113,32 @@ class Node(NamedTuple):
 
 
 class Nodes:
-    """A list for each field. An object for each node would make the garbage collector take a quarter of the time."""
+    """Rows end to end in one list. An object for each would make the garbage collector take a quarter of the time."""
 
-    __slots__ = ("forms", "inputs", "names", "outputs")
+    __slots__ = ("cells",)
 
     def __init__(self) -> None:
-        self.forms: list[Form] = []
-        self.names: list[str] = []
-        self.inputs: list[Variables] = []
-        self.outputs: list[Variables] = []
+        self.cells: list[Any] = []
 
     def __len__(self) -> int:
-        return len(self.forms)
+        return len(self.cells) // WIDTH
 
     def __getitem__(self, position: int) -> Node:
-        return Node(self.forms[position], self.names[position], self.inputs[position], self.outputs[position])
+        return Node(*self.cells[position * WIDTH : (position + 1) * WIDTH])
 
     def __iter__(self) -> Iterator[Node]:
         return map(Node._make, self.rows())
 
-    def rows(self, start: int = 0) -> Iterator[Row]:
-        return zip(self.forms[start:], self.names[start:], self.inputs[start:], self.outputs[start:], strict=True)
+    @property
+    def forms(self) -> list[Form]:
+        return self.cells[::WIDTH]
 
-    def append(self, form: Form, name: str, inputs: Variables, outputs: Variables) -> int:
-        """Returns how many there are now."""
-        self.forms.append(form)
-        self.names.append(name)
-        self.inputs.append(inputs)
-        self.outputs.append(outputs)
-        return len(self.forms)
+    def rows(self, start: int = 0, stop: int | None = None) -> Iterator[Row]:
+        cells = iter(self.cells if (start, stop) == (0, None) else self.cells[start * WIDTH : stop and stop * WIDTH])
+        return zip(cells, cells, cells, cells, strict=True)
+
+    def set_form(self, position: int, form: Form) -> None:
+        self.cells[position * WIDTH] = form
 
     def truncate(self, count: int) -> None:
-        del self.forms[count:], self.names[count:], self.inputs[count:], self.outputs[count:]
+        del self.cells[count * WIDTH :]

@@ -28,8 +28,8 @@ class Shared:
 
     opsets: dict[str, int]
     header: ModelProto  # the model, less the contents of its graph
-    variable_names: Names = field(default_factory=dict)
-    node_names: Names = field(default_factory=dict)
+    variable_names: Names = field(default_factory=Names)
+    node_names: Names = field(default_factory=Names)
     unused_node_names: set[str] = field(default_factory=set)
     forms: dict[Hashable, Form] = field(default_factory=dict)  # by operator, or by an earlier form and more attributes
     inferred: dict[Hashable, tuple[VariableType, ...]] = field(default_factory=dict)
@@ -112,11 +112,12 @@ class Scope:
 
     def append(self, row: Row) -> int:
         """Returns how many nodes there are now."""
-        count = self.nodes.append(*row)
+        self.nodes.cells += row
+        count = len(self.nodes)
         for name in filter(None, row[-1]):
             self.sources[name] = count
             self.unassigned.discard(name)
-            self.shared.variable_names.setdefault(name, 0)
+            self.shared.variable_names.add(name)
         return count
 
     @contextmanager
@@ -124,11 +125,11 @@ class Scope:
         """Take back whatever the block added, if it fails."""
         shared, nodes, opsets = self.shared, len(self.nodes), dict(self.shared.opsets)
         tables: list[dict[str, Any]] = [self.constants, self.declared, self.sources]
-        tables += [shared.variable_names, shared.node_names]
         sizes, header = [len(table) for table in tables], ModelProto()
         header.CopyFrom(shared.header)
         try:
-            yield
+            with shared.variable_names.undone_on_error(), shared.node_names.undone_on_error():
+                yield
         except BaseException:
             self.forget_types(nodes)
             self.nodes.truncate(nodes)
@@ -137,8 +138,6 @@ class Scope:
                     name, _ = table.popitem()
                     if table is self.sources:
                         self.types.pop(name, None)
-            for names in (shared.variable_names, shared.node_names):
-                names.update(dict.fromkeys(names, 0))
             shared.header, shared.opsets, self._read, self._scanned = header, opsets, set(), 0
             raise
 
@@ -178,13 +177,14 @@ class Scope:
 
     def check(self) -> None:
         """Infer every node."""
-        self._asked = len(self.nodes) - 1
-        self._infer(self.nodes.rows(self._checked))
+        asked, self._asked = max(self._asked + 1, self._checked), len(self.nodes) - 1
+        self._infer(row for row in self.nodes.rows(self._checked, asked) if row[-1][0] not in self.types)
+        self._infer(self.nodes.rows(asked))
         self._checked = len(self.nodes)
 
     def forget_types(self, position: int) -> None:
         """A node or a constant changed, so what was inferred from there on may no longer hold."""
-        for outputs in self.nodes.outputs[position : self._asked + 1]:
+        for _, _, _, outputs in self.nodes.rows(position, self._asked + 1):
             for name in outputs:
                 self.types.pop(name, None)
         self._scanned = min(self._scanned, position)
@@ -195,8 +195,6 @@ class Scope:
         lookup = types.get if self.parent is None else self.type_of
         for form, name, inputs, outputs in rows:
             first = outputs[0]
-            if first in types:
-                continue
             given: Hashable = None
             if len(outputs) == 1 and first not in declared:  # the usual cases, spelled out as that is twice as quick
                 if len(inputs) == 2:

@@ -50,6 +50,11 @@ def defined_names(graph: GraphProto) -> list[str]:
     return [v.name for v in graph.input] + constants + [name for node in graph.node for name in node.output if name]
 
 
+def all_names(graph: GraphProto) -> Iterator[str]:
+    """The variables that this graph and its subgraphs define."""
+    return (name for inner in all_graphs(graph) for name in defined_names(inner))
+
+
 def outer_names_and_nesting(graph: GraphProto) -> tuple[list[str], int]:
     """The variables that a subgraph reads from the graphs around it, and how many graphs deep it goes with itself."""
     read: list[str] = []

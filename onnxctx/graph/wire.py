@@ -26,6 +26,7 @@ _NODE, _CONSTANT = _headers(GraphProto.NODE_FIELD_NUMBER, 512), _headers(GraphPr
 _INPUT, _OUTPUT = _headers(NodeProto.INPUT_FIELD_NUMBER), _headers(NodeProto.OUTPUT_FIELD_NUMBER)
 _NODE_NAME, _TENSOR_NAME = _headers(NodeProto.NAME_FIELD_NUMBER), _headers(TensorProto.NAME_FIELD_NUMBER)
 _DATA = _headers(TensorProto.RAW_DATA_FIELD_NUMBER, 256)
+_AT_A_TIME = 512  # so that their text stays in the cache
 
 
 def write_nodes(graph: GraphProto, rows: Iterable[Row], finish: Callable[[Fields], Fields]) -> None:
@@ -34,19 +35,29 @@ def write_nodes(graph: GraphProto, rows: Iterable[Row], finish: Callable[[Fields
     for form, name, inputs, outputs in rows:
         if tail := form.encoded:
             try:
-                text = f"{_NODE_NAME[len(name)]}{name}"
-                for variable in inputs:
-                    text = f"{text}{_INPUT[len(variable)]}{variable}"
-                for variable in outputs:
-                    text = f"{text}{_OUTPUT[len(variable)]}{variable}"
+                match inputs, outputs:  # the usual cases are spelled out, as that is quicker
+                    case (a, b), (y,):
+                        text = (
+                            f"{_NODE_NAME[len(name)]}{name}{_INPUT[len(a)]}{a}{_INPUT[len(b)]}{b}{_OUTPUT[len(y)]}{y}"
+                        )
+                    case (a,), (y,):
+                        text = f"{_NODE_NAME[len(name)]}{name}{_INPUT[len(a)]}{a}{_OUTPUT[len(y)]}{y}"
+                    case _:
+                        text = _spelled(_NODE_NAME, [name]) + _spelled(_INPUT, inputs) + _spelled(_OUTPUT, outputs)
                 if text.isascii():
                     pending.append(f"{_NODE[len(text) + len(tail)]}{text}{tail}")
+                    if len(pending) > _AT_A_TIME:
+                        _flush(graph, pending)
                     continue
             except IndexError:  # too long to be plain
                 pass
         _flush(graph, pending)
         _add_node(graph, **finish(Node(form, name, inputs, outputs).fields()))
     _flush(graph, pending)
+
+
+def _spelled(headers: list[str], items: Iterable[str]) -> str:
+    return "".join([f"{headers[len(item)]}{item}" for item in items])
 
 
 def _add_node(graph: GraphProto, attribute: Iterable[Fields | AttributeProto], **fields: Any) -> None:
@@ -70,6 +81,8 @@ def write_constants(graph: GraphProto, constants: Mapping[str, Fields]) -> None:
                 text = f"{_TENSOR_NAME[len(name)]}{name}{_DATA[len(data)]}{data.decode('latin-1')}"
                 kind = _kind(tensor["data_type"], tensor["dims"])
                 pending.append(f"{_CONSTANT[len(text) + len(kind)]}{text}{kind}")
+                if len(pending) > _AT_A_TIME:
+                    _flush(graph, pending)
                 continue
             except LookupError:
                 pass

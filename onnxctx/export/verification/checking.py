@@ -213,7 +213,7 @@ class _Verification:
             count = f"{wrong.sum()} of {len(got)} such rows differ"
             raise self._failure(X, np.array([row]), f"{place} differs on {where}: {values} ({count}).")
         with np.errstate(all="ignore"):
-            largest = float(np.max(error / np.maximum(scale, 1e-300), initial=0, where=~differs[:, None]))
+            largest = float(np.max(error / np.maximum(scale, 1e-300), initial=0, where=~np.reshape(differs, (-1, 1))))
         return Check(method, kind, len(got), largest, int(differs.sum()))
 
     def _failure(self, X: Any, row: Array, message: str) -> VerificationError:
