@@ -28,17 +28,8 @@ def one_against_rest(scores: Symbolic) -> Symbolic:
     """Probabilities from one logit for each class, or from a single logit ``[N]`` for two classes."""
     if scores.ndim == 2:
         return sum_to_one(expit(scores))
-    return from_the_second(1 / (1 + np.exp(both_signs(scores))))
-
-
-def from_the_second(shares: Symbolic) -> Symbolic:
-    """Two classes' probabilities as the libraries round them: the first is 1 less the second."""
-    return affine(shares, np.array([[0, 0], [-1, 1]], shares.dtype), [1, 0])
-
-
-def against_zero(logits: Symbolic) -> Symbolic:
-    """Two classes' scores from one logit ``[N]``, which must be finite, as a sum of leaves is."""
-    return affine(logits[:, None], np.array([[0, 1]], logits.dtype))
+    shares = 1 / (1 + np.exp(both_signs(scores)))
+    return affine(shares, np.array([[0, 0], [-1, 1]], scores.dtype), [1, 0])  # the first is 1 less the second
 
 
 def log_shares(scores: Symbolic) -> Symbolic:

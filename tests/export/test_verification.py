@@ -201,3 +201,24 @@ def test_call_writes_each_answer_once():
     x = Frame.of(onnxctx.Value(ctx, ctx.add_input_variable("x", np.float64, [None, 2])))
     ridge = Ridge().fit(X, y)
     assert onnxctx.call(ridge, "predict", x) is onnxctx.call(ridge, "predict", x)
+
+
+def test_a_step_that_writes_into_its_input_spoils_no_shared_answer():
+    steps = make_pipeline(StandardScaler(copy=False), StandardScaler(copy=False, with_std=False), GaussianNB())
+    steps.fit(X.copy(), y)
+    report = verify(to_onnx(steps, X, methods=["predict", "predict_proba", "predict_log_proba"]), steps, X)
+    assert report.largest_error < 1e-12
+
+
+def test_an_estimator_whose_answers_depend_on_the_batch_is_asked_about_the_sample_alone():
+    class Centred(StandardScaler):
+        def transform(self, X):
+            return X + (len(X) > len(TABLE))
+
+    def unchanged(_, x):
+        x.note_thresholds([0], 5.0)
+        return x
+
+    onnxctx.exports(Centred, "transform")(unchanged)
+    report = verify(to_onnx(step := Centred().fit(X), X), step, X)
+    assert {"sample": len(X), "thresholds": 5}.items() <= {check.rows: check.count for check in report.checks}.items()

@@ -150,8 +150,9 @@ def test_subnormal_probabilities_have_logarithms(model):
     np.testing.assert_allclose(got[subnormal], wanted[subnormal], rtol=1e-5)
 
 
-def test_a_wide_network_runs_in_chunks():
-    exact(MLPClassifier((200,), max_iter=1), *data(1600))
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_wide_network_runs_in_chunks(dtype):
+    exact(MLPClassifier((200,), max_iter=1), *data(4400, dtype=dtype))
 
 
 def test_many_centres():

@@ -4,13 +4,15 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
 from lightgbm import LGBMClassifier, LGBMRanker, LGBMRegressor
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import onnxctx
-from agreement import assert_exact
+from agreement import assert_exact, run
 from trees.edges import ANYTHING, GAPS, OLDER, around, categorical, classes, matrix, table
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -196,3 +198,14 @@ def test_a_sample_unlike_the_training_data():
             onnxctx.to_onnx(model, sample, verify=False)
     with pytest.raises(onnxctx.InputError, match="not fitted"):
         onnxctx.to_onnx(LGBMRegressor(), X)
+
+
+@given(
+    st.lists(st.floats(allow_nan=False, allow_infinity=False).filter(lambda v: abs(v) > 1e-35), min_size=8, max_size=8)
+)
+def test_leaves_are_read_to_the_last_bit(values):
+    X, y = matrix()
+    booster = LGBMRegressor(**SMALL | {"n_estimators": 1}).fit(X, y).booster_
+    for leaf, value in enumerate(values):
+        booster.set_leaf_output(0, leaf, value)
+    np.testing.assert_array_equal(run(onnxctx.to_onnx(booster, X[:2], verify=False), X)["predict"], booster.predict(X))

@@ -161,6 +161,27 @@ def test_ties_do_not_depend_on_the_runtimes_threads():
         np.testing.assert_array_equal(session.run(["predict_proba"], {"X": rows})[0], forest.predict_proba(rows))
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(("count", "trees"), [(2, 63), (2, 64), (3, 127), (3, 128), (4, 150), (5, 200)])
+def test_votes_that_share_one_number_are_counted_exactly(count, trees, dtype):
+    X, y = matrix(dtype, rows=60)
+    forest = RandomForestClassifier(trees, bootstrap=False, random_state=0).fit(X, classes(y, count))
+    test = np.concatenate([X, matrix(dtype, gaps=True, seed=1)[0]])  # on its own rows, one class gets every vote
+    got = run(onnxctx.to_onnx(forest, X[:2], verify=False), test)
+    np.testing.assert_array_equal(got["predict_proba"], forest.predict_proba(test), strict=True)
+    np.testing.assert_array_equal(got["predict"], forest.predict(test))
+
+
+@pytest.mark.parametrize("added_in", [np.float32, np.float64])
+def test_each_output_of_many_trees_is_added_on_its_own(added_in):
+    rng = np.random.default_rng(0)
+    walker = Walker(random_trees(rng, rng.choice([0, 1, 3], 150), 3, np.float32, added_in, 0.5))
+    X = around(np.zeros((3, 4)), walker.trees.feature, walker.trees.threshold, ANYTHING)
+    model = onnxctx.to_onnx(walker, X[:2], verify=False)
+    assert operators(model).count("TreeEnsemble") == 3
+    np.testing.assert_array_equal(run(model, X)["predict"], walker.predict(X), strict=True)
+
+
 def test_many_categories_take_space_in_step_with_their_sets():
     rng = np.random.default_rng(0)
     code = rng.integers(0, 2000, 4000)

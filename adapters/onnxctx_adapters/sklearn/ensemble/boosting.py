@@ -15,9 +15,9 @@ from sklearn.ensemble import (
 )
 
 from onnxctx import Frame, UnsupportedError, call, exports
-from onnxctx.array import Symbolic, labels_at, op, take_label
+from onnxctx.array import Symbolic, take_label
 from onnxctx.array.special import expit, softmax
-from onnxctx_adapters.links import against_zero, both_classes, from_the_second
+from onnxctx_adapters.links import both_classes, one_against_rest
 from onnxctx_adapters.sklearn.tree import log_shares, read
 from onnxctx_adapters.trees import Trees, bits_set, coded, total, vector_if_single
 
@@ -71,13 +71,7 @@ def _initial_scores(model: Any, x: Frame) -> Symbolic:
 
 @exports(GradientBoostingClassifier, "predict")
 def _label_from_zero_up(model: Any, x: Frame) -> Symbolic:
-    return _best_class(model, call(model, "decision_function", x), at_zero=1)
-
-
-def _best_class(model: Any, scores: Symbolic, *, at_zero: int) -> Symbolic:
-    if scores.ndim == 2:
-        return take_label(model.classes_, scores)
-    return labels_at(model.classes_, op.ArgMax(against_zero(scores), axis=1, keepdims=0, select_last_index=at_zero))
+    return take_label(model.classes_, call(model, "decision_function", x), from_zero=True)
 
 
 @exports(_CLASSIFIERS, "predict_proba")
@@ -87,7 +81,7 @@ def _probabilities(model: Any, x: Frame) -> Symbolic:
     if scores.ndim == 2:
         return _inverse_link(model, scores)
     if type(model._loss.link).__name__ == "LogitLink":
-        return from_the_second(softmax(against_zero(scores), axis=1))
+        return one_against_rest(scores)
     return both_classes(_inverse_link(model, scores))
 
 
@@ -137,7 +131,7 @@ def _histogram_scores(model: Any, x: Frame) -> Symbolic:
 
 @exports(HistGradientBoostingClassifier, "predict")
 def _label(model: Any, x: Frame) -> Symbolic:
-    return _best_class(model, _histogram_scores(model, x), at_zero=0)
+    return take_label(model.classes_, _histogram_scores(model, x))
 
 
 @exports(HistGradientBoostingRegressor, "predict")
