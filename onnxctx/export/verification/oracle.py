@@ -46,10 +46,11 @@ def stand_in(
             return visit_values(item) if kind is dict else kind(map(visit, item))
         if isinstance(item, np.random.RandomState | np.random.Generator):
             return copy.deepcopy(item)
-        if id(item) in handles and hasattr(kind, "__del__"):
-            kind = type(kind.__name__, (kind,), {"__del__": lambda _: None, "_owner": item})
-        elif not has_plain_state(kind, root) or not hasattr(item, "__dict__"):
+        is_handle = id(item) in handles and hasattr(kind, "__del__")
+        if not can_copy(kind, root, is_handle) or not hasattr(item, "__dict__"):
             return item
+        if is_handle:
+            kind = type(kind.__name__, (kind,), {"__del__": lambda _: None, "_owner": item})
         twin = copies[id(item)] = object.__new__(kind)
         vars(twin).update(visit_values(vars(item)))
         return twin
@@ -58,11 +59,11 @@ def stand_in(
         return {key: value if type(value) in _ATOMS else visit(value) for key, value in items.items()}
 
     @cache
-    def has_plain_state(kind: Any, root: bool) -> bool:
+    def can_copy(kind: Any, root: bool, is_handle: bool) -> bool:
         """Whether this is a class of estimators that keep all their state in their ``__dict__``."""
         answers = root or any(hasattr(kind, name) for name in ("fit", "transform", "predict_proba"))
         plain = kind.__new__ is object.__new__ and not any(vars(base).get("__slots__") for base in kind.__mro__)
-        return answers and plain and not hasattr(kind, "__del__")
+        return plain and (is_handle or (answers and not hasattr(kind, "__del__")))
 
     return visit(estimator, root=True)
 
