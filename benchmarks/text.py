@@ -54,7 +54,9 @@ def scoring(name, model, X, sessions):
 
     for rows in (X[:1], X):
         runs = [lambda s=s, inputs=peers.inputs_for(s, rows): s.run(None, inputs) for s in sessions]  # noqa: B008
-        own, ours, *peer = race(lambda rows=rows: model.predict_proba(rows), *runs, seconds=0.5)
+        rivals = [lambda rows=rows: model.predict_proba(rows), *runs]
+        race(*rivals, seconds=0.5)  # a session's first few batches pay for fresh memory, and take up to twice as long
+        own, ours, *peer = race(*rivals, seconds=0.5)
         against = f"{peer[0] / ours:8.1f}x" if peer else f"{'-':>9}"
         print(f"{name:28}{len(rows):7,}{ours * 1e3:10.3f}{against}{own / ours:13.1f}x", flush=True)
 
