@@ -29,8 +29,7 @@ class Names:
         return int(suffix) < length and str(int(suffix)) == suffix
 
     def add(self, name: str) -> None:
-        if name not in self._listed:
-            self._listed[name] = 0
+        self._listed.setdefault(name, 0)
 
     def take(self, prefix: str) -> str:
         """Reserve and return the first free name that starts with ``prefix``, in constant time."""
@@ -56,10 +55,8 @@ class Names:
 
     def release(self, name: str) -> None:
         self._listed.pop(name, None)
-        length = self._runs.pop(name, 0) or self._released.get(name, 0)
-        self._released.pop(name, None)
-        if length or name in self:
-            self._released[name] = length
+        if name in self._runs or name in self:  # it starts a run, or lies in one
+            self._released[name] = self._runs.pop(name, 0)
 
     @contextmanager
     def undone_on_error(self) -> Iterator[None]:

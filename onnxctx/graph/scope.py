@@ -177,7 +177,7 @@ class Scope:
 
     def check(self) -> None:
         """Infer every node."""
-        asked, self._asked = max(self._asked + 1, self._checked), len(self.nodes) - 1
+        asked, self._asked = self._asked + 1, len(self.nodes) - 1
         self._infer(row for row in self.nodes.rows(self._checked, asked) if row[-1][0] not in self.types)
         self._infer(self.nodes.rows(asked))
         self._checked = len(self.nodes)

@@ -11,7 +11,7 @@ import scipy.sparse
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 from onnxctx import Frame, UnsupportedError, call, exports
-from onnxctx.array import Symbolic, affine, filled, labels_at, loop, op, size_of, take, take_label
+from onnxctx.array import Symbolic, affine, filled, loop, op, size_of, take, take_label
 from onnxctx.array.picking import pick_columns
 from onnxctx.array.special import expit
 from onnxctx.graph.types import Array
@@ -109,7 +109,7 @@ def _label(svm: Any, x: Frame) -> Symbolic:
         raise UnsupportedError("break_ties=True has no predict with decision_function_shape='ovo'. Use 'ovr'.")
     count = len(svm.classes_)
     if count == 2:
-        return labels_at(svm.classes_, (_only_margin(svm, x) >= 0).astype(np.int64))
+        return take_label(svm.classes_, _only_margin(svm, x), from_zero=True)
     if svm.break_ties:
         return take_label(svm.classes_, call(svm, "decision_function", x))
     votes = _from_margins(svm, x, lambda margins: pair_totals((margins > 0).astype(np.float64), count, 1.0))

@@ -212,8 +212,7 @@ class _Verification:
             place = f"{method}{f', column {column},' if got.shape[1] > 1 else ''}"
             count = f"{wrong.sum()} of {len(got)} such rows differ"
             raise self._failure(X, np.array([row]), f"{place} differs on {where}: {values} ({count}).")
-        with np.errstate(all="ignore"):
-            largest = float(np.max(error / np.maximum(scale, 1e-300), initial=0, where=~np.reshape(differs, (-1, 1))))
+        largest = float(np.max(error[~differs] / np.maximum(scale[~differs], 1e-300), initial=0))
         return Check(method, kind, len(got), largest, int(differs.sum()))
 
     def _failure(self, X: Any, row: Array, message: str) -> VerificationError:
