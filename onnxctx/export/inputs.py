@@ -97,12 +97,13 @@ def _unreadable(values: Array) -> str:
 
 
 def _column(export: Export, sample: Sample, name: str, data: Any, source: int, shape: tuple[int, ...] = (1,)) -> Block:
-    values = tables.values_of(data)
+    all_text = getattr(data.dtype, "type", None) is str
+    values = tables.values_of(data.unique() if all_text and hasattr(data, "unique") else data)  # it makes fewer objects
     try:
         checked_name(name)
     except GraphError as error:
         return Unreadable(f"column {name!r} cannot name an input: {error} Rename it.")
-    if held := "" if getattr(data.dtype, "type", None) is str else _unreadable(values):
+    if held := "" if all_text else _unreadable(values):
         return Unreadable(
             f"column {name!r} holds {held}. Make it all numbers, all text, or datetimes without a time zone."
         )

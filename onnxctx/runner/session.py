@@ -14,7 +14,7 @@ from onnx import ModelProto, TensorProto
 
 from onnxctx.errors import GraphError, InputError, require
 from onnxctx.graph import files
-from onnxctx.graph.types import Array, type_from_proto
+from onnxctx.graph.types import STRING, Array, type_from_proto
 from onnxctx.graph.walking import all_nodes, all_tensors
 from onnxctx.runner import tables
 from onnxctx.runner.batching import BATCH_CELLS, BATCH_ROWS, by_characters, joined, row_slices
@@ -24,6 +24,8 @@ from onnxctx.runner.interface import Interface
 
 class Runner:
     """An exported model with the estimator's methods: ``predict``, ``predict_proba``, ``transform`` and so on."""
+
+    _plans_memory = True  # for each batch size, which pays from its second run on
 
     def __init__(
         self, model_or_path: ModelProto | files.PathLike, *, threads: int | None = None, batch_rows: int | None = None
@@ -43,7 +45,8 @@ class Runner:
         self._feeder = Feeder(self.inputs, self.interface)
         self._threads = threads
         self._batch_rows = batch_rows or max(1, min(BATCH_ROWS, BATCH_CELLS // max(self._feeder.width, 1)))
-        self._tokenizes = any(node.op_type == "Tokenizer" for node in all_nodes(model.graph.node))
+        reads_text = any(kind.dtype == STRING for kind in self.inputs.values())
+        self._tokenizes = reads_text and any(node.op_type == "Tokenizer" for node in all_nodes(model.graph.node))
         self._folder: tempfile.TemporaryDirectory[str] | None = None
         self._source = self._stored(model, model_or_path)
         self._start()
@@ -62,6 +65,7 @@ class Runner:
         runtime = require("onnxruntime", "runtime")
         options = runtime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = self._threads or 0, 4
+        options.enable_mem_pattern = self._plans_memory
         try:
             self.session = runtime.InferenceSession(self._source, options, ["CPUExecutionProvider"])
         except Exception as error:

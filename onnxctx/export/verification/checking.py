@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -53,10 +56,14 @@ def check(model: ModelProto | files.PathLike, estimator: Any, rows: Any, convers
         raise
 
 
+class _TrialRunner(Runner):
+    _plans_memory = False  # hardly a batch size is run twice
+
+
 class _Verification:
     def __init__(self, model: ModelProto | files.PathLike, estimator: Any, conversion: Conversion | None) -> None:
         try:
-            self.runner = Runner(model, threads=1)
+            self.runner = _TrialRunner(model, threads=1)
         except GraphError as error:
             raise (VerificationError(str(error)) if isinstance(model, ModelProto) else error) from None
         self.estimator, self.conversion = estimator, conversion
@@ -71,7 +78,7 @@ class _Verification:
         self.single = any(kind.dtype in (np.float32, np.float16) for kind in self.runner.inputs.values())
         self.single |= bool(self.export and comparison.rounds_in_float32(self.export.ctx))
         self.tolerance = comparison.TOLERANCE_FLOAT32 if self.single else comparison.TOLERANCE_FLOAT64
-        self.scales: dict[str, Array] = {}
+        self.scales: dict[str, Callable[[], Array]] = {}  # of the answers to the sample
 
     def run(self, rows: Any) -> Report:
         shapes = [output.shape for output in self.runner.session.get_outputs()]
@@ -87,7 +94,7 @@ class _Verification:
         joined = [probe for group in likely.values() for probe in group]
         shares_a_call = 0 < len(joined) <= most and prober.is_dense and not self.runner.interface.whole_batch
         together = self._accepted(prober, joined, after_the_sample=True) if shares_a_call else None
-        checks = self._sample(sample, positions, together and _rows_of(together[1], np.arange(len(positions))))
+        checks = self._sample(sample, positions, together and _rows_of(together[1], slice(len(positions))))
         checks += self._kinds(likely, *together) if together else []
         for kind in doubtful if together else groups:
             checks += self._probe(prober, kind, groups[kind]) if kind in groups else []
@@ -100,7 +107,7 @@ class _Verification:
         def against(wanted: dict[str, Any]) -> list[Check]:
             checks = self._compare("sample", sample, wanted, positions)
             checks += self._in_a_large_batch("sample", sample, wanted, positions)
-            return checks + self._compare_part("one row", sample, wanted, np.arange(1), positions)
+            return checks + self._compare_part("one row", sample, wanted, slice(1), positions)
 
         with contextlib.suppress(VerificationError):
             if known:
@@ -117,11 +124,11 @@ class _Verification:
     def _kinds(self, groups: dict[str, list[probes.Probe]], X: Any, wanted: dict[str, Any]) -> list[Check]:
         """The probes that ``X`` ends with: each kind on its own, and then all in a large batch."""
         counts = [len(group) for group in groups.values()]
-        rows = np.arange(tables.row_count(X))[-sum(counts) :]
-        parts = zip(groups, np.split(rows, np.cumsum(counts)[:-1]), strict=True)
+        bounds = list(itertools.accumulate(counts, initial=tables.row_count(X) - sum(counts)))
+        parts = zip(groups, itertools.starmap(slice, itertools.pairwise(bounds)), strict=True)
         checks = [check for kind, own in parts for check in self._compare_part(kind, X, wanted, own, None)]
         if self.export and min(counts) < self.export.batch_rows:
-            rows = np.resize(rows, max(len(rows), self.export.batch_rows))
+            rows = np.resize(np.arange(bounds[0], bounds[-1]), max(sum(counts), self.export.batch_rows))
             checks += self._compare_part(f"{' and '.join(groups)}, repeated", X, wanted, rows, None)
         return checks
 
@@ -148,7 +155,9 @@ class _Verification:
             return None
         return X, wanted
 
-    def _compare_part(self, kind: str, X: Any, wanted: Any, rows: Array, positions: Array | None) -> list[Check]:
+    def _compare_part(
+        self, kind: str, X: Any, wanted: Any, rows: Array | slice, positions: Array | None
+    ) -> list[Check]:
         """Some of the rows on their own. The estimator is asked again only if its answers may depend on the batch."""
         part = tables.take_rows(X, rows)
         if not self.runner.interface.whole_batch:
@@ -188,11 +197,13 @@ class _Verification:
     def _check(self, method: str, kind: str, X: Any, got: Array, want: Array, positions: Array | None) -> Check:
         if want.dtype == STRING:
             want = np.where(np.equal(want, None), self.runner.interface.missing_string, want)  # type: ignore[call-overload,unused-ignore]
+        if method not in self.scales:
+            self.scales[method] = cache(partial(comparison.column_scale, want))
+        if got.dtype == want.dtype and np.array_equal(got, want):
+            return Check(method, kind, len(got), 0.0, 0)
         tolerance = comparison.TOLERANCE_FLOAT32 if want.dtype in (np.float32, np.float16) else self.tolerance
         is_label = method == "predict" and bool(self.runner.interface.classes)
-        if method not in self.scales:
-            self.scales[method] = comparison.column_scale(want)
-        scale = self.scales[method]
+        scale = self.scales[method]()
         scale = np.maximum(scale if scale.shape == want.shape[1:] else 0, comparison.magnitude(want))
         error, allowed = distance(got, want), (0 if is_label else tolerance) * scale
         differs = wrong = (error > allowed).any(axis=1)
@@ -212,7 +223,8 @@ class _Verification:
             place = f"{method}{f', column {column},' if got.shape[1] > 1 else ''}"
             count = f"{wrong.sum()} of {len(got)} such rows differ"
             raise self._failure(X, np.array([row]), f"{place} differs on {where}: {values} ({count}).")
-        largest = float(np.max(error[~differs] / np.maximum(scale[~differs], 1e-300), initial=0))
+        error[differs] = 0
+        largest = float((error / np.maximum(scale, 1e-300)).max(initial=0))
         return Check(method, kind, len(got), largest, int(differs.sum()))
 
     def _failure(self, X: Any, row: Array, message: str) -> VerificationError:
@@ -233,7 +245,7 @@ def _allows_nan(estimator: Any) -> bool:
     return False
 
 
-def _rows_of(answers: dict[str, Any], rows: Array) -> dict[str, Any]:
+def _rows_of(answers: dict[str, Any], rows: Array | slice) -> dict[str, Any]:
     return {m: [part[rows] for part in a] if isinstance(a, list) else a[rows] for m, a in answers.items()}
 
 

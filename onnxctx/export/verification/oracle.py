@@ -10,7 +10,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Collection, Container, Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from onnxctx.graph.types import Array
 from onnxctx.runner import tables
 
 _LARGEST_COPIED = 10_000  # items; larger containers are fitted tables, such as vocabularies, and stay shared
-_ATOMS = {type(None), str, int, float, bool}
+_ATOMS, _CONTAINERS = {type(None), str, int, float, bool}, {list, tuple, dict, set}
 _quiet = threading.RLock()
 
 
@@ -34,21 +34,19 @@ def stand_in(
     ``copies`` is filled with the copy of each estimator inside it, by the original's id. ``handles`` are the ids of
     objects to copy although they own a native one, which their copies then leave for them to free.
     """
-    copies = {} if copies is None else copies
+    copies, generators = {} if copies is None else copies, (np.random.RandomState, np.random.Generator)
 
     def visit(item: Any, root: bool = False) -> Any:
         kind: Any = type(item)
-        if id(item) in copies:
-            return copies[id(item)]
         if kind is np.ndarray:
             return on_array(item)
-        if kind in (list, tuple, dict, set) and len(item) <= _LARGEST_COPIED:
+        if kind in _CONTAINERS and len(item) <= _LARGEST_COPIED:
             return visit_values(item) if kind is dict else kind(map(visit, item))
-        if isinstance(item, np.random.RandomState | np.random.Generator):
-            return copy.deepcopy(item)
+        if id(item) in copies:
+            return copies[id(item)]
         is_handle = id(item) in handles and hasattr(kind, "__del__")
         if not can_copy(kind, root, is_handle) or not hasattr(item, "__dict__"):
-            return item
+            return copy.deepcopy(item) if isinstance(item, generators) else item
         if is_handle:
             kind = type(kind.__name__, (kind,), {"__del__": lambda _: None, "_owner": item})
         twin = copies[id(item)] = object.__new__(kind)
@@ -56,7 +54,7 @@ def stand_in(
         return twin
 
     def visit_values(items: dict[Any, Any]) -> dict[Any, Any]:
-        return {key: value if type(value) in _ATOMS else visit(value) for key, value in items.items()}
+        return items | {key: visit(value) for key, value in items.items() if type(value) not in _ATOMS}
 
     @cache
     def can_copy(kind: Any, root: bool, is_handle: bool) -> bool:
@@ -85,9 +83,13 @@ class _Remembered:
         self._last: tuple[bytes, Any] = b"", None
         self.__name__ = getattr(method, "__name__", "")  # scikit-learn tells the kind of an answer by it
 
+    @cached_property
+    def _signature(self) -> inspect.Signature:
+        return inspect.signature(self.__wrapped__)
+
     def __call__(self, *args: Any, **options: Any) -> Any:
         try:
-            given = inspect.signature(self.__wrapped__).bind(*args, **options)
+            given = self._signature.bind(*args, **options)
             given.apply_defaults()
             key = pickle.dumps(given.arguments, pickle.HIGHEST_PROTOCOL)
         except Exception:

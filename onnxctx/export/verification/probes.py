@@ -7,7 +7,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property, partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,13 +15,18 @@ from onnxctx.export.state import UNKNOWN_SOURCE, Export
 from onnxctx.graph.types import STRING, Array, DType
 from onnxctx.runner import tables
 
-# A sample row with one column, given by its position, changed to a value.
-Probe: TypeAlias = tuple[int, Any]
-
 THRESHOLDS = "thresholds"
 MISSING_NUMBERS = "missing numbers"  # the kind that estimators most often reject
 _UNSEEN = "✓ unseen category"  # new even when it is cut to the width of a fixed-size string
 _MOST_COLUMNS, _MOST_CATEGORIES, _MOST_THRESHOLDS = 64, 256, 64
+
+
+class Probe(NamedTuple):
+    """A sample row with one column, given by its position, changed to a value."""
+
+    column: int
+    value: Any
+    same_row: bool = False  # as the probe before it, so that the two differ only in that value
 
 
 def spread(count: int, most: int) -> Array:
@@ -65,28 +70,28 @@ class Prober:
         some = [self.columns[i] for i in spread(len(self.columns), _MOST_COLUMNS)]
         text = [column for column in some if self._dtype(column) == STRING]
         uses_none = self.export.none_is_missing if self.export else set()
-        yield MISSING_NUMBERS, [(column, np.nan) for column in some if self._dtype(column).kind == "f"]
-        yield "missing text", [(column, None if {column, UNKNOWN_SOURCE} & uses_none else np.nan) for column in text]
+        yield MISSING_NUMBERS, [Probe(column, np.nan) for column in some if self._dtype(column).kind == "f"]
+        yield "missing text", [Probe(i, None if {i, UNKNOWN_SOURCE} & uses_none else np.nan) for i in text]
         learned = self.export.categories if self.export else {}
         categories = {column: learned[column] for column in some if len(learned.get(column, ()))}
-        unseen: list[Probe] = [(column, _UNSEEN) for column in text]
-        unseen += [(column, max(keys) + 1) for column, keys in categories.items() if column not in text]
+        unseen = [Probe(column, _UNSEEN) for column in text]
+        unseen += [Probe(column, max(keys) + 1) for column, keys in categories.items() if column not in text]
         strict = self.export.rejects_unseen if self.export else set()
-        yield "unseen categories", self._fitting([probe for probe in unseen if not {probe[0], UNKNOWN_SOURCE} & strict])
+        yield "unseen categories", self._fitting([own for own in unseen if not {own.column, UNKNOWN_SOURCE} & strict])
         each = max(1, _MOST_CATEGORIES // max(len(categories), 1))
-        known = [(column, key) for column, keys in categories.items() for key in keys[spread(len(keys), each)]]
+        known = [Probe(column, key) for column, keys in categories.items() for key in keys[spread(len(keys), each)]]
         yield "known categories", self._fitting(known)
         yield THRESHOLDS, list(self._around_thresholds())
 
     def by_route(self, probes: list[Probe]) -> list[list[Probe]]:
         """The probes, grouped by the steps that their columns reach. A step accepts most columns or none."""
-        routes: dict[int, list[int]] = {column: [] for column, _ in probes}
+        routes: dict[int, list[int]] = {probe.column: [] for probe in probes}
         for number, sources in enumerate(self._reached):
             for column in sources & routes.keys():
                 routes[column].append(number)
         groups = defaultdict(list)
         for probe in probes:
-            groups[tuple(routes[probe[0]])].append(probe)
+            groups[tuple(routes[probe.column])].append(probe)
         return list(groups.values())
 
     @cached_property
@@ -105,9 +110,9 @@ class Prober:
             for row, (column, value) in enumerate(zip(columns.tolist(), values.tolist(), strict=True)):
                 dtype = self._dtype(column) if column in read else STRING
                 if dtype.kind in "iu":
-                    yield from self._fitting([(column, math.floor(value) + step) for step in (0, 1)])
+                    yield from self._fitting([Probe(column, math.floor(value) + step, step > 0) for step in (0, 1)])
                 elif dtype.kind == "f" and abs(value) < 1e38:
-                    yield from ((column, near) for near in sorted(set(floats(dtype)[row])))
+                    yield from (Probe(column, near, i > 0) for i, near in enumerate(sorted(set(floats(dtype)[row]))))
 
     def _fitting(self, probes: list[Probe]) -> list[Probe]:
         """Those whose values the column's dtype can hold."""
@@ -119,7 +124,7 @@ class Prober:
                 return not isinstance(value, str) and low <= value <= high and value == int(value)
             return dtype.kind in "fO" and isinstance(value, str) == (dtype == STRING)
 
-        return [probe for probe in probes if fits(*probe)]
+        return [probe for probe in probes if fits(probe.column, probe.value)]
 
     @property
     def is_dense(self) -> bool:
@@ -129,15 +134,16 @@ class Prober:
         """One row for each probe."""
         count = tables.row_count(self.rows)
         first = count if after_the_sample else 0
-        X = tables.take_rows(self.rows, np.arange(first + len(probes)) % count)
-        changes: defaultdict[int, dict[int, Any]] = defaultdict(dict)
-        for row, (column, value) in enumerate(probes, first):
-            changes[column][row] = value
+        bases = np.cumsum([not probe.same_row for probe in probes], dtype=np.int64) - 1
+        X = tables.take_rows(self.rows, np.append(np.arange(first), bases % count))
         if self.container in ("array", "sparse"):
             array = X.toarray() if self.container == "sparse" else X.astype(object if X.dtype.kind in "UT" else X.dtype)
-            for row, (column, value) in enumerate(probes, first):
+            for row, (column, value, _) in enumerate(probes, first):
                 array[(row, column)[: array.ndim]] = value
             return type(X)(array) if self.container == "sparse" else array
+        changes: defaultdict[int, dict[int, Any]] = defaultdict(dict)
+        for row, (column, value, _) in enumerate(probes, first):
+            changes[column][row] = value
         changed = _changed_pandas if self.container == "pandas" else _changed_polars
         if len(X.shape) == 1:
             return changed(X, changes[0])
