@@ -119,18 +119,22 @@ def rows_between(array: Value, start: Value, stop: Value) -> Symbolic:
 
 
 def by_row_chunks(
-    function: Callable[..., Any], *arrays: Value, rows: int, shortcut: bool | Callable[..., Any] = False
+    function: Callable[..., Any],
+    *arrays: Value,
+    rows: int,
+    shortcut: bool | Callable[..., Any] = False,
+    needs_rows: bool = True,
 ) -> Any:
     """``function(*arrays)``, run on ``rows`` rows at a time, so that its working memory does not grow with the batch.
 
-    It returns a Value or a tuple of them, with a row for each row that it is given, and is never run on no rows.
+    It returns a Value or a tuple of them, with a row for each row. If it ``needs_rows``, it is never run on none.
     ``shortcut`` writes the function a second time, for batches of one chunk, which then skip the cost of a Loop.
     It may be another function, with the same answers, that suits them better.
     """
     first = Value(context_of(arrays), arrays[0].name)
     if shortcut:
         size, most = op.Size(first), rows * math.prod(size_of(first, axis) for axis in range(1, first.ndim))
-        few = op.Equal(op.Clip(size, 1, most), size)
+        few = op.Equal(op.Clip(size, 1, most), size) if needs_rows else size <= most
         whole = shortcut if callable(shortcut) else function
         return branch(few, whole, partial(by_row_chunks, function, rows=rows), *arrays)
 

@@ -17,6 +17,11 @@ from onnxctx.graph.operators import Operator
 from onnxctx.graph.types import STRING, Shape
 
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
+_BROADCASTING = {
+    *("Add", "Div", "Max", "Min", "Mod", "Mul", "Pow", "Sub", "Sum", "Where"),
+    *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"),
+}
+_FIXED_DTYPES = {"tensor(int64)": np.int64, "tensor(float)": np.float32, "tensor(int32)": np.int32}
 _LARGEST_KEY = 1 << 22  # bytes; a larger constant is known by its digest, so that it is not held twice
 _LARGEST_LOCAL = 256  # elements; larger constants go to the outermost graph, to be shared and stored externally
 
@@ -107,13 +112,19 @@ def _literal(ctx: OnnxContext, operator: Operator, inputs: list[Any], position: 
     literal, formals = inputs[position], operator.inputs
     if literal is None:
         return ""
-    if hasattr(literal, "dtype") or not formals:
-        return constant(ctx, literal).name
-    kinds = [formals[min(i, len(formals) - 1)].type_str for i in range(len(inputs))]
-    peers = (v for v, kind in zip(inputs, kinds, strict=True) if kind == kinds[position] and hasattr(v, "dtype"))
-    peer = next(peers, None)
-    fixed = {"tensor(int64)": np.int64, "tensor(float)": np.float32, "tensor(int32)": np.int32}.get(kinds[position])
-    return constant(ctx, literal, fixed if peer is None else peer.dtype).name
+    dtype = None
+    if formals and not hasattr(literal, "dtype"):
+        kinds = [formals[min(i, len(formals) - 1)].type_str for i in range(len(inputs))]
+        peers = (v for v, kind in zip(inputs, kinds, strict=True) if kind == kinds[position] and hasattr(v, "dtype"))
+        dtype = next((peer.dtype for peer in peers), _FIXED_DTYPES.get(kinds[position]))
+    if operator.op_type in _BROADCASTING and any(map(_is_column, inputs)):
+        array = as_array(literal, dtype)  # onnxruntime takes a column row by row, 15x slower, unless the ranks agree
+        return constant(ctx, array.reshape(1, 1) if array.shape in ((), (1,)) else array).name
+    return constant(ctx, literal, dtype).name
+
+
+def _is_column(operand: Any) -> bool:
+    return isinstance(operand, Value) and (operand.ctx.retrieve_type(operand.name).shape or ())[1:] == (1,)
 
 
 def _hashable(value: Any) -> Hashable:

@@ -235,3 +235,12 @@ def test_a_cast_to_float64_is_written_once():
     ctx = OnnxContext()
     x = Value(ctx, ctx.add_input_variable("x", np.float32, [None]))
     assert x.astype(np.float64) is x.astype(np.float64)
+
+
+def test_a_number_beside_a_column_takes_its_rank():
+    ctx = OnnxContext()
+    x = Value(ctx, ctx.add_input_variable("x", np.float64, ["N", 1]))
+    ctx.add_output_variable(np.where(x > 1, 2.0, x * 3).name, name="y")
+    model, column = ctx.make_model(), np.array([[0.5], [1.0], [1.5]])
+    assert [list(tensor.dims) for tensor in model.graph.initializer] == [[1, 1]] * 3
+    np.testing.assert_array_equal(run(model, {"x": column})["y"], [[1.5], [3.0], [2.0]])

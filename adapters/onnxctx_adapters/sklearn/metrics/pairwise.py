@@ -60,7 +60,7 @@ class Pairwise:
             return self.formula(*arrays)
         export = Export.of(arrays[0].ctx)
         export.batch_rows = max(export.batch_rows, self.chunk_rows + 1)  # so that verification runs the Loop too
-        return by_row_chunks(self.formula, *arrays, rows=self.chunk_rows, shortcut=shortcut)
+        return by_row_chunks(self.formula, *arrays, rows=self.chunk_rows, shortcut=shortcut, needs_rows=self.needs_rows)
 
 
 def result_dtype(x: Frame, *fitted: Any) -> DType:
