@@ -158,4 +158,4 @@ def _labels(planes: Value, trees: int) -> Symbolic:
 
 
 def _rows(masks: Value, numbers: Array) -> Symbolic:
-    return op.Gather(masks, numbers.astype(np.int32))
+    return op.Gather(masks, numbers.astype(np.int32), types=[(masks.dtype, [len(numbers), _WORDS])], check=False)

@@ -105,9 +105,9 @@ class Prober:
         noted = [pair for pair in (self.export.thresholds if self.export and self.columns else []) if len(pair[0])]
         each, read = max(1, _MOST_THRESHOLDS // max(len(noted), 1)), set(self.columns)
         for position in spread(len(noted), _MOST_THRESHOLDS):
-            columns, values = (part[:each] for part in noted[position])
-            floats = cache(partial(_neighbours, values))
-            for row, (column, value) in enumerate(zip(columns.tolist(), values.tolist(), strict=True)):
+            splits = dict.fromkeys(zip(*(part[:each].tolist() for part in noted[position]), strict=True))
+            floats = cache(partial(_neighbours, np.array([value for _, value in splits])))
+            for row, (column, value) in enumerate(splits):
                 dtype = self._dtype(column) if column in read else STRING
                 if dtype.kind in "iu":
                     yield from self._fitting([Probe(column, math.floor(value) + step, step > 0) for step in (0, 1)])
