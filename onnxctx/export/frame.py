@@ -223,9 +223,9 @@ class Frame:
 
         return by_row_ranges(on_range, self.like, rows=rows)
 
-    def compact(self, columns: Array, dtype: Any, absent: float = 0) -> Compact:
-        """These sorted, distinct columns in ``dtype``, with each one-hot block as its code."""
-        chosen = self.select(columns).astype(self.dtype if self.dtype != STRING else float).astype(dtype)
+    def compact(self, dtype: Any, absent: float = 0) -> Compact:
+        """The columns in ``dtype``, with each one-hot block as its code."""
+        chosen = self.astype(self.dtype if self.dtype != STRING else float).astype(dtype)
         return compact(chosen.blocks, self.like, np.dtype(dtype), absent if self.sparse else 0)
 
     # Arithmetic

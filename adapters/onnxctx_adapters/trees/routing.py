@@ -93,12 +93,13 @@ def _numbers(trees: Trees, x: Frame, numeric: Array, dtype: Any) -> tuple[Compac
     # Picking dense columns would cost more than carrying them.
     if len(x.blocks) == 1 and x.width <= 4 * used.sum() and not x.listed.any():
         used[:] = True
-    x = x.select(used)
+    else:
+        x = x.select(used)
     if trees.reads == np.float32 and x.dtype != np.float64:  # a large integer must be rounded once, not twice
         x = x.astype(np.float32)
     # A stored number that rounds to 0 is not absent.
     wide = x.sparse and trees.absent != 0 and x.dtype == np.float64
-    compact = x.compact(np.arange(x.width), np.float64 if wide else dtype, trees.absent)
+    compact = x.compact(np.float64 if wide else dtype, trees.absent)
     return compact.astype(dtype), (np.cumsum(used) - 1)[trees.feature]
 
 

@@ -29,6 +29,8 @@ class Flags:
 
 def flags_of(trees: Trees, x: Frame) -> Iterator[Flags]:
     splits = np.flatnonzero(np.isnan(trees.threshold))
+    if not len(splits):
+        return
     features = np.unique(trees.feature[splits])
     for feature, own, pairs in zip(
         features,

@@ -35,7 +35,7 @@ def pays(nodes: Nodes, ctx: OnnxContext) -> bool:
     trees, splits, widest = len(nodes.sizes), len(nodes.position), int(nodes.sizes.max()) + 1
     if splits > _MOST_SPLITS or trees > _MOST_TREES or widest > _MOST_LEAVES:
         return False
-    sliced = 20 * len(np.unique(nodes.position)) + 4 * trees + 0.16 * splits
+    sliced = 20 * np.count_nonzero(np.bincount(nodes.position)) + 4 * trees + 0.16 * splits
     return bool(max(1.5 * sliced, _COST_OF_CHOOSING) < (5 + 4.4 * np.log2(nodes.sizes + 1)).sum())
 
 

@@ -6,7 +6,7 @@ import math
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +48,7 @@ class Prober:
     def __init__(self, rows: Any, export: Export | None, read: Sequence[str]) -> None:
         self.rows, self.export, self.container = rows, export, tables.container_of(rows)
         self._dtypes: dict[int, DType] = {}
+        self._read = tables.column_reader(rows) if tables.is_frame(rows) else lambda _: rows
         if tables.is_frame(rows):
             inputs = set(read)
             self.columns = [i for i, name in enumerate(rows.columns) if str(name) in inputs]
@@ -58,7 +59,7 @@ class Prober:
 
     def _dtype(self, column: int) -> DType:
         if column not in self._dtypes:
-            data = tables.column_reader(self.rows)(column) if tables.is_frame(self.rows) else self.rows
+            data = self._read(column)
             plain = isinstance(data.dtype, np.dtype) and data.dtype.kind not in "OUT"
             self._dtypes[column] = (
                 data.dtype if plain else tables.values_of(data[:, column] if len(data.shape) == 2 else data).dtype
@@ -68,9 +69,10 @@ class Prober:
     def groups(self) -> Iterator[tuple[str, list[Probe]]]:
         """Each kind of probe, by the name that the report gives it."""
         some = [self.columns[i] for i in spread(len(self.columns), _MOST_COLUMNS)]
-        text = [column for column in some if self._dtype(column) == STRING]
+        kinds = {column: self._dtype(column).kind for column in some}
+        text = [column for column in some if kinds[column] == "O"]
         uses_none = self.export.none_is_missing if self.export else set()
-        yield MISSING_NUMBERS, [Probe(column, np.nan) for column in some if self._dtype(column).kind == "f"]
+        yield MISSING_NUMBERS, [Probe(column, np.nan) for column in some if kinds[column] == "f"]
         yield "missing text", [Probe(i, None if {i, UNKNOWN_SOURCE} & uses_none else np.nan) for i in text]
         learned = self.export.categories if self.export else {}
         categories = {column: learned[column] for column in some if len(learned.get(column, ()))}
@@ -81,7 +83,7 @@ class Prober:
         each = max(1, _MOST_CATEGORIES // max(len(categories), 1))
         known = [Probe(column, key) for column, keys in categories.items() for key in keys[spread(len(keys), each)]]
         yield "known categories", self._fitting(known)
-        yield THRESHOLDS, list(self._around_thresholds())
+        yield THRESHOLDS, self._around_thresholds()
 
     def by_route(self, probes: list[Probe]) -> list[list[Probe]]:
         """The probes, grouped by the steps that their columns reach. A step accepts most columns or none."""
@@ -101,18 +103,22 @@ class Prober:
         frames = {id(call.x): call.x for call in self.export.calls}
         return [self.export.learned_gaps, *(frame.sources for frame in frames.values())]
 
-    def _around_thresholds(self) -> Iterator[Probe]:
+    def _around_thresholds(self) -> list[Probe]:
+        probes: list[Probe] = []
         noted = [pair for pair in (self.export.thresholds if self.export and self.columns else []) if len(pair[0])]
         each, read = max(1, _MOST_THRESHOLDS // max(len(noted), 1)), set(self.columns)
         for position in spread(len(noted), _MOST_THRESHOLDS):
             splits = dict.fromkeys(zip(*(part[:each].tolist() for part in noted[position]), strict=True))
-            floats = cache(partial(_neighbours, np.array([value for _, value in splits])))
+            values = np.array([value for _, value in splits])
+            dtypes = {column: self._dtype(column) for column, _ in splits if column in read}
+            floats = {dtype: _neighbours(values, dtype) for dtype in set(dtypes.values()) if dtype.kind == "f"}
             for row, (column, value) in enumerate(splits):
-                dtype = self._dtype(column) if column in read else STRING
+                dtype = dtypes.get(column, STRING)
                 if dtype.kind in "iu":
-                    yield from self._fitting([Probe(column, math.floor(value) + step, step > 0) for step in (0, 1)])
+                    probes += self._fitting([Probe(column, math.floor(value) + step, step > 0) for step in (0, 1)])
                 elif dtype.kind == "f" and abs(value) < 1e38:
-                    yield from (Probe(column, near, i > 0) for i, near in enumerate(sorted(set(floats(dtype)[row]))))
+                    probes += [Probe(column, near, i > 0) for i, near in enumerate(sorted(set(floats[dtype][row])))]
+        return probes
 
     def _fitting(self, probes: list[Probe]) -> list[Probe]:
         """Those whose values the column's dtype can hold."""

@@ -87,7 +87,7 @@ def normalize(x: Frame, norm: str) -> Frame:
     """Each row over its norm. scikit-learn leaves a dense row alone if its norm is close to 0."""
     if x.sparse and x.dtype == np.float32 and norm != "max":  # scikit-learn sums and divides these in float64
         sums = x.map(np.abs if norm == "l1" else np.square).astype(np.float64).row_sums()
-        lengths = sums if norm == "l1" else np.sqrt(sums)
+        lengths: Symbolic = sums if norm == "l1" else np.sqrt(sums)
         return x.astype(np.float64).divide_rows(lengths + (lengths == 0)).astype(np.float32)
     norms = x.row_norms(norm)
     divisors: Symbolic = (
