@@ -14,7 +14,7 @@ from onnxctx.graph import walking, wire
 from onnxctx.graph.constants import Fields, fields_of
 from onnxctx.graph.inference import ONNX_ERRORS
 from onnxctx.graph.operators import lowest_ir_version
-from onnxctx.graph.rows import Form, Row
+from onnxctx.graph.rows import Form, Node, Row
 from onnxctx.graph.scope import Scope
 from onnxctx.graph.types import UNKNOWN, VariableType, merged, tensor_type
 
@@ -73,9 +73,9 @@ def write_graph(scope: Scope, graph: GraphProto, *, prune: bool = False, place: 
 def _live(scope: Scope) -> tuple[list[Row], set[str]]:
     live, rows = {*scope.outputs, *scope.kept}, []
     for row in reversed(list(scope.nodes.rows())):
-        form, _, inputs, outputs = row
-        if not live.isdisjoint(outputs):
-            live.update(filter(None, inputs), form.captured)
+        node = Node.of(row)
+        if not live.isdisjoint(node.outputs):
+            live.update(filter(None, node.reads))
             rows.append(row)
     return rows[::-1], live
 

@@ -30,9 +30,9 @@ _PLURALS = {code: "uints" if name == "uint64" else f"{name}s" for code, name in 
 
 
 @lru_cache(maxsize=4096)
-def type_and_name(element: int, dims: tuple[int, ...]) -> tuple[VariableType, str]:
-    """A constant's type, and ML.NET's name for one that was given none."""
-    return tensor_type(element, dims), (_PLURALS if dims else _NAMES).get(element, "constant")
+def described(element: int, dims: tuple[int, ...]) -> tuple[VariableType, tuple[int, ...], str]:
+    """A constant's type, its dims as a tuple that all such share, and ML.NET's name for one that was given none."""
+    return tensor_type(element, dims), dims, (_PLURALS if dims else _NAMES).get(element, "constant")
 
 
 def tensor_fields(value: Any, dtype: Any = None, dims: Sequence[int] | None = None) -> Fields:

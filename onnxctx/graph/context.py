@@ -12,7 +12,7 @@ from onnx import GraphProto, ModelProto
 from onnxctx.errors import GraphError
 from onnxctx.graph import assembly, composition, files
 from onnxctx.graph.columns import ColumnMap
-from onnxctx.graph.constants import tensor_fields, type_and_name
+from onnxctx.graph.constants import described, tensor_fields
 from onnxctx.graph.names import checked_name, utf8
 from onnxctx.graph.node import OnnxNode, node_at
 from onnxctx.graph.operators import Operator, canonical_domain, find_operator, opset_too_low, read_opsets
@@ -146,7 +146,7 @@ class OnnxContext(ColumnMap):
             tensor = tensor_fields(value, dtype, dims)
         except GraphError as error:
             raise GraphError(f"constant{f' {name!r}' if name else ''}: {error}") from None
-        kind, default_name = type_and_name(tensor["data_type"], tensor["dims"])
+        kind, tensor["dims"], default_name = described(tensor["data_type"], tensor["dims"])
         name = default_name if name is None else name
         if make_unique_name or checked_name(name) not in self._shared.variable_names:
             name = self._shared.variable_names.take(name)
@@ -217,7 +217,7 @@ class OnnxContext(ColumnMap):
         if self._require_variable(variable) is not scope:
             raise GraphError(f"{variable!r} belongs to an outer graph. Remove it there.")
         if self.is_variable_read(variable):
-            reader = next((str(node) for node in scope.nodes if variable in node.reads), "an output")
+            reader = next((str(node) for node in scope.nodes.between() if variable in node.reads), "an output")
             raise GraphError(f"{variable!r} cannot be removed, because {reader} reads it.")
         if scope.sources.pop(variable, None):
             scope.removed.add(variable)
@@ -278,8 +278,8 @@ class OnnxContext(ColumnMap):
         sources = scope.sources
         try:
             form = shared.forms.get((op_type, domain) if domain else op_type) or self._bare_form(op_type, domain)
-            reads = tuple(inputs) if type(inputs) is list else _names(inputs)
-            writes = tuple(outputs) if type(outputs) is list else _names(outputs)
+            reads = inputs if type(inputs) is list else _names(inputs)
+            writes = outputs if type(outputs) is list else _names(outputs)
             plain = len(writes) == 1 and writes[0] in scope.unassigned
             for variable in reads:
                 if variable not in sources:
@@ -289,7 +289,7 @@ class OnnxContext(ColumnMap):
                 f"{op_type}: inputs and outputs are names or lists of names. For a Value, use .name."
             ) from None
         if not plain:
-            scope.check_wiring(Node(form, name or op_type, reads, writes))
+            scope.check_wiring(Node(form, name or op_type, tuple(reads), tuple(writes)))
         if attributes:
             form = scope.extended(form, attributes, name or op_type)
         if name is None:
@@ -297,17 +297,16 @@ class OnnxContext(ColumnMap):
         elif checked_name(name) in shared.unused_node_names:
             shared.unused_node_names.remove(name)
         elif name in shared.node_names:
-            taken = Node(form, name, reads, writes)
+            taken = Node(form, name, (), ())
             raise GraphError(f"{taken}: another node has this name. Use get_node_name({name!r}) for a unique one.")
         else:
             shared.node_names.add(name)
-        if plain:  # Scope.append, without the cases that the checks above rule out
-            cells = scope.nodes.cells
-            cells += form, name, reads, writes
-            count = sources[writes[0]] = len(cells) // WIDTH
-            scope.unassigned.remove(writes[0])
-        else:
-            count = scope.append((form, name, reads, writes))
+        if not (plain and 0 < len(reads) < 3):
+            return node_at(scope, scope.append(Node(form, name, tuple(reads), tuple(writes))) - 1)
+        cells, (output,) = scope.nodes.cells, writes  # Scope.append, for the usual node
+        cells += form, name, reads[0], reads[1] if len(reads) == 2 else None, output
+        count = sources[output] = len(cells) // WIDTH
+        scope.unassigned.remove(output)
         return node_at(scope, count - 1)
 
     def _bare_form(self, op_type: str, domain: str | None) -> Form:
@@ -343,7 +342,7 @@ class OnnxContext(ColumnMap):
             scope.vouch_for(node, [declared_type(*kind) for kind in known])
         else:
             scope.infer_last(node)
-        scope.append((form, self._shared.node_names.take(self._shared.prefix + label), node.inputs, made))
+        scope.append(Node(form, self._shared.node_names.take(self._shared.prefix + label), node.inputs, made))
         return made
 
     def add_model(

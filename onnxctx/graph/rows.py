@@ -88,17 +88,32 @@ def _subgraphs(attribute: Fields | AttributeProto) -> list[GraphProto]:
     return list(walking.graphs_in([attribute]))
 
 
-Row: TypeAlias = tuple[Form, str, Variables, Variables]
-WIDTH = 4
+# A form and a name. Then, for a usual node, its input, a second one or None, and its output; for any other, its
+# inputs, its outputs and None. Tuples for every node would keep the garbage collector busy for an eighth of the time.
+Row: TypeAlias = tuple[Form, str, Any, Any, str | None]
+WIDTH = 5
 
 
 class Node(NamedTuple):
-    """One row."""
+    """A row, unpacked."""
 
     form: Form
     name: str
     inputs: Variables
     outputs: Variables
+
+    @staticmethod
+    def of(row: Row) -> Node:
+        form, name, first, second, output = row
+        if output is None:
+            return Node(form, name, first, second)
+        return Node(form, name, (first,) if second is None else (first, second), (output,))
+
+    def row(self) -> Row:
+        form, name, inputs, outputs = self
+        if len(outputs) == 1 and 0 < len(inputs) < 3:
+            return form, name, inputs[0], inputs[1] if len(inputs) == 2 else None, outputs[0]
+        return form, name, inputs, outputs, None
 
     @property
     def reads(self) -> Variables:
@@ -113,7 +128,7 @@ class Node(NamedTuple):
 
 
 class Nodes:
-    """Rows end to end in one list. An object for each would make the garbage collector take a quarter of the time."""
+    """Rows end to end in one list."""
 
     __slots__ = ("cells",)
 
@@ -124,10 +139,11 @@ class Nodes:
         return len(self.cells) // WIDTH
 
     def __getitem__(self, position: int) -> Node:
-        return Node(*self.cells[position * WIDTH : (position + 1) * WIDTH])
+        row: Any = self.cells[position * WIDTH : (position + 1) * WIDTH]
+        return Node.of(row)
 
-    def __iter__(self) -> Iterator[Node]:
-        return map(Node._make, self.rows())
+    def between(self, start: int = 0, stop: int | None = None) -> Iterator[Node]:
+        return map(Node.of, self.rows(start, stop))
 
     @property
     def forms(self) -> list[Form]:
@@ -135,7 +151,7 @@ class Nodes:
 
     def rows(self, start: int = 0, stop: int | None = None) -> Iterator[Row]:
         cells = iter(self.cells if (start, stop) == (0, None) else self.cells[start * WIDTH : stop and stop * WIDTH])
-        return zip(cells, cells, cells, cells, strict=True)
+        return zip(cells, cells, cells, cells, cells, strict=True)
 
     def set_form(self, position: int, form: Form) -> None:
         self.cells[position * WIDTH] = form

@@ -70,8 +70,8 @@ class Scope:
         return self.nodes[count - 1] if count else None
 
     def is_read(self, variable: str) -> bool:
-        for form, _, inputs, _ in self.nodes.rows(self._scanned):
-            self._read.update(inputs, form.captured)
+        for node in self.nodes.between(self._scanned):
+            self._read.update(node.reads)
         self._scanned = len(self.nodes)
         return variable in self._read
 
@@ -110,11 +110,11 @@ class Scope:
             longer = self.shared.forms[recipe] = longer.shared()
         return longer
 
-    def append(self, row: Row) -> int:
+    def append(self, node: Node) -> int:
         """Returns how many nodes there are now."""
-        self.nodes.cells += row
+        self.nodes.cells += node.row()
         count = len(self.nodes)
-        for name in filter(None, row[-1]):
+        for name in filter(None, node.outputs):
             self.sources[name] = count
             self.unassigned.discard(name)
             self.shared.variable_names.add(name)
@@ -157,7 +157,7 @@ class Scope:
                 needed[position] = self.nodes[position]
                 stack += needed[position].reads
         self._asked = max([self._asked, *needed])
-        self._infer([needed[position] for position in sorted(needed)])
+        self._infer([needed[position].row() for position in sorted(needed)])
         return self.types.get(variable) or self.declared.get(variable, UNKNOWN)
 
     def infer_last(self, node: Node) -> None:
@@ -165,7 +165,7 @@ class Scope:
         for name in node.reads:
             if name not in self.types:
                 self.type_of(name)
-        self._infer([node])
+        self._infer([node.row()])
         self._asked = len(self.nodes)
 
     def vouch_for(self, node: Node, kinds: list[VariableType]) -> None:
@@ -178,14 +178,14 @@ class Scope:
     def check(self) -> None:
         """Infer every node."""
         asked, self._asked = self._asked + 1, len(self.nodes) - 1
-        self._infer(row for row in self.nodes.rows(self._checked, asked) if row[-1][0] not in self.types)
+        self._infer(row for row in self.nodes.rows(self._checked, asked) if (row[-1] or row[-2][0]) not in self.types)
         self._infer(self.nodes.rows(asked))
         self._checked = len(self.nodes)
 
     def forget_types(self, position: int) -> None:
         """A node or a constant changed, so what was inferred from there on may no longer hold."""
-        for _, _, _, outputs in self.nodes.rows(position, self._asked + 1):
-            for name in outputs:
+        for node in self.nodes.between(position, self._asked + 1):
+            for name in node.outputs:
                 self.types.pop(name, None)
         self._scanned = min(self._scanned, position)
         self._checked, self._asked = min(self._checked, position), min(self._asked, position - 1)
@@ -193,25 +193,22 @@ class Scope:
     def _infer(self, rows: Iterable[Row]) -> None:
         types, declared = self.types, self.declared
         lookup = types.get if self.parent is None else self.type_of
-        for form, name, inputs, outputs in rows:
-            first = outputs[0]
+        for row in rows:
+            form, _, first, second, output = row
             given: Hashable = None
-            if len(outputs) == 1 and first not in declared:  # the usual cases, spelled out as that is twice as quick
-                if len(inputs) == 2:
-                    given = lookup(inputs[0]), lookup(inputs[1])
-                elif len(inputs) == 1:
-                    given = lookup(inputs[0])
+            if output and output not in declared:
+                given = lookup(first) if second is None else (lookup(first), lookup(second))
                 if kind := form.inferred.get(given):
-                    types[first] = kind
+                    types[output] = kind
                     continue
-            node = Node(form, name, inputs, outputs)
-            for variable, kind in zip(outputs, self._output_types(node), strict=True):
+            node = Node.of(row)
+            for variable, kind in zip(node.outputs, self._output_types(node), strict=True):
                 if variable in declared:
                     types[variable] = merged(declared[variable], kind, f"{node}: its output {variable!r}")
                 elif variable:
                     types[variable] = kind
             if given and form.encoded and not form.operator.reads_values:
-                form.inferred[given] = types[first]
+                form.inferred[given] = types[node.outputs[0]]
 
     def _output_types(self, node: Node) -> tuple[VariableType, ...]:
         form, shared = node.form, self.shared

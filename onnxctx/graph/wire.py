@@ -32,18 +32,16 @@ _AT_A_TIME = 512  # so that their text stays in the cache
 def write_nodes(graph: GraphProto, rows: Iterable[Row], finish: Callable[[Fields], Fields]) -> None:
     """``finish`` is given the fields of each node that is not plain."""
     pending: list[str] = []
-    for form, name, inputs, outputs in rows:
+    for row in rows:
+        form, name, a, b, y = row
         if tail := form.encoded:
             try:
-                match inputs, outputs:  # the usual cases are spelled out, as that is quicker
-                    case (a, b), (y,):
-                        text = (
-                            f"{_NODE_NAME[len(name)]}{name}{_INPUT[len(a)]}{a}{_INPUT[len(b)]}{b}{_OUTPUT[len(y)]}{y}"
-                        )
-                    case (a,), (y,):
-                        text = f"{_NODE_NAME[len(name)]}{name}{_INPUT[len(a)]}{a}{_OUTPUT[len(y)]}{y}"
-                    case _:
-                        text = _spelled(_NODE_NAME, [name]) + _spelled(_INPUT, inputs) + _spelled(_OUTPUT, outputs)
+                if y is None:
+                    text = _spelled(_NODE_NAME, [name]) + _spelled(_INPUT, a) + _spelled(_OUTPUT, b)
+                elif b is None:
+                    text = f"{_NODE_NAME[len(name)]}{name}{_INPUT[len(a)]}{a}{_OUTPUT[len(y)]}{y}"
+                else:
+                    text = f"{_NODE_NAME[len(name)]}{name}{_INPUT[len(a)]}{a}{_INPUT[len(b)]}{b}{_OUTPUT[len(y)]}{y}"
                 if text.isascii():
                     pending.append(f"{_NODE[len(text) + len(tail)]}{text}{tail}")
                     if len(pending) > _AT_A_TIME:
@@ -52,7 +50,7 @@ def write_nodes(graph: GraphProto, rows: Iterable[Row], finish: Callable[[Fields
             except IndexError:  # too long to be plain
                 pass
         _flush(graph, pending)
-        _add_node(graph, **finish(Node(form, name, inputs, outputs).fields()))
+        _add_node(graph, **finish(Node.of(row).fields()))
     _flush(graph, pending)
 
 
