@@ -29,7 +29,7 @@ def one_against_rest(scores: Symbolic) -> Symbolic:
     if scores.ndim == 2:
         return sum_to_one(expit(scores))
     shares = 1 / (1 + np.exp(both_signs(scores)))
-    return affine(shares, np.array([[0, 0], [-1, 1]], scores.dtype), [1, 0])  # the first is 1 less the second
+    return affine(shares, np.array([[-1, 1], [0, 0]], scores.dtype), [1, 0])  # the first class has 1 less the second
 
 
 def log_shares(scores: Symbolic) -> Symbolic:

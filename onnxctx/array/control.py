@@ -149,11 +149,11 @@ def amend_rows(result: Symbolic, sure: Symbolic, function: Callable[..., Any], *
 
     The function costs nothing where no row needs it.
     """
-    doubts = op.NonZero(op.Not(sure)).declared([sure.ndim, None])
 
-    def amended(result: Value, doubts: Value, *arrays: Value) -> Symbolic:
-        positions = op.Gather(doubts, np.int64(0))
+    def amended(result: Value, sure: Value, *arrays: Value) -> Symbolic:
+        positions = op.Gather(op.NonZero(op.Not(sure)).declared([sure.ndim, None]), np.int64(0))
         rows = function(*(op.Gather(array, positions) for array in arrays))
         return op.ScatterND(result, positions[:, None], rows).declared(result.shape)
 
-    return branch(op.Cast(op.Size(doubts), to=bool), amended, lambda same, *_: same, result, doubts, *arrays)
+    all_sure = op.ReduceProd(sure.astype(np.int64), keepdims=0).astype(bool)
+    return branch(all_sure, lambda same, *_: same, amended, result, sure, *arrays)

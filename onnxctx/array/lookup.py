@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array.kernels import cast
-from onnxctx.array.linear import both_signs
+from onnxctx.array.linear import both_signs, first_highest
 from onnxctx.array.ops import op
 from onnxctx.array.value import Symbolic, Value
 from onnxctx.graph.constants import as_array
@@ -84,10 +84,9 @@ def replace(x: Value, replacements: Mapping[str, str]) -> Symbolic:
 
 def take_label(labels: Any, scores: Value, *, from_zero: bool = False) -> Symbolic:
     """The label of each row's first highest score. One score a row gives the second label above, or from, zero."""
-    if scores.ndim == 1:
-        ties = {"select_last_index": 1} if from_zero else {}
-        return labels_at(labels, op.ArgMin(both_signs(scores), axis=1, keepdims=0, **ties))
-    return labels_at(labels, op.ArgMax(scores, axis=1, keepdims=0))
+    if scores.ndim == 1 and from_zero:
+        return labels_at(labels, op.ArgMax(both_signs(scores), axis=1, keepdims=0, select_last_index=1))
+    return labels_at(labels, first_highest(both_signs(scores) if scores.ndim == 1 else scores))
 
 
 def labels_at(labels: Any, index: Symbolic) -> Symbolic:

@@ -222,3 +222,24 @@ def test_an_estimator_whose_answers_depend_on_the_batch_is_asked_about_the_sampl
     onnxctx.exports(Centred, "transform")(unchanged)
     report = verify(to_onnx(step := Centred().fit(X), X), step, X)
     assert {"sample": len(X), "thresholds": 5}.items() <= {check.rows: check.count for check in report.checks}.items()
+
+
+def test_the_values_around_a_threshold_are_tried_once_and_on_one_row():
+    seen = []
+
+    class Watched(Binarizer):
+        def transform(self, X):
+            seen.append(X.copy())
+            return super().transform(X)
+
+    @onnxctx.exports(Watched, "transform")
+    def _(_, x):
+        x.note_thresholds([1, 1, 1], [0.5, 0.5, 0.25])
+        return x.map(lambda values: (values > 0.5).astype(x.dtype))
+
+    rows = X.astype(np.float32)
+    to_onnx(Watched(threshold=0.5).fit(rows), rows)
+    probes = seen[0][len(rows) :]
+    np.testing.assert_array_equal(probes[:, 0], rows[[0, 0, 0, 1, 1, 1], 0])
+    around = [np.nextafter(np.float32(edge), np.float32([0, edge, 1])) for edge in (0.5, 0.25)]
+    np.testing.assert_array_equal(probes[:, 1], np.ravel(around))

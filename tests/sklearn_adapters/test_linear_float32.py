@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 
-from agreement import assert_exact, run
+from agreement import assert_exact, operators, run
 from sklearn_adapters.fitting import fit, labels, numbers
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -26,3 +28,15 @@ def test_subnormal_probabilities_have_finite_logarithms():
     rows = np.float32([[1], [45], [90]])
     assert np.isfinite(model.predict_log_proba(rows)[2, 1])
     assert_exact(model, rows, rows, methods=["predict_log_proba"])
+
+
+@given(st.integers(0, 2**16), st.sampled_from([2, 3, 5]), st.permutations(["predict", "predict_proba"]))
+def test_tied_scores_give_the_first_label_from_one_product(seed, classes, methods):
+    rng = np.random.default_rng(seed)
+    X = rng.integers(-1, 2, (40, 3)).astype(np.float32)
+    model = LogisticRegression().fit(X, np.array(list("edcba"))[np.arange(40) % classes])
+    for name in ("coef_", "intercept_"):
+        setattr(model, name, rng.integers(-1, 2, getattr(model, name).shape).astype(np.float32))
+    used = operators(assert_exact(model, X, X, methods=methods, verify=False))
+    assert ("LinearClassifier" in used) == ("ArgMax" not in used) == (methods[0] == "predict")
+    assert sum(name in ("Gemm", "MatMul", "LinearClassifier") for name in used) == 1 + (classes == 2)

@@ -8,7 +8,8 @@ import numpy as np
 from xgboost import XGBClassifier, XGBModel, XGBRanker
 
 from onnxctx import Frame, UnsupportedError, exports
-from onnxctx.array import Symbolic, op
+from onnxctx.array import Symbolic
+from onnxctx.array.linear import first_highest
 from onnxctx.array.special import softmax
 from onnxctx_adapters.links import both_classes
 from onnxctx_adapters.xgboost.booster import Margins, margins
@@ -59,4 +60,4 @@ def _label(model: Any, x: Frame) -> Symbolic:
     if shares.ndim == 2 and model.n_classes_ == 2:
         return (shares > 0.5).astype(np.float64)
     # The second of [1 - p, p] is the larger just where p > 0.5.
-    return op.ArgMax(both_classes(shares) if shares.ndim == 1 else shares, axis=1, keepdims=0)
+    return first_highest(both_classes(shares) if shares.ndim == 1 else shares)

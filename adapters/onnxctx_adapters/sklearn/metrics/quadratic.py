@@ -8,6 +8,7 @@ import numpy as np
 
 from onnxctx import Frame
 from onnxctx.array import Symbolic, affine, op
+from onnxctx.array.linear import first_highest
 from onnxctx.graph.types import Array
 from onnxctx_adapters.sklearn.metrics.distances import centre_of
 from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, by_column, products
@@ -88,7 +89,7 @@ def nearest_centre(x: Frame, centres: Array, dtype: Any = np.float64) -> Symboli
     if len(centres) > _FEW_CENTRES:
         return products(weights.T, bias=bias).then(first_smallest)(x)
     dtype = np.float64 if centre_of(centres).any() else dtype
-    return first_smallest(x.floats().dot(weights.astype(dtype), bias))
+    return first_highest(x.floats().dot(-weights.astype(dtype), -bias))
 
 
 def first_smallest(values: Symbolic) -> Symbolic:
