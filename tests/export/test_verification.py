@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsRegressor
@@ -243,3 +244,31 @@ def test_the_values_around_a_threshold_are_tried_once_and_on_one_row():
     np.testing.assert_array_equal(probes[:, 0], rows[[0, 0, 0, 1, 1, 1], 0])
     around = [np.nextafter(np.float32(edge), np.float32([0, edge, 1])) for edge in (0.5, 0.25)]
     np.testing.assert_array_equal(probes[:, 1], np.ravel(around))
+
+
+@pytest.mark.parametrize("last", [LogisticRegression(), RandomForestClassifier(3, random_state=0)], ids=type)
+def test_a_first_step_runs_once_whether_or_not_the_last_takes_gaps(last, monkeypatch):
+    steps, calls, transform = pipeline(last=last), [], StandardScaler.transform
+    steps.set_params(prep__text__handle_unknown="ignore").fit(TABLE, y)
+    model = to_onnx(steps, TABLE, verify=False)
+    monkeypatch.setattr(StandardScaler, "transform", lambda self, X: calls.append(len(X)) or transform(self, X))
+    kinds = {check.rows for check in verify(model, steps, TABLE).checks}
+    assert len(calls) == 1
+    assert ("missing numbers" in kinds) == isinstance(last, RandomForestClassifier)
+    assert {"sample", "unseen categories"} <= kinds
+
+
+def test_a_batch_dependent_step_is_asked_again_after_gaps_are_rejected():
+    class Shifted(StandardScaler):
+        def transform(self, X):
+            return X + (len(X) > len(TABLE))
+
+    onnxctx.exports(Shifted, "transform")(lambda _, x: x)
+    steps = make_pipeline(Shifted(), LogisticRegression()).fit(X, y)
+    assert verify(to_onnx(steps, X), steps, X).largest_error < 1e-12
+
+
+def test_gaps_that_one_column_takes_are_probed_though_another_rejects_them():
+    columns = ColumnTransformer([("filled", SimpleImputer(), [0]), ("plain", "passthrough", [1])])
+    steps = make_pipeline(columns, LogisticRegression()).fit(X, y)
+    assert {check.count for check in verify(to_onnx(steps, X), steps, X).checks if "missing" in check.rows} == {1}

@@ -6,7 +6,7 @@ import contextlib
 import itertools
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from onnx import ModelProto
@@ -27,6 +27,8 @@ from onnxctx.runner.session import Runner
 MOST_ROWS = 1000
 _MOST_CELLS = 1 << 24  # of one answer at a time; a hashed row alone has a million
 _MOST_TRIES = 16  # calls spent on finding which probes of one kind the estimator accepts
+
+_Groups: TypeAlias = dict[str, list[probes.Probe]]
 
 
 def verify(model: ModelProto | files.PathLike, estimator: Any, X: Any) -> Report:
@@ -88,20 +90,35 @@ class _Verification:
         sample = tables.take_rows(rows, positions)
         prober = probes.Prober(sample, self.export, list(self.runner.inputs))
         groups = {kind: group[:most] for kind, group in prober.groups() if group}
-        # The estimator's calls take most of the time, so it gets all that it is likely to accept in one.
-        doubtful = [] if _allows_nan(self.estimator) else [probes.MISSING_NUMBERS]
-        likely = {kind: group for kind, group in groups.items() if kind not in doubtful}
-        joined = [probe for group in likely.values() for probe in group]
-        shares_a_call = 0 < len(joined) <= most and prober.is_dense and not self.runner.interface.whole_batch
-        together = self._accepted(prober, joined, after_the_sample=True) if shares_a_call else None
-        checks = self._sample(sample, positions, together and _rows_of(together[1], slice(len(positions))))
-        checks += self._kinds(likely, *together) if together else []
-        for kind in doubtful if together else groups:
-            checks += self._probe(prober, kind, groups[kind]) if kind in groups else []
+        # The estimator's calls take most of the time, so it gets all in one, unless a rejection would waste that call.
+        hopeful = self.oracle.remembered or _allows_nan(self.estimator)
+        gaps = {probes.MISSING_NUMBERS: groups.pop(probes.MISSING_NUMBERS, [])}
+        offered = {kind: group for kind, group in (groups | gaps if hopeful else groups).items() if group}
+        taken, X, wanted = self._together(prober, offered, most)
+        checks = self._sample(sample, positions, wanted and _rows_of(wanted, slice(len(positions))))
+        checks += self._kinds(taken, X, wanted) if taken else []
+        for kind, group in (gaps | groups).items():
+            if group and kind not in taken:
+                checks += self._probe(prober, kind, group, rejected=bool(wanted) and kind in offered)
         ordered = sorted(checks, key=lambda check: self.methods.index(check.method))
         return Report(type(self.estimator).__name__, self.tolerance, tuple(ordered))
 
-    def _sample(self, sample: Any, positions: Array, known: dict[str, Any] | None) -> list[Check]:
+    def _together(self, prober: probes.Prober, groups: _Groups, most: int) -> tuple[_Groups, Any, dict[str, Any]]:
+        """The groups that the estimator takes in one batch after the sample, that batch, and its answers if any.
+
+        It takes them all, or all but the missing numbers, which come last.
+        """
+        joined = [probe for group in groups.values() for probe in group]
+        if 0 < len(joined) <= most and prober.is_dense and not self.runner.interface.whole_batch:
+            with contextlib.suppress(Exception):
+                offered = prober.build(joined, after_the_sample=True)
+                count = len(offered) - len(groups.get(probes.MISSING_NUMBERS, ()))
+                X, wanted = self.oracle.answer_all_or_first(offered, count)
+                if all(len(as_matrix(own)) == len(X) for own in wanted.values()):
+                    return (groups if X is offered else dict(list(groups.items())[:-1])), X, wanted
+        return {}, None, {}
+
+    def _sample(self, sample: Any, positions: Array, known: dict[str, Any]) -> list[Check]:
         """``known`` are its answers from a larger batch. If they differ, the estimator is asked about it alone."""
 
         def against(wanted: dict[str, Any]) -> list[Check]:
@@ -121,7 +138,7 @@ class _Verification:
         self.scales.clear()
         return against(wanted)
 
-    def _kinds(self, groups: dict[str, list[probes.Probe]], X: Any, wanted: dict[str, Any]) -> list[Check]:
+    def _kinds(self, groups: _Groups, X: Any, wanted: dict[str, Any]) -> list[Check]:
         """The probes that ``X`` ends with: each kind on its own, and then all in a large batch."""
         counts = [len(group) for group in groups.values()]
         bounds = list(itertools.accumulate(counts, initial=tables.row_count(X) - sum(counts)))
@@ -132,9 +149,9 @@ class _Verification:
             checks += self._compare_part(f"{' and '.join(groups)}, repeated", X, wanted, rows, None)
         return checks
 
-    def _probe(self, prober: probes.Prober, kind: str, group: list[probes.Probe]) -> list[Check]:
+    def _probe(self, prober: probes.Prober, kind: str, group: list[probes.Probe], *, rejected: bool) -> list[Check]:
         """One kind. A bad row fails its whole batch, so then the columns are tried by the steps that they reach."""
-        batches = [self._accepted(prober, group)]
+        batches = [None if rejected else self._accepted(prober, group)]
         if not batches[0] and len(routes := prober.by_route(group)) > 1:
             batches = [self._accepted(prober, route) for route in routes[:_MOST_TRIES]]
         checks = []
@@ -143,17 +160,11 @@ class _Verification:
             checks += [_total(same) for same in zip(*filter(None, found), strict=True)]
         return checks
 
-    def _accepted(
-        self, prober: probes.Prober, batch: list[probes.Probe], *, after_the_sample: bool = False
-    ) -> tuple[Any, dict[str, Any]] | None:
+    def _accepted(self, prober: probes.Prober, batch: list[probes.Probe]) -> tuple[Any, dict[str, Any]] | None:
         try:
-            X = prober.build(batch, after_the_sample=after_the_sample)
-            wanted = self.oracle.answer(X)
-            if after_the_sample and any(len(comparison.as_matrix(own)) != len(X) for own in wanted.values()):
-                return None
+            return (X := prober.build(batch)), self.oracle.answer(X)
         except Exception:
             return None
-        return X, wanted
 
     def _compare_part(
         self, kind: str, X: Any, wanted: Any, rows: Array | slice, positions: Array | None

@@ -80,7 +80,8 @@ class _Remembered:
 
     def __init__(self, method: Callable[..., Any]) -> None:
         self.__wrapped__ = method
-        self._last: tuple[bytes, Any] = b"", None
+        self._key: bytes | None = b""  # None matches whatever it is given
+        self._answer: Any = None
         self.__name__ = getattr(method, "__name__", "")  # scikit-learn tells the kind of an answer by it
 
     @cached_property
@@ -88,16 +89,27 @@ class _Remembered:
         return inspect.signature(self.__wrapped__)
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        try:
-            given = self._signature.bind(*args, **options)
-            given.apply_defaults()
-            key = pickle.dumps(given.arguments, pickle.HIGHEST_PROTOCOL)
-        except Exception:
-            return self.__wrapped__(*args, **options)
-        if key != self._last[0]:
-            self._last = key, self.__wrapped__(*args, **options)
-        answer = self._last[1]
+        if self._key is not None:
+            try:
+                given = self._signature.bind(*args, **options)
+                given.apply_defaults()
+                key = pickle.dumps(given.arguments, pickle.HIGHEST_PROTOCOL)
+            except Exception:
+                return self.__wrapped__(*args, **options)
+            if key != self._key:
+                self._key, self._answer = key, self.__wrapped__(*args, **options)
+        answer = self._answer
         return answer.copy() if type(answer) is np.ndarray else copy.deepcopy(answer)  # the caller may write into it
+
+    @contextlib.contextmanager
+    def cut_short(self, rows: int, count: int) -> Iterator[None]:
+        """If its last answer was for so many ``rows``, the first ``count`` of that answer all calls in the block."""
+        if getattr(self._answer, "shape", ())[:1] == (rows,):
+            self._key, self._answer = None, tables.take_rows(tables.as_rows(self._answer), slice(count))
+        try:
+            yield
+        finally:
+            self._key = b""
 
 
 class Oracle:
@@ -112,13 +124,27 @@ class Oracle:
     ) -> None:
         copies: dict[int, Any] = {}
         self.estimator, self.methods = stand_in(estimator, on_array, copies, {owner for owner, _ in shared}), methods
+        self.remembered: list[_Remembered] = []
         for owner, name in shared:
             if hasattr(copies.get(owner), name):
-                vars(copies[owner])[name] = _Remembered(getattr(copies[owner], name))
+                self.remembered.append(_Remembered(getattr(copies[owner], name)))
+                vars(copies[owner])[name] = self.remembered[-1]
 
     def answer(self, X: Any) -> dict[str, Any]:
         with quietly():
             return {method: _plain(getattr(self.estimator, method)(self._own(X))) for method in self.methods}
+
+    def answer_all_or_first(self, X: Any, count: int) -> tuple[Any, dict[str, Any]]:
+        """``X``, or its first ``count`` rows if it is rejected, with the answers. Steps that took it all run once."""
+        try:
+            return X, self.answer(X)
+        except Exception:
+            if count == len(X):
+                raise
+        with contextlib.ExitStack() as stack:
+            for method in self.remembered:
+                stack.enter_context(method.cut_short(len(X), count))
+            return (first := tables.take_rows(X, slice(count))), self.answer(first)
 
     def _own(self, X: Any) -> Any:
         """A copy, since ``copy=False`` steps write into their input; in the form that a bare booster insists on."""
