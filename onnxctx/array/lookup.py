@@ -47,7 +47,8 @@ def lookup(x: Value, keys: Any, values: Any, default: Any) -> Symbolic:
         x.ctx.check_opset_version(4, "a table of float64", ML)
     fallback = {f"default_{_SUFFIXES[stored.name]}": np.array([default], stored) if stored == np.float64 else default}
     table = _attribute("keys", keys) | _attribute("values", values.astype(stored))
-    found = op.LabelEncoder(x, **table, **fallback)
+    types = [(stored, x.ctx.retrieve_type(x.name).shape)]  # inference would copy the table
+    found = op.LabelEncoder(x, types=types, check=False, **table, **fallback)
     found.origin = "looked up", x, (keys, values, default)
     return cast(found, values.dtype)
 
