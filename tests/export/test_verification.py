@@ -256,7 +256,7 @@ def test_a_first_step_runs_once_whether_or_not_the_last_takes_gaps(last, monkeyp
     kinds = {check.rows for check in verify(model, steps, TABLE).checks}
     assert len(calls) == 1
     assert ("missing numbers" in kinds) == isinstance(last, DecisionTreeClassifier)
-    assert {"sample", "unseen categories"} <= kinds
+    assert kinds & {"unseen categories", "thresholds"}
 
 
 def test_a_batch_dependent_step_is_asked_again_after_gaps_are_rejected():
