@@ -45,6 +45,7 @@ TEXTS = np.array([" ".join(RNG.choice(WORDS, RNG.integers(0, 6))) for _ in LABEL
 COLUMNS = make_column_transformer((SimpleImputer(), ["size", "rooms"]), (OneHotEncoder(), ["町"]))
 CASES = {
     "numeric": (make_pipeline(StandardScaler(), PCA(3), LogisticRegression()), NUMBERS),
+    "float32": (LogisticRegression(), NUMBERS.astype(np.float32)),
     "data frame": (make_pipeline(COLUMNS, LogisticRegression()), TABLE),
     "forest": (RandomForestClassifier(20, random_state=0), GAPPY),
     "histogram boosting": (HistGradientBoostingRegressor(max_iter=20), GAPPY),

@@ -19,6 +19,7 @@ THRESHOLDS = "thresholds"
 MISSING_NUMBERS = "missing numbers"  # the kind that estimators most often reject
 _UNSEEN = "✓ unseen category"  # new even when it is cut to the width of a fixed-size string
 _MOST_COLUMNS, _MOST_CATEGORIES, _MOST_THRESHOLDS = 64, 256, 64
+_THRESHOLD_ROWS = 16  # many thresholds share about this many sample rows, as trees are quicker on rows alike
 
 
 class Probe(NamedTuple):
@@ -26,7 +27,7 @@ class Probe(NamedTuple):
 
     column: int
     value: Any
-    same_row: bool = False  # as the probe before it, so that the two differ only in that value
+    same_row: bool = False  # whether it starts from the sample row that the probe before it did
 
 
 def spread(count: int, most: int) -> Array:
@@ -113,11 +114,13 @@ class Prober:
             dtypes = {column: self._dtype(column) for column, _ in splits if column in read}
             floats = {dtype: _neighbours(values, dtype) for dtype in set(dtypes.values()) if dtype.kind == "f"}
             for row, (column, value) in enumerate(splits):
-                dtype = dtypes.get(column, STRING)
+                dtype, shares = dtypes.get(column, STRING), row % (len(splits) // _THRESHOLD_ROWS or 1)
                 if dtype.kind in "iu":
-                    probes += self._fitting([Probe(column, math.floor(value) + step, step > 0) for step in (0, 1)])
-                elif dtype.kind == "f" and abs(value) < 1e38:
-                    probes += [Probe(column, near, i > 0) for i, near in enumerate(sorted(set(floats[dtype][row])))]
+                    near = [math.floor(value), math.floor(value) + 1]
+                else:
+                    near = sorted(set(floats[dtype][row])) if dtype.kind == "f" and abs(value) < 1e38 else []
+                own = [Probe(column, item, bool(i or shares)) for i, item in enumerate(near)]
+                probes += own if dtype.kind == "f" else self._fitting(own)
         return probes
 
     def _fitting(self, probes: list[Probe]) -> list[Probe]:
