@@ -124,10 +124,10 @@ def _votes(trees: Trees, x: Frame) -> Symbolic:
     # The counts are the digits of one number, but for the first class, which has the rest.
     places = 2.0 ** (bits * np.arange(classes - 1))
     number = _run(routing, lambda nodes, matrix: _summed(nodes, np.append(0, places)[chosen], matrix=matrix))
-    number = number.astype(trees.values.dtype)
-    leading = np.floor(affine(number, 1 / places[None])) if classes > 2 else number
-    digits = np.eye(classes - 1) - 2.0**bits * np.eye(classes - 1, k=-1)
-    return affine(leading, np.column_stack([-digits.sum(axis=1), digits]), np.eye(classes)[0] * len(trees))
+    leading = np.floor(affine(number, 1 / places[None].astype(dtype))) if classes > 2 else number
+    digits = np.eye(classes - 1, dtype=dtype) - 2**bits * np.eye(classes - 1, k=-1, dtype=dtype)
+    counts = affine(leading, np.column_stack([-digits.sum(axis=1), digits]), np.eye(classes)[0] * len(trees))
+    return counts.astype(trees.values.dtype)
 
 
 def _summed(

@@ -68,7 +68,8 @@ class _Bins:
 
     @staticmethod
     def of(nodes: Nodes) -> _Bins:
-        columns, column = np.unique(nodes.position, return_inverse=True)
+        used = np.bincount(nodes.position) > 0
+        columns, column = np.flatnonzero(used), (np.cumsum(used) - 1)[nodes.position]
         by_code, splits = nodes.mode == OTHER_THAN, len(column)
         owners = np.concatenate([column, column[by_code], np.arange(len(columns))])
         ends = np.concatenate([nodes.threshold, nodes.threshold[by_code] - 1, np.full(len(columns), np.inf)])
@@ -120,8 +121,9 @@ def _marked_masks(shape: Shape, tests: Value, sides: Array) -> tuple[Symbolic, A
     """Masks of the rows that reach some nodes, and where that of each split's marked child is among them."""
     levels: list[Symbolic] = []
     marked, in_level, done = *np.empty((2, len(shape.tree)), np.int64), 0
+    needed = (shape.children >= 0) | (shape.marked == [[0], [1]])
     for splits in shape.levels:
-        side, at = np.nonzero((shape.children[:, splits] >= 0) | (shape.marked[splits] == [[0], [1]]))
+        side, at = np.divmod(np.flatnonzero(needed.take(splits, axis=1)), len(splits))
         split = splits[at]
         reach = _rows(tests, sides[side, split])
         levels.append(op.BitwiseAnd(_rows(levels[-1], in_level[split]), reach) if levels else reach)
@@ -136,9 +138,9 @@ def _label_planes(shape: Shape, masks: Value, marked: Array) -> Symbolic:
     """``[bits, trees * words]``. A plane has the rows that gain its bit on their way down, less those that lose it."""
     before, after = shape.labels
     changes = np.stack([after & ~before, before & ~after])
-    loses, bit, split = np.nonzero(changes[:, None] >> np.arange(shape.bits, dtype=np.uint8)[:, None] & 1)
-    planes = shape.bits * len(shape.levels[0])
-    sums = loses * planes + bit * len(shape.levels[0]) + shape.tree[split]
+    changed = changes[:, None] & 1 << np.arange(shape.bits, dtype=np.uint8)[:, None] > 0
+    change, split = np.divmod(np.flatnonzero(changed), len(shape.tree))  # the gains of each bit, then the losses
+    planes, sums = shape.bits * len(shape.levels[0]), change * len(shape.levels[0]) + shape.tree[split]
     running = _rows(masks, np.append(0, marked[split])).cumsum(0)
     bounds = starts_of(np.bincount(sums, minlength=2 * planes))
     gains, losses = (
