@@ -242,7 +242,7 @@ def test_the_values_around_a_threshold_are_tried_once_and_on_one_row():
     rows = X.astype(np.float32)
     to_onnx(Watched(threshold=0.5).fit(rows), rows)
     probes = seen[0][len(rows) :]
-    np.testing.assert_array_equal(probes[:, 0], rows[[0, 0, 0, 1, 1, 1], 0])
+    np.testing.assert_array_equal(probes[:, 0], rows[[0, 0, 0, -1, -1, -1], 0])
     around = [np.nextafter(np.float32(edge), np.float32([0, edge, 1])) for edge in (0.5, 0.25)]
     np.testing.assert_array_equal(probes[:, 1], np.ravel(around))
 
@@ -273,3 +273,10 @@ def test_gaps_that_one_column_takes_are_probed_though_another_rejects_them():
     columns = ColumnTransformer([("filled", SimpleImputer(), [0]), ("plain", "passthrough", [1])])
     steps = make_pipeline(columns, LogisticRegression()).fit(X, y)
     assert {check.count for check in verify(to_onnx(steps, X), steps, X).checks if "missing" in check.rows} == {1}
+
+
+def test_a_mismatch_in_a_long_sample_names_the_user_s_own_row():
+    rows = np.random.default_rng(1).normal(size=(400, 2))
+    rows[123, 1] = 0.3
+    with pytest.raises(VerificationError, match=r"row 123 of the sample.*1 of 400"):
+        to_onnx(exported_as(Binarizer, at_or_above, threshold=0.3).fit(rows), rows)

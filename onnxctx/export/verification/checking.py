@@ -86,7 +86,7 @@ class _Verification:
         shapes = [output.shape for output in self.runner.session.get_outputs()]
         width = max(int(np.prod([n for n in shape or () if isinstance(n, int)])) for shape in shapes)
         most = int(np.clip(_MOST_CELLS // max(width, 1), 8, MOST_ROWS))
-        positions = probes.spread(tables.row_count(rows), most)
+        positions = probes.alike_together(rows, probes.spread(tables.row_count(rows), most), self.export)
         sample = tables.take_rows(rows, positions)
         prober = probes.Prober(sample, self.export, list(self.runner.inputs))
         groups = {kind: group[:most] for kind, group in prober.groups() if group}

@@ -19,6 +19,7 @@ THRESHOLDS = "thresholds"
 MISSING_NUMBERS = "missing numbers"  # the kind that estimators most often reject
 _UNSEEN = "✓ unseen category"  # new even when it is cut to the width of a fixed-size string
 _MOST_COLUMNS, _MOST_CATEGORIES, _MOST_THRESHOLDS = 64, 256, 64
+_MANY_ROWS = 256
 _THRESHOLD_ROWS = 16  # many thresholds share about this many sample rows, as trees are quicker on rows alike
 
 
@@ -33,6 +34,17 @@ class Probe(NamedTuple):
 def spread(count: int, most: int) -> Array:
     """At most ``most`` positions, evenly spread over ``count``."""
     return np.arange(count) if count <= most else np.linspace(0, count - 1, most).astype(np.int64)
+
+
+def alike_together(rows: Any, positions: Array, export: Export | None) -> Array:
+    """The positions in an array's rows, sorted by their sides of the first thresholds, so that trees run quicker."""
+    plain = type(rows) is np.ndarray and rows.ndim == 2 and rows.dtype.kind == "f"
+    if not (plain and export and export.thresholds) or export.whole_batch or len(positions) < _MANY_ROWS:
+        return positions
+    columns, values = export.thresholds[0]
+    first = np.sort(np.unique(columns, return_index=True)[1])[:8]
+    above = rows[positions[:, None], columns[first]] > values[first]
+    return positions[np.argsort(above @ (128 >> np.arange(len(first), dtype=np.uint8)), kind="stable")]
 
 
 def _neighbours(values: Array, dtype: DType) -> Any:
@@ -143,8 +155,9 @@ class Prober:
         """One row for each probe."""
         count = tables.row_count(self.rows)
         first = count if after_the_sample else 0
-        bases = np.cumsum([not probe.same_row for probe in probes], dtype=np.int64) - 1
-        X = tables.take_rows(self.rows, np.append(np.arange(first), bases % count))
+        bases = np.cumsum([0, *(not probe.same_row for probe in probes[1:])])
+        starts = spread(count, int(bases[-1]) + 1)
+        X = tables.take_rows(self.rows, np.append(np.arange(first), starts[bases % len(starts)]))
         if self.container in ("array", "sparse"):
             array = X.toarray() if self.container == "sparse" else X.astype(object if X.dtype.kind in "UT" else X.dtype)
             for row, (column, value, _) in enumerate(probes, first):
