@@ -10,7 +10,8 @@ import sklearn
 from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
 
 from onnxctx import Frame, UnsupportedError, call, exports
-from onnxctx.array import Symbolic, op
+from onnxctx.array import Symbolic
+from onnxctx.array.linear import first_highest
 from onnxctx.array.special import logsumexp, softmax
 from onnxctx.graph.types import Array
 from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
@@ -61,7 +62,7 @@ def _peaks(mixture: Any, diagonal: bool, rounded: bool) -> tuple[Array, Array]:
 
 @exports(_MIXTURES, "predict")
 def _component(mixture: Any, x: Frame) -> Symbolic:
-    return op.ArgMax(call(mixture, "_estimate_weighted_log_prob", x), axis=1, keepdims=0)
+    return first_highest(call(mixture, "_estimate_weighted_log_prob", x))
 
 
 @exports(_MIXTURES, "predict_proba")

@@ -138,7 +138,7 @@ def _label_planes(shape: Shape, masks: Value, marked: Array) -> Symbolic:
     """``[bits, trees * words]``. A plane has the rows that gain its bit on their way down, less those that lose it."""
     before, after = shape.labels
     changes = np.stack([after & ~before, before & ~after])
-    changed = changes[:, None] & 1 << np.arange(shape.bits, dtype=np.uint8)[:, None] > 0
+    changed = (changes[:, None] & (1 << np.arange(shape.bits, dtype=np.uint8)[:, None])) > 0
     change, split = np.divmod(np.flatnonzero(changed), len(shape.tree))  # the gains of each bit, then the losses
     planes, sums = shape.bits * len(shape.levels[0]), change * len(shape.levels[0]) + shape.tree[split]
     running = _rows(masks, np.append(0, marked[split])).cumsum(0)
