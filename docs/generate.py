@@ -10,7 +10,7 @@ from sklearn.utils import all_estimators
 
 from onnxctx.array.value import FUNCTIONS, UFUNCS
 from onnxctx.export import registry
-from onnxctx.export.tracing import accessors, arrays, containers, dates, library, symbolic, tables
+from onnxctx.tracing import accessors, arrays, containers, dates, library, symbolic, tables
 
 BOOSTERS = {
     "lightgbm": ["Booster", "LGBMClassifier", "LGBMRanker", "LGBMRegressor"],

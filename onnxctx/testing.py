@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, checker
 
+from onnxctx import tables
 from onnxctx.errors import OnnxCtxError, VerificationError
 from onnxctx.export.conversion import convert, default_methods
+from onnxctx.export.oracle import Oracle
 from onnxctx.export.registry import METHODS
-from onnxctx.export.verification.checking import check
-from onnxctx.export.verification.comparison import shape_of
-from onnxctx.export.verification.oracle import Oracle
-from onnxctx.export.verification.report import Report
 from onnxctx.graph.inference import ONNX_ERRORS
-from onnxctx.runner import tables
 from onnxctx.runner.session import Runner
+from onnxctx.verification.checking import check
+from onnxctx.verification.comparison import shape_of
+from onnxctx.verification.report import Report
 
 __all__ = ["check_exporter"]
 

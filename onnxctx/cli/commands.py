@@ -16,10 +16,10 @@ from onnxctx.cli.terminal import Terminal
 from onnxctx.errors import InputError
 from onnxctx.export.conversion import convert
 from onnxctx.export.registry import METHODS
-from onnxctx.export.verification import checking
-from onnxctx.export.verification.report import Report
 from onnxctx.graph import files
 from onnxctx.graph.operators import ML
+from onnxctx.verification import checking
+from onnxctx.verification.report import Report
 from onnxctx.version import __version__
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -65,8 +65,6 @@ def _conventionally(estimator: Any, method: str, x: Frame, proceed: Callable[[Fr
 
 
 def _export(estimator: Any, method: str, x: Frame) -> Any:
-    from onnxctx.export import tracing  # tracing calls back into this module
-
     key = None if method in getattr(estimator, "__dict__", ()) else registry.find_key(type(estimator), method)
     if hasattr(estimator, "save_as_onnx"):
         return as_answer(method, components.answer(estimator, method, x))
@@ -74,7 +72,7 @@ def _export(estimator: Any, method: str, x: Frame) -> Any:
         return result
     if not hasattr(estimator, method):
         raise UnsupportedError(f"it has no {method} method.")
-    return as_answer(method, tracing.trace_method(estimator, method, x))
+    return as_answer(method, registry.fallback(estimator, method, x))
 
 
 def as_answer(method: str, result: Any) -> Any:

@@ -14,7 +14,7 @@ from onnxctx.export.blocks.base import Block
 from onnxctx.export.blocks.dense import Dense
 from onnxctx.export.state import Export
 from onnxctx.graph.types import STRING, Array
-from onnxctx.runner.tables import is_missing
+from onnxctx.tables import is_missing
 
 _NOT_A_TIME = np.iinfo(np.int64).min
 

@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto
 
+from onnxctx import tables
 from onnxctx.array import Value, op
 from onnxctx.errors import GraphError, InputError, UnsupportedError
 from onnxctx.export.calls import call
 from onnxctx.export.frame import Frame
 from onnxctx.export.inputs import BATCH, Sample, declare_inputs
+from onnxctx.export.oracle import Oracle
 from onnxctx.export.outputs import add_outputs, name_outputs
 from onnxctx.export.state import Export, Spellings, check_depth
-from onnxctx.export.verification.oracle import Oracle
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.files import EXPORT_MARK
-from onnxctx.runner import tables
 from onnxctx.runner.interface import PREFIX, Interface
 
 

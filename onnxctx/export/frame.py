@@ -23,7 +23,7 @@ from onnxctx.export.blocks.onehot import OneHot
 from onnxctx.export.state import UNKNOWN_SOURCE, Export
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.types import STRING, Array, DType
-from onnxctx.runner.tables import Container
+from onnxctx.tables import Container
 
 # Folding a mean into a bias loses digits in step with |mean| / spread. Up to these ratios the loss stays a thousandth
 # (float64) or a tenth (float32) of what verification allows.

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from onnxctx import tables
 from onnxctx.array import Value, op
 from onnxctx.errors import GraphError, InputError
 from onnxctx.export.blocks.base import Block, Unreadable
@@ -16,7 +17,6 @@ from onnxctx.export.frame import Frame
 from onnxctx.export.state import Export
 from onnxctx.graph.names import checked_name
 from onnxctx.graph.types import ELEMENT_TYPES, STRING, Array
-from onnxctx.runner import tables
 from onnxctx.runner.interface import Interface
 from onnxctx.runner.records import Field
 

@@ -23,6 +23,8 @@ EXPORTERS: dict[tuple[type, str], Exporter] = {}
 REFUSALS: dict[tuple[type, str], str] = {}
 _CONVENTIONS: dict[type, Convention] = {}
 _loaded: set[metadata.EntryPoint] = set()
+# Exports a method that has no exporter. The tracer sets it, since the tracer itself builds on this package.
+fallback: Callable[[Any, str, Any], Any]
 
 
 def exports(classes: type | tuple[type, ...], *methods: str) -> Callable[[E], E]:

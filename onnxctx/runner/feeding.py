@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from onnxctx import tables
 from onnxctx.errors import GraphError, InputError
 from onnxctx.graph.constants import as_array
 from onnxctx.graph.types import STRING, Array, DType, VariableType
-from onnxctx.runner import tables
 from onnxctx.runner.interface import Interface
 from onnxctx.runner.records import Records
 

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, TensorProto
 
+from onnxctx import tables
 from onnxctx.errors import GraphError, InputError, require
 from onnxctx.graph import files
 from onnxctx.graph.types import STRING, Array, type_from_proto
 from onnxctx.graph.walking import all_nodes, all_tensors
-from onnxctx.runner import tables
 from onnxctx.runner.batching import BATCH_CELLS, BATCH_ROWS, by_characters, joined, row_slices
 from onnxctx.runner.feeding import Feeder
 from onnxctx.runner.interface import Interface

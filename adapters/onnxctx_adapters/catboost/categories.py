@@ -14,7 +14,7 @@ from onnxctx.array import Symbolic
 from onnxctx.errors import ColumnTypeError
 from onnxctx.export.inputs import sample_of
 from onnxctx.graph.types import STRING, Array
-from onnxctx.runner.tables import is_missing
+from onnxctx.tables import is_missing
 from onnxctx_adapters.catboost.dump import hashes_of
 
 # No hash of 32 bits is this, so it is in none of the model's tables.

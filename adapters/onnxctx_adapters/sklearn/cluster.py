@@ -18,8 +18,8 @@ from sklearn.cluster import (
 from onnxctx import Frame, UnsupportedError, exports
 from onnxctx.array import Symbolic, affine, filled, labels_at, loop, size_of, take
 from onnxctx.array.shapes import take_along_axis
-from onnxctx.export.tracing import trace_function
 from onnxctx.graph.types import Array
+from onnxctx.tracing import trace_function
 from onnxctx_adapters.sklearn.metrics.distances import distances
 from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, result_dtype
 from onnxctx_adapters.sklearn.metrics.quadratic import centre_scores, nearest_centre

@@ -9,7 +9,7 @@ import numpy as np
 
 from onnxctx import Frame, InputError
 from onnxctx.array import Symbolic, Value, take
-from onnxctx.runner.tables import is_missing
+from onnxctx.tables import is_missing
 
 NUMBERED = "numbered"
 

@@ -15,9 +15,9 @@ from sklearn.neighbors import (
 
 from onnxctx import Frame, UnsupportedError, call, exports
 from onnxctx.array import Symbolic, affine, filled, op, require_all, size_of, take, take_label
-from onnxctx.export.tracing import trace_function
-from onnxctx.export.verification.oracle import quietly
+from onnxctx.export.oracle import quietly
 from onnxctx.graph.types import Array
+from onnxctx.tracing import trace_function
 from onnxctx_adapters.sklearn.metrics.formulas import ratio
 from onnxctx_adapters.sklearn.neighbors.search import Search
 

@@ -10,7 +10,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 from onnxctx import Frame, exports
 from onnxctx.array import Symbolic, require_below, take
 from onnxctx.graph.types import Array
-from onnxctx.runner.tables import is_missing
+from onnxctx.tables import is_missing
 
 
 def _groups(encoder: Any, feature: int) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 from sklearn.preprocessing import FunctionTransformer
 
 from onnxctx import Frame, exports
-from onnxctx.export.tracing import trace_function
+from onnxctx.tracing import trace_function
 
 
 @exports(FunctionTransformer, "transform")

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from onnxctx import tables
 from onnxctx.export.frame import Frame
 from onnxctx.export.inputs import Sample
-from onnxctx.export.tracing.arrays import Array, as_array, frame_shape
-from onnxctx.export.tracing.columns import Column, dtype_of
-from onnxctx.export.tracing.symbolic import Traced, refuse
-from onnxctx.export.tracing.tables import DataFrame, Series, distinct
-from onnxctx.runner import tables
+from onnxctx.tracing.arrays import Array, as_array, frame_shape
+from onnxctx.tracing.columns import Column, dtype_of
+from onnxctx.tracing.symbolic import Traced, refuse
+from onnxctx.tracing.tables import DataFrame, Series, distinct
 
 
 class Handed(Traced):

@@ -14,12 +14,12 @@ import numpy as np
 
 from onnxctx.errors import UnsupportedError
 from onnxctx.export import registry
-from onnxctx.export.tracing.arrays import Fitted
-from onnxctx.export.tracing.symbolic import holds_traced
-from onnxctx.export.verification.oracle import stand_in
+from onnxctx.export.oracle import stand_in
+from onnxctx.tracing.arrays import Fitted
+from onnxctx.tracing.symbolic import holds_traced
 
 if TYPE_CHECKING:
-    from onnxctx.export.tracing.rebinding import Rebinder
+    from onnxctx.tracing.rebinding import Rebinder
 
 METHODS = (*registry.METHODS, "inverse_transform")
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "pandas", "polars", "scipy", "sklearn", "onnxctx", "pyarrow"}

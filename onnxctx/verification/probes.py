@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from onnxctx import tables
 from onnxctx.export.state import UNKNOWN_SOURCE, Export
 from onnxctx.graph.types import STRING, Array, DType
-from onnxctx.runner import tables
 
 THRESHOLDS = "thresholds"
 MISSING_NUMBERS = "missing numbers"  # the kind that estimators most often reject

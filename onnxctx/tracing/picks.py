@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from onnxctx.export.frame import Frame
-from onnxctx.export.tracing import tables
-from onnxctx.export.tracing.columns import Column
-from onnxctx.export.tracing.symbolic import Traced, refuse
+from onnxctx.tracing import tables
+from onnxctx.tracing.columns import Column
+from onnxctx.tracing.symbolic import Traced, refuse
 
 _ALL = slice(None)
 

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from onnxctx.array import op
-from onnxctx.export.tracing.columns import Column, in_units
-from onnxctx.export.tracing.symbolic import refuse
+from onnxctx.tracing.columns import Column, in_units
+from onnxctx.tracing.symbolic import refuse
 
 if TYPE_CHECKING:
-    from onnxctx.export.tracing.tables import Series
+    from onnxctx.tracing.tables import Series
 
 
 class _Accessor:

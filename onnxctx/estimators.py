@@ -9,7 +9,7 @@ from onnx import ModelProto
 
 from onnxctx.errors import require
 from onnxctx.export.conversion import convert
-from onnxctx.export.verification.checking import check
+from onnxctx.verification.checking import check
 
 
 def to_onnx(

@@ -19,9 +19,9 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.export.tracing.arrays import Fitted
-from onnxctx.export.tracing.library import REPLACEMENTS, Stacker
-from onnxctx.export.tracing.proxies import (
+from onnxctx.tracing.arrays import Fitted
+from onnxctx.tracing.library import REPLACEMENTS, Stacker
+from onnxctx.tracing.proxies import (
     GENERATORS,
     METHODS,
     Above,
@@ -34,7 +34,7 @@ from onnxctx.export.tracing.proxies import (
     read_clock,
     real,
 )
-from onnxctx.export.tracing.symbolic import Traced
+from onnxctx.tracing.symbolic import Traced
 
 _RANDOM_MODULES = ("numpy.random", "random", "_random", "secrets", "uuid")
 _RANDOM_FUNCTIONS = {"urandom", "check_random_state", "shuffle", "resample", "rvs", "random", "random_array", "rand"}

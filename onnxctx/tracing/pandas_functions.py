@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from onnxctx.export.frame import Frame
-from onnxctx.export.tracing.arrays import as_array
-from onnxctx.export.tracing.library import REPLACEMENTS, replaces
-from onnxctx.export.tracing.symbolic import Traced, refuse, traced_in
-from onnxctx.export.tracing.tables import DataFrame, RowIndex, Series, Table, as_column, joined, new_table
+from onnxctx.tracing.arrays import as_array
+from onnxctx.tracing.library import REPLACEMENTS, replaces
+from onnxctx.tracing.symbolic import Traced, refuse, traced_in
+from onnxctx.tracing.tables import DataFrame, RowIndex, Series, Table, as_column, joined, new_table
 
 
 def _own_index(index: Any) -> None:

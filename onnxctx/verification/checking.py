@@ -11,18 +11,18 @@ from typing import Any, TypeAlias
 import numpy as np
 from onnx import ModelProto
 
+from onnxctx import tables
 from onnxctx.errors import GraphError, InputError, OnnxCtxError, VerificationError
 from onnxctx.export.conversion import Conversion, convert
-from onnxctx.export.verification import comparison, probes
-from onnxctx.export.verification.comparison import as_matrix, distance
-from onnxctx.export.verification.locating import first_step_that_differs
-from onnxctx.export.verification.oracle import Oracle
-from onnxctx.export.verification.report import Check, Report
+from onnxctx.export.oracle import Oracle
 from onnxctx.graph import files
 from onnxctx.graph.types import STRING, Array
-from onnxctx.runner import tables
 from onnxctx.runner.interface import Interface
 from onnxctx.runner.session import Runner
+from onnxctx.verification import comparison, probes
+from onnxctx.verification.comparison import as_matrix, distance
+from onnxctx.verification.locating import first_step_that_differs
+from onnxctx.verification.report import Check, Report
 
 MOST_ROWS = 1000
 _MOST_CELLS = 1 << 24  # of one answer at a time; a hashed row alone has a million

@@ -10,11 +10,11 @@ import numpy as np
 
 from onnxctx.export.conversion import Conversion
 from onnxctx.export.frame import Frame
+from onnxctx.export.oracle import Oracle
 from onnxctx.export.state import Call
-from onnxctx.export.verification.comparison import as_matrix, distance, magnitude
-from onnxctx.export.verification.oracle import Oracle
 from onnxctx.graph.types import STRING, Array
 from onnxctx.runner.session import Runner
+from onnxctx.verification.comparison import as_matrix, distance, magnitude
 
 
 def first_step_that_differs(conversion: Conversion, row: Any, tolerance: float) -> tuple[str, str] | None:

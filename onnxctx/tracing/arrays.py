@@ -15,8 +15,8 @@ from onnxctx.array.value import UFUNCS, apply
 from onnxctx.export.frame import Frame
 from onnxctx.export.inputs import BATCH
 from onnxctx.export.state import Export
-from onnxctx.export.tracing.symbolic import Traced, holds_traced, refuse, traced_in, unwrapped, varies
 from onnxctx.graph.types import STRING, DType
+from onnxctx.tracing.symbolic import Traced, holds_traced, refuse, traced_in, unwrapped, varies
 
 # These keep their operand's shape, so only the axis shows that rows meet. Each has the axis that it defaults to.
 _ALONG_AN_AXIS = {"cumsum": None, "sort": -1, "scipy.special.softmax": None, "scipy.special.log_softmax": None}

@@ -15,10 +15,10 @@ from onnxctx.array import filled, op, take
 from onnxctx.array.shapes import as_shape
 from onnxctx.array.value import F, apply
 from onnxctx.export.frame import Frame
-from onnxctx.export.tracing.arrays import Array, Count, RowNumbers, as_array, computed
-from onnxctx.export.tracing.containers import SparseMatrix
-from onnxctx.export.tracing.symbolic import Traced, refuse, traced_in, unwrapped
 from onnxctx.graph.types import STRING
+from onnxctx.tracing.arrays import Array, Count, RowNumbers, as_array, computed
+from onnxctx.tracing.containers import SparseMatrix
+from onnxctx.tracing.symbolic import Traced, refuse, traced_in, unwrapped
 
 # By the name that users import each from.
 REPLACEMENTS: dict[str, Callable[..., Any]] = {}

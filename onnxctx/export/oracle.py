@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
+from onnxctx import tables
 from onnxctx.graph.types import Array
-from onnxctx.runner import tables
 
 _LARGEST_COPIED = 10_000  # items; larger containers are fitted tables, such as vocabularies, and stay shared
 _ATOMS, _CONTAINERS = {type(None), str, int, float, bool}, {list, tuple, dict, set}

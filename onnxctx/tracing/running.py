@@ -15,10 +15,10 @@ from onnxctx.array import Value
 from onnxctx.errors import ColumnTypeError, InputError, OnnxCtxError, UnsupportedError, watching_refusals
 from onnxctx.export import calls
 from onnxctx.export.frame import Frame
-from onnxctx.export.tracing.arrays import Array, as_array, with_batch
-from onnxctx.export.tracing.containers import result_of, stand_in_for
-from onnxctx.export.tracing.rebinding import Rebinder
-from onnxctx.export.tracing.symbolic import Traced
+from onnxctx.tracing.arrays import Array, as_array, with_batch
+from onnxctx.tracing.containers import result_of, stand_in_for
+from onnxctx.tracing.rebinding import Rebinder
+from onnxctx.tracing.symbolic import Traced
 
 _ADVICE = "Rewrite it with the operations that are traced, or give the step a save_as_onnx method."
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.export.verification.oracle import Oracle
+from onnxctx import tables
+from onnxctx.export.oracle import Oracle
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.types import STRING, Array
-from onnxctx.runner import tables
 
 # Relative to the largest answer in each column.
 TOLERANCE_FLOAT64, TOLERANCE_FLOAT32 = 1e-9, 1e-5

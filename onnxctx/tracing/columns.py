@@ -16,11 +16,11 @@ from onnxctx.errors import ColumnTypeError
 from onnxctx.export.blocks.dense import Dense
 from onnxctx.export.categorical import as_key
 from onnxctx.export.frame import Frame
-from onnxctx.export.tracing.arrays import with_batch
-from onnxctx.export.tracing.dates import FIELDS, NOT_A_TIME, tick_of
-from onnxctx.export.tracing.symbolic import COMPARISONS, refuse
 from onnxctx.graph.types import STRING, DType
-from onnxctx.runner.tables import is_missing
+from onnxctx.tables import is_missing
+from onnxctx.tracing.arrays import with_batch
+from onnxctx.tracing.dates import FIELDS, NOT_A_TIME, tick_of
+from onnxctx.tracing.symbolic import COMPARISONS, refuse
 
 
 @dataclass(frozen=True, eq=False)

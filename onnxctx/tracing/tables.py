@@ -12,10 +12,10 @@ import numpy as np
 
 from onnxctx.array import Symbolic, Value
 from onnxctx.export.frame import Frame
-from onnxctx.export.tracing import accessors, picks
-from onnxctx.export.tracing.arrays import Array, as_array, computed, frame_shape, with_batch
-from onnxctx.export.tracing.columns import Column, constant_column, dtype_of, elementwise, replace_values
-from onnxctx.export.tracing.symbolic import BINARY, Traced, refuse, varies
+from onnxctx.tracing import accessors, picks
+from onnxctx.tracing.arrays import Array, as_array, computed, frame_shape, with_batch
+from onnxctx.tracing.columns import Column, constant_column, dtype_of, elementwise, replace_values
+from onnxctx.tracing.symbolic import BINARY, Traced, refuse, varies
 
 _UNSET: Any = object()
 # pandas skips gaps, and its spread is the sample's.

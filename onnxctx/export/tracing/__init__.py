@@ -1,6 +1,0 @@
-"""Runs users' numpy and pandas code on symbolic rows, and records what it does."""
-
-from onnxctx.export.tracing import pandas_functions  # noqa: F401  (it fills the table of replacements)
-from onnxctx.export.tracing.running import trace_function, trace_method
-
-__all__ = ["trace_function", "trace_method"]
