@@ -13,12 +13,12 @@ import numpy as np
 
 from onnxctx import UnsupportedError
 from onnxctx.array import Symbolic, Value, lookup, op
-from onnxctx_adapters.text.characters import Characters, as_text, points_with_forms
+from onnxctx.text.characters import Characters, as_text, points_with_forms
+from onnxctx.text.folding import Folding
+from onnxctx.text.patterns import Scanner, translate
+from onnxctx.text.strings import characters_of, find_all, matches, text_constant
 from onnxctx_adapters.text.counting import Terms
 from onnxctx_adapters.text.documents import Documents
-from onnxctx_adapters.text.folding import Folding
-from onnxctx_adapters.text.patterns import Scanner, translate
-from onnxctx_adapters.text.strings import characters_of, find_all, matches, text_constant
 
 LONGEST_NGRAM = 64
 # Best first. The record separator is white space that texts rarely hold.

@@ -10,7 +10,7 @@ import numpy as np
 
 from onnxctx import Frame
 from onnxctx.array import Symbolic, Value, lookup, op
-from onnxctx_adapters.text.strings import CONTRIB
+from onnxctx.text.strings import CONTRIB
 
 
 @dataclass(frozen=True, eq=False)

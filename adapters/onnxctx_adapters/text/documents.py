@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import Symbolic, Value, branch, constant, op, size_of
-from onnxctx_adapters.text.characters import Characters
-from onnxctx_adapters.text.folding import Folding
-from onnxctx_adapters.text.strings import find_all, joined, matches, text_constant
+from onnxctx.text.characters import Characters
+from onnxctx.text.folding import Folding
+from onnxctx.text.strings import find_all, joined, matches, text_constant
 
 
 @dataclass(frozen=True, eq=False)

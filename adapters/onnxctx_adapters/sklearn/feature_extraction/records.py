@@ -15,9 +15,9 @@ from onnxctx.export.inputs import record_fields, sample_of
 from onnxctx.export.state import UNKNOWN_SOURCE
 from onnxctx.graph.types import STRING
 from onnxctx.runner.records import Field, heads, is_number
+from onnxctx.text.strings import text_constant
 from onnxctx_adapters.text import Terms, hashed
 from onnxctx_adapters.text.counting import columns_of, summed
-from onnxctx_adapters.text.strings import text_constant
 
 
 @dataclass

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from onnxctx import UnsupportedError
-from onnxctx_adapters.text.characters import Characters, matched_by, piece_starts
+from onnxctx.errors import UnsupportedError
+from onnxctx.text.characters import Characters, matched_by, piece_starts
 
 _parser = importlib.import_module("re._parser")  # re has no public way to a pattern's structure
 

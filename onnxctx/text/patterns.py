@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from onnxctx import UnsupportedError
-from onnxctx_adapters.text.automata import Automaton, reachable
-from onnxctx_adapters.text.backtracking import Matcher, State
-from onnxctx_adapters.text.characters import Characters
+from onnxctx.errors import UnsupportedError
+from onnxctx.text.automata import Automaton, reachable
+from onnxctx.text.backtracking import Matcher, State
+from onnxctx.text.characters import Characters
 
 
 @dataclass(frozen=True)

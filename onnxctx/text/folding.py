@@ -10,8 +10,8 @@ from typing import Literal
 import numpy as np
 
 from onnxctx.array import Symbolic, Value, branch, lookup, op
-from onnxctx_adapters.text.characters import Characters, as_points, as_text, points_with_forms
-from onnxctx_adapters.text.strings import find_all, joined, matches, text_constant
+from onnxctx.text.characters import Characters, as_points, as_text, points_with_forms
+from onnxctx.text.strings import find_all, joined, matches, text_constant
 
 _ASCII = Characters((0, 0x80))
 _IDEOGRAPHS = Characters((0x20000, 0x2F800, 0x30000, 0x40000))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
-from onnxctx import UnsupportedError
+from onnxctx.errors import UnsupportedError
 
 S = TypeVar("S", bound=Hashable)
 
