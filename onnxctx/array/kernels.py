@@ -92,6 +92,52 @@ def integer_sum(x: Value, axes: list[int], keepdims: bool) -> Symbolic:
     return x if keepdims else op.Squeeze(x, axes=axes)
 
 
+def extreme(op_type: str, a: Any, b: Any) -> Symbolic:
+    """Max or Min. For batches of int64, onnxruntime 1.21 to 1.31 say that ``max(3_000_000_000, 0)`` is 0."""
+    if a.dtype != np.int64:
+        return emit(op_type, a, b)
+    return op.Where(emit("Greater" if op_type == "Max" else "Less", a, b), a, b)
+
+
+def integer_extreme(op_type: str, x: Value, axes: list[int], keepdims: bool) -> Symbolic:
+    """ReduceMax or ReduceMin of int64, which have the fault of Max and Min.
+
+    The upper and the lower 32 bits are each exact in float64. The lower ones decide among equal upper ones.
+    """
+    lower = op.Mod(x, 2**32)
+    upper = cast(op.Div(op.Sub(x, lower), 2**32), np.float64)
+    best_upper = emit(op_type, upper, axes=axes, keepdims=1)
+    losing = -1.0 if op_type == "ReduceMax" else 2.0**32
+    candidates = op.Where(op.Equal(upper, best_upper), cast(lower, np.float64), losing)
+    best_lower = emit(op_type, candidates, axes=axes, keepdims=1)
+    result = op.Add(op.Mul(cast(best_upper, np.int64), 2**32), cast(best_lower, np.int64))
+    return result if keepdims else op.Squeeze(result, axes=axes)
+
+
+def matmul(a: Any, b: Any) -> Symbolic:
+    """MatMul, in a form that the optimiser does not fuse with its neighbours if it is in float64.
+
+    onnxruntime 1.26 to 1.31 round the 0.1 of ``(a @ b) * 0.1`` to float32, and earlier releases cannot load
+    ``a.T @ b``. Neither happens to Gemm, nor across a change of shape.
+    """
+    if b.ndim == 1 and a.ndim > 1:  # the kernel mishandles no rows times a vector
+        return matmul(a, b[:, None])[..., 0]
+    if a.ndim <= 2 < b.ndim:  # before 1.32, one matrix on the left does not broadcast against an empty stack
+        order = (*range(b.ndim - 2), b.ndim - 1, b.ndim - 2)
+        product = matmul(b.transpose(order), a.T)
+        return product if a.ndim == 1 else product.transpose(order)
+    if a.dtype != np.float64:
+        return op.MatMul(a, b)
+    ctx = context_of((a, b))
+    if a.ndim == b.ndim == 2:
+        return op.Gemm(a, b) if ctx.get_opset_version() >= 11 else op.Gemm(a, b, np.zeros(1))
+    # A vector becomes a row on the left and a column on the right, and both sides gain a leading axis.
+    left = op.Unsqueeze(constant(ctx, a), axes=[0, 1] if a.ndim == 1 else [0])
+    right = op.Unsqueeze(constant(ctx, b), axes=[0, 2] if b.ndim == 1 else [0])
+    rank = max(left.ndim, right.ndim)
+    return op.Squeeze(op.MatMul(left, right), axes=[0, *[rank - 2] * (a.ndim == 1), *[rank - 1] * (b.ndim == 1)])
+
+
 def cos(x: Value) -> Symbolic:
     """onnxruntime 1.21 has no Cos for float64."""
     if x.dtype != np.float64:

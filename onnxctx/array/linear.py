@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array.kernels import cast
+from onnxctx.array.kernels import cast, matmul
 from onnxctx.array.ops import op
 from onnxctx.array.value import Symbolic, Value
 from onnxctx.graph.types import Array
@@ -30,7 +30,7 @@ def affine(x: Symbolic, weights: Array, bias: Any = 0.0) -> Symbolic:
     elif bias.any():
         result = op.Gemm(x, weights, np.broadcast_to(bias, weights.shape[1:]))
     else:
-        result = op.MatMul(x, weights)
+        result = matmul(x, weights)
     result.origin = "affine", x, (weights, bias)
     return result.reshape(-1, 1) if as_row else result
 

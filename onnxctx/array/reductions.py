@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from onnxctx.array.kernels import cast, integer_sum, with_a_spare_row, working_dtype
+from onnxctx.array.control import loop
+from onnxctx.array.kernels import cast, integer_extreme, integer_sum, with_a_spare_row, working_dtype
 from onnxctx.array.ops import emit, op
 from onnxctx.array.shapes import size_of
 from onnxctx.array.ufuncs import as_operand
@@ -28,9 +29,25 @@ def _reduce(op_type: str, a: Symbolic, axis: Any, keepdims: bool) -> Symbolic:
     if a.dtype.kind == "b":  # counts of flags are exact in any kernel
         return _reduce(op_type, a.astype(np.int32), axis, keepdims)
     work = a if a.dtype == np.int32 and op_type != "ReduceProd" else cast(a, working_dtype(a.dtype))
-    if op_type == "ReduceSum" and work.dtype == np.int64:
-        return integer_sum(work, axes, keepdims)
-    return emit(op_type, work, axes=axes, keepdims=int(keepdims))
+    if work.dtype != np.int64:
+        return emit(op_type, work, axes=axes, keepdims=int(keepdims))
+    if op_type in ("ReduceMax", "ReduceMin"):
+        return integer_extreme(op_type, work, axes, keepdims)
+    return (integer_sum if op_type == "ReduceSum" else _integer_product)(work, axes, keepdims)
+
+
+def _integer_product(a: Symbolic, axes: list[int], keepdims: bool) -> Symbolic:
+    """One factor at a time, since from onnxruntime 1.27 on ReduceProd multiplies int64 as doubles."""
+
+    def along(a: Symbolic, axis: int) -> Symbolic:
+        def step(index: Symbolic, product: Symbolic) -> Any:
+            return True, [product * op.Gather(a, index.reshape(1), axis=axis)]
+
+        ones = op.ReduceProd(np.ones_like(a), axes=[axis], keepdims=1)
+        return loop(size_of(a, axis), [ones], step)[0]
+
+    product = reduce(along, axes, a)
+    return product if keepdims else product.squeeze(tuple(axes))
 
 
 def _accumulated(name: str, a: Symbolic, dtype: Any) -> Any:

@@ -108,8 +108,8 @@ define("add", partial(arithmetic, "Add"), on_bool="Or")
 define("subtract", partial(arithmetic, "Sub"))
 define("multiply", partial(arithmetic, "Mul"), on_bool="And")
 define("divide", partial(arithmetic, "Div"))
-define("maximum", partial(emit, "Max"), on_bool="Or")
-define("minimum", partial(emit, "Min"), on_bool="And")
+define("maximum", partial(kernels.extreme, "Max"), on_bool="Or")
+define("minimum", partial(kernels.extreme, "Min"), on_bool="And")
 define("invert", lambda x: -1 - x, on_bool="Not")
 define("not_equal", lambda a, b: ~op.Equal(a, b))
 define("negative", kernels.negated)
@@ -133,15 +133,9 @@ define("radians", lambda x: x * (math.pi / 180))
 define("rad2deg", lambda x: x * (180 / math.pi))
 define("degrees", lambda x: x * (180 / math.pi))
 define("cos", kernels.cos)
+define("matmul", kernels.matmul)
 define("expit", kernels.expit)
 define("tanh", partial(emit, "Tanh"))
-
-
-@ufunc("matmul")
-def _matmul(a: Any, b: Any) -> Symbolic:
-    if b.ndim == 1 and a.ndim > 1:  # the kernel mishandles no rows times a vector
-        return op.MatMul(a, b[:, None])[..., 0]
-    return op.MatMul(a, b)
 
 
 @ufunc("power", "float_power")

@@ -9,31 +9,10 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from agreement import operators, run
+from array_agreement import check, model_of
 from onnxctx import GraphError, OnnxContext, UnsupportedError, Value, op
 from onnxctx.array import by_row_chunks, lookup, loop
 from onnxctx.array.value import UFUNCS
-
-
-def model_of(function, *samples, **options):
-    ctx = OnnxContext(**options)
-    values = [Value(ctx, ctx.add_input_variable(f"x{i}", a.dtype, ["N", *a.shape[1:]])) for i, a in enumerate(samples)]
-    ctx.add_output_variable(function(*values).name, name="y")
-    model = ctx.make_model()
-    onnx.checker.check_model(model, full_check=True)
-    return model
-
-
-def check(function, *samples, atol=0.0, ulps=64):
-    with np.errstate(all="ignore"):
-        want = np.asarray(function(*samples))
-        got = run(model_of(function, *samples), {f"x{i}": a for i, a in enumerate(samples)})["y"]
-    assert (got.dtype, got.shape) == (want.dtype, want.shape)
-    if want.dtype.kind == "f":
-        limits = np.finfo(want.dtype)
-        np.testing.assert_allclose(got, want, rtol=ulps * limits.eps, atol=max(atol * limits.eps, 4 * limits.tiny))
-    else:
-        np.testing.assert_array_equal(got, want)
-
 
 ALL = {name: getattr(np, name, None) or getattr(scipy.special, name) for name in UFUNCS if name != "matmul"}
 EDGES = [0.0, 1.0, -1.0, 0.5, -0.5, 2.0, 2.5, 8.0, 1000.0, 1e-20, -1e-9, 37.5, -37.5, 0.999999, np.nan, np.inf, -np.inf]

@@ -37,7 +37,7 @@ def _radius_graph(model: RadiusNeighborsTransformer, x: Frame) -> Frame:
 
 def longest_list(counts: Symbolic) -> Symbolic:
     """The largest count as TopK takes it: of shape ``[1]``, and at least 1."""
-    return op.ReduceMax(op.Pad(counts, [1, 0], 1))
+    return op.Pad(counts, [1, 0], 1).max(keepdims=True)
 
 
 def _graph(model: KNeighborsTransformer, x: Frame, real: Symbolic, positions: Symbolic, distances: Symbolic) -> Frame:
