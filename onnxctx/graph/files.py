@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import hashlib
 import math
+import mmap
 import os
 import re
 import secrets
 import shutil
+import stat
 import time
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -33,6 +37,8 @@ INLINE_LIMIT = 2**31 - 2**27
 _SMALLEST_EXTERNAL = 4096
 _ALIGNMENT = 4096  # lets runtimes map the data
 _ABANDONED_AFTER = 24 * 3600  # seconds
+_LONGEST_STEM = 100  # bytes; file systems allow names of 143 to 255
+_FIRST_BYTE = b"\x08"  # of a model: the tag of its IR version
 # An export marks its graph, and writes this key last, so that a file that lost the end of its metadata is noticed.
 EXPORT_MARK = "Exported by onnxctx"
 FORMAT_KEY = "onnxctx.format"
@@ -78,25 +84,26 @@ def write(build: Callable[[Placer | None], ModelProto], size: int, path: PathLik
 
     Each save writes its data under a new name, so replacing the model file is the one step that switches versions.
     """
+    if os.path.exists(path) and not os.path.isfile(path):
+        _send(build, size, path)
+        return
     target = Path(os.path.realpath(path))
     token = secrets.token_hex(8)
-    data, draft = (target.with_name(f"{target.name}.{token}.{suffix}") for suffix in ("data", "partial"))
+    data, draft = (target.with_name(f"{_stem(target)}.{token}.{suffix}") for suffix in ("data", "partial"))
     try:
-        with _durable(draft) as output:  # first, since it marks this save as under way
+        with _new_file(draft, like=target) as output:  # first, since it marks this save as under way
             if size <= INLINE_LIMIT:
                 model = build(None)
             else:
                 gc.collect()  # the context that made the model may still hold a copy of the weights
-                with _durable(data) as stream:
+                with _new_file(data, like=target) as stream:
                     model = build(lambda tensor: _move_out(tensor, stream, data.name))
             output.write(_serialized(model))
         written = draft.stat()
-        if target.exists():
-            shutil.copymode(target, draft)
         os.replace(draft, target)
     except BaseException as error:
         # An interrupt may land just after the switch, when the data is in use.
-        if draft.exists() or not isinstance(error, KeyboardInterrupt):
+        if os.path.exists(draft) or not isinstance(error, KeyboardInterrupt):
             for unfinished in (data, draft):
                 with contextlib.suppress(OSError):
                     unfinished.unlink()
@@ -107,24 +114,76 @@ def write(build: Callable[[Placer | None], ModelProto], size: int, path: PathLik
         _remove_leftovers(target, token, written)
 
 
+def _send(build: Callable[[Placer | None], ModelProto], size: int, path: PathLike) -> None:
+    """Write into a pipe, or a device such as /dev/null. Renaming a file over one would destroy it."""
+    if not (Path(path).is_fifo() or Path(path).is_char_device()):
+        raise GraphError(f"{path} is a folder, a disk or a socket. Give the name of a file.")
+    if size > INLINE_LIMIT:
+        raise GraphError(f"{path} is a pipe or a device, and a model this large needs a data file. Save it to a file.")
+    content = _serialized(build(None))
+    with open(path, "wb") as stream:
+        stream.write(content)
+
+
+def _stem(target: Path) -> str:
+    """How the names of a model's draft and data begin. A long name is shortened, to leave room for the rest."""
+    name = os.fsencode(target.name)
+    start = name[:_LONGEST_STEM].decode(errors="ignore")
+    return start if start == target.name else f"{start}~{hashlib.sha256(name).hexdigest()[:8]}"
+
+
 def _remove_leftovers(target: Path, own: str, written: os.stat_result) -> None:
-    """Delete the files of earlier and of killed saves, but none of a save that is under way or has overtaken ours."""
-    pattern = re.compile(rf"{re.escape(target.name)}\.([0-9a-f]{{16}})\.(data|partial)")
-    found = {file: match[1] for file in target.parent.iterdir() if (match := pattern.fullmatch(file.name))}
+    """Delete the files of earlier and of killed saves.
+
+    Those of a save that is under way or has overtaken ours stay, and so does data that a backup of the model reads.
+    """
+    pattern = re.compile(rf"{re.escape(_stem(target))}\.([0-9a-f]{{16}})\.(data|partial)")
+    folder = list(target.parent.iterdir())
+    found = {file: match[1] for file in folder if (match := pattern.fullmatch(file.name))}
     drafts = [file for file in found if file.suffix == ".partial"]
     spared = {own, *(found[file] for file in drafts if time.time() - file.stat().st_mtime < _ABANDONED_AFTER)}
-    if os.path.samestat(target.stat(), written):
-        for file, token in found.items():
-            if token not in spared:
-                file.unlink(missing_ok=True)
+    if not os.path.samestat(target.stat(), written):
+        return
+    for file, token in found.items():
+        others = (other for other in folder if other not in found)
+        if token not in spared and not (file.suffix == ".data" and any(_reads(other, file) for other in others)):
+            file.unlink(missing_ok=True)
+
+
+def _reads(file: Path, data: Path) -> bool:
+    """Whether a file looks like a model, under any name, and holds the name of this data file."""
+    if not file.is_file():
+        return False
+    with file.open("rb") as stream:
+        if stream.read(1) != _FIRST_BYTE:
+            return False
+        with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            return content.find(data.name.encode()) >= 0
 
 
 @contextlib.contextmanager
-def _durable(path: Path) -> Iterator[BinaryIO]:
-    with path.open("xb") as stream:
+def _new_file(path: Path, *, like: Path) -> Iterator[BinaryIO]:
+    """A file that is flushed to disk at the end. From its first byte, it is as private as ``like``, if that exists."""
+    replacing = like.exists()
+    with open(path, "xb", opener=partial(os.open, mode=0o600 if replacing else 0o666)) as stream:
+        if replacing:
+            _copy_access(like, path)
         yield stream
         stream.flush()
         os.fsync(stream.fileno())
+
+
+def _copy_access(source: Path, file: Path) -> None:
+    """Give a file the owner, group, mode and access control list of another, as far as this user may."""
+    before = source.stat()
+    if hasattr(os, "chown"):
+        for owner, group in ((-1, before.st_gid), (before.st_uid, -1)):
+            with contextlib.suppress(OSError):
+                os.chown(file, owner, group)
+    shutil.copystat(source, file)
+    os.utime(file)  # the times were copied too, and an old draft counts as abandoned
+    if file.stat().st_gid != before.st_gid:  # the group that it has instead gets no more than everyone does
+        file.chmod(stat.S_IMODE(before.st_mode) & (~stat.S_IRWXG | (before.st_mode & stat.S_IRWXO) << 3))
 
 
 def _serialized(model: ModelProto) -> bytes:

@@ -1,8 +1,10 @@
 import errno
 import os
+import shutil
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
@@ -120,6 +122,72 @@ def test_a_save_spares_another_that_is_under_way(tmp_path, small_limit, monkeypa
     monkeypatch.setattr(os, "replace", overtaken)
     adder(3).save(path)
     assert (amount_in(path), len(os.listdir(tmp_path))) == (3, 2)
+
+
+def test_data_is_as_private_as_its_model_while_it_is_written(tmp_path, save, small_limit, monkeypatch):
+    (path := tmp_path / "m.onnx").touch(0o640)
+    modes = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: modes.append(os.fstat(descriptor).st_mode & 0o777))
+    save(adder(3), path)
+    assert modes == [file.stat().st_mode & 0o777 for file in tmp_path.iterdir()] == [0o640, 0o640]
+
+
+@pytest.fixture
+def shared_file(tmp_path):
+    """A model's file that belongs to another group than new files do."""
+    groups = [group for group in os.getgroups() if group != os.getgid()] or [1234] * (os.getuid() == 0)
+    if not groups:
+        pytest.skip("it needs a second group")
+    (path := tmp_path / "m.onnx").touch(0o640)
+    os.chown(path, -1, groups[0])
+    return path
+
+
+def test_saving_keeps_the_group(shared_file, save, small_limit):
+    group = shared_file.stat().st_gid
+    save(adder(3), shared_file)
+    assert [file.stat().st_gid for file in shared_file.parent.iterdir()] == [group, group]
+
+
+def test_a_group_that_cannot_be_kept_passes_its_rights_to_no_other(shared_file, monkeypatch):
+    def refuse(*arguments):
+        raise PermissionError
+
+    monkeypatch.setattr(os, "chown", refuse)
+    adder(3).save(shared_file)
+    assert shared_file.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_pipe_is_written_to_and_stays_a_pipe(tmp_path, save, monkeypatch):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with ThreadPoolExecutor() as pool:
+        received = pool.submit(pipe.read_bytes)
+        save(adder(3), pipe)
+    assert amount_in(onnx.load_from_string(received.result())) == 3
+    monkeypatch.setattr(files, "INLINE_LIMIT", 1000)
+    with pytest.raises(GraphError, match="needs a data file"):
+        save(adder(3), pipe)
+    assert (pipe.is_fifo(), os.listdir(tmp_path)) == (True, ["pipe"])
+
+
+@pytest.mark.parametrize("back_up", [os.rename, os.link, shutil.copy])
+def test_a_backup_keeps_its_data(tmp_path, small_limit, back_up):
+    adder(3).save(path := tmp_path / "m.onnx")
+    back_up(path, backup := tmp_path / "yesterday.bak")
+    for amount in (6, 9):
+        adder(amount).save(path)
+    assert (amount_in(backup), amount_in(path), len(list(tmp_path.glob("*.data")))) == (3, 9, 2)
+    backup.unlink()
+    adder(9).save(path)
+    assert len(os.listdir(tmp_path)) == 2
+
+
+@pytest.mark.parametrize("letter", ["m", "東"])
+def test_the_longest_file_names(tmp_path, small_limit, letter):
+    first, second = (tmp_path / (letter * (249 // len(letter.encode())) + end) for end in ("1.onnx", "2.onnx"))
+    for amount, path in ((3, first), (6, second), (9, second)):
+        adder(amount).save(path)
+    assert (amount_in(first), amount_in(second), len(os.listdir(tmp_path))) == (3, 9, 4)
 
 
 def test_a_missing_folder_is_named(tmp_path, save):
