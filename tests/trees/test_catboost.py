@@ -196,12 +196,54 @@ class Squares:
     def calc_ders_range(self, guesses, truths, weights):
         return [(truth - guess, -1) for guess, truth in zip(guesses, truths, strict=True)]
 
+    def calc_ders_multi(self, guesses, truth, weight):
+        return [(truth == place) - guess for place, guess in enumerate(guesses)], (-np.eye(len(guesses))).tolist()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("kind", "metric", "count"),
+    [(CatBoostRegressor, "RMSE", 3), (CatBoostClassifier, "Logloss", 2), (CatBoostClassifier, "MultiClass", 3)],
+)
+def test_a_custom_objective(kind, metric, count):
+    X, y = matrix()
+    model = kind(loss_function=Squares(), eval_metric=metric, **SMALL).fit(X, classes(y, count))
+    assert_exact(model, X[:5], on_edges(model, X))
+
+
+@pytest.mark.parametrize("loss", ["Logloss", "MultiClass", "MultiClassOneVsAll"])
+def test_a_sum_of_models_from_its_file(loss, tmp_path):
+    X, y = matrix()
+    labels = classes(y, 2 if loss == "Logloss" else 3)
+    parts = [CatBoostClassifier(loss_function=loss, random_seed=seed, **SMALL).fit(X, labels) for seed in (0, 1)]
+    sum_models(parts, weights=[0.3, 0.7]).save_model(path := str(tmp_path / "m.cbm"))
+    for kind in (CatBoost, CatBoostClassifier):
+        assert_exact(kind().load_model(path), X[:5], on_edges(parts[0], X))
+
+
+def test_numbered_columns_are_found_by_name():
+    X, y = matrix()
+    X = pd.DataFrame(X)
+    assert_exact(CatBoostRegressor(**SMALL).fit(X, y), X.iloc[:5, ::-1], X)
+
+
+@pytest.mark.parametrize("column", ["wood", "grade"])
+def test_a_missing_category_fails_the_run(column):
+    X, y = table()
+    X = X.astype({"grade": "Int64"}).astype({"grade": "category"})
+    model = CatBoostRegressor(**TEXT).fit(X, y)
+    exported, rows = onnxctx.load(onnxctx.to_onnx(model, X)), X[:3].copy()
+    rows.loc[1, column] = None
+    with pytest.raises(Exception, match=r"cat_features must be|NaN"):
+        model.predict(rows)
+    with pytest.raises(onnxctx.InputError, match=column):
+        exported.predict(rows)
+
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"loss_function": Squares(), "eval_metric": "RMSE"}, "custom objective"),
         ({"text_features": ["wood"]}, r"text features \['wood'\]"),
         ({"embedding_features": ["wood"]}, r"embedding features \['wood'\]"),
     ],

@@ -172,18 +172,36 @@ def test_after_one_hot_encoding(settings):
     assert_exact(model, X[:5], table(seed=1)[0].replace({"wood": {"oak": "alder"}}))
 
 
-def squares(truth, guess):
-    return guess - truth, np.ones_like(guess)
+def towards_the_truth(truth, guess):
+    slope = guess - (truth if guess.ndim == 1 else np.eye(guess.shape[1])[truth.astype(int)])
+    return slope, np.ones_like(guess)
 
 
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [({"objective": squares}, "custom objective"), ({"pred_early_stop": True}, "pred_early_stop")],
-)
-def test_refusals(settings, message):
+@pytest.mark.parametrize(("kind", "count"), [(LGBMRegressor, 3), (LGBMClassifier, 2), (LGBMClassifier, 3)])
+def test_a_custom_objective_gives_the_scores(kind, count):
     X, y = matrix()
-    with pytest.raises(onnxctx.UnsupportedError, match=message):
-        onnxctx.to_onnx(LGBMClassifier(**SMALL, **settings).fit(X, classes(y)), X, verify=False)
+    model, test = kind(objective=towards_the_truth, **SMALL).fit(X, classes(y, count)), matrix(seed=1)[0]
+    for estimator in (model, model.booster_):
+        for method, got in run(onnxctx.to_onnx(estimator, X[:5]), test).items():
+            np.testing.assert_allclose(got, getattr(estimator, method)(test), rtol=1e-12, strict=True)
+
+
+def test_stopping_early_for_each_row_is_refused():
+    X, y = matrix()
+    with pytest.raises(onnxctx.UnsupportedError, match="pred_early_stop"):
+        onnxctx.to_onnx(LGBMClassifier(pred_early_stop=True, **SMALL).fit(X, classes(y)), X, verify=False)
+
+
+@pytest.mark.parametrize("names", [["a", "b", "c", "d"], ["a 1", "b 1", "c 1", "d 1"], [0, 1, 2, 3]], ids=str)
+def test_fitted_columns_in_another_order_are_refused(names):
+    X, y = matrix()
+    X = pd.DataFrame(X, columns=names)
+    model = LGBMRegressor(**SMALL).fit(X, y)
+    for estimator in (model, model.booster_):
+        with pytest.raises(onnxctx.InputError, match="in that order"):
+            onnxctx.to_onnx(estimator, X.iloc[:, [1, 0, 2, 3]], verify=False)
+    renamed = X.set_axis(list("wxyz"), axis=1)
+    assert_exact(model, renamed[:5], renamed)
 
 
 def test_a_sample_unlike_the_training_data():

@@ -210,13 +210,53 @@ def test_probabilities_keep_their_bits_for_a_float64_meta_estimator(count):
     assert (run(onnxctx.to_onnx(model, X[:5]), X)["predict_proba"] == model.predict_proba(X)).mean() > 0.98
 
 
-def test_a_custom_objective_is_refused_by_name():
-    def squares(truth, guess):
-        return guess - truth, np.ones_like(guess)
+def towards_the_truth(truth, guess):
+    slope = guess - (truth if guess.ndim == 1 else np.eye(guess.shape[1])[truth.astype(int)])
+    return slope, np.ones_like(guess)
 
+
+@pytest.mark.parametrize(("kind", "count"), [(XGBRegressor, 3), (XGBClassifier, 2), (XGBClassifier, 3)])
+def test_a_custom_objective(kind, count):
     X, y = matrix()
-    with pytest.raises(onnxctx.UnsupportedError, match="custom objective squares"):
-        onnxctx.to_onnx(XGBRegressor(objective=squares, **SMALL).fit(X, y), X, verify=False)
+    model = kind(objective=towards_the_truth, **SMALL).fit(X, classes(y, count))
+    assert_exact(model, X[:5], on_edges(model, X))
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_matrix])
+@pytest.mark.parametrize("value", [np.inf, -np.inf, 1e300])
+def test_a_row_that_no_dmatrix_takes_fails_the_run(value, form):
+    X, y = matrix()
+    rows = X[:3].copy()
+    rows[1, 2] = value
+    booster, linear = XGBRegressor(**SMALL).fit(X, y).get_booster(), XGBRegressor(booster="gblinear").fit(X, y)
+    for model, predict in ((booster, lambda rows: booster.predict(xgboost.DMatrix(rows))), (linear, linear.predict)):
+        with pytest.raises(ValueError, match="inf"):
+            predict(form(rows))
+        with pytest.raises(Exception, match="takes no infinity"):
+            run(onnxctx.to_onnx(model, form(X[:5])), rows)
+
+
+def without_category_names(model):
+    """The model as XGBoost saved it before 3.1."""
+    saved, old = json.loads(model.get_booster().save_raw("json")), XGBRegressor(n_jobs=1)
+    del saved["learner"]["gradient_booster"]["model"]["cats"]
+    old.load_model(bytearray(json.dumps(saved).encode()))
+    return old
+
+
+def test_a_file_without_category_names_needs_the_dtype_from_fitting():
+    X = pd.DataFrame({"wood": pd.Categorical(["ash", "elm", "oak"] * 30)})
+    old = without_category_names(XGBRegressor(enable_categorical=True, **SMALL).fit(X, X["wood"] == "oak"))
+    assert_exact(old, X[1:3], X)
+    with pytest.raises(onnxctx.InputError, match="at least 3, and the sample's dtype lists 2"):
+        onnxctx.to_onnx(old, pd.DataFrame({"wood": pd.Categorical(["elm", "oak"])}), verify=False)
+
+
+def test_numbered_columns_in_another_order_are_refused():
+    X, y = matrix()
+    X = pd.DataFrame(X)
+    with pytest.raises(onnxctx.InputError, match="in that order"):
+        onnxctx.to_onnx(XGBRegressor(**SMALL).fit(X, y), X.iloc[:, ::-1], verify=False)
 
 
 def test_a_sample_unlike_the_training_data():

@@ -10,7 +10,7 @@ import numpy as np
 from onnx import helper
 
 from onnxctx import Frame, InputError, Runner
-from onnxctx.array import Symbolic
+from onnxctx.array import Symbolic, require_all
 from onnxctx.errors import ColumnTypeError
 from onnxctx.export.inputs import sample_of
 from onnxctx.graph.types import STRING, Array
@@ -59,6 +59,7 @@ def from_sample(columns: Mapping[int, Frame]) -> dict[int, Category]:
     for (key, column), held in zip(columns.items(), _evaluated(list(columns.values())), strict=True):
         if _has_gaps(column, held):
             raise ColumnTypeError.of(column.source, "names", f"CatBoost allows no gaps in {column.describe()}")
+        _require_category(column)
         listed = [] if column.categories is None else column.categories.tolist()
         values = [value for value in dict.fromkeys([*held.ravel().tolist(), *listed]) if not is_missing(value)]
         if column.dtype != STRING:  # CatBoost takes whole numbers, and hashes their digits
@@ -66,6 +67,14 @@ def from_sample(columns: Mapping[int, Frame]) -> dict[int, Category]:
         names = [str(value if column.dtype == STRING else int(value)) for value in values]
         categories[key] = Category(column, values, hashes_of(names))
     return categories
+
+
+def _require_category(column: Frame) -> None:
+    """Fail the run where CatBoost raises: it takes only text and whole numbers as categories."""
+    if column.dtype == STRING:
+        require_all(~column.is_missing().dense(), f"CatBoost takes no missing value in {column.describe()}")
+    elif column.dtype.kind == "f":
+        require_all(column.dense() % 1 == 0, f"CatBoost takes no missing value or fraction in {column.describe()}")
 
 
 def _has_gaps(column: Frame, held: Array) -> bool:

@@ -22,7 +22,7 @@ def _raw_scores(model: Any, x: Frame) -> Symbolic:
     """``[N, outputs]``."""
     _check_supported(model)
     document = as_json(model)
-    columns, borders, nan_left = _columns(document, _in_fitted_order(model, x))
+    columns, borders, nan_left = _columns(document, _in_fitted_order(model, document, x))
     counts, split, leaves = (
         _symmetric(document["oblivious_trees"]) if "oblivious_trees" in document else _nested(document["trees"])
     )
@@ -44,19 +44,21 @@ def _check_supported(model: Any) -> None:
                 f"it has the {kind} features {[model.feature_names_[position] for position in positions]}, which only "
                 "CatBoost can compute. Turn them into numbers in an earlier step of a pipeline."
             )
-    if loss_of(model).startswith("PythonUserDefined"):
-        raise UnsupportedError("it has a custom objective, so the link from its scores is unknown. Use a built-in one.")
 
 
 def loss_of(model: Any) -> str:
-    """The objective's name. A sum of models may have none."""
-    return str(json.loads(model.get_metadata().get("params", "{}")).get("loss_function", {}).get("type", ""))
+    """The objective's name. A sum of models keeps it apart from its empty parameters, and may have none."""
+    metadata = model.get_metadata()
+    summed = json.loads(metadata.get("loss_function", "") or "{}")
+    return str((summed or json.loads(metadata.get("params", "") or "{}").get("loss_function", {})).get("type", ""))
 
 
-def _in_fitted_order(model: Any, x: Frame) -> Frame:
+def _in_fitted_order(model: Any, document: dict[str, Any], x: Frame) -> Frame:
     """CatBoost finds a data frame's columns by name, if it was fitted with names."""
-    fitted = list(model.feature_names_)
-    if x.is_table and x.names and fitted != [str(position) for position in range(len(fitted))]:
+    fitted = list(model.feature_names_)  # it makes up "0", "1", ... for a model without names
+    info = document["features_info"]
+    features = [*info.get("float_features", []), *info.get("categorical_features", [])]
+    if x.is_table and x.names and any(item.get("feature_id") for item in features):
         named = x.as_table(x.container, [str(name) for name in x.names])
         return named.select(named.positions(fitted))
     if x.width < len(fitted):

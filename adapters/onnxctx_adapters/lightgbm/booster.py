@@ -17,10 +17,12 @@ from onnxctx.graph.types import STRING, Array
 from onnxctx_adapters.lightgbm.text import ZERO, ModelText
 from onnxctx_adapters.trees import (
     Trees,
+    check_order,
     check_width,
     coded,
     leaves,
     logits,
+    own_categories,
     total,
     vector_if_single,
     with_columns,
@@ -33,7 +35,7 @@ from onnxctx_adapters.versions import at_least
 _READS_POLARS = at_least(lightgbm, 4, 7)
 _IDENTITY = ("regression", "regression_l1", "huber", "fair", "quantile", "mape", "lambdarank", "rank_xendcg")
 _INVERSE_LINKS: dict[str, Any] = {
-    **dict.fromkeys(_IDENTITY, lambda raw: raw),
+    **dict.fromkeys((*_IDENTITY, "custom"), lambda raw: raw),
     **dict.fromkeys(("poisson", "gamma", "tweedie"), np.exp),
     **dict.fromkeys(("binary", "multiclassova", "cross_entropy"), expit),
     "multiclass": lambda raw: softmax(raw, axis=1),
@@ -47,20 +49,18 @@ def _text(booster: Any, x: Frame) -> ModelText:
         x.export.answers[key] = ModelText(booster)
     text: ModelText = x.export.answers[key]
     if (objective := text.objective) not in _INVERSE_LINKS:
-        raise UnsupportedError(
-            f"it has a {objective} objective, so the link from its scores is unknown. Fit with a built-in objective."
-        )
+        raise UnsupportedError(f"the link of its objective, {objective}, is unknown. Fit with another objective.")
     return text
 
 
 def _numbers(booster: Any, text: ModelText, x: Frame) -> Frame:
     """The columns as LightGBM reads them, with a data frame's categories as their codes from fitting."""
-    check_width(x, booster.num_feature())
     if not x.is_table:
         return x.astype(np.float32) if x.dtype.kind in "iub" else x
     columns = {position: column for position, column in enumerate(x.columns()) if column.categories is not None}
     learned = booster.pandas_categorical
-    learned = [column.categories for column in columns.values()] if learned is None else learned
+    if learned is None:
+        learned = [own_categories(column, text.highest_code(position)) for position, column in columns.items()]
     if x.container == "pandas" and len(learned) != len(columns):
         for column, by_set in zip(x.columns(), text.categorical, strict=True):
             if len(columns) < len(learned) and column.categories is None and (by_set or column.dtype == STRING):
@@ -88,6 +88,9 @@ def _zero_as_missing(trees: Trees, x: Frame, splits: Array) -> tuple[Trees, Fram
 def _raw_scores(booster: Any, x: Frame) -> Symbolic:
     """``[N, outputs]``."""
     text = _text(booster, x)
+    check_width(x, booster.num_feature())
+    if x.is_table and x.names:  # LightGBM stores a name with underscores for its spaces
+        check_order([str(name).replace(" ", "_") for name in x.names], booster.feature_name())
     x = x.as_array() if x.container == "polars" and not _READS_POLARS else x
     trees = text.trees(flushes=not x.sparse and x.container != "polars")
     if not len(trees):
@@ -124,7 +127,7 @@ def _linear_scores(text: ModelText, trees: Trees, x: Frame) -> Symbolic:
 
 
 def _linked(booster: Any, text: ModelText, raw: Symbolic) -> Symbolic:
-    name, *options = text.settings["objective"].split()
+    name, *options = text.settings.get("objective", "custom").split()
     if "average_output" in text.settings:
         raw = raw / (len(text.sizes) // text.outputs)
     slope = float(dict(option.partition(":")[::2] for option in options).get("sigmoid", 1))

@@ -32,9 +32,11 @@ def _scores(model: Any, x: Frame) -> Symbolic:
 @exports(LGBMClassifier, "predict_proba")
 def _probabilities(model: Any, x: Frame) -> Symbolic:
     shares = _predict(model, x)
-    return both_classes(shares) if shares.ndim == 1 else shares
+    return both_classes(shares) if shares.ndim == 1 and not callable(model.objective_) else shares
 
 
 @exports(LGBMClassifier, "predict")
 def _label(model: Any, x: Frame) -> Symbolic:
+    if callable(model.objective_):  # LightGBM knows no link for a custom objective, and both methods give the scores
+        return call(model, "predict_proba", x)
     return take_label(np.asarray(model.classes_), call(model, "predict_proba", x))

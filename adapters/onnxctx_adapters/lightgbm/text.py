@@ -62,6 +62,11 @@ class ModelText:
         """Which columns were unordered categories. The others list a range of values, or none."""
         return [info != "none" and not info.startswith("[") for info in self.settings["feature_infos"].split()]
 
+    def highest_code(self, column: int) -> int:
+        """The highest category code that training met in a column, or -1."""
+        info = self.settings["feature_infos"].split()[column]
+        return max(map(int, info.split(":"))) if self.categorical[column] else -1
+
     @property
     def by_set(self) -> Array:
         return np.asarray(self._kinds & _BY_SET != 0)

@@ -1,6 +1,6 @@
 """One description of decision trees, which each library's adapter fills, and one lowering of it."""
 
-from onnxctx_adapters.trees.columns import check_width, coded, numbered, with_columns
+from onnxctx_adapters.trees.columns import check_order, check_width, coded, numbered, own_categories, with_columns
 from onnxctx_adapters.trees.control import within_memory
 from onnxctx_adapters.trees.description import Trees, bits_set, starts_of, within_runs
 from onnxctx_adapters.trees.lowering import each, leaves, logits, total, vector_if_single
@@ -8,12 +8,14 @@ from onnxctx_adapters.trees.lowering import each, leaves, logits, total, vector_
 __all__ = [
     "Trees",
     "bits_set",
+    "check_order",
     "check_width",
     "coded",
     "each",
     "leaves",
     "logits",
     "numbered",
+    "own_categories",
     "starts_of",
     "total",
     "vector_if_single",

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from onnxctx import Frame, InputError
 from onnxctx.array import Symbolic, Value, take
+from onnxctx.graph.types import Array
 from onnxctx.tables import is_missing
 
 NUMBERED = "numbered"
@@ -17,6 +18,27 @@ NUMBERED = "numbered"
 def check_width(x: Frame, fitted: int) -> None:
     if x.width != fitted:
         raise InputError(f"it was fitted on {fitted} columns, and is given {x.width}. Use a sample like those.")
+
+
+def check_order(given: Sequence[str], fitted: Sequence[str]) -> None:
+    """Refuse a table with fitted columns in other places, where the library would read each as its neighbour."""
+    known = set(fitted)
+    if any(name != own and name in known for name, own in zip(given, fitted, strict=True)):
+        raise InputError(
+            f"it was fitted on the columns {list(fitted)}, in that order, and reads them by position. "
+            "Put the sample's columns in the same order."
+        )
+
+
+def own_categories(column: Frame, highest_code: int) -> Array | None:
+    """The categories of a column whose names the model does not keep, so that it reads the codes of any table."""
+    if column.categories is not None and highest_code >= len(column.categories):
+        raise InputError(
+            f"it keeps no names for the categories of {column.describe()}, only their positions. It was fitted with at "
+            f"least {highest_code + 1}, and the sample's dtype lists {len(column.categories)}. Give the column its "
+            "category dtype from fitting."
+        )
+    return column.categories
 
 
 def numbered(code: Value, count: int, dtype: Any) -> Symbolic:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 from xgboost import Booster, DMatrix
 
 from onnxctx import Frame, InputError, UnsupportedError, exports
-from onnxctx.array import Symbolic, op
+from onnxctx.array import Symbolic, op, require_all
 from onnxctx.graph.types import Array
 from onnxctx_adapters.trees import Trees, logits, starts_of, total, vector_if_single
 from onnxctx_adapters.xgboost import ubjson
@@ -56,14 +56,23 @@ class Margins:
         return vector_if_single(_INVERSE_LINKS[self.objective](self.values))
 
 
-def margins(booster: Any, x: Frame, *, rounds: int | None = None, missing: float = np.nan) -> Margins:
-    """From the first ``rounds`` of boosting, with ``missing`` read as NaN."""
+def margins(
+    booster: Any, x: Frame, *, rounds: int | None = None, missing: float = np.nan, in_place: bool = False
+) -> Margins:
+    """From the first ``rounds`` of boosting, with ``missing`` read as NaN.
+
+    Unless XGBoost predicts ``in_place``, it makes a DMatrix of the rows, which rejects infinities.
+    """
     learner = ubjson.loads(bytes(booster.save_raw("ubj")))["learner"]
     objective, boosting = learner["objective"]["name"], learner["gradient_booster"]
     if objective not in _INVERSE_LINKS:
         raise UnsupportedError(f"the link of its objective, {objective}, is unknown. Fit with another objective.")
     model, start = boosting.get("gbtree", boosting)["model"], _start(learner, objective)
-    x = _with_gaps(numbers(learner, model.get("cats", {}).get("enc", []), x), missing)
+    x = numbers(learner, model.get("cats", {}).get("enc", []), x, cache(partial(_highest_codes, model)))
+    if not in_place and not np.isinf(missing):
+        infinities = x.astype(np.float32).map(lambda values: np.isinf(values).astype(np.float32)).row_sums()
+        require_all(infinities == 0, "XGBoost takes no infinity, nor a number too large for float32")
+    x = _with_gaps(x, missing)
     if boosting["name"] == "gblinear":
         return Margins(_linear(np.asarray(model["weights"], np.float32), start, x), objective)
     count = model["iteration_indptr"][: None if rounds is None else rounds + 1][-1]
@@ -74,6 +83,15 @@ def margins(booster: Any, x: Frame, *, rounds: int | None = None, missing: float
         weights = np.asarray(dropped[:count], np.float32)
         trees = trees.with_values(trees.values * trees.per_leaf(weights)[:, None])
     return Margins((logits if objective in _LOGIT else total)(trees.after(start), x), objective)
+
+
+def _highest_codes(model: dict[str, Any]) -> dict[int, int]:
+    """For each column that is split by category, the highest code that a split names."""
+    if not len(model.get("tree_info", ())):
+        return {}
+    trees = _read(model["trees"], model["tree_info"])
+    splits, codes = trees.members[:, np.argsort(trees.members[1])]
+    return dict(zip(trees.feature[splits].tolist(), codes.tolist(), strict=True))
 
 
 def _with_gaps(x: Frame, missing: float) -> Frame:

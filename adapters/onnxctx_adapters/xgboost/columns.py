@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -11,25 +12,33 @@ import xgboost
 from onnxctx import Frame, InputError, UnsupportedError
 from onnxctx.array import Symbolic, require_below
 from onnxctx.errors import ColumnTypeError
-from onnxctx_adapters.trees import check_width, numbered, starts_of, with_columns
+from onnxctx_adapters.trees import check_width, numbered, own_categories, starts_of, with_columns
 from onnxctx_adapters.versions import at_least
 
 
-def numbers(learner: dict[str, Any], encodings: list[Any], x: Frame) -> Frame:
+def numbers(
+    learner: dict[str, Any], encodings: list[Any], x: Frame, highest_codes: Callable[[], dict[int, int]]
+) -> Frame:
     check_width(x, int(learner["learner_model_param"]["num_feature"]))
     if not x.is_table:
         return x
     fitted = learner.get("feature_names")
-    if fitted and all(isinstance(name, str) for name in x.names or ()) and list(x.names or fitted) != fitted:
+    if fitted and x.names and list(map(_feature_name, x.names)) != fitted:
         raise InputError(f"it was fitted on the columns {fitted}, in that order. Use a sample with the same.")
     codes = {}
     for position, column in enumerate(x.columns()):
         encoding = encodings[position] if encodings and len(encodings[position]["values"]) else None
-        if column.categories is not None:
-            codes[position] = _codes(column, column.categories if encoding is None else _learned(encoding, column))
+        if column.categories is not None and encoding is None:
+            codes[position] = _codes(column, own_categories(column, highest_codes().get(position, -1)))
+        elif column.categories is not None and encoding is not None:
+            codes[position] = _codes(column, _learned(encoding, column))
         elif encoding is not None:
             raise ColumnTypeError.of(column.source, "categories", f"{column.describe()} was a category at fitting")
     return with_columns(x, codes)
+
+
+def _feature_name(label: Hashable) -> str:
+    return " ".join(map(str, label)) if isinstance(label, tuple) else str(label)
 
 
 def _codes(column: Frame, categories: Any) -> Symbolic:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from xgboost import XGBClassifier, XGBModel, XGBRanker
 
-from onnxctx import Frame, UnsupportedError, exports
+from onnxctx import Frame, exports
 from onnxctx.array import Symbolic
 from onnxctx.array.linear import first_highest
 from onnxctx.array.special import softmax
@@ -16,16 +16,12 @@ from onnxctx_adapters.xgboost.booster import Margins, margins
 
 
 def _margins(model: Any, x: Frame) -> Margins:
-    if callable(model.objective):
-        name = getattr(model.objective, "__name__", type(model.objective).__name__)
-        raise UnsupportedError(
-            f"it has the custom objective {name}, so the link from its scores is unknown. Fit with a built-in one."
-        )
     key = Margins, id(model), x
     if key not in x.export.answers:
         rounds = model.best_iteration + 1 if hasattr(model, "best_iteration") else None
         missing = np.nan if model.missing is None else model.missing
-        x.export.answers[key] = margins(model.get_booster(), x, rounds=rounds, missing=missing)
+        in_place = model.booster != "gblinear"
+        x.export.answers[key] = margins(model.get_booster(), x, rounds=rounds, missing=missing, in_place=in_place)
     else:  # each of the estimator's methods gets its scores from this one
         x.export.repeated.add((id(model.get_booster()), "inplace_predict"))
     found: Margins = x.export.answers[key]
