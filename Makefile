@@ -29,6 +29,7 @@ bench: $(VENV)/bench.ready
 
 docs: $(VENV)/test.ready
 	$(BIN)/python docs/generate.py
+	$(BIN)/python docs/stub.py
 
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)

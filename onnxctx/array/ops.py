@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
+from onnxctx.array.catalog import Catalog
+from onnxctx.array.outputs import COUNTED, count_outputs
 from onnxctx.array.value import Symbolic, Value
 from onnxctx.errors import GraphError
 from onnxctx.graph.constants import as_array
@@ -16,6 +17,10 @@ from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.operators import Operator
 from onnxctx.graph.types import STRING, Shape
 
+if TYPE_CHECKING:
+    from onnxctx.array.signatures import Operators
+
+_NO_CONTEXT = "no operand is a Value, so there is no context to write to. Pass ctx=."
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 _BROADCASTING = {
     *("Add", "Div", "Max", "Min", "Mod", "Mul", "Pow", "Sub", "Sum", "Where"),
@@ -33,7 +38,7 @@ def context_of(operands: Iterable[Any]) -> OnnxContext:
         if isinstance(operand, Value) and operand.ctx is not found:
             found = operand.ctx if found is None else _inner(found, operand.ctx)
     if found is None:
-        raise GraphError("no operand is a Value, so there is no context to write to. Pass ctx=.")
+        raise GraphError(_NO_CONTEXT)
     return found
 
 
@@ -67,51 +72,110 @@ def constant(ctx: OnnxContext, value: Any, dtype: Any = None) -> Value:
     return found
 
 
-def emit(
-    op_type: str,
-    *operands: Any,
-    ctx: OnnxContext | None = None,
-    domain: str | None = None,
-    name: str | None = None,
-    outputs: int | None = None,
-    types: Sequence[tuple[Any, Shape | None]] = (),
-    check: bool = True,
-    **attributes: Any,
-) -> Symbolic:
-    """Write one node, and return its output or a tuple of them."""
-    ctx = ctx or context_of([*operands, *attributes.values()] if attributes else operands)
-    operator = ctx.operator(op_type, domain)
+def emit(op_type: str, /, *operands: Any, **keywords: Any) -> Symbolic:
+    """Write one node, as ``op`` does, and return its output or a tuple of them."""
+    return _write(op_type, operands, keywords)
+
+
+def _write(op_type: str, operands: tuple[Any, ...], attributes: dict[str, Any]) -> Symbolic:
+    options = _DEFAULTS if _OPTIONS.isdisjoint(attributes) else _take_options(op_type, attributes)
+    ctx = _context(operands, attributes, options.ctx)
+    operator = ctx.operator(op_type, options.domain)
     inputs = list(operands)
     recipe: Hashable = None if op_type.startswith(_RANDOM) else ()
+    count = options.outputs
+    if op_type in COUNTED and operator.schema:
+        count = count_outputs(operator, inputs, attributes, count)
     if attributes:
         if not attributes.keys() <= operator.attribute_kinds.keys():
             _move_to_inputs(operator, attributes, inputs)
         recipe = recipe if recipe is None else _hashable([*attributes, *attributes.values()])
     names = [v.name if isinstance(v, Value) else _literal(ctx, operator, inputs, i) for i, v in enumerate(inputs)]
-    count = outputs or len(types) or operator.fewest_outputs
-    key = operator, recipe, count, name, *names
+    count = count or operator.fewest_outputs
+    key = operator, recipe, count, options.name, *names
     values = ctx.reusable.get(key)
+    undeclared = options.types
     if values is None:
-        made = ctx.create_typed_node(op_type, names, count, name, domain, attributes, () if check else types)
-        for variable, (dtype, shape) in zip(made, types, strict=False) if types and check else ():
-            ctx.declare(variable, dtype, shape)
-        values = Value(ctx, made[0]) if count == 1 else tuple(Value(ctx, variable) for variable in made)
+        known, undeclared = ((), options.types) if options.check else (options.types, ())
+        made = ctx.create_typed_node(op_type, names, count, options.name, options.domain, attributes, known)
+        values = tuple(Value(ctx, variable) for variable in made)
         if recipe is not None:
             ctx.reusable[key] = values
-    return values
+    for value, (dtype, shape) in zip(values, undeclared, strict=False):
+        ctx.declare(value.name, dtype, shape)
+    return values[0] if count == 1 and op_type != "Split" else values
+
+
+class _Options(NamedTuple):
+    """The keywords that every operator takes besides its own attributes."""
+
+    ctx: OnnxContext | None = None
+    domain: str | None = None
+    name: str | None = None
+    outputs: int | None = None
+    types: Sequence[tuple[Any, Shape | None]] = ()
+    check: bool = True
+
+
+_DEFAULTS, _OPTIONS = _Options(), frozenset(_Options._fields)
+
+
+def _take_options(op_type: str, keywords: dict[str, Any]) -> _Options:
+    """Remove the options from the keywords, which leaves the attributes."""
+    options = _Options(**{name: keywords.pop(name) for name in _OPTIONS.intersection(keywords)})
+    count, types = options.outputs, options.types
+    if not isinstance(options.ctx, OnnxContext | None):
+        problem = f"ctx must be an OnnxContext, not {options.ctx!r}"
+    elif not isinstance(options.domain, str | None) or not isinstance(options.name, str | None):
+        problem = "name and domain must be text"
+    elif count is not None and (not isinstance(count, int | np.integer) or count < 1):
+        problem = f"outputs is the number of outputs, which is 1 or more, not {count!r}"
+    elif not isinstance(types, list | tuple) or not all(isinstance(t, list | tuple) and len(t) == 2 for t in types):
+        problem = "types is a list with a dtype and a shape for each output, such as [(np.float32, [None, 3])]"
+    elif types and count not in (None, len(types)):
+        problem = f"types describes {len(types)} outputs, and outputs asks for {count}"
+    elif not options.check and not types:
+        problem = "check=False skips inference, so it needs types"
+    else:
+        return options._replace(outputs=count or len(types) or None)
+    raise GraphError(f"op.{op_type}: {problem}.")
+
+
+def _context(operands: tuple[Any, ...], attributes: dict[str, Any], asked: OnnxContext | None) -> OnnxContext:
+    """The context to write to: the one asked for, or else the innermost among the operands and around the subgraphs."""
+    found = asked
+    for item in (*operands, *attributes.values()):
+        own = item.ctx if isinstance(item, Value) else item.parent if isinstance(item, OnnxContext) else None
+        if own is not None and own is not found:
+            found = own if found is None else _inner(found, own)
+    if asked is not None and found is not asked:
+        raise GraphError("an operand belongs to a subgraph of the context given as ctx=, which cannot read it.")
+    if found is None:
+        _refuse_nested_values(operands)
+        raise GraphError(_NO_CONTEXT)
+    return found
+
+
+def _refuse_nested_values(operands: Iterable[Any]) -> None:
+    if any(isinstance(item, Value) for items in operands if isinstance(items, list | tuple) for item in items):
+        raise GraphError("an operand is a list that holds Values. Pass each on its own, or join them with np.stack.")
 
 
 def _move_to_inputs(operator: Operator, attributes: dict[str, Any], inputs: list[Any]) -> None:
     """Inputs may be given by name. That also spans the opsets in which ``axes`` went from attribute to input."""
     for position, formal in enumerate(operator.inputs):
-        if formal.name in attributes and formal.name not in operator.attribute_kinds and position >= len(inputs):
-            inputs += [None] * (position - len(inputs)) + [attributes.pop(formal.name)]
+        if formal.name in attributes and formal.name not in operator.attribute_kinds:
+            if position < len(inputs) and inputs[position] is not None:
+                raise GraphError(f"op.{operator.op_type}: its input {formal.name} is given twice.")
+            inputs += [None] * (position + 1 - len(inputs))
+            inputs[position] = attributes.pop(formal.name)
 
 
 def _literal(ctx: OnnxContext, operator: Operator, inputs: list[Any], position: int) -> str:
     literal, formals = inputs[position], operator.inputs
     if literal is None:
         return ""
+    _refuse_nested_values([literal])
     dtype = None
     if formals and not hasattr(literal, "dtype"):
         kinds = [formals[min(i, len(formals) - 1)].type_str for i in range(len(inputs))]
@@ -134,30 +198,12 @@ def _hashable(value: Any) -> Hashable:
     if isinstance(value, np.ndarray):
         return (value.dtype, value.shape, repr(value.tolist())) if value.size <= 64 else None
     if isinstance(value, float | np.generic):
-        return repr(value)
+        return (repr(value),)
     if isinstance(value, list | tuple) and len(value) <= 64:
         keys = tuple(map(_hashable, value))
         return None if any(key is None for key in keys) else keys  # not `in`, since float64 equals None
     return None
 
 
-class _Operators:
-    """Any operator by its name. Literals become constants of the operand's dtype, and None skips an input.
-
-    Besides attributes it takes ``outputs=`` (how many), ``domain=``, ``name=``, ``ctx=`` (where no operand is a Value)
-    and ``types=`` (a dtype and shape for each output, where inference cannot tell; ``check=False`` then skips it).
-
-    >>> ctx = OnnxContext()
-    >>> x = Value(ctx, ctx.add_input_variable("x", np.float64, [None, 3]))
-    >>> op.Softmax(op.Mul(x, 2), axis=1).shape
-    (None, 3)
-    """
-
-    def __getattr__(self, op_type: str) -> Callable[..., Any]:
-        if op_type.startswith("_"):
-            raise AttributeError(op_type)
-        setattr(self, op_type, function := partial(emit, op_type))
-        return function
-
-
-op = _Operators()
+# Type checkers read the operators from a stub, so that they catch a misspelt one.
+op: Operators = cast("Operators", Catalog(_write))

@@ -54,7 +54,20 @@ def _as_vector(size: Value) -> Symbolic:
 
 
 def as_shape(shape: Any) -> list[Any]:
-    return list(shape) if isinstance(shape, list | tuple) else [shape]
+    sizes = list(shape) if isinstance(shape, list | tuple) else [shape]
+    if any(size is None or isinstance(size, str) for size in sizes):
+        raise UnsupportedError(
+            f"{tuple(sizes)} holds a size that is known only when the model runs. "
+            "In reshape, write -1 for it. Elsewhere, use np.zeros_like or broadcasting."
+        )
+    return sizes
+
+
+def _with_own_sizes(a: Value, shape: Any) -> Any:
+    """``x.shape[0]`` is a name where the size varies. In ``x.reshape(x.shape[0], -1)`` it stands for that size."""
+    if not isinstance(shape, list | tuple):
+        shape = [shape]
+    return [size_of(a, a.shape.index(size)) if isinstance(size, str) and size in a.shape else size for size in shape]
 
 
 def filled(like: Value, shape: Sequence[Any], value: Any) -> Symbolic:
@@ -78,7 +91,7 @@ def common_dtype(operands: Sequence[Any]) -> DType:
 
 @implements("reshape")
 def reshape(a: Value, shape: Any) -> Symbolic:
-    shape, have = as_shape(shape), a.shape
+    shape, have = as_shape(_with_own_sizes(a, shape)), a.shape
     varying = [size for size in have if not isinstance(size, int)]
     fixed = math.prod(size for size in have if isinstance(size, int))
     known = math.prod(int(size) for size in shape if not isinstance(size, Value) and size >= 0)

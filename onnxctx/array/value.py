@@ -1,11 +1,13 @@
 """A typed handle on a variable. numpy's protocols lead from here to the tables that the other modules fill."""
 
+# mypy: disable-error-code="override, assignment"
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any, NoReturn, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -13,7 +15,15 @@ from onnxctx.errors import GraphError, UnsupportedError
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.types import Dim, DType, Shape
 
+# Type checkers take a Value for an array, so that it passes wherever numpy's stubs or users' annotations ask for one.
+if TYPE_CHECKING:
+    _ArrayBase = np.ndarray[Any, Any]
+else:
+    _ArrayBase = object
+
 F = TypeVar("F", bound=Callable[..., Any])
+_Method: TypeAlias = Callable[..., "Symbolic"]
+_Operator: TypeAlias = Callable[[Any, Any], "Symbolic"]
 
 # By name, so that scipy's ufuncs need no import of scipy.
 UFUNCS: dict[str, Callable[..., Any]] = {}
@@ -47,21 +57,21 @@ def apply(name: str, *args: Any, **options: Any) -> Any:
         raise
 
 
-def _method(name: str) -> Callable[..., Value]:
+def _method(name: str) -> _Method:
     def method(self: Value, /, *args: Any, **options: Any) -> Any:
-        return getattr(np, name)(self, *args, **options)
+        return apply(name, self, *args, **options)
 
     return method
 
 
-def _operator(ufunc: Any, reflected: bool = False) -> Callable[[Value, Any], Value]:
+def _operator(ufunc: Any, reflected: bool = False) -> _Operator:
     def method(self: Value, other: Any, /) -> Any:
         return ufunc(other, self) if reflected else ufunc(self, other)
 
     return method
 
 
-class Value:
+class Value(_ArrayBase):
     """A variable with a ``name``, a ``dtype`` and a ``shape``, on which numpy code writes nodes.
 
     >>> ctx = OnnxContext()
@@ -75,6 +85,10 @@ class Value:
     __array_priority__ = 1000
     __pandas_priority__ = 5000
 
+    if TYPE_CHECKING:
+
+        def __new__(cls, ctx: OnnxContext, variable: str) -> Value: ...
+
     def __init__(self, ctx: OnnxContext, variable: str) -> None:
         if not ctx.is_variable_defined(variable):
             raise GraphError(f"{variable!r} is not a variable. For a column, use ctx.get_variable_name(column).")
@@ -84,12 +98,13 @@ class Value:
 
     @property
     def dtype(self) -> DType:
+        """The element type. Text is ``object``."""
         dtype = self.ctx.retrieve_type(self.name).dtype
         if dtype is None:
             raise GraphError(f"the dtype of {self.name!r} is not known. Declare it with the variable.")
         return dtype
 
-    @property
+    @property  # type: ignore[misc]
     def shape(self) -> tuple[Dim, ...]:
         """Sizes. One that varies is a name or None."""
         shape = self.ctx.retrieve_type(self.name).shape
@@ -99,6 +114,7 @@ class Value:
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
@@ -110,7 +126,16 @@ class Value:
         return size
 
     @property
-    def T(self) -> Value:
+    def size(self) -> int:
+        """The number of elements, which must be fixed."""
+        sizes = [size for size in self.shape if isinstance(size, int)]
+        if len(sizes) < self.ndim:
+            self._has_no_data("the number of elements")
+        return math.prod(sizes)
+
+    @property
+    def T(self) -> Symbolic:
+        """The transpose."""
         return self.transpose()
 
     def declared(self, shape: Shape) -> Value:
@@ -129,6 +154,9 @@ class Value:
 
     def __getitem__(self, key: Any) -> Symbolic:
         return apply("__getitem__", self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        raise UnsupportedError("a Value cannot be changed in place. Make a new one with np.where or np.concatenate.")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         name = ufunc.__name__
@@ -158,7 +186,13 @@ class Value:
     def __float__(self) -> NoReturn:
         self._has_no_data("conversion to a Python number")
 
-    __int__ = __index__ = __float__
+    __int__ = __index__ = __complex__ = item = tolist = __float__
+
+    def __len__(self) -> int:
+        size = self.shape[0] if self.shape else None
+        if not isinstance(size, int):
+            self._has_no_data("the number of rows")
+        return size
 
     def __iter__(self) -> Iterator[Value]:
         size = self.shape[0] if self.shape else None
@@ -184,27 +218,72 @@ class Value:
     def __divmod__(self, other: Any) -> tuple[Value, Value]:
         return self // other, self % other
 
-    __add__, __radd__ = _operator(np.add), _operator(np.add, True)
-    __sub__, __rsub__ = _operator(np.subtract), _operator(np.subtract, True)
-    __mul__, __rmul__ = _operator(np.multiply), _operator(np.multiply, True)
-    __truediv__, __rtruediv__ = _operator(np.divide), _operator(np.divide, True)
-    __floordiv__, __rfloordiv__ = _operator(np.floor_divide), _operator(np.floor_divide, True)
-    __mod__, __rmod__ = _operator(np.remainder), _operator(np.remainder, True)
-    __pow__, __rpow__ = _operator(np.power), _operator(np.power, True)
-    __matmul__, __rmatmul__ = _operator(np.matmul), _operator(np.matmul, True)
-    __and__, __rand__ = _operator(np.bitwise_and), _operator(np.bitwise_and, True)
-    __or__, __ror__ = _operator(np.bitwise_or), _operator(np.bitwise_or, True)
-    __xor__, __rxor__ = _operator(np.bitwise_xor), _operator(np.bitwise_xor, True)
-    __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
-    __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
-    __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)  # type: ignore[assignment]
-    __hash__ = None  # type: ignore[assignment]
+    def __rdivmod__(self, other: Any) -> tuple[Value, Value]:
+        return other // self, other % self
 
-    sum, prod, mean, std, var = _method("sum"), _method("prod"), _method("mean"), _method("std"), _method("var")
-    min, max, argmin, argmax = _method("min"), _method("max"), _method("argmin"), _method("argmax")
-    any, all, cumsum, dot = _method("any"), _method("all"), _method("cumsum"), _method("dot")
-    clip, round, take, repeat = _method("clip"), _method("round"), _method("take"), _method("repeat")
-    squeeze, ravel, flatten, copy = _method("squeeze"), _method("ravel"), _method("ravel"), _method("copy")
+    def __round__(self, decimals: int = 0) -> Symbolic:
+        return apply("round", self, decimals)
+
+    def __eq__(self, other: Any) -> Symbolic:
+        return np.equal(self, other)
+
+    def __ne__(self, other: Any) -> Symbolic:
+        return np.not_equal(self, other)
+
+    __hash__ = None
+
+    # Without these annotations, pyright would give the results the types that an array's methods have.
+    __add__: ClassVar[_Operator] = _operator(np.add)
+    __radd__: ClassVar[_Operator] = _operator(np.add, True)
+    __sub__: ClassVar[_Operator] = _operator(np.subtract)
+    __rsub__: ClassVar[_Operator] = _operator(np.subtract, True)
+    __mul__: ClassVar[_Operator] = _operator(np.multiply)
+    __rmul__: ClassVar[_Operator] = _operator(np.multiply, True)
+    __truediv__: ClassVar[_Operator] = _operator(np.divide)
+    __rtruediv__: ClassVar[_Operator] = _operator(np.divide, True)
+    __floordiv__: ClassVar[_Operator] = _operator(np.floor_divide)
+    __rfloordiv__: ClassVar[_Operator] = _operator(np.floor_divide, True)
+    __mod__: ClassVar[_Operator] = _operator(np.remainder)
+    __rmod__: ClassVar[_Operator] = _operator(np.remainder, True)
+    __pow__: ClassVar[_Operator] = _operator(np.power)
+    __rpow__: ClassVar[_Operator] = _operator(np.power, True)
+    __matmul__: ClassVar[_Operator] = _operator(np.matmul)
+    __rmatmul__: ClassVar[_Operator] = _operator(np.matmul, True)
+    __and__: ClassVar[_Operator] = _operator(np.bitwise_and)
+    __rand__: ClassVar[_Operator] = _operator(np.bitwise_and, True)
+    __or__: ClassVar[_Operator] = _operator(np.bitwise_or)
+    __ror__: ClassVar[_Operator] = _operator(np.bitwise_or, True)
+    __xor__: ClassVar[_Operator] = _operator(np.bitwise_xor)
+    __rxor__: ClassVar[_Operator] = _operator(np.bitwise_xor, True)
+    __lt__: ClassVar[_Operator] = _operator(np.less)
+    __le__: ClassVar[_Operator] = _operator(np.less_equal)
+    __gt__: ClassVar[_Operator] = _operator(np.greater)
+    __ge__: ClassVar[_Operator] = _operator(np.greater_equal)
+    __lshift__: ClassVar[_Operator] = _operator(np.left_shift)
+    __rlshift__: ClassVar[_Operator] = _operator(np.left_shift, True)
+    __rshift__: ClassVar[_Operator] = _operator(np.right_shift)
+    __rrshift__: ClassVar[_Operator] = _operator(np.right_shift, True)
+    sum: ClassVar[_Method] = _method("sum")
+    prod: ClassVar[_Method] = _method("prod")
+    mean: ClassVar[_Method] = _method("mean")
+    std: ClassVar[_Method] = _method("std")
+    var: ClassVar[_Method] = _method("var")
+    min: ClassVar[_Method] = _method("min")
+    max: ClassVar[_Method] = _method("max")
+    argmin: ClassVar[_Method] = _method("argmin")
+    argmax: ClassVar[_Method] = _method("argmax")
+    any: ClassVar[_Method] = _method("any")
+    all: ClassVar[_Method] = _method("all")
+    cumsum: ClassVar[_Method] = _method("cumsum")
+    dot: ClassVar[_Method] = _method("dot")
+    clip: ClassVar[_Method] = _method("clip")
+    round: ClassVar[_Method] = _method("round")
+    take: ClassVar[_Method] = _method("take")
+    repeat: ClassVar[_Method] = _method("repeat")
+    squeeze: ClassVar[_Method] = _method("squeeze")
+    ravel: ClassVar[_Method] = _method("ravel")
+    flatten: ClassVar[_Method] = _method("ravel")
+    copy: ClassVar[_Method] = _method("copy")
 
 
 _REDUCTIONS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}

@@ -52,7 +52,8 @@ def _may_enter(met: Symbolic, k: int) -> Symbolic:
 
     def double(_: Symbolic, flags: Symbolic) -> tuple[bool, list[Symbolic]]:
         seen = size_of(flags, 1)[None]
-        before, after = (op.Slice(met, *span, [1]).declared([None, None]) for span in (([0], seen), (seen, 2 * seen)))
+        spans = ([0], seen), (seen, 2 * seen)
+        before, after = (op.Slice(met, start, end, [1]).declared([None, None]) for start, end in spans)
         return True, [np.concatenate([flags, (after < smallest(before, k)[0][:, -1:]).astype(np.float32)], axis=1)]
 
     first = filled(met, [size_of(met), k], np.float32(1))
