@@ -93,7 +93,7 @@ def _tables(folding: Folding) -> _Tables:
 
 def _with_small_sigmas(text: Value) -> Symbolic:
     """Σ, the one letter whose lower case depends on its neighbours, is ς at the end of a word and σ elsewhere."""
-    cased, ignored = _sigma_neighbours()
+    cased, ignored = sigma_neighbours()
     sigma = text_constant("Σ")
     parts = op.StringSplit(text, delimiter="Σ", outputs=2)[0].ravel()
     first, inner, last = parts[:1], parts[1:-1], parts[-1:]
@@ -105,7 +105,7 @@ def _with_small_sigmas(text: Value) -> Symbolic:
 
 
 @cache
-def _sigma_neighbours() -> tuple[Characters, Characters]:
+def sigma_neighbours() -> tuple[Characters, Characters]:
     """The characters that count as letters beside Σ, and those that it looks past. Only ``lower`` itself can tell."""
     points = points_with_forms()[1:]  # NUL divides the trials
 

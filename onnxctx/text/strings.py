@@ -35,10 +35,15 @@ def _tokenized(text: Value, **rule: object) -> Symbolic:
     return op.Tokenizer(text, domain=CONTRIB, types=types, mark=0, mincharnum=1, pad_value="", **rule).ravel()
 
 
+def halvings(count: Value) -> Symbolic:
+    """How many times neighbours must pair up until one of ``count`` items is left."""
+    return op.ArgMax((count <= _POWERS_OF_TWO).astype(np.int32), keepdims=0)
+
+
 def joined(parts: Value) -> Symbolic:
     """A vector of strings as one. ONNX has no such operator, so neighbours pair up until one is left."""
     count = size_of(parts)
-    rounds = op.ArgMax((count <= _POWERS_OF_TWO).astype(np.int32), keepdims=0)
+    rounds = halvings(count)
     padding = filled(parts, [take(_POWERS_OF_TWO, rounds) - count], text_constant(""))
     (whole,) = loop(
         rounds,

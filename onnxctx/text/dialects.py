@@ -1,0 +1,44 @@
+"""Whose idea of letters, case and white space to follow. Each library is asked itself, character by character."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from onnxctx.text.characters import END, SURROGATES, Characters, as_text, points_with_forms
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """``ask(method, texts)`` gives what the library's form of that ``str`` method makes of each text."""
+
+    ask: Callable[[str, list[str]], list[Any]]
+
+    def members(self, method: str, before: str = "", after: str = "") -> Characters:
+        """The characters for which a test such as ``isalpha`` holds, between these neighbours."""
+        return _members(self, method, before, after)
+
+    def white_space(self) -> Characters:
+        return _white_space(self)
+
+
+@cache
+def _members(dialect: Dialect, method: str, before: str, after: str) -> Characters:
+    # Nothing is assigned in planes 4 to 13, and planes 15 and 16 are private. They are all like the last code point.
+    spans = (0, SURROGATES.start), (SURROGATES.stop, 0x40001), (0xE0000, 0xE1001), (END - 1, END)
+    points = np.concatenate([np.arange(start, stop) for start, stop in spans])
+    trials = [before + character + after for character in as_text(points)]
+    return Characters.from_pieces(points, np.array(dialect.ask(method, trials), dtype=bool))
+
+
+@cache
+def _white_space(dialect: Dialect) -> Characters:
+    characters = list(as_text(points_with_forms()))
+    return Characters.of(c for c, rest in zip(characters, dialect.ask("strip", characters), strict=True) if not rest)
+
+
+PYTHON = Dialect(lambda method, texts: list(map(getattr(str, method), texts)))
