@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, amend_rows, op, take
+from onnxctx.array import Symbolic, amend_rows, op, take
 from onnxctx.text.characters import Characters
 from onnxctx.text.dialects import PYTHON
 from onnxctx.text.distinct import on_distinct
@@ -22,12 +22,12 @@ Side = Literal["left", "right", "both"]
 
 
 @on_distinct
-def length(texts: Value) -> Symbolic:
+def length(texts: Symbolic) -> Symbolic:
     return CodePoints.of(texts).lengths
 
 
 @on_distinct
-def sliced(texts: Value, start: int | None, stop: int | None, step: int | None = None) -> Symbolic:
+def sliced(texts: Symbolic, start: int | None, stop: int | None, step: int | None = None) -> Symbolic:
     """``text[start:stop:step]``."""
     points, step = CodePoints.of(texts), step or 1
     first, last = slice_bounds(slice(start, stop, step), points.lengths)
@@ -37,18 +37,18 @@ def sliced(texts: Value, start: int | None, stop: int | None, step: int | None =
     return points.between(points.starts + first, points.starts + last, step, longest=longest)
 
 
-def character_at(texts: Value, index: int) -> tuple[Symbolic, Symbolic]:
+def character_at(texts: Symbolic, index: int) -> tuple[Symbolic, Symbolic]:
     """``text[index]``, and whether the text is long enough."""
     characters = sliced(texts, index, index + 1 or None)
     return characters, characters != ""
 
 
 @on_distinct
-def strip(texts: Value, members: Characters | None = None, side: Side = "both") -> Symbolic:
+def strip(texts: Symbolic, members: Characters | None = None, side: Side = "both") -> Symbolic:
     """Without these characters, or Python's white space, at one end or both."""
     members = PYTHON.white_space() if members is None else members
 
-    def stripped(texts: Value) -> Symbolic:
+    def stripped(texts: Symbolic) -> Symbolic:
         points = CodePoints.of(texts)
         kept = ~points.within(members)  # which includes the terminators
         places, before = flagged(kept), counts_before(kept)
@@ -60,11 +60,11 @@ def strip(texts: Value, members: Characters | None = None, side: Side = "both") 
     return amend_rows(texts, ~matches(texts, f"(?s){untidy}"), stripped, texts)
 
 
-def starts_with(texts: Value, prefixes: Iterable[str]) -> Symbolic:
+def starts_with(texts: Symbolic, prefixes: Iterable[str]) -> Symbolic:
     return has_match(texts, Regex(re.compile(_any_of(prefixes)), "match"))
 
 
-def ends_with(texts: Value, suffixes: Iterable[str]) -> Symbolic:
+def ends_with(texts: Symbolic, suffixes: Iterable[str]) -> Symbolic:
     return has_match(texts, Regex(re.compile(rf"{_any_of(suffixes)}\Z")))
 
 
@@ -73,11 +73,11 @@ def _any_of(texts: Iterable[str]) -> str:
     return f"(?:{'|'.join(options)})" if options else r"[^\s\S]"
 
 
-def contains(texts: Value, part: str) -> Symbolic:
+def contains(texts: Symbolic, part: str) -> Symbolic:
     return has_match(texts, literal(part))
 
 
-def find(texts: Value, part: str, *, last: bool = False) -> Symbolic:
+def find(texts: Symbolic, part: str, *, last: bool = False) -> Symbolic:
     """``str.find``, or ``str.rfind``."""
     if last:
         return first_span(texts, Regex(re.compile(f"(?s).*({re.escape(part)})"), "match"), 1)[0]
@@ -85,21 +85,21 @@ def find(texts: Value, part: str, *, last: bool = False) -> Symbolic:
 
 
 @on_distinct
-def remove_prefix(texts: Value, prefix: str) -> Symbolic:
+def remove_prefix(texts: Symbolic, prefix: str) -> Symbolic:
     return op.Where(starts_with(texts, [prefix]), sliced(texts, len(prefix), None), texts)
 
 
 @on_distinct
-def remove_suffix(texts: Value, suffix: str) -> Symbolic:
+def remove_suffix(texts: Symbolic, suffix: str) -> Symbolic:
     return op.Where(ends_with(texts, [suffix]), sliced(texts, None, -len(suffix) or None), texts)
 
 
-def replace(texts: Value, old: str, new: str, limit: int | None = None) -> Symbolic:
+def replace(texts: Symbolic, old: str, new: str, limit: int | None = None) -> Symbolic:
     return substitute(texts, literal(old), (new,), limit)
 
 
 @on_distinct
-def translate(texts: Value, table: tuple[tuple[str, str], ...]) -> Symbolic:
+def translate(texts: Symbolic, table: tuple[tuple[str, str], ...]) -> Symbolic:
     """With each character of these pairs replaced by the text beside it."""
     if not table:
         return texts
@@ -107,7 +107,7 @@ def translate(texts: Value, table: tuple[tuple[str, str], ...]) -> Symbolic:
     return points.put_together(points.translated(dict(table)))
 
 
-def repeated(character: str, counts: Value, most: int) -> Symbolic:
+def repeated(character: str, counts: Symbolic, most: int) -> Symbolic:
     """The character so many times. A count is taken to be from 0 to ``most``."""
     counts = np.clip(counts, 0, max(most, 0))
     if most <= 64:
@@ -117,7 +117,7 @@ def repeated(character: str, counts: Value, most: int) -> Symbolic:
 
 
 @on_distinct
-def pad(texts: Value, width: int, side: Side | Literal["around"], filler: str = " ") -> Symbolic:
+def pad(texts: Symbolic, width: int, side: Side | Literal["around"], filler: str = " ") -> Symbolic:
     """Filled up to the width at that side. "both" centres as ``str.center`` does, and "around" as ``format`` does."""
     lacking = np.maximum(width - CodePoints.of(texts).lengths, 0)
     if side == "right":
@@ -129,19 +129,19 @@ def pad(texts: Value, width: int, side: Side | Literal["around"], filler: str = 
 
 
 @on_distinct
-def zero_fill(texts: Value, width: int, filler: str = "0") -> Symbolic:
+def zero_fill(texts: Symbolic, width: int, filler: str = "0") -> Symbolic:
     """``str.zfill``, which puts the zeros after a sign."""
     points = CodePoints.of(texts)
     zeros = repeated(filler, width - points.lengths, width)
     signed = matches(texts, "(?s)[+-].*")
 
-    def after_the_sign(texts: Value, zeros: Value) -> Symbolic:
+    def after_the_sign(texts: Symbolic, zeros: Symbolic) -> Symbolic:
         return sliced(texts, 0, 1) + zeros + sliced(texts, 1, None)
 
     return amend_rows(zeros + texts, ~signed, after_the_sign, texts, zeros)
 
 
-def ordered_before(texts: Value, bound: str) -> Symbolic:
+def ordered_before(texts: Symbolic, bound: str) -> Symbolic:
     """``text < bound``, which compares code points."""
     pattern = r"[^\s\S]"
     for character in reversed(bound):

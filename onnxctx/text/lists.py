@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, op, take
+from onnxctx.array import Symbolic, op, take
 from onnxctx.errors import UnsupportedError
 from onnxctx.text.distinct import Distinct
 from onnxctx.text.matching import Matches
@@ -25,8 +25,8 @@ class Lists:
     """The lists are held for the distinct texts that they were made from."""
 
     source: Distinct
-    counts: Value  # the length of each list
-    read: Callable[[Value, Value], Symbolic]  # the items at these lists and ranks; any text for the rank -1
+    counts: Symbolic  # the length of each list
+    read: Callable[[Symbolic, Symbolic], Symbolic]  # the items at these lists and ranks; any text for the rank -1
     quickly: Callable[[int], tuple[Symbolic, Symbolic] | None] = lambda _: None  # a shorter way to one item
 
     def lengths(self) -> Symbolic:
@@ -46,7 +46,7 @@ class Lists:
         first, stop = slice_bounds(part, self.counts)
         step = part.step or 1
 
-        def read(owners: Value, ranks: Value) -> Symbolic:
+        def read(owners: Symbolic, ranks: Symbolic) -> Symbolic:
             return self.read(owners, np.where(ranks < 0, -1, take(first, owners) + ranks * step))
 
         return Lists(self.source, np.maximum(-((first - stop) // step), 0), read)
@@ -64,21 +64,21 @@ class Lists:
         owners, ranks = enumerated(self.counts)
         return self.read(owners, ranks), owners
 
-    def with_items(self, items: Value, kept: Value | None = None) -> Lists:
+    def with_items(self, items: Symbolic, kept: Symbolic | None = None) -> Lists:
         """The lists with other values in place of ``items()``, less those that are not ``kept``."""
         counts = self.counts if kept is None else self._totals(kept)
         padded = op.Concat(items if kept is None else items[kept], text_constant(""), axis=0)
 
-        def read(owners: Value, ranks: Value) -> Symbolic:
+        def read(owners: Symbolic, ranks: Symbolic) -> Symbolic:
             return op.Gather(padded, np.where(ranks < 0, -1, take(counts_before(counts), owners) + ranks))
 
         return Lists(self.source, counts, read)
 
-    def totals(self, numbers: Value) -> Symbolic:
+    def totals(self, numbers: Symbolic) -> Symbolic:
         """For each row, the sum of a number that is given for each of ``items()``."""
         return self.source.spread(self._totals(numbers))
 
-    def _totals(self, numbers: Value) -> Symbolic:
+    def _totals(self, numbers: Symbolic) -> Symbolic:
         numbers = numbers if numbers.dtype.kind == "f" else numbers.astype(np.int64)
         zeros = np.zeros_like(self.counts, numbers.dtype)
         return op.ScatterElements(zeros, enumerated(self.counts)[0], numbers, reduction="add")
@@ -90,7 +90,7 @@ class Lists:
         return op.Gather(self.items()[0], take(take(counts_before(self.counts), lists), rows) + ranks), rows
 
 
-def slice_bounds(part: slice, lengths: Value) -> tuple[Symbolic, Symbolic]:
+def slice_bounds(part: slice, lengths: Symbolic) -> tuple[Symbolic, Symbolic]:
     """The start and the stop of ``part.indices(length)`` for each length."""
     backwards = (part.step or 1) < 0
     lowest, highest = (-1, lengths - 1) if backwards else (0, lengths)
@@ -104,18 +104,18 @@ def slice_bounds(part: slice, lengths: Value) -> tuple[Symbolic, Symbolic]:
     return bound(part.start, backwards), bound(part.stop, not backwards)
 
 
-def find_all(texts: Value, regex: Regex, group: int = 0) -> Lists:
+def find_all(texts: Symbolic, regex: Regex, group: int = 0) -> Lists:
     """One group of every match."""
     source = Distinct.of(texts)
     found = Matches.of(source.texts, regex)
 
-    def read(owners: Value, ranks: Value) -> Symbolic:
+    def read(owners: Symbolic, ranks: Symbolic) -> Symbolic:
         return found.group(group, np.where(ranks < 0, -1, take(found.firsts, owners) + ranks))[0]
 
     return Lists(source, found.counts, read)
 
 
-def split_by_pattern(texts: Value, regex: Regex, limit: int | None = None, *, from_end: bool = False) -> Lists:
+def split_by_pattern(texts: Symbolic, regex: Regex, limit: int | None = None, *, from_end: bool = False) -> Lists:
     """``re.split`` at the first ``limit`` matches, or at the last."""
     if regex.pattern.groups:
         raise UnsupportedError(
@@ -126,22 +126,20 @@ def split_by_pattern(texts: Value, regex: Regex, limit: int | None = None, *, fr
     found = Matches.of(source.texts, regex)
     counts = found.counts if limit is None else np.minimum(found.counts, limit)
 
-    def read(owners: Value, ranks: Value) -> Symbolic:
+    def read(owners: Symbolic, ranks: Symbolic) -> Symbolic:
         _, starts, stops = stretches(found, counts, owners, np.maximum(ranks, 0), from_end=from_end)
         return found.points.between(starts, stops)
 
     return Lists(source, counts + 1, read)
 
 
-def split(texts: Value, separator: str | None = None, limit: int | None = None, *, from_end: bool = False) -> Lists:
+def split(texts: Symbolic, separator: str | None = None, limit: int | None = None, *, from_end: bool = False) -> Lists:
     """``str.split``, or ``str.rsplit``."""
     if separator is None:
         return _words(texts, limit, from_end)
     overlaps = any(separator.startswith(separator[start:]) for start in range(1, len(separator)))
     if from_end and overlaps:
-        raise UnsupportedError(
-            f"splitting from the right at {separator!r}, which can overlap itself, has no ONNX form."
-        )
+        raise UnsupportedError(f"rsplit at {separator!r} cannot be exported, because it can overlap itself.")
     lists = split_by_pattern(texts, literal(separator), limit, from_end=from_end)
 
     def quickly(index: int) -> tuple[Symbolic, Symbolic] | None:
@@ -156,7 +154,7 @@ def split(texts: Value, separator: str | None = None, limit: int | None = None, 
     return replace(lists, quickly=quickly)
 
 
-def _words(texts: Value, limit: int | None, from_end: bool) -> Lists:
+def _words(texts: Symbolic, limit: int | None, from_end: bool) -> Lists:
     """The item at the limit runs to the far end of the text, white space included."""
     words = Regex(re.compile(r"\S+"))
     lists = find_all(texts, words)
@@ -165,7 +163,7 @@ def _words(texts: Value, limit: int | None, from_end: bool) -> Lists:
     found = Matches.of(lists.source.texts, words)
     counts = np.minimum(found.counts, limit + 1)
 
-    def read(owners: Value, ranks: Value) -> Symbolic:
+    def read(owners: Symbolic, ranks: Symbolic) -> Symbolic:
         firsts = found.firsts + found.counts - counts if from_end else found.firsts
         starts, stops = (take(places, np.where(ranks < 0, -1, take(firsts, owners) + ranks)) for places in found.span())
         if from_end:

@@ -23,11 +23,11 @@ class Matches:
     """What ``finditer`` gives for a vector of texts. Matches are numbered through all the texts, in order."""
 
     points: CodePoints
-    marks: Value  # the bits of the marks that are set together, for each such event
-    places: Value  # the position of each event among the characters
+    marks: Symbolic  # the bits of the marks that are set together, for each such event
+    places: Symbolic  # the position of each event among the characters
 
     @staticmethod
-    def of(texts: Value, regex: Regex) -> Matches:
+    def of(texts: Symbolic, regex: Regex) -> Matches:
         found: Matches = _found(texts, regex)
         return found
 
@@ -60,7 +60,7 @@ class Matches:
         """For each text, how many matches the texts before it have."""
         return counts_before(self.counts)
 
-    def group(self, group: int, numbers: Value) -> tuple[Symbolic, Symbolic]:
+    def group(self, group: int, numbers: Symbolic) -> tuple[Symbolic, Symbolic]:
         """The group's text in each of these matches, and whether it took part. Match -1 is the one of nothing."""
         starts, stops = (take(places, numbers) for places in self.span(group))
         return self.points.between(starts, stops), starts >= 0
@@ -77,7 +77,7 @@ def checked_machine(regex: Regex) -> Machine:
 
 
 @remembered
-def _found(texts: Value, regex: Regex) -> Matches:
+def _found(texts: Symbolic, regex: Regex) -> Matches:
     machine, points = checked_machine(regex), CodePoints.of(texts)
     kinds = points.kinds(machine.program.starts, machine.program.kinds, machine.terminator)
     symbols = _states(machine.backward, kinds[::-1], machine.terminator, points)[::-1]
@@ -104,7 +104,7 @@ def _memory(moves: Array) -> int | None:
     return None
 
 
-def _states(moves: Array, symbols: Value, reset: int, points: CodePoints) -> Symbolic:
+def _states(moves: Array, symbols: Symbolic, reset: int, points: CodePoints) -> Symbolic:
     """An automaton's state after each symbol. It starts in state 0, to which the symbol ``reset`` leads from any."""
     width = moves.shape[1]
     memory = _memory(moves)
@@ -116,7 +116,7 @@ def _states(moves: Array, symbols: Value, reset: int, points: CodePoints) -> Sym
     return states
 
 
-def _in_lanes(moves: Array, symbols: Value, reset: int, points: CodePoints) -> Symbolic:
+def _in_lanes(moves: Array, symbols: Symbolic, reset: int, points: CodePoints) -> Symbolic:
     """The symbols are cut into lanes as long as the longest text, which are all read at once.
 
     A lane first reads the one before it. That holds the end of a text, so the state is right when its own part begins.

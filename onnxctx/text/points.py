@@ -8,7 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, amend_rows, branch, lookup, loop, op, size_of, take
+from onnxctx.array import Symbolic, amend_rows, branch, lookup, loop, op, size_of, take
 from onnxctx.graph.types import Array
 from onnxctx.text.characters import END, SURROGATES, Characters, as_text
 from onnxctx.text.distinct import remembered
@@ -23,13 +23,13 @@ _WIDEST_UNROLLED = 6  # characters of a slice that is joined without a loop
 class CodePoints:
     """The characters of a vector of texts, in one vector. After each text stands an empty string, its terminator."""
 
-    characters: Value
-    ends: Value  # which items are terminators
-    starts: Value  # for each text, the position of its first item
-    stops: Value  # and of its terminator
+    characters: Symbolic
+    ends: Symbolic  # which items are terminators
+    starts: Symbolic  # for each text, the position of its first item
+    stops: Symbolic  # and of its terminator
 
     @staticmethod
-    def of(texts: Value) -> CodePoints:
+    def of(texts: Symbolic) -> CodePoints:
         points: CodePoints = _taken_apart(texts)
         return points
 
@@ -60,7 +60,7 @@ class CodePoints:
         if len(unusual) <= _LARGEST_TABLE:
             return lookup(self.characters, ["", *as_text(unusual)], [terminator, *every[unusual]], usual)
 
-        def beyond_ascii(characters: Value) -> Symbolic:
+        def beyond_ascii(characters: Symbolic) -> Symbolic:
             bits = [1 << bit for bit in range(int(kinds.max()).bit_length())]
             classes = (Characters.from_pieces(starts, kinds & bit > 0) for bit in bits)
             found = (matches(characters, str(own)).astype(np.int64) for own in classes)
@@ -74,43 +74,43 @@ class CodePoints:
         codes = lookup(self.characters, list(table), np.arange(len(table)), -1)
         return self.picked(np.where(codes < 0, self.positions + len(table), codes), *table.values())
 
-    def picked(self, positions: Value, *extra: str) -> Symbolic:
+    def picked(self, positions: Symbolic, *extra: str) -> Symbolic:
         """The items at these positions, which count the ``extra`` strings first and then the characters."""
         return op.Gather(op.Concat(text_constant(*extra), self.characters, axis=0), positions)
 
-    def totals(self, numbers: Value) -> Symbolic:
+    def totals(self, numbers: Symbolic) -> Symbolic:
         """For each text, the sum of a number that is given for each item."""
         running = numbers.astype(np.int64).cumsum()
         at_stops = take(running, self.stops)
         return at_stops - previous(at_stops, 0)
 
-    def so_far(self, flags: Value) -> Symbolic:
+    def so_far(self, flags: Symbolic) -> Symbolic:
         """For each item, how many items of its text are flagged up to and including it."""
         before = counts_before(flags)
         return before + flags - take(take(before, self.starts), self.rows)
 
-    def put_together(self, pieces: Value) -> Symbolic:
+    def put_together(self, pieces: Symbolic) -> Symbolic:
         """The texts in which each item is replaced by its piece."""
         return concatenated(pieces, self.positions - take(self.starts, self.rows))
 
-    def between(self, starts: Value, stops: Value, step: int = 1, *, longest: int | None = None) -> Symbolic:
+    def between(self, starts: Symbolic, stops: Symbolic, step: int = 1, *, longest: int | None = None) -> Symbolic:
         """The text ``characters[start:stop:step]`` for each pair. ``longest`` is a bound on its length, if known."""
         empty = np.int64(-1)  # the last item is a terminator
         counts = stops - starts if step == 1 else -((starts - stops) // step)
         if longest is not None and longest <= _WIDEST_UNROLLED:
-            places = (np.where(counts > k, starts + k * step, empty) for k in range(max(longest, 1)))
-            return reduce(op.StringConcat, (op.Gather(self.characters, place) for place in places))
+            columns = (np.where(counts > k, starts + k * step, empty) for k in range(max(longest, 1)))
+            return reduce(op.StringConcat, (op.Gather(self.characters, place) for place in columns))
         owners, ranks = enumerated(np.maximum(counts, 1))
         places = take(np.where(counts > 0, starts, empty), owners) + ranks * step
         return concatenated(op.Gather(self.characters, places), ranks)
 
 
 @remembered
-def _taken_apart(texts: Value) -> CodePoints:
-    def with_terminators(texts: Value, terminator: str) -> Symbolic:
+def _taken_apart(texts: Symbolic) -> CodePoints:
+    def with_terminators(texts: Symbolic, terminator: str) -> Symbolic:
         return characters_of(joined(op.StringConcat(texts, text_constant(terminator))))
 
-    def told_apart(texts: Value, characters: Value, _: Value) -> Symbolic:
+    def told_apart(texts: Symbolic, characters: Symbolic, _: Symbolic) -> Symbolic:
         """Some text holds the terminator itself. With another terminator, only the true ends differ."""
         return ~op.Equal(characters, with_terminators(texts, _OTHER_TERMINATOR))
 
@@ -123,29 +123,29 @@ def _taken_apart(texts: Value) -> CodePoints:
     return CodePoints(emptied, ends, previous(stops, -1) + 1, stops)
 
 
-def positions_in(vector: Value) -> Symbolic:
+def positions_in(vector: Symbolic) -> Symbolic:
     return op.Range(0, size_of(vector), 1)
 
 
-def flagged(flags: Value) -> Symbolic:
+def flagged(flags: Symbolic) -> Symbolic:
     """The positions at which a vector is true."""
     return op.NonZero(flags).declared([1, None]).ravel()
 
 
-def counts_before(numbers: Value) -> Symbolic:
+def counts_before(numbers: Symbolic) -> Symbolic:
     """For each item, the sum of those before it."""
     return op.CumSum(numbers.astype(np.int64), np.int64(0), exclusive=1)
 
 
-def previous(items: Value, first: int) -> Symbolic:
+def previous(items: Symbolic, first: int) -> Symbolic:
     return op.Concat(np.array([first], items.dtype), items, axis=0)[:-1]
 
 
-def following(items: Value, last: int) -> Symbolic:
+def following(items: Symbolic, last: int) -> Symbolic:
     return op.Concat(items, np.array([last], items.dtype), axis=0)[1:]
 
 
-def enumerated(counts: Value) -> tuple[Symbolic, Symbolic]:
+def enumerated(counts: Symbolic) -> tuple[Symbolic, Symbolic]:
     """For groups of these sizes laid end to end: the group of each item, and its rank within that group."""
     firsts = counts_before(counts)
     blank = op.Expand(np.int64(0), op.ReduceSum(counts) + 1).declared([None])
@@ -153,10 +153,10 @@ def enumerated(counts: Value) -> tuple[Symbolic, Symbolic]:
     return owners, positions_in(owners) - take(firsts, owners)
 
 
-def concatenated(pieces: Value, ranks: Value) -> Symbolic:
+def concatenated(pieces: Symbolic, ranks: Symbolic) -> Symbolic:
     """One string for each run of pieces whose ranks count up from 0. Neighbours pair up until one is left."""
 
-    def paired(_: Value, pieces: Value, ranks: Value) -> tuple[bool, list[Value]]:
+    def paired(_: Symbolic, pieces: Symbolic, ranks: Symbolic) -> tuple[bool, list[Symbolic]]:
         left = flagged(op.Equal(op.BitwiseAnd(ranks, 1), 0))
         right = op.Where(op.GatherElements(following(ranks, 0), left) > 0, left + 1, -1)
         longer = op.StringConcat(op.Gather(pieces, left), op.Gather(pieces, right))

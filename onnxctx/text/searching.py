@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, op, take
+from onnxctx.array import Symbolic, op, take
 from onnxctx.errors import UnsupportedError
 from onnxctx.text.distinct import on_distinct
 from onnxctx.text.matching import Matches
@@ -22,7 +22,7 @@ _ANCHORS = {"BEGINNING_STRING": r"\A", "END_STRING": r"\z", "BEGINNING_LINE": "(
 _MOST_REPEATS, _LONGEST_EXPRESSION = 1000, 50_000
 
 
-def has_match(texts: Value, regex: Regex) -> Symbolic:
+def has_match(texts: Symbolic, regex: Regex) -> Symbolic:
     """Whether each text has a match. The runtime's own engine answers this where it can read the pattern."""
     try:
         body, _ = _for_re2(regex, regex.parsed(), regex.pattern.flags, last=True)
@@ -52,7 +52,7 @@ def _for_re2(regex: Regex, items: Any, flags: int, last: bool, copies: int = 1) 
             part, own = _for_re2(regex, operand[3], flags_within(operand, flags), final, copies)
         elif name in ("MAX_REPEAT", "MIN_REPEAT"):
             least, most = operand[0], "" if operand[1] == parser.MAXREPEAT else operand[1]
-            times = max(most or least, 1)
+            times = max(int(most or least), 1)
             part, own = _for_re2(regex, operand[2], flags, False, copies * times)
             part, own = f"(?:{part}){{{least},{most}}}", own * times
         else:
@@ -64,7 +64,7 @@ def _for_re2(regex: Regex, items: Any, flags: int, last: bool, copies: int = 1) 
 
 
 @on_distinct
-def count_matches(texts: Value, regex: Regex) -> Symbolic:
+def count_matches(texts: Symbolic, regex: Regex) -> Symbolic:
     return Matches.of(texts, regex).counts
 
 
@@ -73,14 +73,14 @@ def _first(found: Matches) -> Symbolic:
 
 
 @on_distinct
-def extract(texts: Value, regex: Regex, group: int) -> tuple[Symbolic, Symbolic]:
+def extract(texts: Symbolic, regex: Regex, group: int) -> tuple[Symbolic, Symbolic]:
     """A group of the first match, and whether there is a match in which it took part."""
     found = Matches.of(texts, regex)
     return found.group(group, _first(found))
 
 
 @on_distinct
-def first_span(texts: Value, regex: Regex, group: int) -> tuple[Symbolic, ...]:
+def first_span(texts: Symbolic, regex: Regex, group: int) -> tuple[Symbolic, ...]:
     """Where a group of the first match starts and stops, or -1 twice."""
     found = Matches.of(texts, regex)
     places = (take(places, _first(found)) for places in found.span(group))
@@ -100,7 +100,7 @@ def template_of(pattern: re.Pattern[str], replacement: str) -> tuple[str | int, 
 
 
 @on_distinct
-def substitute(texts: Value, regex: Regex, template: Sequence[str | int], limit: int | None = None) -> Symbolic:
+def substitute(texts: Symbolic, regex: Regex, template: Sequence[str | int], limit: int | None = None) -> Symbolic:
     """``re.sub``, for at most ``limit`` matches in each text."""
     found = Matches.of(texts, regex)
     counts = found.counts if limit is None else np.minimum(found.counts, limit)
@@ -114,7 +114,7 @@ def substitute(texts: Value, regex: Regex, template: Sequence[str | int], limit:
 
 
 def stretches(
-    found: Matches, counts: Value, owners: Value, ranks: Value, *, from_end: bool = False
+    found: Matches, counts: Symbolic, owners: Symbolic, ranks: Symbolic, *, from_end: bool = False
 ) -> tuple[Symbolic, Symbolic, Symbolic]:
     """The stretches that lie between the first (or last) ``counts`` matches of each text, picked by text and rank.
 

@@ -4,57 +4,21 @@ import re
 import struct
 
 import numpy as np
-import onnxruntime
 import pytest
-from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from onnxctx import OnnxContext, UnsupportedError
-from onnxctx.array import Value
+from onnxctx import UnsupportedError
 from onnxctx.text import case, editing, formatting, lists, parsing, searching
 from onnxctx.text.characters import Characters, as_text, points_with_forms
 from onnxctx.text.programs import Regex
+from value_functions import check_against, compiled
 
 ALPHABET = "aabAB1 0_-+.,\n\t\x1e\x1f\0éßΣσİǅ'٣\xa0日😀"
 TEXTS = st.lists(st.text(ALPHABET, max_size=12), max_size=12)
-QUICK = settings(max_examples=20, derandomize=True, deadline=None, database=None)
-
-
-def compiled(function, dtype=object):
-    """A Python function of a list that runs ``function`` in a model. Two outputs are values and where they exist."""
-    ctx = OnnxContext()
-    outputs = function(Value(ctx, ctx.add_input_variable("x", dtype, ["N", 1])))
-    for output in outputs if isinstance(outputs, tuple) else [outputs]:
-        if output is not None:
-            ctx.add_output_variable(output.name)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(ctx.make_model(prune=True).SerializeToString(), options)
-
-    def run(items):
-        values, *present = session.run(None, {"x": np.array(items, dtype=dtype).reshape(-1, 1)})
-        assert values.shape == (len(items), 1)
-        return (np.where(present[0], values.astype(object), None) if present else values).ravel().tolist()
-
-    return run
-
-
-def attempt(function, *arguments):
-    try:
-        return function(*arguments)
-    except (IndexError, ValueError):
-        return None
 
 
 def check(function, oracle, batches=TEXTS, dtype=object):
-    run = compiled(function, dtype)
-
-    @QUICK
-    @given(batches)
-    def agrees(items):
-        assert repr(run(items)) == repr([attempt(oracle, item) for item in items])
-
-    agrees()
+    check_against(function, oracle, batches, dtype)
 
 
 OPERATIONS = {

@@ -1,0 +1,109 @@
+"""``strftime``. Names are in the language of the process that exports, as its own ``strftime`` gives them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from datetime import datetime
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from onnxctx.array import Symbolic, op
+from onnxctx.dates import calendar
+from onnxctx.errors import UnsupportedError
+from onnxctx.graph.types import DType
+from onnxctx.text.formatting import with_zeros
+from onnxctx.text.strings import text_constant
+
+_SHORTHANDS = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%R": "%H:%M", "%D": "%m/%d/%y"}
+
+
+def directives(form: str) -> list[str]:
+    """A format cut into its directives and the text between them."""
+    return re.findall(r"%-?.?|[^%]+", form, re.DOTALL)
+
+
+def names(directive: str) -> list[str]:
+    """What ``%a``, ``%A``, ``%b``, ``%B`` or ``%p`` can give, from Monday, January or the morning."""
+    if directive == "%p":
+        return [datetime(2024, 1, 1, hour).strftime("%p") for hour in (0, 12)]
+    dates = [(1, day) for day in range(1, 8)] if directive in ("%a", "%A") else [(month, 1) for month in range(1, 13)]
+    return [datetime(2024, month, day).strftime(directive) for month, day in dates]
+
+
+def _two_digits(numbers: Symbolic, filler: str = "0") -> Symbolic:
+    return op.Gather(text_constant(*(str(number).rjust(2, filler) for number in range(100))), numbers)
+
+
+def _offset_text(offsets: Symbolic, separator: str) -> Symbolic:
+    size, colon = abs(offsets), text_constant(separator)
+    seconds = op.Where(size % 60 > 0, colon + _two_digits(size % 60), "")
+    sign = op.Where(offsets < 0, text_constant("-"), "+")
+    return sign + _two_digits(size // 3600 % 100) + colon + _two_digits(size // 60 % 60) + seconds
+
+
+def strftime(ticks: Symbolic, dtype: DType, form: str, offsets: Symbolic | None = None) -> Symbolic:
+    """Readings of the local clock as text. ``offsets`` are their seconds ahead of UTC, if they have a zone."""
+    ticks.ctx.check_opset_version(20, "text")
+    days = calendar.whole(ticks, dtype, "D")
+
+    def field(name: str) -> Symbolic:
+        return calendar.FIELDS["M"][name](ticks, dtype)
+
+    year_width = len(datetime(1, 1, 1).strftime("%Y"))  # only some platforms pad early years
+    # A directive is a number and its width, or the position of a name.
+    numbers: dict[str, tuple[Callable[[], Any], int]] = {
+        "Y": (lambda: field("year"), year_width),
+        "G": (lambda: calendar.iso_calendar(days)[0], year_width),
+        "y": (lambda: field("year") % 100, 2),
+        "m": (lambda: field("month"), 2),
+        "d": (lambda: field("day"), 2),
+        "j": (lambda: field("day_of_year"), 3),
+        "H": (lambda: field("hour"), 2),
+        "I": (lambda: (field("hour") + 11) % 12 + 1, 2),
+        "M": (lambda: field("minute"), 2),
+        "S": (lambda: field("second"), 2),
+        "f": (lambda: field("microsecond"), 6),
+        "u": (lambda: field("weekday") + 1, 1),
+        "w": (lambda: (field("weekday") + 1) % 7, 1),
+        "V": (lambda: calendar.iso_calendar(days)[1], 2),
+        "U": (lambda: (field("day_of_year") + 6 - (field("weekday") + 1) % 7) // 7, 2),
+        "W": (lambda: (field("day_of_year") + 6 - field("weekday")) // 7, 2),
+    }
+    named: dict[str, Callable[[], Any]] = {
+        **dict.fromkeys(("%a", "%A"), lambda: field("weekday")),
+        **dict.fromkeys(("%b", "%B"), lambda: field("month") - 1),
+        "%p": lambda: field("hour") // 12,
+    }
+
+    def written(part: str) -> Symbolic:
+        if part == "%%" or not part.startswith("%"):
+            return text_constant(part.replace("%%", "%"))
+        if part in _SHORTHANDS:
+            return strftime(ticks, dtype, _SHORTHANDS[part])
+        if part in named:
+            return op.Gather(text_constant(*names(part)), named[part]())
+        if part == "%e":
+            return _two_digits(field("day"), " ")
+        if part == "%z":
+            return text_constant("") if offsets is None else _offset_text(offsets, "")
+        if part[-1] not in numbers or part == "%-f":
+            raise UnsupportedError(f"the directive {part} in the date format {form!r} cannot be exported.")
+        number, width = numbers[part[-1]]
+        if width == 1 or "-" in part:
+            return number().astype(str)
+        return _two_digits(number()) if width == 2 else with_zeros(number(), width)
+
+    return reduce(np.add, map(written, directives(form)), np.full_like(ticks, "", object))
+
+
+def isoformat(ticks: Symbolic, dtype: DType, separator: str = "T", offsets: Symbolic | None = None) -> Symbolic:
+    """As a pandas Timestamp writes itself, with as many groups of decimals as it needs."""
+    year = with_zeros(calendar.FIELDS["M"]["year"](ticks, dtype), 4)
+    texts = year + strftime(ticks, dtype, f"-%m-%d{separator.replace('%', '%%')}%H:%M:%S")
+    nanoseconds = calendar.nanoseconds(ticks, dtype)
+    decimals = op.Where(nanoseconds % 1000 > 0, with_zeros(nanoseconds, 9), with_zeros(nanoseconds // 1000, 6))
+    texts = texts + op.Where(nanoseconds > 0, text_constant(".") + decimals, "")
+    return texts if offsets is None else texts + _offset_text(offsets, ":")
