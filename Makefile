@@ -30,6 +30,7 @@ bench: $(VENV)/bench.ready
 docs: $(VENV)/test.ready
 	$(BIN)/python docs/generate.py
 	$(BIN)/python docs/stub.py
+	$(BIN)/python docs/reference.py
 
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)

@@ -74,6 +74,8 @@ def _operator(ufunc: Any, reflected: bool = False) -> _Operator:
 class Value(_ArrayBase):
     """A variable with a ``name``, a ``dtype`` and a ``shape``, on which numpy code writes nodes.
 
+    It has an array's operators and indexing, and its usual methods, such as ``sum``, ``reshape`` and ``astype``.
+
     >>> ctx = OnnxContext()
     >>> x = Value(ctx, ctx.add_input_variable("x", np.float32, ["N", 3]))
     >>> y = np.log1p(x).sum(axis=1) * 2
