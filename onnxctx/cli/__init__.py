@@ -1,5 +1,6 @@
 """The ``onnxctx`` command."""
 
+import json
 import sys
 
 from onnxctx.errors import OnnxCtxError, require
@@ -10,7 +11,10 @@ def main() -> None:
         for module in ("click", "rich"):
             require(module, "cli")
     except OnnxCtxError as error:
-        print(f"onnxctx: {error}", file=sys.stderr)
+        if "--json" in sys.argv:
+            print(json.dumps({"error": type(error).__name__, "step": "", "message": str(error)}, indent=2))
+        else:
+            print(f"onnxctx: {error}", file=sys.stderr)
         sys.exit(2)
     from onnxctx.cli.commands import commands
 

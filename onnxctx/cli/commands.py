@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,8 +12,9 @@ import click
 
 from onnxctx.cli import inspection
 from onnxctx.cli.estimators import FORMATS, open_estimator
+from onnxctx.cli.given_types import GivenTypes
 from onnxctx.cli.samples import read_sample
-from onnxctx.cli.terminal import Terminal
+from onnxctx.cli.terminal import Commands, Terminal
 from onnxctx.errors import InputError
 from onnxctx.export.conversion import convert
 from onnxctx.export.registry import METHODS
@@ -25,6 +27,9 @@ from onnxctx.version import __version__
 F = TypeVar("F", bound=Callable[..., Any])
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_output = click.option(
+    "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), required=True, help="The .onnx file to write."
+)
 _json = click.option("--json", "as_json", is_flag=True, help="Print the result, or the error, as JSON.")
 
 
@@ -41,7 +46,7 @@ def _sources(command: F) -> F:
     return command
 
 
-@click.group("onnxctx", context_settings={"help_option_names": ["-h", "--help"]})
+@click.group("onnxctx", cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="onnxctx")
 def commands() -> None:
     """Export fitted models to ONNX with their own answers, or say why that cannot be done.
@@ -52,7 +57,7 @@ def commands() -> None:
 
 @commands.command()
 @_sources
-@click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), required=True, help="The .onnx file.")
+@_output
 @click.option("--method", "methods", type=click.Choice(METHODS), multiple=True, help="An output. Repeat it for more.")
 @click.option("--opset", type=int, default=21, show_default=True, help="The version of ai.onnx.")
 @click.option("--ml-opset", type=int, default=5, show_default=True, help="Of ai.onnx.ml; 4 suits onnxruntime 1.18.")
@@ -65,9 +70,8 @@ def export(
     with Terminal(as_json) as terminal:
         if output.exists() and any(output.samefile(sources[name]) for name in ("model", "sample")):
             raise InputError(f"{output} is one of the inputs. Choose another name for the output.")
-        if not output.parent.is_dir():
-            raise InputError(f"the folder {output.parent} does not exist. Create it, or choose another output.")
-        estimator, rows = _open(terminal, **sources)
+        _check_output(output)
+        estimator, rows = _open(terminal, methods, GivenTypes(), **sources)
         terminal.working("Exporting")
         conversion, report = convert(estimator, rows, methods or None, {"opset": {"": opset, ML: ml_opset}}), None
         if verify:
@@ -75,7 +79,7 @@ def export(
             report = checking.check(conversion.model, estimator, rows, conversion)
         terminal.working("Saving")
         files.save(conversion.model, output)
-        size = inspection.size_on_disk(output)
+        size = inspection.size_on_disk(output) if output.is_file() else conversion.model.ByteSize()
         terminal.finish(
             {"output": str(output), "bytes": size, "verification": report and _fields(report)},
             [f"Wrote {output} ({size:,} bytes).", *str(report or "It was not verified.").split("\n")],
@@ -89,7 +93,8 @@ def export(
 def verify(onnx_file: Path, as_json: bool, **sources: Any) -> None:
     """Check that ONNX_FILE gives MODEL's answers, on the sample and on probe rows."""
     with Terminal(as_json) as terminal:
-        estimator, rows = _open(terminal, **sources)
+        given = GivenTypes.of(files.open_model(onnx_file, load_data=False))
+        estimator, rows = _open(terminal, list(given.interface.methods), given, **sources)
         terminal.working("Verifying")
         report = checking.verify(onnx_file, estimator, rows)
         terminal.finish({"verification": _fields(report)}, str(report).split("\n"))
@@ -99,20 +104,36 @@ def verify(onnx_file: Path, as_json: bool, **sources: Any) -> None:
 @click.argument("onnx_file", type=_FILE)
 @_json
 def inspect(onnx_file: Path, as_json: bool) -> None:
-    """Show a model's inputs, outputs, labels, opsets, size, oldest onnxruntime, and nodes by step."""
+    """Show a model's inputs, outputs, labels, opsets, size, oldest onnxruntime, scalar constants and steps."""
     with Terminal(as_json) as terminal:
         terminal.working("Reading")
         facts = inspection.facts_of(onnx_file)
         terminal.finish(facts, inspection.lines_of(facts))
 
 
+def _check_output(output: Path) -> None:
+    if not output.parent.is_dir():
+        raise InputError(f"the folder {output.parent} does not exist. Create it, or choose another output.")
+    if output.exists() and not output.samefile(os.devnull) and os.path.samestat(output.stat(), os.fstat(1)):
+        raise InputError(f"{output} is the standard output, where the report goes. Choose a file for the model.")
+
+
 def _open(
-    terminal: Terminal, model: Path, sample: Path, columns: tuple[str, ...], kind: str | None, trust: bool
+    terminal: Terminal,
+    methods: Sequence[str],
+    given: GivenTypes,
+    model: Path,
+    sample: Path,
+    columns: tuple[str, ...],
+    kind: str | None,
+    trust: bool,
 ) -> tuple[Any, Any]:
     terminal.working("Opening the model")
     estimator = open_estimator(model, kind, trust)
     terminal.working("Reading the sample")
-    return estimator, read_sample(sample, estimator, list(columns))
+    known = [method for method in methods if hasattr(estimator, method)] or None
+    rows = read_sample(sample, estimator, list(columns), lambda rows: convert(estimator, rows, known, {}).export, given)
+    return estimator, rows
 
 
 def _fields(report: Report) -> dict[str, Any]:

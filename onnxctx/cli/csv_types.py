@@ -7,13 +7,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from onnxctx.cli.given_types import GivenTypes
 from onnxctx.errors import ColumnTypeError, InputError, OnnxCtxError, require
-from onnxctx.export.conversion import convert
 from onnxctx.export.state import Export
+
+Trial: TypeAlias = Callable[[Any], Export]  # exports the estimator with these rows as its sample
 
 # Each is a gap unless the estimator learned it as a category, as it may "NA" among country codes.
 _GAPS = {"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "None", "<NA>", "NULL", "null"}
@@ -24,16 +26,19 @@ _ADVICE = {
 }
 
 
-def with_fitted_types(path: Path, table: Any, estimator: Any, in_form: Callable[[Any], Any]) -> Any:
+def with_fitted_types(path: Path, table: Any, trial: Trial, in_form: Callable[[Any], Any], given: GivenTypes) -> Any:
     """The rows of a table of text, typed and in the form that the estimator takes."""
     columns = [_Column(path, cells) for _, cells in table.items()]
+    for column in columns:
+        if kind := given.kind_of(column.cells.name):
+            column.demand(kind)
 
     def rows() -> Any:
         return in_form(require("pandas", "cli").concat([column.typed for column in columns], axis=1))
 
     while True:
         try:
-            export = convert(estimator, rows(), None, {}).export
+            export = trial(rows())
         except ColumnTypeError as error:
             if error.source < 0 or not columns[error.source].demand(error.wanted):
                 return rows()
@@ -43,6 +48,14 @@ def with_fitted_types(path: Path, table: Any, estimator: Any, in_form: Callable[
             changed = [column.learn_from(export, source) for source, column in enumerate(columns)]
             if not any(changed):
                 return rows()
+
+
+def as_category(column: Any) -> Any:
+    """A column with the category dtype. Whole numbers become integer categories, even where gaps made them floats."""
+    column = column.astype("category")
+    listed = column.cat.categories
+    whole = listed.dtype.kind in "iuf" and np.all(listed % 1 == 0)
+    return column.cat.rename_categories(listed.astype(np.int64)) if whole else column
 
 
 class _Column:
@@ -64,6 +77,18 @@ class _Column:
         # to_numeric can be a digit off in the last place, and float is not.
         return text.where(numbers.notna()).astype(object).astype(float).fillna(text.str.lower().map(_FLAGS))
 
+    def _datetimes(self) -> Any:
+        text = self._text().str.strip()
+        offsets = text.dropna().str.extract(r"[T ][\d:.]+\s*(Z|[+-][\d:]+)$")[0].fillna("")
+        spellings = offsets.str.replace(":", "").replace("Z", "+").str.ljust(5, "0").mask(offsets == "", "")
+        if len(firsts := spellings.drop_duplicates().index) > 1:
+            held = " and ".join(f"{self.cells[row]!r} in data row {row + 1}" for row in firsts[:2])
+            raise InputError(
+                f"{self.path}: column {self.cells.name!r} mixes UTC offsets, as in {held}, and a CSV does not "
+                "name their time zone. Use a Parquet file, which does. If it was fitted in UTC, write them all in UTC."
+            )
+        return require("pandas", "cli").to_datetime(text, format="ISO8601", errors="coerce")
+
     def _unread(self, typed: Any) -> Any:
         return self.cells[typed.isna() & ~self.cells.str.strip().isin(self.gaps)]
 
@@ -77,15 +102,13 @@ class _Column:
         if kind in ("text", "names"):
             self.typed = self._text()
         elif kind == "datetimes":
-            parsed = require("pandas", "cli").to_datetime(self._text(), format="ISO8601", errors="coerce")
-            self.typed = self._checked(parsed, kind)
+            self.typed = self._checked(self._datetimes(), kind)
         elif kind != "categories":
             self.typed = self._checked(self._numbers(), "numbers")
-        if (categorical or kind == "integers") and self.typed.dtype.kind == "f":
-            present = self.typed.dropna()
-            if (present % 1 == 0).all() and (categorical or len(present) == len(self.typed)):
-                self.typed = self.typed.astype("Int64" if len(present) < len(self.typed) else np.int64)
-        self.typed = self.typed.astype("category") if categorical else self.typed
+        if categorical:
+            self.typed = as_category(self.typed)
+        elif kind == "integers" and self.typed.dtype.kind == "f" and (self.typed % 1 == 0).all():
+            self.typed = self.typed.astype(np.int64)
         return True
 
     def _checked(self, typed: Any, kind: str) -> Any:

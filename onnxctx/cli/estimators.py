@@ -32,18 +32,25 @@ def _xgboost(path: Path, trust: bool) -> Any:
     """As the class that saved it, since a wrapper stops at the best iteration and a Booster does not."""
     xgboost, content = require("xgboost", "xgboost"), bytearray(path.read_bytes())
     booster = xgboost.Booster(model_file=content)
-    kind = json.loads(booster.attr("scikit_learn") or "{}").get("_estimator_type")
-    if kind not in ("classifier", "regressor"):
+    saved_by = booster.attr("scikit_learn")
+    if saved_by is None:
         return booster
-    wrapper = xgboost.XGBClassifier() if kind == "classifier" else xgboost.XGBRegressor()
+    wrappers = {"classifier": xgboost.XGBClassifier, "regressor": xgboost.XGBRegressor, "ranker": xgboost.XGBRanker}
+    wrapper = wrappers.get(json.loads(saved_by).get("_estimator_type"), xgboost.XGBModel)()
     wrapper.load_model(content)
     return wrapper
 
 
 def _catboost(path: Path, trust: bool) -> Any:
-    catboost = require("catboost", "catboost")
-    model = catboost.CatBoost().load_model(str(path), format="json" if path.suffix.lower() == ".json" else "cbm")
-    for convert in (catboost.to_classifier, catboost.to_regressor):
+    """As the class that the file's labels and loss point to, since it does not record the one that saved it."""
+    catboost, kind = require("catboost", "catboost"), "json" if path.suffix.lower() == ".json" else "cbm"
+    model = catboost.CatBoost().load_model(str(path), format=kind)
+    parameters = model.get_metadata().get("params", "")
+    if not parameters:  # only training writes them, and sum_models gives a plain CatBoost
+        return model
+    if len(model.classes_):
+        return catboost.CatBoostClassifier().load_model(str(path), format=kind)
+    for convert in (catboost.to_regressor, catboost.to_classifier):
         try:
             return convert(model)
         except catboost.CatBoostError:  # its loss is of another kind
@@ -89,3 +96,11 @@ def fitted_columns(estimator: Any) -> tuple[list[str] | None, int | None]:
     names = None if names is None else list(map(str, names))
     made_up = any(names == [f"{prefix}{position}" for position in range(count or 0)] for prefix in ("Column_", ""))
     return None if made_up else names, count
+
+
+def unnamed_categories(estimator: Any) -> list[int]:
+    """The positions of the columns whose categories an XGBoost model knows by their codes alone, as before 3.1."""
+    booster = estimator.get_booster() if hasattr(estimator, "get_booster") else estimator
+    if not hasattr(booster, "get_categories") or not booster.get_categories().empty():
+        return []
+    return [position for position, kind in enumerate(booster.feature_types or ()) if kind == "c"]

@@ -7,18 +7,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from onnx import ModelProto, NodeProto, TensorProto, shape_inference
+from onnx import ModelProto
 
+from onnxctx.cli.constants import scalars_of
+from onnxctx.cli.runtimes import oldest_runtime
 from onnxctx.graph import files, walking
 from onnxctx.graph.composition import opsets_of
-from onnxctx.graph.operators import ML
 from onnxctx.graph.types import type_from_proto
 from onnxctx.runner.interface import Interface
 
-# Each onnxruntime that raised a limit, with the newest IR version and opset that it loads.
-_RUNTIMES = (("1.18", 10, 21), ("1.21", 10, 22), ("1.23", 11, 23), ("1.24", 13, 25), ("1.25", 13, 26), ("1.32", 14, 28))
-_FLOAT64_SINCE_1_21 = {"Cos", "ReduceL2", "ReduceProd"}
 _MOST_LABELS = 20
+_MOST_CONSTANTS = 40
 
 
 def size_on_disk(path: Path, model: ModelProto | None = None) -> int:
@@ -26,26 +25,6 @@ def size_on_disk(path: Path, model: ModelProto | None = None) -> int:
     tensors = walking.all_tensors(model or files.open_model(path, load_data=False))
     locations = {entry.value for tensor in tensors for entry in tensor.external_data if entry.key == "location"}
     return path.stat().st_size + sum((path.resolve().parent / location).stat().st_size for location in locations)
-
-
-def oldest_runtime(model: ModelProto) -> str | None:
-    """The oldest onnxruntime, from 1.18 on, that has the model's opsets and operators; None if no known one has."""
-    nodes = list(walking.all_nodes([*model.graph.node, *(node for f in model.functions for node in f.node)]))
-    own = {function.domain for function in model.functions}
-    opsets = opsets_of(model)
-    if opsets.get(ML, 1) > 5 or {node.domain for node in nodes} - {"", "ai.onnx", ML, "com.microsoft", *own}:
-        return None
-    candidates = _RUNTIMES[1:] if _needs_1_21(model, nodes) else _RUNTIMES
-    return next((name for name, ir, opset in candidates if model.ir_version <= ir and opsets.get("", 1) <= opset), None)
-
-
-def _needs_1_21(model: ModelProto, nodes: list[NodeProto]) -> bool:
-    if any(node.op_type == "TreeEnsemble" for node in nodes):
-        return True
-    doubtful = {node.output[0] for node in nodes if node.op_type in _FLOAT64_SINCE_1_21}
-    graphs = walking.all_graphs(shape_inference.infer_shapes(model).graph) if doubtful else []
-    types = {info.name: info.type.tensor_type.elem_type for g in graphs for info in (*g.value_info, *g.output)}
-    return any(types.get(name) not in (TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64) for name in doubtful)
 
 
 def facts_of(path: Path) -> dict[str, Any]:
@@ -62,6 +41,7 @@ def facts_of(path: Path) -> dict[str, Any]:
         "outputs": {info.name: str(type_from_proto(info.type)) for info in model.graph.output},
         "labels": interface.classes,
         "missing_string": interface.missing_string if interface.layout else None,
+        "constants": scalars_of(model.graph),
         "nodes_by_step": dict(steps),
     }
 
@@ -77,8 +57,16 @@ def lines_of(facts: dict[str, Any]) -> Iterator[str]:
         yield f"Labels: {labels[:_MOST_LABELS]}{more}"
     if facts["missing_string"] and any(kind.startswith("string") for kind in facts["inputs"].values()):
         yield f"Missing text is written: {facts['missing_string']!r}"
-    for heading, key in (("Inputs", "inputs"), ("Outputs", "outputs"), ("Nodes by step", "nodes_by_step")):
-        yield f"{heading}:"
-        rows = {name or "(no step)": value for name, value in facts[key].items()}
-        width = max(map(len, rows), default=0)
-        yield from (f"  {name:<{width}}  {value}" for name, value in rows.items())
+    yield from _section("Inputs", facts["inputs"])
+    yield from _section("Outputs", facts["outputs"])
+    if constants := list(facts["constants"].items()):
+        yield from _section("Scalar constants", {name: repr(value) for name, value in constants[:_MOST_CONSTANTS]})
+        if len(constants) > _MOST_CONSTANTS:
+            yield f"  and {len(constants) - _MOST_CONSTANTS} more, which --json lists"
+    yield from _section("Nodes by step", {name or "(no step)": count for name, count in facts["nodes_by_step"].items()})
+
+
+def _section(heading: str, rows: dict[str, Any]) -> Iterator[str]:
+    yield f"{heading}:"
+    width = max(map(len, rows), default=0)
+    yield from (f"  {name:<{width}}  {value}" for name, value in rows.items())

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.cli.csv_types import with_fitted_types
-from onnxctx.cli.estimators import fitted_columns
-from onnxctx.errors import InputError, OnnxCtxError, require
+from onnxctx.cli.csv_types import Trial, as_category, with_fitted_types
+from onnxctx.cli.estimators import fitted_columns, unnamed_categories
+from onnxctx.cli.given_types import GivenTypes
+from onnxctx.errors import ColumnTypeError, InputError, OnnxCtxError, require
 
 _SHOWN = 12
 
@@ -23,14 +24,27 @@ def _csv(path: Path) -> Any:
     return cells.iloc[1:].set_axis(cells.iloc[0].tolist(), axis=1)
 
 
+def _parquet(path: Path) -> Any:
+    """With its categories of numbers, which pandas notes in the file but reads back as plain numbers."""
+    table = require("pandas", "cli").read_parquet(path)
+    noted = require("pyarrow.parquet", "cli").read_schema(path).pandas_metadata or {"columns": []}
+    counts = {c["name"]: c["metadata"]["num_categories"] for c in noted["columns"] if c["pandas_type"] == "categorical"}
+    for label in list(table.columns):
+        # Where the rows lack a category, the others' codes would shift.
+        if str(label) in counts and table[label].dtype != "category" and table[label].nunique() == counts[str(label)]:
+            table[label] = as_category(table[label])
+    return table
+
+
 _READERS: dict[str, Callable[[Path], Any]] = {
     ".csv": _csv,
-    ".parquet": lambda path: require("pandas", "cli").read_parquet(path),
+    ".parquet": _parquet,
     ".npy": partial(np.load, allow_pickle=False),
 }
 
 
-def read_sample(path: Path, estimator: Any, chosen: list[str]) -> Any:
+def read_sample(path: Path, estimator: Any, chosen: list[str], trial: Trial, given: GivenTypes) -> Any:
+    """The ``chosen`` columns, or else the fitted ones. ``trial`` finds out which types the estimator needs."""
     suffix = path.suffix.lower()
     if suffix not in _READERS:
         raise InputError(f"{path} is not a sample. Use a file whose name ends in {', '.join(_READERS)}.")
@@ -47,13 +61,47 @@ def read_sample(path: Path, estimator: Any, chosen: list[str]) -> Any:
     if suffix == ".npy":
         if chosen:
             raise InputError(f"{path} has no column names. Leave --column out.")
-        return data
+        return given.applied(path, data)
     if not len(data):
         raise InputError(f"{path} has no rows. Add some like the training data.")
     names, count = fitted_columns(estimator)
     table = _picked(path, data, chosen or names, count)
-    in_form = partial(_in_form, named=names is not None, count=count)
-    return with_fitted_types(path, table, estimator, in_form) if suffix == ".csv" else in_form(table)
+    for position in unnamed_categories(estimator) if names else ():
+        _check_codes(path, table.iloc[:, position])
+
+    def in_form(table: Any) -> Any:
+        return given.applied(path, _in_form(table, names is not None, count))
+
+    if suffix == ".csv":
+        return with_fitted_types(path, table, trial, in_form, given)
+    return in_form(_with_fitted_categories(table, trial) if names else table)
+
+
+def _with_fitted_categories(table: Any, trial: Trial) -> Any:
+    """Only pandas notes in a Parquet file which columns are categories, so the estimator is asked about the others."""
+    while True:
+        try:
+            trial(table)
+        except ColumnTypeError as error:
+            if error.wanted == "categories" and error.source >= 0 and table.dtypes.iloc[error.source] != "category":
+                table.isetitem(error.source, as_category(table.iloc[:, error.source]))
+                continue
+        except OnnxCtxError:  # no type is at fault, and the command will meet it again
+            pass
+        return table
+
+
+def _check_codes(path: Path, column: Any) -> None:
+    """A model that keeps no names for a column's categories needs their list, unless the column holds their codes."""
+    if column.dtype == "category":
+        return
+    numbers = sorted(set(require("pandas", "cli").to_numeric(column, errors="coerce").dropna()))
+    if not numbers or numbers != list(range(len(numbers))):
+        raise InputError(
+            f"the model keeps no names for the categories of column {column.name!r}, and {path} does not list them. "
+            "Use a Parquet file in which the column has its category dtype from fitting, and each category occurs. "
+            "If it was fitted on codes, the column must hold each code from 0 up."
+        )
 
 
 def _picked(path: Path, data: Any, wanted: list[str] | None, count: int | None) -> Any:

@@ -172,6 +172,112 @@ def test_catboost_s_own_file():
     np.testing.assert_allclose(export("m.cbm").predict_proba(rows), model.predict_proba(X))
 
 
+@pytest.mark.parametrize("kind", [xgboost.XGBRanker, xgboost.XGBModel])
+def test_xgboost_s_estimators_stop_at_their_best_iteration(kind):
+    grades, queries = np.random.default_rng(1).integers(0, 4, 120), np.repeat(np.arange(12), 10)
+    groups = {"qid": queries[:60], "eval_qid": [queries[60:]]} if kind is xgboost.XGBRanker else {}
+    model = kind(n_estimators=50, early_stopping_rounds=5, n_jobs=1)
+    model.fit(NUMBERS[:60], grades[:60], eval_set=[(NUMBERS[60:], grades[60:])], verbose=False, **groups)
+    assert model.best_iteration + 1 < model.get_booster().num_boosted_rounds()
+    model.save_model("m.json")
+    np.save("s.npy", NUMBERS)
+    np.testing.assert_allclose(export("m.json", "s.npy").predict(NUMBERS), model.predict(NUMBERS), rtol=1e-6)
+
+
+@pytest.mark.parametrize("column", ["country", "rooms"])
+def test_an_xgboost_file_without_category_names_takes_them_from_parquet(column):
+    rows = CATEGORICAL[[column]]
+    model = xgboost.XGBRegressor(n_estimators=5, enable_categorical=True).fit(rows, rows[column].cat.codes)
+    saved = json.loads(model.get_booster().save_raw("json"))
+    del saved["learner"]["gradient_booster"]["model"]["cats"]
+    Path("m.json").write_text(json.dumps(saved))
+    assert "keeps no names for the categories" in export("m.json", code=2)
+    rows.to_parquet("s.parquet")
+    np.testing.assert_allclose(export("m.json", "s.parquet").predict(rows), model.predict(rows), rtol=1e-6)
+
+
+class Squares:
+    def calc_ders_range(self, guesses, truths, weights):
+        return [(truth - guess, -1) for guess, truth in zip(guesses, truths, strict=True)]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("custom", [False, True])
+@pytest.mark.parametrize("kind", [catboost.CatBoostRegressor, catboost.CatBoostClassifier])
+def test_catboost_s_sums_and_custom_objectives_open_as_they_were_saved(kind, custom):
+    options = {"silent": True, "allow_writing_files": False, "thread_count": 1}
+    metric = "RMSE" if kind is catboost.CatBoostRegressor else "Logloss"
+    model = kind(5, loss_function=Squares() if custom else metric, eval_metric=metric, **options)
+    model.fit(NUMBERS, y.astype(int))
+    model = model if custom else catboost.sum_models([model, model])
+    model.save_model("m.cbm")
+    np.save("s.npy", NUMBERS)
+    np.testing.assert_allclose(export("m.cbm", "s.npy").predict(NUMBERS), model.predict(NUMBERS))
+
+
+@pytest.mark.parametrize("written", ["categories", "some categories", "gaps", "plain"])
+@pytest.mark.parametrize("name", ["m.txt", "m.json"])
+def test_integer_categories_from_parquet(name, written):
+    if name == "m.txt":
+        model = lightgbm.train({"verbose": -1, "min_data_per_group": 5}, lightgbm.Dataset(CATEGORICAL, X["rooms"]), 5)
+    else:
+        model = xgboost.XGBRegressor(n_estimators=5, enable_categorical=True).fit(CATEGORICAL, X["rooms"])
+    model.save_model(name)
+    gaps = CATEGORICAL.assign(rooms=CATEGORICAL["rooms"].mask(X.index < 5))
+    samples = {"categories": CATEGORICAL, "some categories": CATEGORICAL[X["rooms"] > 1], "gaps": gaps, "plain": X}
+    samples[written].to_parquet("s.parquet")
+    np.testing.assert_allclose(export(name, "s.parquet").predict(CATEGORICAL), model.predict(CATEGORICAL), rtol=1e-6)
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+@pytest.mark.parametrize("dtype", [np.int64, np.uint8, np.float32, bool])
+def test_verify_reads_a_csv_in_the_types_of_the_model_s_inputs(dtype, as_array):
+    rows = pd.DataFrame(np.maximum(NUMBERS * 9, 0), columns=["a", "b"]).astype(dtype)
+    sample = rows.to_numpy() if as_array else rows
+    joblib.dump(model := Ridge().fit(sample, y), "m.joblib")
+    onnxctx.save(onnxctx.to_onnx(model, sample), "m.onnx")
+    rows.to_csv("s.csv", index=False)
+    assert "agrees" in invoke("verify m.onnx m.joblib --trust --sample s.csv").stdout
+    if dtype != np.float32:
+        rows.assign(b=0.5).to_csv("s.csv", index=False)
+        assert "data row 1 holds 0.5" in invoke("verify m.onnx m.joblib --trust --sample s.csv", 2).stderr
+
+
+def test_verify_keeps_digits_as_text_where_the_model_takes_text():
+    options = {"verbose": False, "allow_writing_files": False, "thread_count": 1}
+    model = catboost.CatBoostRegressor(5, cat_features=["zip"], **options).fit(X[["zip", "rooms"]], X["rooms"] + y)
+    model.save_model("m.cbm")
+    onnxctx.save(onnxctx.to_onnx(model, X[["zip", "rooms"]]), "m.onnx")
+    assert "agrees" in invoke("verify m.onnx m.cbm --sample s.csv").stdout
+
+
+def hours(X):
+    return X["when"].dt.hour.to_frame()
+
+
+def test_mixed_utc_offsets_are_named():
+    rows = pd.DataFrame({"when": pd.date_range("2030-01-01", periods=120, freq="49h", tz="Europe/Paris")})
+    joblib.dump(make_pipeline(FunctionTransformer(hours), Ridge()).fit(rows, y), "m.joblib")
+    rows.to_csv("s.csv", index=False)
+    assert "'when' mixes UTC offsets, as in '2030-01-01 00:00:00+01:00' in data row 1" in export(code=2)
+
+
+@pytest.mark.parametrize("line", ["inspect none.onnx", "export m.joblib", "inspect s.csv --nope", "nope", ""])
+def test_json_covers_usage_errors(line):
+    assert json.loads(invoke(f"{line} --json", 2).stdout)["error"] == "UsageError"
+    assert invoke(line, 2).stdout == ""
+
+
+@pytest.mark.parametrize(("error", "code"), [(ZeroDivisionError, 3), (SystemExit, 3), (KeyboardInterrupt, 130)])
+def test_an_unforeseen_error_is_no_traceback_and_no_difference(error, code, monkeypatch):
+    def fail(*arguments):
+        raise error
+
+    monkeypatch.setattr(onnxctx.graph.files, "save", fail)
+    line = "export m.joblib --trust --sample s.csv -o m.onnx --no-verify --json"
+    assert json.loads(invoke(line, code).stdout)["error"] == error.__name__
+
+
 class LeavesAMark:
     def __reduce__(self):
         return Path.touch, (Path("mark"),)

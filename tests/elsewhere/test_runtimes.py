@@ -1,6 +1,7 @@
-"""The same answers in onnxruntime-web, and in the oldest onnxruntime that the docs and `onnxctx inspect` claim."""
+"""The same answers in onnxruntime-web, and in each release of onnxruntime that the docs or `onnxctx inspect` claim."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -8,33 +9,44 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
 from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
-from sklearn.decomposition import PCA
+from sklearn.decomposition import NMF, PCA
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import DotProduct
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_approximation import RBFSampler
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, RadiusNeighborsRegressor
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, QuantileTransformer, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    PolynomialFeatures,
+    QuantileTransformer,
+    StandardScaler,
+)
 from sklearn.svm import SVC
 from xgboost import XGBClassifier, XGBRegressor
 
 import onnxctx
 from agreement import assert_same, feed, session_of
-from environments import environment
-from onnxctx.cli.inspection import oldest_runtime
+from environments import UV
+from onnxctx.cli.runtimes import oldest_runtime
 
 pytestmark = pytest.mark.elsewhere
 
+ROOT = Path(__file__).parents[2]
+NEWEST = int(onnxruntime.__version__.split(".")[1])
 RNG = np.random.default_rng(0)
 NUMBERS = RNG.normal(size=(300, 4))
 GAPPY = np.where(RNG.random(NUMBERS.shape) < 0.1, np.nan, NUMBERS)
@@ -43,7 +55,19 @@ TABLE = pd.DataFrame({"size": GAPPY[:, 0], "rooms": LABELS + 1, "町": RNG.choic
 WORDS = ["Café", "STRASSE", "ΟΔΟΣ", "東京", "naïve", "plain", "it's", "İstanbul", "x"]
 TEXTS = np.array([" ".join(RNG.choice(WORDS, RNG.integers(0, 6))) for _ in LABELS], dtype=object)
 COLUMNS = make_column_transformer((SimpleImputer(), ["size", "rooms"]), (OneHotEncoder(), ["町"]))
+AMOUNTS = RNG.integers(-5 * 10**9, 5 * 10**9, (300, 4))
+
+
+def capped(amounts):
+    return np.column_stack([np.clip(amounts, 0, 4 * 10**9), amounts.max(axis=1)]) / 1e9
+
+
 CASES = {
+    "large integers": (make_pipeline(FunctionTransformer(capped), Ridge()), AMOUNTS),
+    "scaled product": (SVC(kernel="poly", gamma=0.1), NUMBERS),
+    "Gaussian process": (GaussianProcessRegressor(0.3 * DotProduct(), alpha=1.0, optimizer=None), NUMBERS),
+    "NMF": (make_pipeline(NMF(2, random_state=0), Ridge()), abs(NUMBERS)),
+    "radius": (RadiusNeighborsRegressor(3.0), NUMBERS),
     "numeric": (make_pipeline(StandardScaler(), PCA(3), LogisticRegression()), NUMBERS),
     "float32": (LogisticRegression(), NUMBERS.astype(np.float32)),
     "data frame": (make_pipeline(COLUMNS, LogisticRegression()), TABLE),
@@ -83,46 +107,77 @@ def fitted(name):
     return estimator.fit(X[:200], LABELS[:200]), X[:200], X[200:]
 
 
-def agrees(command, name, path, **options):
+@cache
+def exported(name, ml_opset):
     estimator, train, test = fitted(name)
-    model = onnxctx.to_onnx(estimator, train, **options)
-    onnxctx.save(model, path)
+    model = onnxctx.to_onnx(estimator, train, opset={"ai.onnx.ml": ml_opset})
     columns = {key: np.where(pd.isna(v), None, v).tolist() for key, v in feed(session_of(model), test).items()}
-    answers = json.loads(subprocess.check_output([*command, path, json.dumps(columns)]))
-    assert list(answers) == [output.name for output in model.graph.output]
+    return model, json.dumps(columns), {o.name: getattr(estimator, o.name)(test) for o in model.graph.output}
+
+
+def assert_agrees(command, name, ml_opset, folder, environment=None):
+    model, columns, wanted = exported(name, ml_opset)
+    onnxctx.save(model, folder / "m.onnx")
+    answers = json.loads(subprocess.check_output([*command, folder / "m.onnx", columns], env=environment))
+    assert list(answers) == list(wanted)
     for method, values in answers.items():
-        want = getattr(estimator, method)(test)
-        assert_same(np.reshape(values, want.shape), want)
-    return model
+        assert_same(np.reshape(values, wanted[method].shape), wanted[method])
 
 
 @pytest.fixture(scope="module")
 def node(tmp_path_factory):
-    folder = shutil.copytree(Path(__file__).parents[2] / "examples" / "web", tmp_path_factory.mktemp("web") / "app")
+    folder = shutil.copytree(ROOT / "examples" / "web", tmp_path_factory.mktemp("web") / "app")
     subprocess.run(["npm", "install", "--ignore-scripts", "--no-audit", "--no-fund"], cwd=folder, check=True)
     return ["node", folder / "predict.mjs"]
 
 
 @pytest.fixture(scope="module")
-def old(tmp_path_factory):
-    @cache
-    def command(version):
-        packages = [f"onnxruntime=={version}.0", "numpy<2"]
-        return [environment(tmp_path_factory.mktemp("runtime"), *packages), "-c", IN_PYTHON]
+def release(tmp_path_factory):
+    """The environment variables under which Python imports the first release of a minor version of onnxruntime."""
 
-    return command
+    @cache
+    def installed(minor):
+        folder = tmp_path_factory.mktemp(f"onnxruntime-1.{minor}-")
+        packages = [f"onnxruntime==1.{minor}.*", *["numpy==1.26.4"] * (minor == 18)]
+        options = ["--python", sys.executable, "--target", folder, "--no-deps", "--resolution", "lowest"]
+        result = subprocess.run([*UV, "pip", "install", *options, *packages], capture_output=True, text=True)
+        if "no wheels" in " ".join(result.stderr.split()):
+            return None
+        assert result.returncode == 0, result.stderr
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(folder), os.environ.get("PYTHONPATH", "")])}
+        asking = [sys.executable, "-c", "import onnxruntime; print(onnxruntime.__version__)"]
+        assert subprocess.check_output(asking, env=environment, text=True).startswith(f"1.{minor}.")
+        return environment
+
+    return lambda minor: installed(minor) or pytest.skip("this release has no wheel for this Python and platform")
+
+
+def claimed(model):
+    return int(oldest_runtime(model).split(".")[1])
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_onnxruntime_web(node, name, tmp_path):
-    assert agrees(node, name, tmp_path / "m.onnx")
+    assert_agrees(node, name, 5, tmp_path)
 
 
-@pytest.mark.skipif(sys.version_info >= (3, 13), reason="these runtimes have no wheels for it")
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.parametrize(("version", "options"), [("1.21", {}), ("1.18", {"opset": {"ai.onnx.ml": 4}})])
-def test_the_oldest_onnxruntime(old, version, options, name, tmp_path):
-    claimed = oldest_runtime(agrees(old(version), name, tmp_path / "m.onnx", **options))
-    assert claimed <= version
-    if claimed != version:
-        agrees(old(claimed), name, tmp_path / "m.onnx", **options)
+@pytest.mark.parametrize("minor", range(21, NEWEST + 1))
+def test_models_in_each_release(release, minor, name, tmp_path):
+    assert claimed(exported(name, 5)[0]) <= 21
+    assert_agrees([sys.executable, "-c", IN_PYTHON], name, 5, tmp_path, release(minor))
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("minor", range(18, 22))
+def test_models_with_the_older_ml_opset(release, minor, name, tmp_path):
+    """They all agree before 1.21 too. For some, `inspect` does not claim so, as a fault could show on other rows."""
+    assert claimed(exported(name, 4)[0]) <= 21
+    assert_agrees([sys.executable, "-c", IN_PYTHON], name, 4, tmp_path, release(minor))
+
+
+@pytest.mark.parametrize("minor", range(21, NEWEST + 1))
+def test_arrays_in_each_release(release, minor):
+    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", "tests/array"]
+    result = subprocess.run(command, cwd=ROOT, env=release(minor), capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout[-5000:]
