@@ -32,9 +32,9 @@ from xgboost import XGBClassifier
 import onnxctx
 from agreement import assert_exact, assert_same, run
 from onnxctx import InputError, UnsupportedError
+from onnxctx.extend.trees import lowering
 from onnxctx.graph.walking import all_nodes
 from onnxctx.runner import batching
-from onnxctx_adapters.trees import lowering
 
 SENTENCES = [
     "The night ferry leaves at nine, and the night bus doesn't.",

@@ -20,9 +20,9 @@ from xgboost import XGBRegressor
 
 import onnxctx
 from agreement import assert_exact, assert_same, operators, run
+from onnxctx.extend.trees import Trees, slicing, thresholds, total
+from onnxctx.extend.trees.description import MAX_DEPTH
 from onnxctx.graph import files
-from onnxctx_adapters.trees import Trees, slicing, thresholds, total
-from onnxctx_adapters.trees.description import MAX_DEPTH
 from trees.edges import ANYTHING, OLDER, all_operators, around, categorical, classes, matrix, table
 
 

@@ -11,9 +11,9 @@ from catboost import CatBoost, CatBoostClassifier, CatBoostRanker, CatBoostRegre
 from onnxctx import Frame, call, exports
 from onnxctx.array import Symbolic, labels_at, take_label
 from onnxctx.array.special import expit, softmax, softplus
+from onnxctx.extend.links import both_classes, log_shares
+from onnxctx.extend.trees import vector_if_single
 from onnxctx_adapters.catboost.scores import loss_of
-from onnxctx_adapters.links import both_classes, log_shares
-from onnxctx_adapters.trees import vector_if_single
 
 _MULTI_LABEL = ("MultiLogloss", "MultiCrossEntropy")
 

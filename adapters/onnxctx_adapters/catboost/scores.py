@@ -10,11 +10,11 @@ from catboost import CatBoost
 
 from onnxctx import Frame, InputError, UnsupportedError, exports
 from onnxctx.array import Symbolic
+from onnxctx.extend.trees import Trees, starts_of, total, within_runs
 from onnxctx.graph.types import Array
 from onnxctx_adapters.catboost.categories import from_sample
 from onnxctx_adapters.catboost.dump import as_json
 from onnxctx_adapters.catboost.statistics import statistics
-from onnxctx_adapters.trees import Trees, starts_of, total, within_runs
 
 
 @exports(CatBoost, "raw_score")

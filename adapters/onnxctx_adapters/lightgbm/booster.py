@@ -13,9 +13,7 @@ from onnxctx import Frame, InputError, UnsupportedError, call, exports
 from onnxctx.array import Symbolic, Value, op, take
 from onnxctx.array.special import expit, softmax
 from onnxctx.errors import ColumnTypeError
-from onnxctx.graph.types import STRING, Array
-from onnxctx_adapters.lightgbm.text import ZERO, ModelText
-from onnxctx_adapters.trees import (
+from onnxctx.extend.trees import (
     Trees,
     check_order,
     check_width,
@@ -29,6 +27,8 @@ from onnxctx_adapters.trees import (
     within_memory,
     within_runs,
 )
+from onnxctx.graph.types import STRING, Array
+from onnxctx_adapters.lightgbm.text import ZERO, ModelText
 from onnxctx_adapters.versions import at_least
 
 # Before 4.7, a polars frame becomes a numpy array first.

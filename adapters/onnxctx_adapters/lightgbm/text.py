@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from onnxctx.extend.trees import Trees, bits_set, starts_of
 from onnxctx.graph.types import Array
-from onnxctx_adapters.trees import Trees, bits_set, starts_of
 
 # LightGBM takes anything this close to zero for zero.
 ZERO = float(np.float32(1e-35))

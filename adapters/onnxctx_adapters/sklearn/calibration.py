@@ -12,7 +12,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from onnxctx import Frame, call, exports
 from onnxctx.array import Symbolic, take_label
 from onnxctx.array.special import expit, softmax
-from onnxctx_adapters.links import both_classes, sum_to_one
+from onnxctx.extend.links import both_classes, sum_to_one
 from onnxctx_adapters.sklearn.delegation import first_offered, response
 from onnxctx_adapters.sklearn.isotonic import along_curves
 from onnxctx_adapters.versions import at_least

@@ -7,7 +7,7 @@ from sklearn.covariance import EllipticEnvelope, EmpiricalCovariance
 
 from onnxctx import Frame, call, exports
 from onnxctx.array import Symbolic
-from onnxctx_adapters.links import inlier_labels
+from onnxctx.extend.links import inlier_labels
 
 
 @exports(EmpiricalCovariance, "mahalanobis")

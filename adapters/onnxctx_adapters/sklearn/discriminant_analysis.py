@@ -11,7 +11,7 @@ from sklearn.neighbors import NearestCentroid
 from onnxctx import Frame, UnsupportedError, call, exports
 from onnxctx.array import Symbolic, take_label
 from onnxctx.array.special import softmax
-from onnxctx_adapters.links import log_shares, softmax_for_log
+from onnxctx.extend.links import log_shares, softmax_for_log
 from onnxctx_adapters.sklearn.linear_model import logistic_probabilities
 from onnxctx_adapters.sklearn.metrics.quadratic import whitened_norms
 

@@ -12,7 +12,7 @@ from sklearn.gaussian_process._gpc import COEFS, LAMBDAS, _BinaryGaussianProcess
 from onnxctx import Frame, UnsupportedError, call, exports
 from onnxctx.array import Symbolic, affine, filled, size_of, take_label
 from onnxctx.array.special import erf
-from onnxctx_adapters.links import both_classes
+from onnxctx.extend.links import both_classes
 from onnxctx_adapters.sklearn.metrics.composed import composed_kernel, kernel_diagonal
 from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, squared_norms
 

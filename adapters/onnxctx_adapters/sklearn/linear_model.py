@@ -15,7 +15,7 @@ from sklearn.linear_model._stochastic_gradient import BaseSGDRegressor
 from onnxctx import Frame, call, exports
 from onnxctx.array import Symbolic, labels_at, take_label
 from onnxctx.array.special import expit, softmax
-from onnxctx_adapters.links import both_classes, one_against_rest, softmax_for_log, sum_to_one
+from onnxctx.extend.links import both_classes, one_against_rest, softmax_for_log, sum_to_one
 
 # Several subclasses define predict again only to document it, and which ones varies by version.
 _REGRESSORS = (

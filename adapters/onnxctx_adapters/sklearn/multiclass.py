@@ -10,7 +10,7 @@ from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCo
 
 from onnxctx import Frame, call, exports
 from onnxctx.array import Symbolic, filled, labels_at, size_of, take_label
-from onnxctx_adapters.links import both_classes
+from onnxctx.extend.links import both_classes
 from onnxctx_adapters.sklearn.base import as_numbers, check_columns
 
 

@@ -10,8 +10,8 @@ from sklearn.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, Gaussi
 from onnxctx import Frame, UnsupportedError, call, exports
 from onnxctx.array import Symbolic, require_all, take, take_label
 from onnxctx.array.special import logsumexp, softmax
+from onnxctx.extend.links import log_shares
 from onnxctx.graph.types import Array
-from onnxctx_adapters.links import log_shares
 from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, result_dtype
 from onnxctx_adapters.sklearn.metrics.quadratic import diagonal_forms
 from onnxctx_adapters.sklearn.preprocessing.scalers import binarize

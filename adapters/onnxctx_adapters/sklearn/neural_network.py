@@ -11,7 +11,7 @@ from sklearn.neural_network import BernoulliRBM, MLPClassifier, MLPRegressor
 from onnxctx import Frame, call, exports, refuses
 from onnxctx.array import Symbolic, affine, op, take_label
 from onnxctx.array.special import expit, softmax
-from onnxctx_adapters.links import both_classes, softmax_for_log
+from onnxctx.extend.links import both_classes, softmax_for_log
 from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise
 
 # Larger networks are quicker on chunks of rows that stay in the processor's cache.

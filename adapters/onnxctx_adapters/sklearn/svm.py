@@ -14,8 +14,8 @@ from onnxctx import Frame, UnsupportedError, call, exports
 from onnxctx.array import Symbolic, affine, filled, loop, op, size_of, take, take_label
 from onnxctx.array.picking import pick_columns
 from onnxctx.array.special import expit
+from onnxctx.extend.links import inlier_labels, one_against_one, pair_totals
 from onnxctx.graph.types import Array
-from onnxctx_adapters.links import inlier_labels, one_against_one, pair_totals
 from onnxctx_adapters.sklearn.linear_model import log_probabilities
 from onnxctx_adapters.sklearn.metrics.kernels import matrix_kernel
 from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, fitted_rows

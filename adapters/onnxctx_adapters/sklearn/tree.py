@@ -16,8 +16,8 @@ from sklearn.tree import (
 
 from onnxctx import Frame, call, exports
 from onnxctx.array import Symbolic, Value, take_label
+from onnxctx.extend.trees import Trees, bits_set, coded, total, with_columns, within_runs
 from onnxctx.graph.types import Array
-from onnxctx_adapters.trees import Trees, bits_set, coded, total, with_columns, within_runs
 
 _PLAIN = (DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor)
 _BY_BITS, _BY_HASH = 1, 2

@@ -12,8 +12,8 @@ from xgboost import Booster, DMatrix
 
 from onnxctx import Frame, InputError, UnsupportedError, exports
 from onnxctx.array import Symbolic, op, require_all
+from onnxctx.extend.trees import Trees, logits, starts_of, total, vector_if_single
 from onnxctx.graph.types import Array
-from onnxctx_adapters.trees import Trees, logits, starts_of, total, vector_if_single
 from onnxctx_adapters.xgboost import ubjson
 from onnxctx_adapters.xgboost.columns import numbers
 

@@ -12,7 +12,7 @@ import xgboost
 from onnxctx import Frame, InputError, UnsupportedError
 from onnxctx.array import Symbolic, require_below
 from onnxctx.errors import ColumnTypeError
-from onnxctx_adapters.trees import check_width, numbered, own_categories, starts_of, with_columns
+from onnxctx.extend.trees import check_width, numbered, own_categories, starts_of, with_columns
 from onnxctx_adapters.versions import at_least
 
 

@@ -11,7 +11,7 @@ from onnxctx import Frame, exports
 from onnxctx.array import Symbolic
 from onnxctx.array.linear import first_highest
 from onnxctx.array.special import softmax
-from onnxctx_adapters.links import both_classes
+from onnxctx.extend.links import both_classes
 from onnxctx_adapters.xgboost.booster import Margins, margins
 
 

@@ -12,8 +12,8 @@ from sklearn.ensemble import AdaBoostClassifier, AdaBoostRegressor
 from onnxctx import Frame, call, exports
 from onnxctx.array import Symbolic, filled, labels_at, lookup, op, size_of, take, take_label
 from onnxctx.array.special import softmax
+from onnxctx.extend.trees import each, total
 from onnxctx_adapters.sklearn.tree import are_plain_trees, log_shares, read
-from onnxctx_adapters.trees import each, total
 
 exports(AdaBoostClassifier, "predict_log_proba")(log_shares)
 

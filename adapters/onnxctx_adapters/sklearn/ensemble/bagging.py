@@ -11,8 +11,8 @@ from sklearn.ensemble import BaggingClassifier, BaggingRegressor
 
 from onnxctx import Frame, call, exports
 from onnxctx.array import Symbolic, take
+from onnxctx.extend.trees import total
 from onnxctx_adapters.sklearn.tree import are_plain_trees, likeliest, log_shares, read
-from onnxctx_adapters.trees import total
 
 exports(BaggingClassifier, "predict")(likeliest)
 

@@ -17,9 +17,9 @@ from sklearn.ensemble import (
 from onnxctx import Frame, UnsupportedError, call, exports
 from onnxctx.array import Symbolic, take_label
 from onnxctx.array.special import expit, softmax
-from onnxctx_adapters.links import both_classes, one_against_rest
+from onnxctx.extend.links import both_classes, one_against_rest
+from onnxctx.extend.trees import Trees, bits_set, coded, total, vector_if_single
 from onnxctx_adapters.sklearn.tree import log_shares, read
-from onnxctx_adapters.trees import Trees, bits_set, coded, total, vector_if_single
 
 _CLASSIFIERS = (GradientBoostingClassifier, HistGradientBoostingClassifier)
 _INVERSE_LINKS: dict[str, Any] = {

@@ -10,8 +10,8 @@ from sklearn.ensemble._forest import ForestClassifier, ForestRegressor
 
 from onnxctx import Frame, exports
 from onnxctx.array import Symbolic
+from onnxctx.extend.trees import leaves, total
 from onnxctx_adapters.sklearn.tree import likeliest, log_shares, per_output, read, with_codes
-from onnxctx_adapters.trees import leaves, total
 
 exports(ForestClassifier, "predict")(likeliest)
 exports(ForestClassifier, "predict_log_proba")(log_shares)

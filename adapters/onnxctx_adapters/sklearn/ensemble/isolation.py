@@ -10,9 +10,9 @@ from sklearn.ensemble._iforest import _average_path_length
 
 from onnxctx import Frame, call, exports
 from onnxctx.array import Symbolic
-from onnxctx_adapters.links import inlier_labels
+from onnxctx.extend.links import inlier_labels
+from onnxctx.extend.trees import total
 from onnxctx_adapters.sklearn.tree import read
-from onnxctx_adapters.trees import total
 
 
 @exports(IsolationForest, "path_length")

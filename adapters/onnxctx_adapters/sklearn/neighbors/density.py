@@ -11,8 +11,8 @@ from sklearn.neighbors._kd_tree import kernel_norm
 
 from onnxctx import Frame, UnsupportedError, call, exports
 from onnxctx.array import Symbolic, affine, op, take
+from onnxctx.extend.links import inlier_labels
 from onnxctx.graph.types import Array
-from onnxctx_adapters.links import inlier_labels
 from onnxctx_adapters.sklearn.metrics.distances import distances
 from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
 from onnxctx_adapters.sklearn.neighbors.search import Search

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from onnxctx.extend.trees.operators import Nodes
 from onnxctx.graph.types import Array
-from onnxctx_adapters.trees.operators import Nodes
 
 
 @dataclass(frozen=True, eq=False)

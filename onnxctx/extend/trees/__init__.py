@@ -1,9 +1,9 @@
 """One description of decision trees, which each library's adapter fills, and one lowering of it."""
 
-from onnxctx_adapters.trees.columns import check_order, check_width, coded, numbered, own_categories, with_columns
-from onnxctx_adapters.trees.control import within_memory
-from onnxctx_adapters.trees.description import Trees, bits_set, starts_of, within_runs
-from onnxctx_adapters.trees.lowering import each, leaves, logits, total, vector_if_single
+from onnxctx.extend.trees.columns import check_order, check_width, coded, numbered, own_categories, with_columns
+from onnxctx.extend.trees.control import within_memory
+from onnxctx.extend.trees.description import Trees, bits_set, starts_of, within_runs
+from onnxctx.extend.trees.lowering import each, leaves, logits, total, vector_if_single
 
 __all__ = [
     "Trees",

@@ -9,14 +9,15 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from onnxctx import Frame, UnsupportedError
 from onnxctx.array import Symbolic, Value, affine, op, take
+from onnxctx.errors import UnsupportedError
+from onnxctx.export.frame import Frame
+from onnxctx.extend.trees import slicing
+from onnxctx.extend.trees.control import by_batch_size, within_memory
+from onnxctx.extend.trees.description import Trees
+from onnxctx.extend.trees.operators import Nodes, answers_in_float64, ensemble
+from onnxctx.extend.trees.routing import Routing, route
 from onnxctx.graph.types import Array
-from onnxctx_adapters.trees import slicing
-from onnxctx_adapters.trees.control import by_batch_size, within_memory
-from onnxctx_adapters.trees.description import Trees
-from onnxctx_adapters.trees.operators import Nodes, answers_in_float64, ensemble
-from onnxctx_adapters.trees.routing import Routing, route
 
 F = TypeVar("F", bound=Callable[..., Any])
 

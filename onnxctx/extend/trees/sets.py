@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnxctx import Frame
 from onnxctx.array import Symbolic, Value, lookup
+from onnxctx.export.frame import Frame
+from onnxctx.extend.trees.columns import NUMBERED
+from onnxctx.extend.trees.description import Trees
 from onnxctx.graph.types import Array
-from onnxctx_adapters.trees.columns import NUMBERED
-from onnxctx_adapters.trees.description import Trees
 
 # A table that is larger than the first, and has more cells for each member than the second, is cut in two.
 _SMALL_TABLE, _CELLS_FOR_A_MEMBER = 1 << 16, 64

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx import Frame, InputError
 from onnxctx.array import Symbolic, Value, take
+from onnxctx.errors import InputError
+from onnxctx.export.frame import Frame
 from onnxctx.graph.types import Array
 from onnxctx.tables import is_missing
 

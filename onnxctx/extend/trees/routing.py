@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx import Frame, InputError
 from onnxctx.array import Symbolic, Value, take
+from onnxctx.errors import InputError
 from onnxctx.export.blocks.compact import Compact
+from onnxctx.export.frame import Frame
+from onnxctx.extend.trees import thresholds
+from onnxctx.extend.trees.description import Trees, starts_of
+from onnxctx.extend.trees.operators import AT_MOST, GREATER, OTHER_THAN, Nodes
+from onnxctx.extend.trees.sets import flags_of
 from onnxctx.graph.types import Array
-from onnxctx_adapters.trees import thresholds
-from onnxctx_adapters.trees.description import Trees, starts_of
-from onnxctx_adapters.trees.operators import AT_MOST, GREATER, OTHER_THAN, Nodes
-from onnxctx_adapters.trees.sets import flags_of
 
 _HINTS = 64
 # Copying this many columns costs about what the quick path saves on one tree.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx import UnsupportedError
+from onnxctx.errors import UnsupportedError
 from onnxctx.graph.types import Array
 
 # onnxruntime takes about 0.7 KB of stack for each level as it loads a tree. This is under half of the usual 8 MB.

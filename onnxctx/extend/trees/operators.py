@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx import OnnxContext
 from onnxctx.array import Symbolic, Value, op
+from onnxctx.extend.trees.description import runs_from, starts_of
+from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.operators import ML
 from onnxctx.graph.types import Array
-from onnxctx_adapters.trees.description import runs_from, starts_of
 
 AT_MOST, GREATER, OTHER_THAN, _LEAF = 0, 3, 5, 6
 _MODE_NAMES = np.array([*(f"BRANCH_{name}" for name in ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ")), "LEAF"], dtype=object)

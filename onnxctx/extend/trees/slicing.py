@@ -11,13 +11,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnxctx import OnnxContext
 from onnxctx.array import Symbolic, Value, op
+from onnxctx.extend.trees.control import by_whole_chunks, repeated
+from onnxctx.extend.trees.description import starts_of, within_runs
+from onnxctx.extend.trees.labelling import Shape
+from onnxctx.extend.trees.operators import OTHER_THAN, Nodes, answers_in_float64
+from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.types import Array
-from onnxctx_adapters.trees.control import by_whole_chunks, repeated
-from onnxctx_adapters.trees.description import starts_of, within_runs
-from onnxctx_adapters.trees.labelling import Shape
-from onnxctx_adapters.trees.operators import OTHER_THAN, Nodes, answers_in_float64
 
 _BITS = 64
 CHUNK_ROWS = 16 * _BITS
