@@ -99,6 +99,18 @@ def add_months(days: Symbolic, count: Symbolic) -> Symbolic:
     return np.minimum(days_since_1970(year, month, day_of(days)), days_since_1970(year, month + 1, 0))
 
 
+def roll_to_anchor(days: Symbolic, count: int, months: int, anchor: int, *, last_day: bool) -> Symbolic:
+    """Move by ``count`` anchors, as pandas' MonthEnd and its kind do. A count of 0 rolls forward to the next one.
+
+    The anchors are the first or last days of the month ``anchor`` and of every ``months``-th from it.
+    """
+    days, anchor = days + last_day, anchor + last_day  # the day after a month's end is a first day
+    since = year_of(days) * 12 + month_of(days) - anchor
+    between = (since % months != 0) | (day_of(days) != 1)
+    periods = since // months + count + (between if count <= 0 else 0)
+    return days_since_1970(0, periods * months + anchor, 1) - last_day
+
+
 def rounded(ticks: Symbolic, step: int, method: str) -> Symbolic:
     """To a multiple of the step, by "floor", "ceil" or "round". A tie goes to the even multiple."""
     rest = ticks % step

@@ -19,7 +19,7 @@ from onnxctx.text.distinct import Distinct, remembered
 from onnxctx.text.matching import Matches
 from onnxctx.text.parsing import digit_values
 from onnxctx.text.programs import Regex
-from onnxctx.text.strings import matches, text_constant
+from onnxctx.text.strings import matches, split_at_most, text_constant
 
 # The width of each number and the ways to write it, of which the first is the usual one. Longer ways come first.
 _NUMBERS: dict[str, tuple[Any, ...]] = {
@@ -79,8 +79,8 @@ def _parsed(texts: Value, pattern: re.Pattern[str], usual_forms: list[str]) -> P
             return op.Gather(_by_pattern(distinct.texts, pattern), distinct.positions)
         usual = matches(texts, _usual_pattern(forms[0]))
         example = text_constant(_EXAMPLE.strftime(forms[0]))
-        fields = _by_splitting(op.Concat(op.Where(usual, texts, example), example, axis=0), forms[0])
-        return amend_rows(_combined(fields)[:-1], usual, lambda rest: read(rest, forms[1:]), texts)
+        fields = _by_splitting(op.Where(usual, texts, example), forms[0])
+        return amend_rows(_combined(fields), usual, lambda rest: read(rest, forms[1:]), texts)
 
     table = read(texts.ravel(), [form for form in usual_forms if _can_be_split(form)])
     parts = (table[:, k] if texts.ndim == 1 else table[:, k : k + 1] for k in range(4))
@@ -141,9 +141,7 @@ def _usual_pattern(form: str) -> str:
 def _by_splitting(texts: Symbolic, form: str) -> dict[str, Symbolic]:
     tokens, pieces = _tokens(form), []
     for (separator,), same in groupby(tokens[1::2]):
-        count = len(list(same))
-        table = op.StringSplit(texts, delimiter=separator, maxsplit=count, outputs=2)[0].declared([None, None])
-        *firsts, texts = (op.Gather(table, np.int64(k), axis=1) for k in range(count + 1))
+        *firsts, texts = split_at_most(texts, separator, len(list(same)))[0]
         pieces += firsts
     fields = {}
     for run, piece in zip(tokens[::2], [*pieces, texts], strict=True):

@@ -16,9 +16,10 @@ from onnxctx.text.lists import slice_bounds
 from onnxctx.text.points import CodePoints, counts_before, flagged
 from onnxctx.text.programs import Regex, literal
 from onnxctx.text.searching import first_span, has_match, substitute
-from onnxctx.text.strings import matches, text_constant
+from onnxctx.text.strings import matches, split_at_most, text_constant
 
 Side = Literal["left", "right", "both"]
+_FEW_OCCURRENCES = 3
 
 
 @on_distinct
@@ -94,8 +95,20 @@ def remove_suffix(texts: Symbolic, suffix: str) -> Symbolic:
     return op.Where(ends_with(texts, [suffix]), sliced(texts, None, -len(suffix) or None), texts)
 
 
+@on_distinct
 def replace(texts: Symbolic, old: str, new: str, limit: int | None = None) -> Symbolic:
-    return substitute(texts, literal(old), (new,), limit)
+    """Most texts hold ``old`` only a few times, and are split there and joined again. The automata take the rest."""
+
+    def by_pattern(texts: Symbolic) -> Symbolic:
+        return substitute(texts, literal(old), (new,), limit)
+
+    if not old or limit == 0:
+        return by_pattern(texts)
+    most = _FEW_OCCURRENCES if limit is None else min(limit, _FEW_OCCURRENCES)
+    (result, *pieces), counts = split_at_most(texts, old, most)
+    for rank, piece in enumerate(pieces, 1):
+        result = result + op.Gather(text_constant("", new), (counts > rank).astype(np.int64)) + piece
+    return result if limit == most else amend_rows(result, ~contains(pieces[-1], old), by_pattern, texts)
 
 
 @on_distinct

@@ -15,7 +15,7 @@ from onnxctx.text.matching import Matches
 from onnxctx.text.points import concatenated, counts_before, enumerated, positions_in
 from onnxctx.text.programs import Regex, literal
 from onnxctx.text.searching import stretches
-from onnxctx.text.strings import text_constant
+from onnxctx.text.strings import split_at_most, text_constant
 
 _MOST_PADDED = 16  # items; StringSplit pads each row to the longest list
 
@@ -28,6 +28,21 @@ class Lists:
     counts: Symbolic  # the length of each list
     read: Callable[[Symbolic, Symbolic], Symbolic]  # the items at these lists and ranks; any text for the rank -1
     quickly: Callable[[int], tuple[Symbolic, Symbolic] | None] = lambda _: None  # a shorter way to one item
+
+    @staticmethod
+    def of_padded(matrix: Symbolic, padding: str) -> Lists:
+        """From a row for each list."""
+        given = matrix != padding
+        counts = given.sum(axis=1)
+        rows = Distinct(counts, positions_in(counts)[:, None])
+        return Lists(rows, counts, lambda *_: None).with_items(op.Compress(matrix, op.Reshape(given, [-1])))
+
+    def padded(self, padding: str) -> Symbolic:
+        """A row for each list, as wide as the longest."""
+        ranks = op.Range(0, op.Concat(self.counts, [0], axis=0).max(), 1)
+        places = np.where(ranks < self.counts[:, None], counts_before(self.counts)[:, None] + ranks, -1)
+        items = op.Concat(self.items()[0], text_constant(padding), axis=0)
+        return op.Gather(items, op.Gather(places, self.source.positions.ravel()))
 
     def lengths(self) -> Symbolic:
         return self.source.spread(self.counts)
@@ -146,10 +161,8 @@ def split(texts: Symbolic, separator: str | None = None, limit: int | None = Non
         most = index + 1 if limit is None else min(index + 1, limit)
         if not 0 <= index <= most <= _MOST_PADDED or not most or (from_end and limit is not None):
             return None
-        # One more text, with enough separators, fixes the width. The empty text has no pieces, where Python has one.
-        padded = op.Concat(lists.source.texts, text_constant(separator * most), axis=0)
-        pieces, counts = op.StringSplit(padded, delimiter=separator, maxsplit=most, outputs=2)
-        return op.Gather(pieces.declared([None, None]), np.int64(index), axis=1)[:-1], counts[:-1] > (index or -1)
+        pieces, counts = split_at_most(lists.source.texts, separator, most)
+        return pieces[index], counts > (index or -1)
 
     return replace(lists, quickly=quickly)
 

@@ -35,6 +35,15 @@ def _tokenized(text: Value, **rule: object) -> Symbolic:
     return op.Tokenizer(text, domain=CONTRIB, types=types, mark=0, mincharnum=1, pad_value="", **rule).ravel()
 
 
+def split_at_most(texts: Value, separator: str, most: int) -> tuple[list[Symbolic], Symbolic]:
+    """The ``most + 1`` pieces of each text in a vector, empty where it has fewer; and how many it has, or 0 for ""."""
+    # The operator's result is as wide as its longest row, so one more text with enough separators fixes the width.
+    padded = op.Concat(texts, text_constant(separator * most), axis=0)
+    table, counts = op.StringSplit(padded, delimiter=separator, maxsplit=most, outputs=2)
+    rows = op.Range(0, size_of(texts), 1) * (most + 1)
+    return [op.Gather(op.Reshape(table, [-1]).declared([None]), rows + k) for k in range(most + 1)], counts[:-1]
+
+
 def halvings(count: Value) -> Symbolic:
     """How many times neighbours must pair up until one of ``count`` items is left."""
     return op.ArgMax((count <= _POWERS_OF_TWO).astype(np.int32), keepdims=0)

@@ -2,13 +2,14 @@
 
 import re
 import struct
+import unicodedata
 
 import numpy as np
 import pytest
 from hypothesis import strategies as st
 
 from onnxctx import UnsupportedError
-from onnxctx.text import case, editing, formatting, lists, parsing, searching
+from onnxctx.text import accents, case, editing, formatting, lists, parsing, searching
 from onnxctx.text.characters import Characters, as_text, points_with_forms
 from onnxctx.text.programs import Regex
 from value_functions import check_against, compiled
@@ -29,6 +30,8 @@ OPERATIONS = {
     "lstrip": (lambda x: editing.strip(x, Characters.of("ab"), "left"), lambda s: s.lstrip("ab")),
     "rstrip": (lambda x: editing.strip(x, None, "right"), str.rstrip),
     "replace": (lambda x: editing.replace(x, "a", "xy", 1), lambda s: s.replace("a", "xy", 1)),
+    "replace all": (lambda x: editing.replace(x, "a", "aa"), lambda s: s.replace("a", "aa")),
+    "decompose": (lambda x: accents.decompose(x + "́ậ̧", "NFKD"), lambda s: unicodedata.normalize("NFKD", s + "́ậ̧")),
     "replace nothing": (lambda x: editing.replace(x, "", "|"), lambda s: s.replace("", "|")),
     "find": (lambda x: editing.find(x, "a"), lambda s: s.find("a")),
     "rfind": (lambda x: editing.find(x, "a", last=True), lambda s: s.rfind("a")),
