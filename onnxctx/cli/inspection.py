@@ -12,7 +12,7 @@ from onnx import ModelProto
 from onnxctx.cli.constants import scalars_of
 from onnxctx.cli.runtimes import oldest_runtime
 from onnxctx.graph import files, walking
-from onnxctx.graph.composition import opsets_of
+from onnxctx.graph.opsets import opsets_of
 from onnxctx.graph.types import type_from_proto
 from onnxctx.runner.interface import Interface
 

@@ -9,8 +9,8 @@ from functools import cached_property
 from onnx import ModelProto, NodeProto, TensorProto, TypeProto, helper, inliner, numpy_helper, shape_inference
 
 from onnxctx.graph import walking
-from onnxctx.graph.composition import opsets_of
 from onnxctx.graph.operators import ML
+from onnxctx.graph.opsets import opsets_of
 
 # Releases are counted by their minor number. These raised a limit: the newest IR version and opset that they load.
 _LIMITS = {18: (10, 21), 21: (10, 22), 23: (11, 23), 24: (13, 25), 25: (13, 26), 32: (14, 28)}

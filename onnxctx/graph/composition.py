@@ -6,24 +6,20 @@ import graphlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, version_converter
+from onnx import AttributeProto, GraphProto, ModelProto, NodeProto
 
 from onnxctx.errors import GraphError
 from onnxctx.graph import walking
 from onnxctx.graph.constants import fields_of
-from onnxctx.graph.inference import ONNX_ERRORS
 from onnxctx.graph.names import Names
-from onnxctx.graph.operators import canonical_domain, find_operator
+from onnxctx.graph.operators import find_operator
+from onnxctx.graph.opsets import convert, opsets_of
 from onnxctx.graph.rows import Form, Node
 from onnxctx.graph.scope import Scope, Shared
 from onnxctx.graph.types import UNKNOWN, VariableType, merged, tensor_type, type_from_proto
 
 _GRAPH_CONTENTS = {"node", "initializer", "input", "output", "value_info"}
 _NODE_BASICS = {"op_type", "domain", "name", "input", "output", "attribute"}
-
-
-def opsets_of(model: ModelProto) -> dict[str, int]:
-    return {canonical_domain(imported.domain): imported.version for imported in model.opset_import}
 
 
 def _others(message: Any, left_out: set[str]) -> dict[str, Any]:
@@ -50,7 +46,7 @@ def adopt(scope: Scope, model: ModelProto) -> None:
 def inline(scope: Scope, model: ModelProto, inputs: Sequence[str] | Mapping[str, str]) -> list[str]:
     """Add a model's nodes under fresh names, reading ``inputs``. Returns the variables that hold its outputs."""
     shared = scope.shared
-    model = _at_opsets(model, scope)
+    model = convert(model, shared.opsets)
     graph = GraphProto()
     graph.CopyFrom(model.graph)
     bound = _bind(scope, graph, inputs)
@@ -93,38 +89,6 @@ def _bind(scope: Scope, graph: GraphProto, inputs: Sequence[str] | Mapping[str, 
         scope.check_readable(variable, f"the model's input {name!r}")
         merged(_type(infos[name]), scope.type_of(variable), f"the model's input {name!r}, given {variable!r},")
     return dict(inputs)
-
-
-def _at_opsets(model: ModelProto, scope: Scope) -> ModelProto:
-    """The model in terms of the scope's opsets. Operators that are the same in both need no conversion."""
-    theirs = opsets_of(model)
-    ours = theirs | scope.shared.opsets
-    bodies = [node for function in model.functions for node in function.node]
-    changed = {n.op_type: n for n in walking.all_nodes([*model.graph.node, *bodies]) if _differs(n, theirs, ours)}
-    if not changed:
-        return model
-    domain = max(canonical_domain(node.domain) for node in changed.values())
-    reason = "onnx converts neither that domain nor functions"
-    if not domain and not model.functions:
-        try:
-            return version_converter.convert_version(model, ours[""])
-        except (*ONNX_ERRORS, version_converter.ConvertError) as error:
-            reason = " ".join(str(error).split())
-    raise GraphError(
-        f"the model uses {', '.join(sorted(changed))} at opset {theirs[domain]} of {domain or 'ai.onnx'}, and cannot "
-        f'be converted to {ours[domain]}: {reason}. Make the context with opset={{"{domain}": {theirs[domain]}}}.'
-    )
-
-
-def _differs(node: NodeProto, theirs: Mapping[str, int], ours: Mapping[str, int]) -> bool:
-    domain = canonical_domain(node.domain)
-    if theirs.get(domain) == ours.get(domain):
-        return False
-    try:
-        before, after = (find_operator(node.op_type, domain, opsets).schema for opsets in (theirs, ours))
-    except GraphError:
-        return True
-    return before is None or after is None or before.since_version != after.since_version
 
 
 def _new_functions(model: ModelProto, shared: Shared) -> list[Any]:

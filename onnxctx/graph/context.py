@@ -15,7 +15,8 @@ from onnxctx.graph.columns import ColumnMap
 from onnxctx.graph.constants import described, tensor_fields
 from onnxctx.graph.names import checked_name, utf8
 from onnxctx.graph.node import OnnxNode, node_at
-from onnxctx.graph.operators import Operator, canonical_domain, find_operator, opset_too_low, read_opsets
+from onnxctx.graph.operators import Operator, asked_opsets, canonical_domain, find_operator, opset_too_low, read_opsets
+from onnxctx.graph.opsets import convert
 from onnxctx.graph.rows import MAX_NESTING, WIDTH, Form, Node
 from onnxctx.graph.scope import Scope, Shared
 from onnxctx.graph.types import DTYPES, UNKNOWN, Dim, Shape, VariableType, declared_type, merged, tensor_type
@@ -71,10 +72,15 @@ class OnnxContext(ColumnMap):
         self.attachments: dict[type, Any] = parent.attachments if parent else {}  # state of the layers above
 
     @classmethod
-    def from_model(cls, model_or_path: ModelProto | files.PathLike) -> Self:
-        """Open an ONNX model for more work. Its inputs and outputs become columns."""
-        model = files.open_model(model_or_path)
-        ctx = cls(model.graph.name or "model")
+    def from_model(
+        cls, model_or_path: ModelProto | files.PathLike, *, opset: int | Mapping[str, int] | None = None
+    ) -> Self:
+        """Open an ONNX model for more work. Its inputs and outputs become columns.
+
+        With ``opset``, the model is converted to it, or refused if some node has no exact equivalent there.
+        """
+        model, asked = files.open_model(model_or_path), {} if opset is None else asked_opsets(opset)
+        model, ctx = convert(model, asked), cls(model.graph.name or "model", opset=asked)
         composition.adopt(ctx._scope, model)
         ctx._columns = {name: name for name in (*ctx._scope.inputs, *ctx._scope.outputs)}
         return ctx

@@ -50,7 +50,12 @@ def _version_ranges() -> dict[str, tuple[int, int]]:
 
 def read_opsets(opset: int | Mapping[str, int]) -> dict[str, int]:
     """The version of each domain, from what the caller asked for."""
-    opsets = dict(DEFAULT_OPSETS)
+    return DEFAULT_OPSETS | asked_opsets(opset)
+
+
+def asked_opsets(opset: int | Mapping[str, int]) -> dict[str, int]:
+    """The versions that an ``opset`` argument names. A number is that of the default domain."""
+    opsets = {}
     for name, version in opset.items() if isinstance(opset, Mapping) else [("", opset)]:
         domain = canonical_domain(name)
         oldest, newest = OLDEST_OPSET if domain == "" else 1, _version_ranges().get(domain, (1, 2**31))[1]

@@ -146,3 +146,25 @@ def test_a_model_that_does_not_fit_changes_nothing(model, inputs, message):
         ctx.add_model(model, inputs)
     assert ctx.make_model() == before
     assert ctx.add_intermediate_variable("y") == "y"
+
+
+@pytest.mark.parametrize("kind", ["Softmax", "LogSoftmax"])
+def test_a_lower_opset_keeps_the_axis_of_a_softmax(kind):
+    model, x = simple(21, f"y = {kind}<axis=1>(x)"), np.arange(8, dtype=np.float32).reshape(2, 2, 2) ** 0.5
+    host = OnnxContext(opset=11)
+    host.add_output_variable(host.add_model(model, host.add_input_variable("x", np.float32, ["N", 2, 2]))[0])
+    for ctx in (host, OnnxContext.from_model(model, opset=11)):
+        assert ctx.get_opset_version() == 11
+        np.testing.assert_allclose(outputs(ctx, {"x": x})["y"], run(model, {"x": x})["y"], rtol=1e-6)
+
+
+def test_opening_at_an_opset_converts_only_the_domains_that_it_names():
+    model = simple(11, "y = ai.onnx.ml.Binarizer(x)", imports=', "ai.onnx.ml" : 1')
+    for opset, versions in [(None, (11, 1)), (21, (21, 1)), ({"ai.onnx.ml": 4}, (11, 4))]:
+        ctx = OnnxContext.from_model(model, opset=opset)
+        assert (ctx.get_opset_version(), ctx.get_opset_version("ai.onnx.ml")) == versions
+        assert outputs(ctx, {"x": np.float32([[[1, -1], [0, 2]]])}) == {"y": [[[1, 0], [0, 1]]]}
+    with pytest.raises(GraphError, match="Gelu"):
+        OnnxContext.from_model(simple(21, "y = Gelu(x)"), opset=13)
+    with pytest.raises(GraphError, match="not available"):
+        OnnxContext.from_model(model, opset=99)
