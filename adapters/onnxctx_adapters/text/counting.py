@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from onnxctx import Frame
-from onnxctx.array import Symbolic, Value, lookup, op
+from onnxctx.array import Symbolic, Value, branch, lookup, op
 from onnxctx.text.strings import CONTRIB
+
+_CELLS_PER_TERM = 32  # up to here, a pass over the whole matrix is quicker than sorting the terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +82,25 @@ def summed(rows: Value, columns: Value, values: Value | None, kept: Value | None
     cells = rows * width + columns
     if kept is not None:
         cells, values = cells[kept], None if values is None else values[kept]
+    if values is not None:
+        cells, totals = _by_sorting(cells, values)
+    else:
+        size = op.Mul(op.Slice(op.Shape(like), [0], [1]), width)
+        crowded = size <= op.Shape(cells) * _CELLS_PER_TERM
+        cells, totals = branch(crowded, _by_tally, lambda cells, _: _by_sorting(cells, None), cells, size)
+    return Frame.from_entries(op.Div(cells, width), op.Mod(cells, width), totals, width, like)
+
+
+def _by_tally(cells: Value, size: Value) -> tuple[Symbolic, Symbolic]:
+    """The distinct cells and their counts, from a counter for every cell of the matrix. It suits long texts."""
+    zeros = op.ConstantOfShape(size, value=np.zeros(1, np.int32)).declared([None])
+    counts = op.ScatterElements(zeros, cells, np.ones_like(cells, np.int32), reduction="add")
+    used = op.NonZero(counts).ravel()
+    return used, op.GatherElements(counts, used).astype(np.int64)
+
+
+def _by_sorting(cells: Value, values: Value | None) -> tuple[Symbolic, Symbolic]:
+    """The distinct cells, and the sum of the values of each or else its count."""
     cells, order = (part.declared([None]) for part in op.TopK(cells, op.Shape(cells), largest=0))  # Unique is 8x slower
     changes = op.Concat([-1], cells, axis=0) < op.Concat(cells, [np.iinfo(np.int64).max], axis=0)
     bounds = op.NonZero(changes).ravel()
@@ -90,5 +111,4 @@ def summed(rows: Value, columns: Value, values: Value | None, kept: Value | None
         addends = op.GatherElements(values if values.dtype.kind == "f" else values.astype(np.int64), order)
         owners = changes[:-1].cumsum() - 1
         totals = op.ScatterElements(np.zeros_like(starts, addends.dtype), owners, addends, reduction="add")
-    cells = op.GatherElements(cells, starts)
-    return Frame.from_entries(op.Div(cells, width), op.Mod(cells, width), totals, width, like)
+    return op.GatherElements(cells, starts), totals
