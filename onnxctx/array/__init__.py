@@ -1,9 +1,10 @@
 """``Value``, a handle on a variable that speaks numpy, and ``op``, which reaches any operator."""
 
 from onnxctx.array import functions, reductions, special, ufuncs  # noqa: F401  (they fill Value's tables)
+from onnxctx.array.checks import require_all, require_below, require_finite
 from onnxctx.array.control import amend_rows, branch, by_row_chunks, loop
 from onnxctx.array.linear import affine
-from onnxctx.array.lookup import labels_at, lookup, require_all, require_below, take_label
+from onnxctx.array.lookup import labels_at, lookup, take_label
 from onnxctx.array.ops import constant, op
 from onnxctx.array.shapes import filled, size_of, take
 from onnxctx.array.value import Symbolic, Value
@@ -23,6 +24,7 @@ __all__ = [
     "op",
     "require_all",
     "require_below",
+    "require_finite",
     "size_of",
     "take",
     "take_label",

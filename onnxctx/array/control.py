@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto
 
+from onnxctx.array.checks import guarded
 from onnxctx.array.ops import constant, context_of, op
 from onnxctx.array.shapes import size_of
 from onnxctx.array.value import Symbolic, Value
@@ -54,7 +55,7 @@ def loop(
     body, index, _ = _body(ctx)
     going, after = step(index, *(_input(body, "state", dtype, shape) for dtype, shape in types))
     body.add_output_variable(constant(body, going).name)
-    for value, (dtype, shape) in zip(after, types, strict=True):
+    for value, (dtype, shape) in zip(guarded(body, after), types, strict=True):
         body.add_output_variable(value.name, dtype, shape)
     result = op.Loop(count, np.True_, *state, ctx=ctx, body=Pruned(body), types=types, check=False)
     return list(result) if len(state) > 1 else [result]
@@ -69,7 +70,7 @@ def branch(condition: Value, then: Callable[..., Any], otherwise: Callable[..., 
     for name, function in (("then_branch", then), ("else_branch", otherwise)):
         body = ctx.subgraph()
         result = function(*(Value(body, array.name) for array in arrays))
-        for part in _parts(result):
+        for part in guarded(body, _parts(result)):
             body.add_output_variable(part.name)
         graphs[name] = Pruned(body)
     types = [(part.dtype, part.shape) for part in _parts(result)]
@@ -94,7 +95,7 @@ def by_row_ranges(function: Callable[[Value, Value], Any], like: Value, *, rows:
     body, index, going = _body(like.ctx)
     start = op.Min(op.Mul(index, length), op.Sub(total, length))
     result = function(start, op.Add(start, length))
-    for part in (going, *_parts(result)):
+    for part in (going, *guarded(body, _parts(result))):
         body.add_output_variable(part.name)
     types = [(part.dtype, [None, None, *part.shape[1:]]) for part in _parts(result)]
     stacks = op.Loop(op.Squeeze(op.Min(runs, total)), np.True_, body=Pruned(body), types=types, check=False)

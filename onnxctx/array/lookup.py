@@ -1,4 +1,4 @@
-"""Tables: values by key, labels by score, and checks that fail the run."""
+"""Tables: values by key, and labels by score."""
 
 from __future__ import annotations
 
@@ -96,15 +96,3 @@ def labels_at(labels: Any, index: Symbolic) -> Symbolic:
     if labels.dtype.kind == "i" and np.array_equal(labels, np.arange(len(labels))):
         return cast(index, labels.dtype)
     return op.Gather(labels, index)
-
-
-def require_all(condition: Symbolic, cause: str) -> None:
-    """Make the run fail, at a node named for the cause, unless the condition holds for every element."""
-    require_below(cast(~condition, np.int64), 1, cause)
-
-
-def require_below(codes: Symbolic, count: int, cause: str) -> Symbolic:
-    """The codes, through a node that is named for the cause and fails the run if one is ``count`` or more."""
-    check = op.Gather(np.arange(count), codes, name=f"check: {cause}.".replace("/", "∕"))
-    check.ctx.keep(check.name)
-    return check

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from onnxctx.array import Symbolic, Value
+from onnxctx.array.checks import guarded, has_pending_checks
 from onnxctx.errors import UnsupportedError
 from onnxctx.export import components, registry
+from onnxctx.export.blocks.dense import Dense
 from onnxctx.export.frame import Frame
 from onnxctx.export.overrides import overridden_helpers
 from onnxctx.export.state import Call, Export
+from onnxctx.graph.context import OnnxContext
 
 
 def call(estimator: Any, method: str, x: Frame | Symbolic, *, step: str | None = None) -> Any:
@@ -28,16 +32,25 @@ def call(estimator: Any, method: str, x: Frame | Symbolic, *, step: str | None =
     ...     return 2 * onnxctx.call(twice.inner, "predict", x)
     """
     export = Export.of(x.ctx if isinstance(x, Value) else Frame.of(x).ctx)
+    on_its_own = not export.in_a_step and not export.ties_checks
     x = export.answers.setdefault((Frame, x.name), Frame.of(x)) if isinstance(x, Value) else x
     key = id(estimator), method, id(x)
     if key not in export.answers:
         with export.step(estimator, step), export.noting_requests() as export.requests[key]:
             result = export.answers[key] = _conventionally(estimator, method, x, partial(_export, estimator, method))
             export.calls.append(Call(" > ".join(export.path), estimator, method, x, result))
-    else:
-        export.repeated.add(key[:2])
+        if on_its_own and has_pending_checks(x.ctx):
+            export.answers[key] = _with_checks(x.ctx, result)
     export.note_requests({key[:2]} | {other for other in export.requests[key] if other[0] == key[0]})
     return export.answers[key]
+
+
+def _with_checks(ctx: OnnxContext, answer: Any) -> Any:
+    """The answer of a call in the user's own graph, where no export will tie the checks to the outputs."""
+    if isinstance(answer, Frame):
+        blocks = tuple(map(Dense, guarded(ctx, [block.dense() for block in answer.blocks])))
+        return replace(answer, blocks=blocks)
+    return guarded(ctx, answer) if isinstance(answer, list) else guarded(ctx, [answer])[0]
 
 
 def inherited(estimator: Any, method: str, x: Frame, above: type) -> Any:
@@ -51,6 +64,8 @@ def inherited(estimator: Any, method: str, x: Frame, above: type) -> Any:
 
 def _registered(estimator: Any, key: tuple[type, str], x: Frame) -> Any:
     """The exporter's answer; or None if it wrote out the library's formula for a helper that a subclass replaced."""
+    if validate := registry.find_validation(key[0]):
+        validate(estimator, key[1], x)
     with x.export.noting_requests() as requests:
         result = registry.EXPORTERS[key](estimator, x)
     x.export.note_requests(requests)

@@ -12,11 +12,21 @@ from onnxctx.array.lookup import replace
 from onnxctx.errors import ColumnTypeError, UnsupportedError
 from onnxctx.export.blocks.base import Block
 from onnxctx.export.blocks.dense import Dense
+from onnxctx.export.spellings import GAP, UNKNOWN_SOURCE
 from onnxctx.export.state import Export
 from onnxctx.graph.types import STRING, Array
 from onnxctx.tables import is_missing
 
 _NOT_A_TIME = np.iinfo(np.int64).min
+
+
+class _AnyGap(float):
+    def __repr__(self) -> str:
+        return "<NA>"  # to scikit-learn too, this marker means every kind
+
+
+# Stands for NaN, None and pd.NA alike. A step that tells them apart, as scikit-learn's do, names the one it means.
+ANY_GAP = _AnyGap("nan")
 
 
 def _text_columns(block: Block) -> list[Dense]:
@@ -30,11 +40,14 @@ def _spellings(export: Export, column: Dense, marker: Any) -> list[str]:
     if not is_missing(marker):
         export.spellings.learn(source, [marker])
         return [marker] if isinstance(marker, str) else []
-    if marker is None:
-        export.none_is_missing.add(source)
-    # scikit-learn does not take None for NaN, and a polars column holds only None. pd.NA stands for both.
-    wanted = "None" if marker is None else "nan" if isinstance(marker, float | np.floating) else None
-    return export.spellings.missing(source) if wanted in (None, export.gap_markers.get(source, wanted)) else []
+    return [GAP] if str(marker) == "<NA>" or _follows(export, source, str(marker)) else []
+
+
+def _follows(export: Export, source: int, kind: str) -> bool:
+    """Whether the column's missing values are of this kind. The first step that tells the kinds apart decides."""
+    if source == UNKNOWN_SOURCE:
+        return True
+    return export.gap_kinds.setdefault(source, export.gap_markers.get(source, kind)) == kind
 
 
 def _equals(values: Any, marker: Any) -> Any:
@@ -84,7 +97,7 @@ def as_key(category: Any) -> Any:
     return str(type(category)(float(category.left), float(category.right), category.closed))
 
 
-def encoded(export: Export, column: Dense, categories: Any, values: Array, default: Any) -> Symbolic:
+def encoded(export: Export, column: Dense, categories: Any, values: Array, default: Any, by_kind: bool) -> Symbolic:
     source, text = int(column.sources.columns[0]), column.dtype == STRING
     where = export.describe(source)
     if column.time_dtype:
@@ -100,26 +113,31 @@ def encoded(export: Export, column: Dense, categories: Any, values: Array, defau
         problem = f"{where} holds {'text' if text else 'numbers'}, and was fitted with categories such as {learned!r}"
         raise ColumnTypeError.of(source, "numbers" if text else "text", problem)
     export.categories.setdefault(source, keys[~gaps])
+    spelled: list[Any] = []
     if gaps.any():
         export.learned_gaps.add(source)
-        _check_gaps(export, column, keys[gaps], values[gaps])
-    spelled: list[Any] = [np.nan] if gaps.any() and column.dtype.kind == "f" else []
+        spelled = _gap_keys(export, column, keys[gaps] if by_kind else [ANY_GAP], values[gaps])
     if text:
         export.spellings.learn(source, known)
-        spelled = export.spellings.missing(source) if gaps.any() else []
+    elif column.dtype.kind == "f":
+        export.jumps.append((column.value.name, False))
+        if rounded := [key for key in known if isinstance(key, int) and float(key) != key]:
+            problem = f"{where} is {column.dtype} in the sample, which cannot hold its category {rounded[0]}"
+            raise ColumnTypeError.of(source, "integers", problem)
     return lookup(
         column.value, [*known, *spelled], np.append(values[~gaps], values[gaps][:1].repeat(len(spelled))), default
     )
 
 
-def _check_gaps(export: Export, column: Dense, gaps: Array, values: Array) -> None:
-    source, origin = int(column.sources.columns[0]), column.value.origin
-    learned_none = any(gap is None for gap in gaps)
-    imputed = origin is not None and origin[0] == "replaced" and export.spellings.safe in origin[2]
-    if len(np.unique(values)) > 1 or (learned_none and imputed):
+def _gap_keys(export: Export, column: Dense, gaps: Any, values: Array) -> list[Any]:
+    """The key, if any, under which the column's missing values meet the ones that were learned as categories."""
+    source, origin, kinds = int(column.sources.columns[0]), column.value.origin, set(map(str, gaps))
+    imputed = origin is not None and origin[0] == "replaced" and GAP in origin[2]
+    if len(np.unique(values)) > 1 or ("None" in kinds and imputed):
         raise UnsupportedError(
             f"{export.describe(source)} treats None and NaN differently, and ONNX has one way to say missing. "
             "Replace None with np.nan, and fit again."
         )
-    if learned_none:
-        export.none_is_missing.add(source)
+    if column.dtype != STRING:
+        return [np.nan] if column.dtype.kind == "f" else []
+    return [GAP] if len(kinds) > 1 or "<NA>" in kinds or _follows(export, source, kinds.pop()) else []

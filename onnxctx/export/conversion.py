@@ -12,16 +12,19 @@ import numpy as np
 from onnx import ModelProto
 
 from onnxctx import tables
-from onnxctx.array import Value, op
+from onnxctx.array import Value
 from onnxctx.errors import GraphError, InputError, UnsupportedError
 from onnxctx.export.calls import call
+from onnxctx.export.forms import refused_forms
 from onnxctx.export.frame import Frame
 from onnxctx.export.inputs import BATCH, Sample, declare_inputs
 from onnxctx.export.oracle import Oracle
-from onnxctx.export.outputs import add_outputs, name_outputs
-from onnxctx.export.state import Export, Spellings, check_depth
+from onnxctx.export.outputs import add_outputs, checked, name_outputs, one_tensor
+from onnxctx.export.spellings import Spellings
+from onnxctx.export.state import Export, check_depth
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.files import EXPORT_MARK
+from onnxctx.graph.types import STRING
 from onnxctx.runner.interface import PREFIX, Interface
 
 
@@ -51,10 +54,10 @@ def convert(estimator: Any, X: Any, methods: str | Sequence[str] | None, options
     methods = _checked_methods(estimator, methods)
     if reserved := [key for key in options.get("metadata") or () if str(key).startswith(PREFIX)]:
         raise GraphError(f"the metadata keys {reserved} are onnxctx's own. Use another prefix.")
-    rows, spellings = tables.as_rows(X), Spellings()
+    rows, spellings = as_sample(X), Spellings()
     while True:
         export, sample = Export(OnnxContext(**{"name": type(estimator).__name__, **options})), Sample(rows)
-        export.spellings = spellings
+        export.spellings, export.ties_checks = spellings, True
         with export.step(estimator, None):
             x = declare_inputs(export, sample)
         answers = {method: call(estimator, method, x) for method in methods}
@@ -65,14 +68,24 @@ def convert(estimator: Any, X: Any, methods: str | Sequence[str] | None, options
         values = {method: _output(answer) for method, answer in answers.items()}
         if export.has_components:
             values = {method: _in_its_own_shape(estimator, method, value, rows) for method, value in values.items()}
+        texts = [method for method, value in values.items() if _may_hold_gaps(estimator, method, value)]
+        values = checked(export.ctx, values | {method: spellings.written(values[method]) for method in texts})
         inputs = set(export.column_names) or {"X"}
         variables = add_outputs(export.ctx, {method: value.name for method, value in values.items()}, inputs)
         model = export.ctx.make_model(prune=True)
     interface = _interface(estimator, export, sample, name_outputs(model, variables, inputs), answers.get("transform"))
+    names = [info.name for info in model.graph.input]
+    interface = replace(interface, text_outputs=texts, refused_forms=refused_forms(export, sample, names))
     model.graph.doc_string = f"{EXPORT_MARK} from {type(estimator).__name__}."
     for key, text in interface.to_metadata().items():
         model.metadata_props.add(key=key, value=text.encode(errors="backslashreplace"))
     return Conversion(model, export, sample, interface)
+
+
+def as_sample(X: Any) -> Any:
+    """The sample's rows. An Arrow table stands for the data frame that it converts to."""
+    rows = tables.as_rows(X)
+    return rows.to_pandas() if tables.container_of(rows) == "arrow" else rows
 
 
 def _checked_methods(estimator: Any, methods: str | Sequence[str] | None) -> list[str]:
@@ -91,17 +104,22 @@ def _checked_methods(estimator: Any, methods: str | Sequence[str] | None) -> lis
     return list(dict.fromkeys(chosen))
 
 
-def _output(answer: Any) -> Value:
+def _may_hold_gaps(estimator: Any, method: str, value: Any) -> bool:
+    """Whether an answer is text other than class labels, which are never missing."""
+    is_label = method == "predict" and hasattr(estimator, "classes_")
+    return isinstance(value, Value) and value.dtype == STRING and not is_label
+
+
+def _output(answer: Any) -> Any:
     if isinstance(answer, list):
-        sequence: Value = op.SequenceConstruct(*answer)
-        return sequence
-    value: Value = answer.value() if isinstance(answer, Frame) else answer
+        return answer
+    value: Value = one_tensor(answer) if isinstance(answer, Frame) else answer
     return value.declared([BATCH, *value.shape[1:]]) if value.ndim and not Export.of(value.ctx).whole_batch else value
 
 
-def _in_its_own_shape(estimator: Any, method: str, value: Value, rows: Any) -> Value:
+def _in_its_own_shape(estimator: Any, method: str, value: Any, rows: Any) -> Any:
     """A component's ``[N, 1]`` column may stand for a vector or a matrix. Only the estimator knows which."""
-    if not value.ctx.retrieve_type(value.name).is_tensor or value.ndim != 1:
+    if isinstance(value, list) or value.ndim != 1:
         return value
     try:
         wanted = Oracle(estimator, [method]).answer(tables.take_rows(rows, np.arange(1)))[method]
@@ -114,7 +132,7 @@ def _interface(
     estimator: Any, export: Export, sample: Sample, methods: dict[str, str], result: Frame | None
 ) -> Interface:
     classes = getattr(estimator, "classes_", None) if result is None or len(methods) > 1 else None
-    fitted_names = getattr(estimator, "feature_names_in_", None)
+    fitted_names = export.fitted_names or getattr(estimator, "feature_names_in_", None)
     names_out = result.names if result else None
     if result is not None and names_out is None:
         with contextlib.suppress(Exception):  # few transformers outside scikit-learn can say
@@ -127,4 +145,7 @@ def _interface(
         feature_names_out=None if names_out is None else list(map(str, names_out)),
         output_container=result.container if result and result.is_table and not result.flat else "",
         whole_batch=export.whole_batch,
+        listed_categories={
+            export.column_names[source]: own.tolist() for source, own in export.listed_categories.items()
+        },
     )

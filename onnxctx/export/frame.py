@@ -19,6 +19,7 @@ from onnxctx.export.blocks.base import Block
 from onnxctx.export.blocks.compact import Compact, compact
 from onnxctx.export.blocks.dense import Dense, Linear
 from onnxctx.export.blocks.entries import Entries
+from onnxctx.export.blocks.lists import Lists
 from onnxctx.export.blocks.onehot import OneHot
 from onnxctx.export.state import UNKNOWN_SOURCE, Export
 from onnxctx.graph.context import OnnxContext
@@ -192,6 +193,7 @@ class Frame:
         """The matrix ``[N, width]``. Where the estimator's is sparse, ``absent`` stands for what that leaves out."""
         if not self.blocks:
             return filled(self.like, [size_of(self.like), 0], 0.0)
+        self._note_absent(absent)
         parts = [block.dense(absent if self.sparse else 0) for block in self.blocks]
         if len({part.dtype == STRING for part in parts}) > 1:
             raise UnsupportedError(
@@ -225,6 +227,7 @@ class Frame:
 
     def compact(self, dtype: Any, absent: float = 0) -> Compact:
         """The columns in ``dtype``, with each one-hot block as its code."""
+        self._note_absent(absent)
         chosen = self.astype(self.dtype if self.dtype != STRING else float).astype(dtype)
         return compact(chosen.blocks, self.like, np.dtype(dtype), absent if self.sparse else 0)
 
@@ -310,22 +313,31 @@ class Frame:
         """Each row over its own divisor."""
         return self._with(block.scale_rows(np.divide, divisors) for block in self.floats().blocks)
 
+    def require_finite(self, *, allow_nan: bool = False) -> None:
+        """Reject each row that holds an infinity or, unless it is allowed, NaN."""
+        cause = "a value is infinite or too large" if allow_nan else "a value is missing, infinite or too large"
+        for block in _merged(self.blocks):
+            block.require_finite(cause, allow_nan)
+
     # Gaps and categories
 
-    def is_missing(self, marker: Any = np.nan) -> Frame:
-        """True where a value is ``marker``. NaN, None and ``pd.NA`` all mean a gap."""
+    def is_missing(self, marker: Any = categorical.ANY_GAP) -> Frame:
+        """True where a value is ``marker``, or by default where it is missing in any way."""
         return self._with(b for block in _merged(self.blocks) for b in categorical.flagged(self.export, block, marker))
 
-    def fill_missing(self, values: Any, marker: Any = np.nan) -> Frame:
+    def fill_missing(self, values: Any, marker: Any = categorical.ANY_GAP) -> Frame:
         """Each column's value in place of ``marker``."""
         values = values if isinstance(values, np.ndarray) else np.array(values, dtype=object)
         return self._with(
             b for block, (own,) in self._paired([values]) for b in categorical.filled(self.export, block, own, marker)
         )
 
-    def encode(self, categories: Any, values: Any, default: Any) -> Symbolic:
-        """For a single column, the value of each row's category, else ``default``, as ``[N, 1]``."""
-        return categorical.encoded(self.export, self._only, categories, np.asarray(values), default)
+    def encode(self, categories: Any, values: Any, default: Any, *, by_kind: bool = False) -> Symbolic:
+        """For a single column, the value of each row's category, else ``default``, as ``[N, 1]``.
+
+        A category that is NaN or None matches any missing value or, ``by_kind``, only one of its own kind.
+        """
+        return categorical.encoded(self.export, self._only, categories, np.asarray(values), default, by_kind)
 
     @property
     def _only(self) -> Dense:
@@ -344,6 +356,21 @@ class Frame:
         return self.blocks[0].time_dtype if self.width == 1 and isinstance(self.blocks[0], Dense) else None
 
     @property
+    def time_zone(self) -> str | None:
+        """The name of a single datetime column's time zone, if it has one. Its values count in UTC."""
+        return self.blocks[0].time_zone if self.width == 1 and isinstance(self.blocks[0], Dense) else None
+
+    @property
+    def table_dtype(self) -> Any:
+        """The pandas or polars dtype of a single column of the sample, if no step has changed the column."""
+        return self.blocks[0].table_dtype if self.width == 1 and isinstance(self.blocks[0], Dense) else None
+
+    @property
+    def lists(self) -> Value | None:
+        """A single column of lists of text as ``[N, any]``, padded with missing values. None for any other."""
+        return self.blocks[0].value if self.width == 1 and isinstance(self.blocks[0], Lists) else None
+
+    @property
     def source(self) -> int:
         """The position in the sample of the column that a single column comes from, or -1."""
         return int(self._only.sources.columns[0])
@@ -360,17 +387,32 @@ class Frame:
 
     # Hints for verification
 
-    def note_thresholds(self, columns: Any, thresholds: Any) -> None:
-        """Have verification try rows at and around these values of these columns. The first ones matter most."""
+    def note_thresholds(self, columns: Any, thresholds: Any, *, jumps: bool = True, in_float32: bool = False) -> None:
+        """Have verification try rows at and around these values of these columns. The first ones matter most.
+
+        If the answer ``jumps`` there, the last bit of a value can change it, so ``load`` is careful with rows of
+        another precision. ``in_float32`` says that the estimator rounds the values to float32 before it compares them.
+        """
         columns, thresholds = (np.ravel(part) for part in np.broadcast_arrays(columns, thresholds))
         for block, start in zip(self.blocks, self._starts, strict=False):
             inside = (columns >= start) & (columns < start + block.width)
+            if isinstance(block, Dense) and jumps:
+                self.export.jumps.append((block.value.name, in_float32))
             if isinstance(block, Dense) and block.known_sources and inside.any():
                 sources = block.known_sources[columns[inside] - start]
                 with np.errstate(all="ignore"):
                     raw = (thresholds[inside] - sources.offset) / sources.scale
                 usable = (sources.columns != UNKNOWN_SOURCE) & np.isfinite(raw)
                 self.export.thresholds.append((sources.columns[usable], raw[usable]))
+
+    def _note_absent(self, absent: float) -> None:
+        """A step that tells an absent entry from 0 answers sparse and dense rows differently."""
+        if absent != 0 and (sources := self.sources - {UNKNOWN_SOURCE}):
+            self.export.refused_forms["sparse"] |= sources
+
+    def note_category_codes(self) -> None:
+        """Say that this step would read the codes of a category column, and the values of any other."""
+        self.export.refused_forms["categories"] |= self.sources - {UNKNOWN_SOURCE}
 
     def note_weights(self, *arrays: Any) -> None:
         """Tell verification that the answer sums these fitted arrays in an order that differs between libraries."""

@@ -13,12 +13,14 @@ from onnxctx.array import Value, op
 from onnxctx.errors import GraphError, InputError
 from onnxctx.export.blocks.base import Block, Unreadable
 from onnxctx.export.blocks.dense import Dense, Sources
+from onnxctx.export.blocks.lists import Lists
 from onnxctx.export.frame import Frame
 from onnxctx.export.state import Export
 from onnxctx.graph.names import checked_name
 from onnxctx.graph.types import ELEMENT_TYPES, STRING, Array
 from onnxctx.runner.interface import Interface
 from onnxctx.runner.records import Field
+from onnxctx.tables.objects import LARGEST_EXACT_INTEGER, holds_lists_of_text
 
 BATCH = "N"
 
@@ -30,14 +32,13 @@ class Sample:
     rows: Any
     layout: str = "array"
     datetime_units: dict[str, str] = field(default_factory=dict)
+    datetime_zones: dict[str, str] = field(default_factory=dict)
     numbers_as_text: list[int] = field(default_factory=list)
     record_fields: dict[str, Field] = field(default_factory=dict)
 
     def column(self, source: int) -> Array:
         """The values of the column at a Frame's ``source``."""
-        if tables.is_frame(self.rows):
-            return tables.values_of(self.rows[self.rows.columns[source]])
-        return tables.values_of(self.rows if len(self.rows.shape) == 1 else self.rows[:, [source]]).ravel()
+        return tables.values_of(tables.column_reader(self.rows)(source))
 
     def interface(self, export: Export) -> Interface:
         """What a Runner needs to feed rows like these to the inputs declared so far."""
@@ -46,6 +47,7 @@ class Sample:
             missing_string=export.spellings.safe,
             feature_names=export.column_names or None,
             datetime_units=self.datetime_units,
+            datetime_zones=self.datetime_zones,
             numbers_as_text=self.numbers_as_text,
             record_fields=self.record_fields,
         )
@@ -74,11 +76,16 @@ def declare_inputs(export: Export, sample: Sample) -> Frame:
 
 
 def _frame(blocks: list[Block], container: tables.Container, names: Any) -> Frame:
-    like = next((block.value for block in blocks if isinstance(block, Dense)), None)
+    like = next((block.value for block in blocks if isinstance(block, Dense | Lists)), None)
     if like is None:
         reason = blocks[0].reason if blocks and isinstance(blocks[0], Unreadable) else "the sample has no columns."
         raise InputError(reason)
-    return Frame(tuple(blocks), like, container, names)
+    return Frame(tuple(blocks), _as_given(like), container, names)
+
+
+def _as_given(column: Value) -> Value:
+    """The input behind a text column, so that counting the rows does not need the translation of its missing values."""
+    return column.origin[1] if column.origin and column.origin[0] == "replaced" else column
 
 
 def _input(export: Export, name: str, dtype: Any, shape: list[Any]) -> Value:
@@ -97,37 +104,37 @@ def _unreadable(values: Array) -> str:
 
 
 def _column(export: Export, sample: Sample, name: str, data: Any, source: int, shape: tuple[int, ...] = (1,)) -> Block:
-    all_text = getattr(data.dtype, "type", None) is str
-    values = tables.values_of(data.unique() if all_text and hasattr(data, "unique") else data)  # it makes fewer objects
+    reader, all_text = tables.reader_of(data), getattr(data.dtype, "type", None) is str
+    values = reader.values(data.unique() if all_text and hasattr(data, "unique") else data)  # it makes fewer objects
     try:
         checked_name(name)
     except GraphError as error:
         return Unreadable(f"column {name!r} cannot name an input: {error} Rename it.")
+    if shape and values.dtype == STRING and len(values) and not all_text and holds_lists_of_text(values):
+        export.spellings.learn(source, {text for cell in values for text in cell})
+        return Lists(export.spellings.read(source, _input(export, name, STRING, [None])), source)
     if held := "" if all_text else _unreadable(values):
-        return Unreadable(
-            f"column {name!r} holds {held}. Make it all numbers, all text, or datetimes without a time zone."
-        )
-    time_dtype = values.dtype if values.dtype.kind in "Mm" else None
+        return Unreadable(f"column {name!r} holds {held}. Make it all numbers, all text, or all datetimes.")
+    time_dtype, time_zone = values.dtype if values.dtype.kind in "Mm" else None, reader.time_zone(data)
     if time_dtype:
         sample.datetime_units[name] = np.datetime_data(time_dtype)[0]
+        sample.datetime_zones |= {name: time_zone} if time_zone else {}
+    value = _input(export, name, np.int64 if time_dtype or _needs_int64(data, values) else values.dtype, list(shape))
+    value = value if shape else value[:, None]
     if values.dtype == STRING:
         export.spellings.learn(source, set(values.tolist()))
-        if tables.container_of(data) == "polars":
-            export.gap_markers[source] = "None"
-        elif str(data.dtype) in ("str", "category"):
-            export.gap_markers[source] = "nan"
-    value = _input(export, name, np.int64 if time_dtype else values.dtype, list(shape))
-    return Dense(value if shape else value[:, None], Sources.of([source]), None, _categories(data, values), time_dtype)
+        value = export.spellings.read(source, value)
+        if kind := reader.fixed_gap_kind(data):
+            export.gap_markers[source] = kind
+    table_dtype = data.dtype if tables.reader_of(sample.rows).has_named_columns else None
+    column = Dense(value, Sources.of([source]), categories=reader.categories(data), table_dtype=table_dtype)
+    return replace(column, time_dtype=time_dtype, time_zone=time_zone) if time_dtype else column
 
 
-def _categories(data: Any, values: Array) -> Array | None:
-    if getattr(data.dtype, "name", None) == "category":
-        return np.asarray(data.dtype.categories.to_numpy())
-    if type(data.dtype).__name__ == "Enum":
-        return np.array(data.dtype.categories.to_list(), dtype=object)
-    if type(data.dtype).__name__ == "Categorical":
-        return np.array(sorted(set(values) - {None}), dtype=object)
-    return None
+def _needs_int64(data: Any, values: Array) -> bool:
+    """Whether a column of integers that could be missing holds ones that float64 would round, and no missing one."""
+    could_be_missing = values.dtype == np.float64 and getattr(data.dtype, "kind", "") in ("i", "u")
+    return could_be_missing and bool(LARGEST_EXACT_INTEGER <= np.abs(values).max(initial=0) < 2**63)
 
 
 def _array(export: Export, sample: Sample) -> Frame:
@@ -155,7 +162,7 @@ def _array(export: Export, sample: Sample) -> Frame:
             blocks.append(Unreadable(f"column {source} holds {held} among its text. Make it all numbers or all text."))
         else:
             export.spellings.learn(source, set(own))
-            blocks.append(Dense(column, Sources.of([source])))
+            blocks.append(Dense(export.spellings.read(source, column), Sources.of([source])))
     return Frame(tuple(blocks), x)
 
 

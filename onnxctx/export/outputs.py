@@ -1,20 +1,48 @@
-"""Gives a model's outputs their public names, without Identity nodes where a renaming serves."""
+"""Turns answers into a model's outputs, and gives them their public names."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
+import numpy as np
 from onnx import ModelProto
 
+from onnxctx.array import Value, op, require_all
+from onnxctx.array.checks import guarded, require_none_pending
+from onnxctx.export.frame import Frame
 from onnxctx.graph import walking
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.names import Names
+from onnxctx.tables.objects import LARGEST_EXACT_INTEGER
+
+
+def one_tensor(x: Frame) -> Value:
+    """A transformer's result. A table's integer columns must keep their digits beside its floats."""
+    if x.is_table and x.dtype.kind == "f":
+        for block in x.blocks:
+            if block.dtype.kind in "iu" and block.dtype.itemsize == 8:
+                cause = "an integer above 2**53 would lose digits in the output, which is one tensor of floats"
+                require_all(np.abs(block.dense().astype(float)) < LARGEST_EXACT_INTEGER, cause, limit=True)
+    value: Value = x.value()
+    return value
+
+
+def checked(ctx: OnnxContext, answers: Mapping[str, Value | list[Value]]) -> dict[str, Value]:
+    """The answers, each made to depend on the run-time checks. A list of values becomes a sequence."""
+    parts = [part for answer in answers.values() for part in (answer if isinstance(answer, list) else [answer])]
+    passed = iter(guarded(ctx, parts))
+    require_none_pending(ctx)
+    return {
+        name: op.SequenceConstruct(*(next(passed) for _ in answer)) if isinstance(answer, list) else next(passed)
+        for name, answer in answers.items()
+    }
 
 
 def add_outputs(ctx: OnnxContext, variables: Mapping[str, str], inputs: Collection[str]) -> dict[str, str]:
     """Make each variable an output of its own. Returns the variables to rename, by the name each should have."""
     added: dict[str, str] = {}
-    for name, variable in variables.items():
+    for name, value in checked(ctx, {name: Value(ctx, variable) for name, variable in variables.items()}).items():
+        variable = value.name
         if variable in inputs or variable in added.values() or ctx.is_constant(variable):
             (variable,) = ctx.create_typed_node("Identity", [variable], 1, None, None, {})
         added[name] = ctx.add_output_variable(variable)

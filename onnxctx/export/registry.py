@@ -14,6 +14,7 @@ from onnxctx.errors import OnnxCtxError, UnsupportedError
 Exporter: TypeAlias = Callable[[Any, Any], Any]
 # (estimator, method, x, proceed), where proceed(x) exports the method.
 Convention: TypeAlias = Callable[[Any, str, Any, Callable[[Any], Any]], Any]
+Validation: TypeAlias = Callable[[Any, str, Any], None]
 E = TypeVar("E", bound=Exporter)
 C = TypeVar("C", bound=Convention)
 
@@ -22,6 +23,7 @@ METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function",
 EXPORTERS: dict[tuple[type, str], Exporter] = {}
 REFUSALS: dict[tuple[type, str], str] = {}
 _CONVENTIONS: dict[type, Convention] = {}
+_VALIDATIONS: dict[str, Validation] = {}
 _loaded: set[metadata.EntryPoint] = set()
 # Exports a method that has no exporter. The tracer sets it, since the tracer itself builds on this package.
 fallback: Callable[[Any, str, Any], Any]
@@ -68,6 +70,23 @@ def convention(base: type) -> Callable[[C], C]:
         return function
 
     return register
+
+
+def validation(package: str) -> Callable[[Validation], Validation]:
+    """Register a function ``(estimator, method, x)`` that rejects the rows which a package's own methods reject.
+
+    It runs before each exporter of one of the package's classes, and not for a method that a subclass replaces.
+    """
+
+    def register(function: Validation) -> Validation:
+        _VALIDATIONS[package] = function
+        return function
+
+    return register
+
+
+def find_validation(cls: type) -> Validation | None:
+    return _VALIDATIONS.get(cls.__module__.partition(".")[0])
 
 
 def _keys(classes: type | tuple[type, ...], methods: tuple[str, ...]) -> list[tuple[type, str]]:

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from onnxctx.errors import OnnxCtxError, UnsupportedError
+from onnxctx.export.spellings import UNKNOWN_SOURCE, Spellings
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.types import Array
+from onnxctx.runner.interface import Form
 
-# What onnxruntime's Python binding makes of NaN, None and pd.NA.
-MISSING_SPELLINGS = ("nan", "None", "<NA>")
+__all__ = ["MAX_DEPTH", "UNKNOWN_SOURCE", "Call", "Export", "check_depth"]
+
 MAX_DEPTH = 64
-UNKNOWN_SOURCE = -1
 Request: TypeAlias = tuple[int, str]  # an estimator's id, and a method
 _TOO_DEEP = f"estimators nest at most {MAX_DEPTH} deep. Flatten the pipeline."
 
@@ -51,57 +52,25 @@ class Call:
     result: Any
 
 
-@dataclass
-class Spellings:
-    """Which texts mean "missing" in each input column. One that the model knows as a category does not."""
-
-    literal: defaultdict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
-    stale: bool = False  # a step used spellings that a later step proved wrong, so the export must be redone
-    _asked: set[int] = field(default_factory=set)
-
-    def learn(self, source: int, texts: Iterable[Any]) -> None:
-        found = {
-            text
-            for text in texts
-            if isinstance(text, str) and (text in MISSING_SPELLINGS or text.startswith("<missing"))
-        }
-        if not found <= self.literal[source]:
-            before = self.safe
-            self.literal[source] |= found
-            affected = source == UNKNOWN_SOURCE or self.safe != before or {source, UNKNOWN_SOURCE} & self._asked
-            self.stale |= bool(self._asked and affected)
-
-    def missing(self, source: int) -> list[str]:
-        self._asked.add(source)
-        sources = list(self.literal) if source == UNKNOWN_SOURCE else [source, UNKNOWN_SOURCE]
-        return [
-            s for s in dict.fromkeys((self.safe, *MISSING_SPELLINGS)) if not any(s in self.literal[i] for i in sources)
-        ]
-
-    def gap(self) -> str:
-        """The spelling for a step to write where its result is missing."""
-        self._asked.add(UNKNOWN_SOURCE)
-        return self.safe
-
-    @property
-    def safe(self) -> str:
-        """A spelling that means "missing" in every column."""
-        taken = set().union(*self.literal.values())
-        return next(s for s in (*MISSING_SPELLINGS, *(f"<missing {n}>" for n in range(len(taken)))) if s not in taken)
-
-
 class Export:
     """The state of the export that writes to a context."""
 
     def __init__(self, ctx: OnnxContext) -> None:
         self.ctx = ctx
         self.column_names: list[str] = []  # of the sample; a block's `sources` are positions here
-        self.gap_markers: dict[int, str] = {}  # "nan" or "None", for text columns that can hold only that one
+        self.fitted_names: list[str] | None = None  # of the columns of an array sample, where a step knows them
+        self.gap_markers: dict[int, str] = {}  # "nan", "None" or "<NA>", for text columns that can hold only that one
         self.spellings = Spellings()
         self.answers: dict[Hashable, Any] = {}
         self.calls: list[Call] = []
         self.whole_batch = False
         self.has_components = False
+        self.ties_checks = False  # whether this export will make its outputs depend on the checks that steps record
+        # What `load` must not convert, by input column.
+        self.refused_forms: defaultdict[Form, set[int]] = defaultdict(set)
+        self.gap_kinds: dict[int, str] = {}  # the kind of missing text that the graph follows, where the kinds differ
+        self.listed_categories: dict[int, Array] = {}  # where a step knows categories only by their position
+        self.jumps: list[tuple[str, bool]] = []  # variables that meet a threshold, and whether in float32
         # Hints for verification, by input column.
         self.thresholds: list[tuple[Array, Array]] = []
         self.categories: dict[int, Array] = {}
@@ -109,11 +78,9 @@ class Export:
         self.batch_rows = 0  # the graph takes another path from this many rows on
         self.rejects_unseen: set[int] = set()  # a new category fails the run, though the estimator may miss it
         self.learned_gaps: set[int] = set()  # a gap is one of the column's categories
-        self.none_is_missing: set[int] = set()
         self.weights: list[Array] = []  # fitted numbers that are summed in an order which no runtime can follow
         self.jumpy_noise = False  # its rounding shows on single rows, as where the root of a sum that cancels is 1e-8
         self.requests: dict[Hashable, set[Request]] = {}  # the answers that each answer was made from
-        self.repeated: set[Request] = set()  # answers that several others were made from
         self._requested: list[set[Request]] = [set()]
         self._steps: list[tuple[str | None, Any]] = []
         ctx.attachments[Export] = self
@@ -128,6 +95,10 @@ class Export:
         if source == UNKNOWN_SOURCE:
             return "a computed column"
         return f"column {self.column_names[source]!r}" if self.column_names else f"column {source}"
+
+    @property
+    def in_a_step(self) -> bool:
+        return bool(self._steps)
 
     @property
     def path(self) -> list[str]:

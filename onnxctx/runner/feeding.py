@@ -1,159 +1,164 @@
-"""Turns a user's rows into a model's inputs, and names any column that does not fit."""
+"""Finds the data for each of a model's inputs in a user's rows."""
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
 from onnxctx import tables
-from onnxctx.errors import GraphError, InputError
-from onnxctx.graph.constants import as_array
-from onnxctx.graph.types import STRING, Array, DType, VariableType
+from onnxctx.errors import InputError
+from onnxctx.graph.types import STRING, Array, VariableType
+from onnxctx.runner.columns import InputColumn
 from onnxctx.runner.interface import Interface
 from onnxctx.runner.records import Records
+from onnxctx.tables.objects import LARGEST_EXACT_INTEGER, object_vector
 
-_WIDENED = np.typecodes["AllInteger"] + "?ef"  # what float64 holds
+T = TypeVar("T")
 
 
 class Feeder:
-    """Makes an array for each of a model's inputs. Columns that already fit skip the conversions."""
+    """Makes an array for each of a model's inputs."""
 
     def __init__(self, inputs: Mapping[str, VariableType], interface: Interface) -> None:
-        self._inputs, self._interface = inputs, interface
-        self._names = list(inputs)
-        # For each input that is one column of numbers or text, its dtype.
-        self._plain = {
-            name: kind.dtype
-            for name, kind in inputs.items()
-            if (kind.shape or ())[1:] == (1,) and name not in interface.datetime_units and not interface.numbers_as_text
-        }
+        self._interface, self._names = interface, list(inputs)
+        self._inputs = [InputColumn(name, kind, interface) for name, kind in inputs.items()]
+        self._by_column = interface.layout == "columns" or len(inputs) > 1
         self.width = sum(math.prod(n for n in kind.shape or () if isinstance(n, int)) for kind in inputs.values())
         self.records = Records(interface.record_fields, interface.missing_string) if interface.record_fields else None
 
     def rows(self, X: Any) -> Any:
         """``X`` in a form whose rows can be picked."""
-        if self.records is None:
-            return tables.as_rows(X)
-        if tables.is_frame(X) or isinstance(X, str | Mapping) or not isinstance(X, Iterable):
-            raise InputError(f"this model takes a list of dicts or of lists, not {type(X).__name__}.")
-        return list(X)
+        if self.records is not None:
+            if tables.is_frame(X) or isinstance(X, str) or not isinstance(X, Iterable):
+                raise InputError(f"this model takes a dict, or a list of dicts or of lists, not {type(X).__name__}.")
+            return [X] if isinstance(X, Mapping) else list(X)
+        if isinstance(X, Mapping):
+            return self._from_records([X]) if self._is_one_record(X) else self._from_columns(X)
+        X = tables.as_rows(X)
+        return self._from_records(X) if tables.container_of(X) == "records" else X
+
+    # Dicts
+
+    @property
+    def _keys(self) -> list[str]:
+        """The names that a record or a dict of columns must have."""
+        return self._names if self._interface.layout != "array" else self._interface.feature_names or self._names
+
+    def _is_one_record(self, X: Mapping[Any, Any]) -> bool:
+        if not self._interface.layout or not self._inputs:  # nothing says that this model's inputs are columns
+            return False
+        (value,) = _values_at(X, self._keys[:1])
+        if self._inputs[0].holds_lists:
+            return all(isinstance(item, str) for item in value) if isinstance(value, Iterable) else True
+        return isinstance(value, str) or not isinstance(value, Iterable)
+
+    def _from_records(self, records: Sequence[Any]) -> tables.Columns:
+        if not all(isinstance(record, Mapping) for record in records):
+            raise InputError("the rows are lists of unequal length, or are not all dicts. This model takes a table.")
+        keys = self._keys
+        columns = zip(*(_values_at(record, keys) for record in records), strict=True)
+        return tables.Columns(dict(zip(keys, (object_vector(list(c)) for c in columns), strict=True)), len(records))
+
+    def _from_columns(self, X: Mapping[Any, Any]) -> tables.Columns:
+        keys = self._names if not self._by_column and self._names[0] in X else self._keys
+        is_table = bool(self._interface.layout) and (self._by_column or keys != self._names)
+        columns = {}
+        for key, data in zip(keys, _values_at(X, keys), strict=True):
+            if is_table and (isinstance(data, str) or not isinstance(data, Iterable)):
+                raise InputError(f"{key!r} is a single value, and {keys[0]!r} a column. Pass one record, or columns.")
+            plain = is_table and tables.reader_of(data).container == "array" and not isinstance(data, np.ndarray)
+            columns[key] = object_vector(list(data)) if plain else data if hasattr(data, "shape") else np.asarray(data)
+        counts = {key: tables.row_count(data) for key, data in columns.items() if data.shape}
+        if is_table and len(set(counts.values())) > 1:
+            raise InputError(f"the columns differ in length: {counts}.")
+        return tables.Columns(columns, next(iter(counts.values()), 1))
+
+    # Inputs
 
     def feed(self, X: Any) -> dict[str, Array]:
         if self.records is not None:
             fields = self.records.feed(X)
             return {name: fields[name] for name in self._names}
-        inputs, plain, missing = {}, self._plain, self._interface.missing_string
-        for name, data in zip(self._names, self._split(X), strict=True):
-            values = _quickly(data, plain[name], missing) if name in plain else None
-            if values is None:
-                kind = self._inputs[name]
-                values = _shaped(name, conform(name, data, kind, self._interface), kind)
-            inputs[name] = values
+        self._check_sparsity(X)
+        from_dicts, inputs = isinstance(X, tables.Columns), {}
+        for column, data in zip(self._inputs, self._split(X), strict=True):
+            if column.plain and type(data) is np.ndarray and data.dtype == column.dtype and data.ndim == 1:
+                inputs[column.name] = data[:, None]
+            else:
+                inputs[column.name] = column.feed(data, loose=from_dicts and getattr(data, "dtype", 0) == STRING)
         return inputs
+
+    def _check_sparsity(self, X: Any) -> None:
+        refused = self._interface.refused_forms
+        if not refused:
+            return
+        form = "sparse" if tables.reader_of(X).container == "sparse" else "dense"
+        if form in refused:
+            other = "dense" if form == "sparse" else "sparse"
+            raise InputError(
+                f"the rows are {form} and the sample was {other}, and the estimator answers the two differently. "
+                f"Export with a {form} sample."
+            )
+        if form == "sparse" and "stored zeros" in refused and not X.data.all():
+            raise InputError(
+                "the sparse matrix stores zeros, which the estimator tells from absent entries and the model cannot. "
+                "Call X.eliminate_zeros() if they mean absent, or fit and export with dense rows."
+            )
 
     def _split(self, X: Any) -> Iterable[Any]:
         """The data for each input."""
         interface, inputs = self._interface, self._names
         if tables.is_frame(X):
-            places = dict(zip(tables.column_labels(X), itertools.count()))
-            if interface.layout == "columns" or (
-                not interface.layout and (len(inputs) > 1 or places.keys() >= set(inputs))
-            ):
-                return map(tables.column_reader(X), _positions(places, inputs))
-            if interface.feature_names and interface.feature_names != list(places):
-                # The estimator was fitted on named columns, and exported with an array.
-                positions = _positions(places, interface.feature_names)
-                X = X.iloc[:, positions] if tables.container_of(X) == "pandas" else X[:, positions]
-        elif tables.container_of(X) == "records":
-            raise InputError("the rows are dicts, or lists of unequal length. This model takes a table.")
-        elif interface.layout == "columns" or len(inputs) > 1:
-            names = interface.feature_names or inputs
-            if X.shape[1:] != (len(names),):
-                raise InputError(
-                    f"this model takes a data frame, or an array with the columns {names}, not shape {X.shape}."
-                )
-            columns = (X.toarray() if tables.container_of(X) == "sparse" else X).T
-            return map(columns.__getitem__, _positions(dict(zip(names, itertools.count())), inputs))
-        return [X] * len(inputs)
+            places, read = dict(zip(tables.column_labels(X), itertools.count())), tables.column_reader(X)
+            whole = not interface.layout or isinstance(X, tables.Columns)
+            if self._by_column or (whole and places.keys() >= set(inputs)):
+                return map(read, _picked(places, inputs))
+            # The model was exported with an array. If it was fitted on named columns, they may come in any order.
+            # LightGBM stores those names with underscores in place of spaces.
+            names = interface.feature_names or list(places)
+            places = {name.replace(" ", "_"): place for name, place in places.items()} | places
+            return [self._matrix(X, [read(position) for position in _picked(places, names)]) for _ in inputs]
+        if not self._by_column:
+            return [X] * len(inputs)
+        names = interface.feature_names or inputs
+        if X.shape[1:] != (len(names),):
+            raise InputError(
+                f"this model takes a data frame, or an array with the columns {names}, not shape {X.shape}."
+            )
+        columns = tables.reader_of(X).as_numpy(X).T
+        return map(columns.__getitem__, _picked(dict(zip(names, itertools.count())), inputs))
+
+    def _matrix(self, X: Any, columns: list[Any]) -> Array:
+        """A frame's columns side by side, as an estimator would join them."""
+        target = self._inputs[0]
+        for data in columns if "categories" in target.refused else ():
+            target.check_categories(data)
+        parts = [tables.values_of(data) for data in columns]
+        if parts and all(part.dtype.kind in "fiub" for part in parts) and not isinstance(X, tables.Columns):
+            matrix = np.column_stack(parts)
+            if matrix.dtype.kind != "f" or not (np.abs(matrix) >= LARGEST_EXACT_INTEGER).any():
+                return matrix
+        objects = np.empty((tables.row_count(X), len(columns)), object)
+        for position, data in enumerate(columns):
+            objects[:, position] = object_vector(tables.reader_of(data).items(data))
+        return objects
 
 
-def _positions(places: Mapping[str, int], names: list[str]) -> list[int]:
+def _values_at(record: Mapping[Any, Any], keys: list[str]) -> list[Any]:
+    try:
+        return [record[key] for key in keys]
+    except KeyError:  # an input has the name of its column, which may be labelled by a number
+        return _picked({str(key): value for key, value in record.items()}, keys)
+
+
+def _picked(places: Mapping[str, T], names: list[str]) -> list[T]:
     try:
         return list(map(places.__getitem__, names))
     except KeyError:
         missing = [name for name in names if name not in places]
-        raise InputError(f"the model reads the columns {missing}, which the data lacks. Add or rename them.") from None
-
-
-def _quickly(data: Any, dtype: DType | None, missing: str) -> Array | None:
-    """One column as ``[N, 1]``, where nothing can be wrong with it or lost in conversion."""
-    if type(data) is not np.ndarray:
-        text = tables.text_of(data, missing) if dtype == STRING else None
-        if text is not None:
-            return text[:, None]
-        data = tables.values_of(data)
-    if data.ndim != 1:
-        return None
-    if data.dtype == dtype:
-        return None if data.dtype.hasobject and set(map(type, data.tolist())) != {str} else data[:, None]
-    return data.astype(np.float64)[:, None] if dtype == np.float64 and data.dtype.char in _WIDENED else None
-
-
-def conform(name: str, data: Any, kind: VariableType, interface: Interface) -> Array:
-    """The data in the input's dtype. Nothing but a float's last digits may be lost on the way."""
-    values = tables.values_of(data)
-    if values.dtype.kind in "Of" and (kind.dtype == STRING or values.dtype == STRING):
-        gaps = np.equal(values, None) if values.dtype == STRING else np.isnan(values)  # type: ignore[call-overload,unused-ignore]
-        if gaps.all():  # a column of nothing but gaps has no type of its own
-            values = np.full(values.shape, None if kind.dtype == STRING else np.nan)
-        if kind.dtype == STRING and values.dtype == STRING:
-            return _text(name, values, gaps, interface)
-    if unit := interface.datetime_units.get(name):
-        if values.dtype.kind not in "Mm":
-            raise InputError(f"column {name!r} must hold datetimes without a time zone, not {_held(values)}.")
-        return values.astype(f"{values.dtype.kind}8[{unit}]").view(np.int64)
-    if kind.dtype == STRING or values.dtype.kind not in "fiub":
-        wanted = "text" if kind.dtype == STRING else "numbers"
-        raise InputError(f"column {name!r} must hold {wanted}, not {_held(values)}. Convert it as it was for fitting.")
-    if values.dtype.kind == "f" and kind.dtype == np.int64 and (np.abs(values) < 2**53).all():
-        whole = values.astype(np.int64)
-        values = whole if (whole == values).all() else values  # the check below goes through Python objects
-    try:
-        return values if values.dtype == kind.dtype else as_array(values, kind.dtype)
-    except GraphError as error:
-        raise InputError(
-            f"column {name!r} is {kind.dtype} in the model, and {str(error).partition('. ')[0]}. "
-            "To allow such values, export with a sample in which it is float64."
-        ) from None
-
-
-def _text(name: str, values: Array, gaps: Array, interface: Interface) -> Array:
-    if interface.numbers_as_text and values.ndim == 2:
-        values, numeric = values.copy(), [i for i in interface.numbers_as_text if i < values.shape[1]]
-        numbers = tables.values_of(values[:, numeric])
-        if numbers.dtype == STRING and tables.foreign_types(numbers):
-            raise InputError(f"the columns {numeric} of {name!r} must hold numbers, not text.")
-        values[:, numeric], gaps[:, numeric] = numbers.astype(float).astype(str), False
-    if tables.foreign_types(values):
-        raise InputError(f"column {name!r} must hold text, not {_held(values)}. Convert it as it was for fitting.")
-    return np.where(gaps, np.array(interface.missing_string, dtype=object), values) if gaps.any() else values
-
-
-def _held(values: Array) -> str:
-    return str(values.dtype) if values.dtype != STRING else ", ".join(tables.foreign_types(values)) or "text"
-
-
-def _shaped(name: str, values: Array, kind: VariableType) -> Array:
-    shape = kind.shape or ()
-    if values.ndim == 1 and len(shape) == 2 and (shape[1] == 1 or not len(values)):
-        return values.reshape(len(values), shape[1] if isinstance(shape[1], int) else 0)
-    if values.shape[1:] == (1,) and len(shape) == 1:
-        return values[:, 0]
-    sizes = zip(shape[1:], values.shape[1:], strict=False)
-    if values.ndim != len(shape) or any(isinstance(wanted, int) and wanted != size for wanted, size in sizes):
-        raise InputError(f"input {name!r} has shape {list(shape)}, and the data has {list(values.shape)}.")
-    return values
+        listed = f"{missing[:20]}{f' and {len(missing) - 20} more' * (len(missing) > 20)}"
+        raise InputError(f"the model reads the columns {listed}, which the data lacks. Add or rename them.") from None

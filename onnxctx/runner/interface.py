@@ -4,15 +4,34 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, TypeAlias
 
 from onnxctx.errors import GraphError
 from onnxctx.graph.files import FORMAT_KEY
 from onnxctx.runner.records import Field
 
-FORMAT = 1
+FORMAT = 2
 PREFIX = "onnxctx."
+
+# What onnxruntime's Python binding makes of NaN, None and pd.NA. A model reads each of them as a missing value.
+MISSING_SPELLINGS = ("nan", "None", "<NA>")
+# From format 2 on, this before one of those spellings marks it as real text. Unicode reserves it for internal use.
+ESCAPE = "\ufdd0"
+
+# Ways to hold rows that `load` could convert, but that the estimator may answer differently.
+Form: TypeAlias = Literal[
+    "precision",  # numbers that the estimator would compute with in another float type
+    "rounding",  # numbers that lose digits on the way into the input
+    "sparse",
+    "dense",
+    "stored zeros",  # of a sparse matrix
+    "categories",  # a category dtype, where the sample had none
+    "codes",  # no category dtype, where the sample had one
+    "nan",  # missing text, held as this value
+    "None",
+    "<NA>",
+]
 
 
 @dataclass(frozen=True)
@@ -27,24 +46,33 @@ class Interface:
     feature_names_out: list[str] | None = None
     output_container: str = ""  # "pandas" or "polars" where transform returns a data frame
     datetime_units: dict[str, str] = field(default_factory=dict)
+    datetime_zones: dict[str, str] = field(default_factory=dict)
     numbers_as_text: list[int] = field(default_factory=list)  # the numeric columns of a mixed object array
     record_fields: dict[str, Field] = field(default_factory=dict)  # what each input takes from a list of dicts
     whole_batch: bool = False  # a row's answer depends on the other rows
+    refused_forms: dict[Form, list[str]] = field(default_factory=dict)  # the inputs that must not be given each form
+    listed_categories: dict[str, list[Any]] = field(default_factory=dict)  # what a category dtype must list, in order
+    text_outputs: list[str] = field(default_factory=list)  # methods whose text may hold missing values
+    format: int = FORMAT  # written last, so that a file that lost the end of its metadata is noticed
+
+    @property
+    def escapes_text(self) -> bool:
+        """Whether the model tells the text "None" from a missing value."""
+        return self.format >= 2 and self.layout in ("array", "columns")
 
     def to_metadata(self) -> dict[str, str]:
-        entries = {
+        return {
             PREFIX + name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-            for name, value in asdict(self).items()
+            for name, value in vars(self).items()
             if value
         }
-        return {**entries, FORMAT_KEY: str(FORMAT)}
 
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, str]) -> Interface:
         version = metadata.get(FORMAT_KEY, str(FORMAT))
-        if version != str(FORMAT):
+        if version not in map(str, range(1, FORMAT + 1)):
             raise GraphError(
-                f"the model has metadata format {version}, and this onnxctx reads {FORMAT}. Upgrade onnxctx."
+                f"the model has metadata format {version}, and this onnxctx reads up to {FORMAT}. Upgrade onnxctx."
             )
         stored = [(f, metadata[PREFIX + f.name]) for f in fields(cls) if PREFIX + f.name in metadata]
         try:

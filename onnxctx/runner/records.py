@@ -10,6 +10,7 @@ import numpy as np
 
 from onnxctx.errors import InputError
 from onnxctx.graph.types import Array
+from onnxctx.tables.objects import padded
 
 # Counts as 0. Its sign keeps it apart from a 0 that was given, which a sparse matrix stores and XGBoost tells apart.
 ABSENT = -0.0
@@ -78,7 +79,7 @@ class Records:
         for position, row in enumerate(rows):
             for key, value in _as_dict(row).items():
                 if isinstance(value, str) or not is_number(value):
-                    words = (value,) if isinstance(value, str) else _words(key, value)
+                    words = (str.__str__(value),) if isinstance(value, str) else _words(key, value)
                     if str(key) in texts:
                         texts[str(key)][position] = words
                     else:
@@ -102,10 +103,10 @@ class Records:
             )
 
     def _text_input(self, key: str, rows: list[Any]) -> Array:
-        padded = _padded(rows, self._missing, object)
-        if padded.shape[1] > 1 and key not in self._listed:
+        texts = padded(rows, self._missing, object)
+        if texts.shape[1] > 1 and key not in self._listed:
             raise InputError(f"the key {key!r} holds a list, and its input one text. Export with such a list in X.")
-        return padded
+        return texts
 
 
 def _get(row: Any, key: Any) -> Any:
@@ -126,7 +127,7 @@ def _words(key: Any, value: Any) -> list[str]:
     words = list(value) if isinstance(value, Iterable) and not isinstance(value, Mapping) else [value]
     if not all(isinstance(word, str) for word in words):
         raise InputError(f"the key {key!r} must hold a number, a text or a list of texts, not {value!r}.")
-    return words
+    return list(map(str.__str__, words))  # a member of a (str, Enum) class would print as its name
 
 
 def _items(rows: Any, kind: str) -> dict[str, Array]:
@@ -141,11 +142,4 @@ def _items(rows: Any, kind: str) -> dict[str, Array]:
         weights.append([1.0 if isinstance(value, str) else float(value) for _, value in pairs])
         if foreign := [name for name in names[-1] if not isinstance(name, str)]:
             raise InputError(f"the names of features must be text, not {foreign[0]!r}.")
-    return {"names": _padded(names, "", object), "weights": _padded(weights, 0.0, np.float64)}
-
-
-def _padded(rows: list[Any], filler: Any, dtype: Any) -> Array:
-    lengths = np.fromiter(map(len, rows), np.int64, len(rows))
-    padded = np.full((len(rows), lengths.max(initial=1)), np.array(filler, dtype), dtype)
-    padded[np.arange(padded.shape[1]) < lengths[:, None]] = np.array([item for row in rows for item in row], dtype)
-    return padded
+    return {"names": padded(names, "", object), "weights": padded(weights, 0.0, np.float64)}

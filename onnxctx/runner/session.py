@@ -2,30 +2,28 @@
 
 from __future__ import annotations
 
-import re
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, TensorProto
+from onnx import ModelProto
 
 from onnxctx import tables
-from onnxctx.errors import GraphError, InputError, require
+from onnxctx.errors import InputError, require
 from onnxctx.graph import files
 from onnxctx.graph.types import STRING, Array, type_from_proto
-from onnxctx.graph.walking import all_nodes, all_tensors
+from onnxctx.graph.walking import all_nodes
 from onnxctx.runner.batching import BATCH_CELLS, BATCH_ROWS, by_characters, joined, row_slices
+from onnxctx.runner.columns import unescaped
 from onnxctx.runner.feeding import Feeder
 from onnxctx.runner.interface import Interface
+from onnxctx.runner.rejections import Rejection, explained
+from onnxctx.runner.runtime import Session
 
 
 class Runner:
     """An exported model with the estimator's methods: ``predict``, ``predict_proba``, ``transform`` and so on."""
-
-    _plans_memory = True  # for each batch size, which pays from its second run on
 
     def __init__(
         self, model_or_path: ModelProto | files.PathLike, *, threads: int | None = None, batch_rows: int | None = None
@@ -43,36 +41,15 @@ class Runner:
         named = {output: method for method, output in self.interface.methods.items()}
         self.methods = {named.get(output, output): output for output in outputs}
         self._feeder = Feeder(self.inputs, self.interface)
-        self._threads = threads
         self._batch_rows = batch_rows or max(1, min(BATCH_ROWS, BATCH_CELLS // max(self._feeder.width, 1)))
-        reads_text = any(kind.dtype == STRING for kind in self.inputs.values())
+        reads_text = any(kind.dtype == STRING for kind in declared.values())
         self._tokenizes = reads_text and any(node.op_type == "Tokenizer" for node in all_nodes(model.graph.node))
-        self._folder: tempfile.TemporaryDirectory[str] | None = None
-        self._source = self._stored(model, model_or_path)
-        self._start()
+        self._session = Session(model, model_or_path, threads, reads_text)
 
-    def _stored(self, model: ModelProto, given: ModelProto | files.PathLike) -> bytes | Path:
-        if not isinstance(given, ModelProto):
-            external = any(tensor.data_location == TensorProto.EXTERNAL for tensor in all_tensors(model))
-            return Path(given).resolve() if external else model.SerializeToString()
-        if files.stored_size(model) <= files.INLINE_LIMIT:
-            return bytes(model.SerializeToString())
-        self._folder = tempfile.TemporaryDirectory()
-        files.save(model, path := Path(self._folder.name) / "model.onnx")
-        return path
-
-    def _start(self) -> None:
-        runtime = require("onnxruntime", "runtime")
-        options = runtime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = self._threads or 0, 4
-        options.enable_mem_pattern = self._plans_memory
-        try:
-            self.session = runtime.InferenceSession(self._source, options, ["CPUExecutionProvider"])
-        except Exception as error:
-            raise GraphError(f"onnxruntime {runtime.__version__} cannot load the model: {error}") from None
-        # onnxruntime's Python wrapper looks for missing inputs in quadratic time: 22 ms a call with 2,000 of them.
-        # None is ever missing here, and the runtime itself would say so.
-        self.session._validate_input = lambda names: None
+    @property
+    def session(self) -> Any:
+        """The ``InferenceSession`` that runs the model."""
+        return self._session.native
 
     @property
     def classes_(self) -> Any:
@@ -90,13 +67,26 @@ class Runner:
         if unknown := [name for name in parameters if name not in self.parameters]:
             raise InputError(f"the model has no parameter {unknown}, only {list(self.parameters)}.")
         overrides = {name: np.asarray(value, self.parameters[name].dtype) for name, value in parameters.items()}
-        once = partial(self._run_once, [self.methods[name] for name in methods], overrides)
+        outputs = [self.methods[name] for name in methods]
+
+        def once(inputs: Mapping[str, Array]) -> list[Any]:
+            return self._session.run(outputs, {**inputs, **overrides} if overrides else inputs)
+
         X = self._feeder.rows(X)
-        if self.interface.whole_batch or not all(name in self.interface.methods for name in methods):
-            answers = once(self._feeder.feed(X))  # nothing says that rows are answered one by one
-        else:
-            answers = joined([once(inputs) for inputs in self._batches(X)])
-        return dict(zip(methods, answers, strict=True))
+        # Only the metadata can say that rows are answered one by one.
+        by_row = not self.interface.whole_batch and all(name in self.interface.methods for name in methods)
+        parts, done = [], 0
+        for inputs in self._batches(X) if by_row else [self._feeder.feed(X)]:
+            try:
+                parts.append(once(inputs))
+            except Exception as error:
+                raise self._failure(error, once, inputs, done) from None
+            done += len(next(iter(inputs.values()))) if by_row and inputs else 0
+        answers = dict(zip(methods, joined(parts), strict=True))
+        for method in self.interface.text_outputs:
+            if method in answers:
+                answers[method] = unescaped(answers[method], self.interface.missing_string)
+        return answers
 
     def _batches(self, X: Any) -> Iterator[Mapping[str, Array]]:
         count, records = tables.row_count(X), self._feeder.records
@@ -105,15 +95,10 @@ class Runner:
             inputs = self._feeder.feed(rows)
             yield from by_characters(inputs) if self._tokenizes else [inputs]
 
-    def _run_once(self, outputs: list[str], overrides: Mapping[str, Array], inputs: Mapping[str, Array]) -> list[Any]:
-        try:
-            return list(self.session.run(outputs, {**inputs, **overrides}))
-        except Exception as error:
-            if check := re.search(r"Name:'([^\n]*)/(check|limit): ([^\n]*?)\.\d*' Status", str(error)):
-                failure = InputError(f"{check[3]}.{' The estimator rejects such rows too.' * (check[2] == 'check')}")
-                failure.path = check[1].replace("/", " > ")
-                raise failure from None
-            raise InputError(f"the model failed on these rows: {error}") from None
+    def _failure(self, error: Exception, once: Callable[..., Any], inputs: Mapping[str, Array], row: int) -> Exception:
+        """The error to raise for a failed run of ``inputs``, which start at this row."""
+        found = explained(once, inputs, row, self.interface) if self.interface.layout and inputs else None
+        return found or Rejection.of(error).as_error()
 
     def _answer(self, method: str, X: Any, **parameters: Any) -> Any:
         answer = self.run(X, [method], **parameters)[method]
@@ -133,17 +118,6 @@ class Runner:
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self.methods]
-
-    def __getstate__(self) -> dict[str, Any]:
-        if self._folder is not None:
-            raise GraphError("a model above 2 GB is pickled as its path. Save it, and load it from the file.")
-        return {name: value for name, value in vars(self).items() if name != "session"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if isinstance(self._source, Path):
-            files.open_model(self._source, load_data=False)
-        self._start()
 
     def __repr__(self) -> str:
         return f"<Runner: {', '.join(self.methods)}>"

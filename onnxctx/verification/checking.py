@@ -76,7 +76,7 @@ class _Verification:
         ]
         if absent or not self.methods:
             raise VerificationError(f"it has no method for the model's outputs {absent or list(self.runner.methods)}.")
-        self.oracle = Oracle(estimator, self.methods, shared=self.export.repeated if self.export else ())
+        self.oracle = Oracle(estimator, self.methods)
         self.single = any(kind.dtype in (np.float32, np.float16) for kind in self.runner.inputs.values())
         self.single |= bool(self.export and comparison.rounds_in_float32(self.export.ctx))
         self.tolerance = comparison.TOLERANCE_FLOAT32 if self.single else comparison.TOLERANCE_FLOAT64
@@ -206,8 +206,7 @@ class _Verification:
         return checks
 
     def _check(self, method: str, kind: str, X: Any, got: Array, want: Array, positions: Array | None) -> Check:
-        if want.dtype == STRING:
-            want = np.where(np.equal(want, None), self.runner.interface.missing_string, want)  # type: ignore[call-overload,unused-ignore]
+        got = tables.values_of(got) if got.dtype == STRING else got
         if method not in self.scales:
             self.scales[method] = cache(partial(comparison.column_scale, want))
         if got.dtype == want.dtype and np.array_equal(got, want):

@@ -32,6 +32,7 @@ _INEXACT = (
 def rounds_in_float32(ctx: OnnxContext) -> bool:
     """Whether some step computes in float32, so that later float64 steps inherit its rounding."""
     inexact = (node for node in ctx.nodes() if node.op_type.startswith(_INEXACT) and node.op_type != "Expand")
+    inexact = (node for node in inexact if ctx.retrieve_type(node.outputs[0]).shape != ())
     return any(ctx.retrieve_type(node.outputs[0]).dtype == np.float32 for node in inexact)
 
 

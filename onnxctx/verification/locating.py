@@ -65,7 +65,7 @@ class _Values:
 
     def _columns(self, item: Any, gap: Any) -> list[Array]:
         arrays = [as_matrix(self._arrays[name]) for name in self._names[id(item)]]
-        return [np.where(a == self._spellings.safe, gap, a) if a.dtype == STRING else a for a in arrays]
+        return [np.where(a == self._spellings.gap(), gap, a) if a.dtype == STRING else a for a in arrays]
 
     def of(self, item: Any, gap: Any = None) -> Array:
         return np.concatenate(self._columns(item, gap), axis=1)

@@ -84,7 +84,7 @@ class Prober:
         some = [self.columns[i] for i in spread(len(self.columns), _MOST_COLUMNS)]
         kinds = {column: self._dtype(column).kind for column in some}
         text = [column for column in some if kinds[column] == "O"]
-        uses_none = self.export.none_is_missing if self.export else set()
+        uses_none = {i for i, kind in self.export.gap_kinds.items() if kind == "None"} if self.export else set()
         yield MISSING_NUMBERS, [Probe(column, np.nan) for column in some if kinds[column] == "f"]
         yield "missing text", [Probe(i, None if {i, UNKNOWN_SOURCE} & uses_none else np.nan) for i in text]
         learned = self.export.categories if self.export else {}

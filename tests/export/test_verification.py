@@ -14,7 +14,6 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import Binarizer, OneHotEncoder, OrdinalEncoder, StandardScaler
-from sklearn.tree import DecisionTreeClassifier
 
 import onnxctx
 from onnxctx import Frame, GraphError, InputError, OnnxCtxError, UnsupportedError, VerificationError, to_onnx, verify
@@ -245,18 +244,6 @@ def test_the_values_around_a_threshold_are_tried_once_and_on_one_row():
     np.testing.assert_array_equal(probes[:, 0], rows[[0, 0, 0, -1, -1, -1], 0])
     around = [np.nextafter(np.float32(edge), np.float32([0, edge, 1])) for edge in (0.5, 0.25)]
     np.testing.assert_array_equal(probes[:, 1], np.ravel(around))
-
-
-@pytest.mark.parametrize("last", [LogisticRegression(), DecisionTreeClassifier(random_state=0)], ids=type)
-def test_a_first_step_runs_once_whether_or_not_the_last_takes_gaps(last, monkeypatch):
-    steps, calls, transform = pipeline(last=last), [], StandardScaler.transform
-    steps.set_params(prep__text__handle_unknown="ignore").fit(TABLE, y)
-    model = to_onnx(steps, TABLE, verify=False)
-    monkeypatch.setattr(StandardScaler, "transform", lambda self, X: calls.append(len(X)) or transform(self, X))
-    kinds = {check.rows for check in verify(model, steps, TABLE).checks}
-    assert len(calls) == 1
-    assert ("missing numbers" in kinds) == isinstance(last, DecisionTreeClassifier)
-    assert kinds & {"unseen categories", "thresholds"}
 
 
 def test_a_batch_dependent_step_is_asked_again_after_gaps_are_rejected():

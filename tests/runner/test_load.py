@@ -89,7 +89,7 @@ def test_it_pickles_and_needs_no_training_library(path):
 
 def test_a_newer_metadata_format_is_refused():
     model = onnxctx.to_onnx(PIPELINE, X[:10], verify=False)
-    model.metadata_props[-1].value = "2"
+    model.metadata_props[-1].value = "3"
     with pytest.raises(GraphError, match="Upgrade onnxctx"):
         onnxctx.load(model)
 

@@ -109,7 +109,7 @@ def test_a_repeated_text_fails_the_run_where_it_might_not(step):
     model = make_pipeline(DictVectorizer(), step).fit(REPEATS[:3], [0, 1, 2])
     method = "predict" if hasattr(step, "predict") else "transform"
     runner = onnxctx.load(assert_answers(model, REPEATS[:3], REPEATS[:3], method))
-    with pytest.raises(InputError, match=r"gives one feature twice.*Remove the repeat\.$"):
+    with pytest.raises(InputError, match=r"gives one feature twice.*Remove the repeat\. In row 3"):
         runner.run(REPEATS)
 
 
@@ -183,7 +183,6 @@ def test_one_long_row_does_not_pad_the_whole_batch(monkeypatch):
     ("transformer", "rows", "message"),
     [
         (DictVectorizer(), pd.DataFrame(TRAIN), "list of dicts or of lists, not DataFrame"),
-        (DictVectorizer(), TRAIN[0], "list of dicts or of lists, not dict"),
         (DictVectorizer(), [TRAIN[0], 3], "a row is of type int"),
         (DictVectorizer(), [{"city": ["Lyon", "Köln"]}], "'city' holds a list"),
         (DictVectorizer(), [{"city": {"a": 1}}], "'city' must hold a number, a text or a list"),

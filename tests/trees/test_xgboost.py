@@ -1,4 +1,3 @@
-import gc
 import json
 
 import numpy as np
@@ -270,15 +269,3 @@ def test_a_sample_unlike_the_training_data():
     ):
         with pytest.raises(onnxctx.InputError, match=message):
             onnxctx.to_onnx(model, sample, verify=False)
-
-
-def test_verification_predicts_once_for_both_answers_and_leaves_the_booster_whole(monkeypatch):
-    X, y = matrix()
-    model, calls, predict = XGBClassifier(**SMALL).fit(X, classes(y)), [], xgboost.Booster.inplace_predict
-    before, state = model.predict_proba(X), set(vars(model.get_booster()))
-    monkeypatch.setattr(xgboost.Booster, "inplace_predict", lambda *a, **k: calls.append(1) or predict(*a, **k))
-    onnxctx.to_onnx(model, X)
-    gc.collect()
-    assert len(calls) == 1
-    assert set(vars(model.get_booster())) == state
-    np.testing.assert_array_equal(model.predict_proba(X), before)

@@ -81,7 +81,7 @@ def _has_gaps(column: Frame, held: Array) -> bool:
     """Whether the sample's own gaps reach this column. A text that only spells one is a category."""
     if column.dtype != STRING or column.source < 0:
         return False
-    return any(map(is_missing, sample_of(column).column(column.source)[held[:, 0] == column.export.spellings.safe]))
+    return any(map(is_missing, sample_of(column).column(column.source)[held[:, 0] == column.export.spellings.gap()]))
 
 
 def _evaluated(columns: list[Frame]) -> list[Array]:

@@ -83,7 +83,7 @@ def _columns(document: dict[str, Any], x: Frame) -> tuple[Frame, list[list[float
             return one_hots[feature].select([learned[feature].index(split["value"])]).dense().astype(np.int64)
         feature, border = place[split["float_feature_index"]], np.float32(split["border"])
         values = numbers.select([feature]).dense()
-        numbers.note_thresholds(feature, float(border))
+        numbers.note_thresholds(feature, float(border), in_float32=True)
         return (values > border if nan_left[feature] else ~(values <= border)).astype(np.int64)
 
     parts, borders = [numbers, *one_hots.values()], [item["borders"] for item in floats]

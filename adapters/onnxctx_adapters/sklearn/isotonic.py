@@ -17,7 +17,7 @@ from onnxctx.graph.types import Array
 def _isotonic(model: IsotonicRegression, x: Frame) -> Symbolic:
     if x.width != 1:
         raise InputError(f"it takes one column, and is given {x.width}.")
-    x.note_thresholds(0, [model.X_min_, model.X_max_])
+    x.note_thresholds(0, [model.X_min_, model.X_max_], jumps=model.out_of_bounds != "clip")
     values = x.astype(model.X_thresholds_.dtype).dense()
     result = along_curves([model], values)
     if model.out_of_bounds == "clip" or len(model.X_thresholds_) == 1:

@@ -22,8 +22,6 @@ def _margins(model: Any, x: Frame) -> Margins:
         missing = np.nan if model.missing is None else model.missing
         in_place = model.booster != "gblinear"
         x.export.answers[key] = margins(model.get_booster(), x, rounds=rounds, missing=missing, in_place=in_place)
-    else:  # each of the estimator's methods gets its scores from this one
-        x.export.repeated.add((id(model.get_booster()), "inplace_predict"))
     found: Margins = x.export.answers[key]
     return found
 

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, op
+from onnxctx.array import Symbolic, Value, op, require_finite
 from onnxctx.errors import InputError
 from onnxctx.graph.types import STRING, Array, DType
 
@@ -70,6 +70,11 @@ class Block(ABC):
     @abstractmethod
     def row_range(self, start: Value, stop: Value) -> Block:
         """The rows between these bounds, each of shape ``[1]``."""
+
+    def require_finite(self, cause: str, allow_nan: bool) -> None:
+        """Reject each row that holds an infinity or, unless it is allowed, NaN."""
+        if self.dtype.kind == "f":
+            require_finite(self.dense(), cause, allow_nan=allow_nan)
 
     def row_maxima(self) -> Symbolic:
         return np.max(self.dense(), axis=1)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value
+from onnxctx.array import Symbolic, Value, require_finite
 from onnxctx.array.control import rows_between
 from onnxctx.export.blocks.base import Block, Product, narrowed
 from onnxctx.export.state import UNKNOWN_SOURCE
@@ -46,6 +46,10 @@ class Linear:
     def then(self, scale: Any, offset: Any) -> Linear:
         return Linear(self.blocks, self.weights * scale, self.bias * scale + offset)
 
+    def elementwise(self, x: Value) -> Symbolic:
+        """The function itself, where the weights are a diagonal."""
+        return x * self.weights.astype(x.dtype) + self.bias.astype(x.dtype)
+
 
 @dataclass(frozen=True, eq=False)
 class Dense(Block):
@@ -55,6 +59,8 @@ class Dense(Block):
     categories: Array | None = None  # of a data frame's category column
     time_dtype: DType | None = None  # of a datetime column, whose value is int64
     shortcut: Callable[[Array, Array], Value] | None = None  # gives `value @ weights + bias` without `value`
+    time_zone: str | None = None  # of a datetime column, whose value counts in UTC
+    table_dtype: Any = None  # the pandas or polars dtype of a sample column that no step has changed
 
     @property
     def width(self) -> int:
@@ -97,6 +103,17 @@ class Dense(Block):
         linear = self.linear or Linear((self,), np.ones(self.width), np.zeros(self.width))
         sources = Sources(old.columns, old.scale * scale, old.offset * scale + offset)
         return Dense(result.value, sources, linear.then(scale, offset) if foldable else None)
+
+    def require_finite(self, cause: str, allow_nan: bool) -> None:
+        """A block that a product may skip is checked by way of what it is made from, so that it stays skipped."""
+        linear = self.linear
+        if linear and linear.weights.ndim == 1 and isinstance(base := linear.blocks[0], Dense) and not base.shortcut:
+            require_finite(base.value, cause, allow_nan=allow_nan, then=linear.elementwise)
+        elif linear:
+            for block in linear.blocks:
+                block.require_finite(cause, allow_nan)
+        elif not self.shortcut:  # the step that made a shortcut has checked its own input
+            super().require_finite(cause, allow_nan)
 
     def multiply(self, weights: Array, product: Product) -> None:
         if self.shortcut and product.fold and self.dtype == product.dtype:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, filled, lookup, loop, op, size_of, take
+from onnxctx.array import Symbolic, Value, filled, lookup, loop, op, require_all, require_finite, size_of, take
 from onnxctx.array.control import rows_between
 from onnxctx.export.blocks.base import Block, Product, narrowed
 from onnxctx.export.blocks.dense import Dense
@@ -60,9 +60,8 @@ class Entries(Block):
     def _require_no_repeats(self) -> None:
         """Only sums treat two entries of a cell as one. What else happens to them varies from library to library."""
         if self._repeats is not None:
-            cause = "limit: a row gives one feature twice, which only linear steps add up. Remove the repeat."
-            check = op.Gather(np.zeros(1), self._repeats, name=cause)
-            check.ctx.keep(check.name)
+            cause = "a row gives one feature twice, which only linear steps add up. Remove the repeat"
+            require_all(self._repeats == 0, cause, limit=True)
 
     def select(self, columns: Array) -> Block:
         self._require_no_repeats()
@@ -105,6 +104,9 @@ class Entries(Block):
         vectors = rows, op.GatherElements(self.columns, order), op.GatherElements(self.values, order)
         rows, columns, values = (rows_between(vector, first, last) for vector in vectors)
         return Entries(rows - start, columns, values, self.width, op.Expand(False, stop - start).declared([None]))
+
+    def require_finite(self, cause: str, allow_nan: bool) -> None:
+        require_finite(self.values, cause, allow_nan=allow_nan)
 
     def row_maxima(self) -> Symbolic:
         self._require_no_repeats()

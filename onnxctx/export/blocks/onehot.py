@@ -61,6 +61,10 @@ class OneHot(Block):
         with np.errstate(all="ignore"):
             return replace(self, on=function(self.on, *constants), off=function(self.off, *constants))
 
+    def require_finite(self, cause: str, allow_nan: bool) -> None:
+        if self.dtype.kind == "f" and not (np.isfinite(self.on).all() and np.isfinite(self.off).all()):
+            super().require_finite(cause, allow_nan)
+
     def multiply(self, weights: Array, product: Product) -> None:
         if not np.isfinite(self.off).all():
             product.matrices.append((self.dense(), weights))

@@ -84,7 +84,9 @@ def route(trees: Trees, x: Frame, *, narrow: bool = False) -> Routing:
 def _note_thresholds(trees: Trees, x: Frame) -> None:
     roots = starts_of(trees.sizes)[:-1][trees.sizes > 0][: _HINTS // 2]
     chosen = np.append(roots, np.arange(0, len(trees.feature), len(trees.feature) // _HINTS + 1))
-    x.note_thresholds(trees.feature[chosen], trees.threshold[chosen].astype(float))
+    x.note_thresholds(
+        trees.feature[chosen], trees.threshold[chosen].astype(float), in_float32=trees.reads == np.float32
+    )
 
 
 def _numbers(trees: Trees, x: Frame, numeric: Array, dtype: Any) -> tuple[Compact, Array]:

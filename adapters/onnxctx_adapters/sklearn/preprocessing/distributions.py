@@ -65,7 +65,7 @@ def _raised(base: Symbolic, exponent: Symbolic) -> Symbolic:
 @exports(QuantileTransformer, "transform")
 def _quantile(transformer: QuantileTransformer, x: Frame) -> Frame:
     values, quantiles, levels = x.floats().dense(), transformer.quantiles_.T, transformer.references_
-    x.note_thresholds(np.arange(x.width), transformer.quantiles_[[0, -1, len(levels) // 2]])
+    x.note_thresholds(np.arange(x.width), transformer.quantiles_[[0, -1, len(levels) // 2]], jumps=False)
     ranks = _ranks(values.astype(float), quantiles.astype(float), levels)
     first, last = _at_ends(transformer, values, quantiles[:, 0], quantiles[:, -1])
     result = np.where(first, 0, np.where(last, 1, ranks.astype(values.dtype)))

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 
 from onnxctx import Frame, exports
-from onnxctx.array import Symbolic, require_below, take
+from onnxctx.array import Symbolic, require_all, require_below, take
 from onnxctx.graph.types import Array
 from onnxctx.tables import is_missing
 
@@ -20,10 +20,15 @@ def _groups(encoder: Any, feature: int) -> Array:
     return np.arange(count) if mapping is None else np.append(mapping, np.arange(len(mapping), count))
 
 
+def _encode(column: Frame, categories: Any, values: Any, default: Any) -> Symbolic:
+    """To scikit-learn's encoders, None and NaN are two categories."""
+    return column.encode(categories, values, default, by_kind=True)
+
+
 def known_codes(column: Frame, categories: Any, codes: Array) -> Symbolic:
     """Each row's code. A category without one makes the run fail, as it makes the estimator raise."""
     count = int(codes.max(initial=0)) + 1
-    return require_below(column.encode(categories, codes, count), count, f"unknown category in {column.describe()}")
+    return require_below(_encode(column, categories, codes, count), count, f"unknown category in {column.describe()}")
 
 
 @exports(OneHotEncoder, "transform")
@@ -33,10 +38,11 @@ def _one_hot(encoder: OneHotEncoder, x: Frame) -> Frame:
         groups = _groups(encoder, feature)
         count = int(groups.max()) + 1
         if encoder.handle_unknown == "error":
-            code = known_codes(column, categories, groups)
+            code = _encode(column, categories, groups, count)
+            require_all(code < count, f"unknown category in {column.describe()}")
         else:
             pooled = encoder._infrequent_enabled and encoder.infrequent_categories_[feature] is not None
-            code = column.encode(categories, groups, count - (pooled and encoder.handle_unknown != "ignore"))
+            code = _encode(column, categories, groups, count - (pooled and encoder.handle_unknown != "ignore"))
         levels = np.delete(np.arange(count), [] if drops is None or drops[feature] is None else int(drops[feature]))
         parts.append(Frame.one_hot(code, count + 1, levels, encoder.dtype))
     return Frame.concat(parts, "sparse" if encoder.sparse_output else "array")
@@ -52,7 +58,7 @@ def _ordinal(encoder: OrdinalEncoder, x: Frame) -> Frame:
         if encoder.handle_unknown == "error":
             parts.append(take(values, known_codes(column, categories, np.arange(len(values)))))
         else:
-            parts.append(column.encode(categories, values, np.array(encoder.unknown_value).astype(encoder.dtype)[()]))
+            parts.append(_encode(column, categories, values, np.array(encoder.unknown_value).astype(encoder.dtype)[()]))
     return Frame.concat(parts)
 
 
@@ -62,8 +68,8 @@ def _target_means(encoder: TargetEncoder, x: Frame) -> Frame:
     for feature, (column, categories) in enumerate(zip(x.columns(), encoder.categories_, strict=True)):
         means = np.column_stack(encoder.encodings_[feature * len(overall) : (feature + 1) * len(overall)]).astype(float)
         if len(overall) == 1:
-            parts.append(column.encode(categories, means[:, 0], overall[0]))
+            parts.append(_encode(column, categories, means[:, 0], overall[0]))
         else:
-            code = column.encode(categories, np.arange(len(means)), len(means))
+            code = _encode(column, categories, np.arange(len(means)), len(means))
             parts.append(take(np.vstack([means, overall]), code[:, 0], axis=0))
     return Frame.concat(parts)

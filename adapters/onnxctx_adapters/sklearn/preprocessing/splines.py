@@ -50,7 +50,7 @@ class _Basis:
             np.concatenate([getattr(column, name) for column in columns])
             for name in ("splines", "coefficients", "knots", "shares")
         )
-        x.note_thresholds(np.arange(x.width), origins.T)
+        x.note_thresholds(np.arange(x.width), origins.T, jumps=False)
         values = _in_range(transformer, x.dense()).astype(float)
         self.piece = searchsorted(starts, values, "right") + np.arange(0, origins.size, origins.shape[1])
         self.distance = (values - take(origins, self.piece))[..., None]

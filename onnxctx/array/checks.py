@@ -1,0 +1,150 @@
+"""Run-time checks, which fail the run for a row that the estimator rejects.
+
+A check is only recorded when an exporter asks for it. Once a graph's answers are known, :func:`guarded` writes all of
+its checks behind one ``If``. The condition is a cheap test that nothing can be wrong. The other branch tests each
+check exactly, and fails at a ``Reshape`` to an impossible shape, which every provider refuses. That node is named
+after the cause. Each answer is broadcast to the ``If``'s result, the shape ``[1]``, so pruning cannot drop it.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from onnxctx.array.ops import constant, op
+from onnxctx.array.screens import finite_witnesses
+from onnxctx.array.value import Symbolic, Value
+from onnxctx.errors import UnsupportedError
+from onnxctx.graph.context import OnnxContext
+
+_ONE = np.ones(1, np.int64)
+
+
+@dataclass(frozen=True)
+class _Check:
+    node_name: str
+    value: Value  # flags that must all be true, or numbers that must be finite
+    allow_nan: bool = False
+    then: Callable[[Value], Any] | None = None
+
+
+class _Pending(defaultdict[OnnxContext, dict[Any, _Check]]):
+    """The checks of each graph that no answer depends on yet."""
+
+
+def _pending(ctx: OnnxContext) -> _Pending:
+    pending: _Pending = ctx.attachments.setdefault(_Pending, _Pending(dict))
+    return pending
+
+
+def _record(value: Value, label: str, allow_nan: bool = False, then: Callable[[Value], Any] | None = None) -> None:
+    checks, key = _pending(value.ctx)[value.ctx], (value.name, allow_nan, then)
+    if key not in checks:  # a slash would read as the end of a step's name
+        checks[key] = _Check(value.ctx.get_node_name(f"{label}.".replace("/", "∕")), value, allow_nan, then)
+
+
+def require_all(condition: Symbolic, cause: str, *, limit: bool = False) -> None:
+    """Reject each row for which the condition is false anywhere. ``cause`` becomes the error's text.
+
+    ``limit`` says that the estimator would answer such a row, and that the model cannot give the same answer.
+    """
+    _record(condition, f"{'limit' if limit else 'check'}: {cause}")
+
+
+def require_below(codes: Symbolic, count: int, cause: str) -> Symbolic:
+    """Reject each row with a code of ``count`` or more. Returns codes that are safe to use as indices."""
+    known = codes < count
+    require_all(known, cause)
+    return op.Where(known, codes, 0)
+
+
+def require_finite(
+    values: Symbolic, cause: str, *, allow_nan: bool = False, then: Callable[[Value], Any] | None = None
+) -> None:
+    """Reject each row that holds an infinity or, unless it is allowed, NaN.
+
+    With ``then``, a scaling, the check is on ``then(values)``, which is computed only when the values look suspect.
+    """
+    if values.dtype.kind == "f":
+        _record(values, f"check: {cause}", allow_nan, then)
+
+
+def has_pending_checks(ctx: OnnxContext) -> bool:
+    return bool(_pending(ctx).get(ctx))
+
+
+def require_none_pending(ctx: OnnxContext) -> None:
+    """Refuse a model in which a check was recorded inside a subgraph whose outputs were never guarded."""
+    for checks in _pending(ctx).values():
+        for check in checks.values():
+            raise UnsupportedError(
+                f"the check {check.node_name!r} is inside a subgraph, where no answer depends on it. "
+                "Write the subgraph with branch, loop or by_row_chunks, or check outside it."
+            )
+
+
+def guarded(ctx: OnnxContext, answers: Sequence[Value]) -> list[Value]:
+    """The same answers, made to depend on every check that was recorded in this graph."""
+    checks = list(_pending(ctx).pop(ctx, {}).values())
+    all_clear = _all_clear(ctx, checks, answers) if checks else None
+    if all_clear is None:
+        return list(answers)
+    passing, testing = ctx.subgraph("passing"), ctx.subgraph("testing")
+    passing.add_output_variable(op.Constant(ctx=passing, value=_ONE).name)
+    testing.add_output_variable(reduce(op.Mul, [_tested(testing, check) for check in checks]).name)
+    one = op.If(all_clear, ctx=ctx, then_branch=passing, else_branch=testing, types=[(np.int64, [1])], check=False)
+    # Reshape would serve too, but onnxruntime merges two of them in a row, and drops the shape that we compute.
+    return [
+        op.Expand(answer, one if answer.ndim else one[:0], ctx=ctx, types=[(answer.dtype, answer.shape)], check=False)
+        for answer in answers
+    ]
+
+
+def _all_clear(ctx: OnnxContext, checks: list[_Check], answers: Sequence[Value]) -> Value | None:
+    """A cheap test that is true only if every check passes, and nearly always then. None if no check can fail."""
+    numbers = [check for check in checks if check.value.dtype.kind == "f"]
+    finite = [check.value for check in numbers if not check.allow_nan]
+    witnesses, others = finite_witnesses(ctx, finite, [check.value for check in numbers if check.allow_nan], answers)
+    # Squares overflow early, so a value that a later scaling would take out of range is suspect too.
+    tests = [op.Less(op.ReduceSumSquare(witness, keepdims=0), np.inf) for witness in witnesses]
+    failures = [op.Not(_joined(group)) for group in _by_shape([c.value for c in checks if c.value.dtype == bool])]
+    failures += [op.IsInf(value) for value in others]
+    tests += [op.Less(_count(failures), 0.5)] if failures else []
+    return reduce(op.And, tests) if tests else None
+
+
+def _by_shape(values: list[Value]) -> list[list[Value]]:
+    """Groups of values that can be joined along the first axis."""
+    groups = defaultdict(list)
+    for value in values:
+        joinable = value.ndim and all(isinstance(size, int) for size in value.shape[1:])
+        groups[value.shape[1:] if joinable else value.name].append(value)
+    return list(groups.values())
+
+
+def _joined(values: list[Value]) -> Symbolic:
+    return op.Concat(*values, axis=0) if len(values) > 1 else values[0]
+
+
+def _count(flags: list[Value]) -> Symbolic:
+    counts = [op.ReduceSum(op.Cast(own, to=np.float32), keepdims=0) for own in flags]
+    return op.Sum(*counts) if len(counts) > 1 else counts[0]
+
+
+def _tested(body: OnnxContext, check: _Check) -> Value:
+    """The vector ``[1]``, from a node that fails if the check does."""
+    value = Value(body, check.value.name)
+    if value.dtype == bool:
+        failures = op.Not(value)
+    else:
+        value = check.then(value) if check.then else value
+        failures = op.IsInf(value) if check.allow_nan else op.IsNaN(op.Sub(value, value))
+    size = op.Where(op.Cast(_count([failures]), to=bool), 2 * _ONE, _ONE)
+    passed = body.add_intermediate_variable("passed", np.int64, [1])
+    body.create_node("Reshape", [constant(body, _ONE).name, size.name], passed, check.node_name)
+    return Value(body, passed)

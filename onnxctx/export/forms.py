@@ -1,0 +1,73 @@
+"""Works out which forms of rows ``load`` must refuse, because the estimator would answer them differently."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+
+from onnxctx import tables
+from onnxctx.export.inputs import Sample
+from onnxctx.export.state import Export
+from onnxctx.graph.context import OnnxContext
+from onnxctx.runner.interface import Form
+
+# These operators hand numbers on as they are, or only round them.
+_MOVING = {"Cast", "Concat", "Gather", "Identity", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze", "Where"}
+# The kinds of missing text that a step tells apart from the one that the graph follows.
+_OTHER_GAPS: dict[str, tuple[Form, ...]] = {"nan": ("None",), "None": ("nan", "<NA>"), "<NA>": ("nan", "None")}
+
+
+def refused_forms(export: Export, sample: Sample, inputs: Collection[str]) -> dict[Form, list[str]]:
+    """For each form, the inputs that must not be given rows in it."""
+
+    def names(sources: Iterable[int]) -> set[str]:
+        return {export.column_names[source] if export.column_names else "X" for source in sources if source >= 0}
+
+    refused: defaultdict[Form, set[str]] = defaultdict(set, _by_precision(export.ctx, inputs, export.jumps))
+    sparse_sample = tables.container_of(sample.rows) == "sparse"
+    for form in ("dense", "stored zeros") if sparse_sample else ("sparse",):
+        refused[form] |= names(export.refused_forms["sparse"])
+    read = tables.column_reader(sample.rows) if tables.is_frame(sample.rows) else None
+    for source in export.refused_forms["categories"]:
+        categories = tables.reader_of(read(source)).categories(read(source)) if read else None
+        if categories is None or categories.dtype.kind in "iuf":  # text cannot be mistaken for codes
+            refused["categories" if categories is None else "codes"] |= names([source])
+    for source, kind in export.gap_kinds.items():
+        for form in _OTHER_GAPS.get(kind, ()):
+            refused[form] |= names([source])
+    return in_order(refused, inputs)
+
+
+def in_order(refused: Mapping[Form, Collection[str]], inputs: Collection[str]) -> dict[Form, list[str]]:
+    """The forms as the metadata lists them."""
+    listed = {form: [name for name in inputs if name in refused[form]] for form in sorted(refused)}
+    return {form: names for form, names in listed.items() if names}
+
+
+def _by_precision(ctx: OnnxContext, inputs: Collection[str], jumps: list[tuple[str, bool]]) -> dict[Form, set[str]]:
+    """The inputs whose last bits decide on which side of a threshold a row falls.
+
+    A set of inputs is an integer with one bit for each.
+    """
+    if not jumps:
+        return {}
+    floats = [name for name in inputs if _is_float(ctx, name)]
+    as_given = defaultdict(int, {name: 1 << position for position, name in enumerate(floats)})
+    computed: defaultdict[str, int] = defaultdict(int)
+    for node in ctx.nodes():
+        moved = worked = 0
+        for name in node._row.reads:
+            moved, worked = moved | as_given[name], worked | computed[name]
+        for name in node.outputs if moved or worked else ():
+            if _is_float(ctx, name) and node.op_type != "LabelEncoder":
+                as_given[name], computed[name] = (moved, worked) if node.op_type in _MOVING else (0, moved | worked)
+    found: dict[Form, int] = {"precision": 0, "rounding": 0}
+    for name, in_float32 in jumps:
+        found["precision"] |= computed[name]
+        found["rounding"] |= 0 if in_float32 else as_given[name]
+    return {form: {name for i, name in enumerate(floats) if bits >> i & 1} for form, bits in found.items()}
+
+
+def _is_float(ctx: OnnxContext, name: str) -> bool:
+    dtype = ctx.retrieve_type(name).dtype
+    return dtype is not None and dtype.kind == "f"

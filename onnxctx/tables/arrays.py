@@ -1,0 +1,44 @@
+"""numpy arrays and scipy's sparse matrices."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from onnxctx.graph.types import Array
+from onnxctx.tables.base import Cells, Container, Rows
+
+
+class ArrayRows(Rows):
+    container: ClassVar[Container] = "array"
+
+    def with_cells(self, X: Any, cells: Cells) -> Any:
+        array = X.astype(object if X.dtype.kind in "UT" else X.dtype)
+        for column, values in cells.items():
+            for row, value in values.items():
+                array[(row, column)[: array.ndim]] = value
+        return array
+
+    def with_floats(self, X: Any, change: Callable[[Array], Array]) -> Any:
+        return change(X) if X.dtype.kind == "f" else X
+
+
+class SparseRows(ArrayRows):
+    """A matrix in CSR format."""
+
+    container = "sparse"
+
+    def column_reader(self, X: Any) -> Callable[[int], Any]:
+        by_column = X.tocsc()
+        return lambda position: by_column[:, [position]].toarray()[:, 0]
+
+    def as_numpy(self, data: Any) -> Array:
+        return np.asarray(data.toarray())
+
+    def with_cells(self, X: Any, cells: Cells) -> Any:
+        return type(X)(super().with_cells(X.toarray(), cells))
+
+    def with_floats(self, X: Any, change: Callable[[Array], Array]) -> Any:
+        return type(X)((super().with_floats(X.data, change), X.indices, X.indptr), X.shape)

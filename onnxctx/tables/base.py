@@ -1,0 +1,79 @@
+"""What onnxctx needs from any container of rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, ClassVar, Literal, TypeAlias
+
+import numpy as np
+
+from onnxctx.graph.types import STRING, Array
+from onnxctx.tables.objects import from_objects, spelling_of_gaps
+
+Container: TypeAlias = Literal["array", "sparse", "pandas", "polars", "arrow", "columns", "records"]
+# New values by column position, and then by row.
+Cells: TypeAlias = Mapping[int, Mapping[int, Any]]
+
+
+class Rows:
+    """How to read one kind of container. ``X`` is a whole container, and ``data`` is one column or a matrix."""
+
+    container: ClassVar[Container]
+    has_named_columns: ClassVar[bool] = False
+
+    def take(self, X: Any, rows: Array | slice) -> Any:
+        """The rows at a slice or, as a copy, at an array of positions."""
+        return X[rows]
+
+    def labels(self, X: Any) -> list[Hashable]:
+        """The labels of a table's columns."""
+        raise NotImplementedError
+
+    def column_reader(self, X: Any) -> Callable[[int], Any]:
+        """A function that gives the column at a position, to read only."""
+        return lambda position: X[:, position] if len(X.shape) == 2 else X
+
+    def as_numpy(self, data: Any) -> Array:
+        return np.asarray(data)
+
+    def values(self, data: Any) -> Array:
+        """The data as numbers, datetimes in UTC, or objects in which None marks a missing value.
+
+        Categories give their values. Integers and booleans that may be missing give float64.
+        """
+        array = self.as_numpy(data)
+        if array.dtype.kind in "OUT":
+            return from_objects(array.astype(object, copy=False))
+        return np.asarray(array, None if array.dtype.isnative else array.dtype.newbyteorder("="))
+
+    def items(self, data: Any) -> list[Any]:
+        """The data's own values as a flat list, in which integers keep all their digits."""
+        return list(self.as_numpy(data).ravel().tolist())
+
+    def text(self, data: Any, missing: str) -> Array | None:
+        """A column whose dtype says that it is text, with ``missing`` for missing values. None for any other."""
+        return None
+
+    def gap_kinds(self, data: Any) -> set[str]:
+        """How an estimator would see the missing values of a text column: as "nan", "None" or "<NA>"."""
+        array = self.as_numpy(data)
+        return spelling_of_gaps(array) if array.dtype == STRING or array.dtype.kind == "f" else set()
+
+    def fixed_gap_kind(self, data: Any) -> str | None:
+        """The one kind of missing value that a text column's dtype can hold, or None if it can hold any."""
+        return None
+
+    def categories(self, data: Any) -> Array | None:
+        """The categories, if the column has a category dtype."""
+        return None
+
+    def time_zone(self, data: Any) -> str | None:
+        return None
+
+    def with_cells(self, X: Any, cells: Cells) -> Any:
+        """A copy of ``X`` with other values in these cells."""
+        raise NotImplementedError
+
+    def with_floats(self, X: Any, change: Callable[[Array], Array]) -> Any:
+        """``X`` with ``change`` applied to its floating-point columns, as arrays."""
+        return X

@@ -1,0 +1,131 @@
+"""pandas data frames and series, and the extension arrays behind their columns."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from onnxctx.graph.types import Array
+from onnxctx.tables.base import Cells, Rows
+from onnxctx.tables.objects import LARGEST_EXACT_INTEGER, from_objects, is_missing
+
+_FEW_CATEGORIES = 256
+
+
+def _extension_array(data: Any) -> Any:
+    """The array behind a column whose dtype numpy lacks. None for any other data."""
+    dtype = getattr(data, "dtype", None)
+    return None if dtype is None or isinstance(dtype, np.dtype) else getattr(data, "array", data)
+
+
+class PandasRows(Rows):
+    container = "pandas"
+    has_named_columns = True
+
+    def take(self, X: Any, rows: Array | slice) -> Any:
+        return X.iloc[rows]
+
+    def labels(self, X: Any) -> list[Hashable]:
+        return list(np.asarray(X.columns, dtype=object).tolist())
+
+    def column_reader(self, X: Any) -> Callable[[int], Any]:
+        if X.ndim == 1:
+            return lambda _: X
+        # Each public way builds a Series, which takes 20 times as long.
+        reader: Callable[[int], Any] = getattr(X, "_get_column_array", lambda position: X.iloc[:, position])
+        return reader
+
+    def values(self, data: Any) -> Array:
+        array = _extension_array(data)
+        if array is None:
+            return super().values(data)
+        dtype = array.dtype
+        if dtype.name == "category":
+            return self._category_values(array)
+        if dtype.kind in "iubf":
+            single = getattr(dtype, "numpy_dtype", None) == np.float32
+            return np.asarray(array.to_numpy(dtype=np.float32 if single else np.float64, na_value=np.nan))
+        if unit := getattr(getattr(dtype, "pyarrow_dtype", dtype), "unit", None):
+            times = array.__arrow_array__().to_numpy() if hasattr(dtype, "pyarrow_dtype") else array
+            return np.asarray(times, f"{dtype.kind}8[{unit}]")
+        objects = np.asarray(array.to_numpy(dtype=object, na_value=None))
+        return objects if dtype.type is str else from_objects(objects)
+
+    def _category_values(self, array: Any) -> Array:
+        codes, levels = array.codes, self.values(array.categories)
+        huge = levels.dtype.kind in "iu" and np.abs(levels).max(initial=0) > LARGEST_EXACT_INTEGER
+        if huge and (codes >= 0).all():
+            return np.asarray(levels.take(codes))
+        levels = levels.astype(float) if levels.dtype.kind in "iub" else levels
+        return np.asarray(np.append(levels, np.array([None]).astype(levels.dtype))[codes])  # missing has the code -1
+
+    def items(self, data: Any) -> list[Any]:
+        array = _extension_array(data)
+        if array is not None and array.dtype.name == "category":
+            levels = [*array.categories.tolist(), None]
+            return [levels[code] for code in array.codes]
+        return list(np.asarray(data.astype(object)).ravel().tolist())
+
+    def text(self, data: Any, missing: str) -> Array | None:
+        array = _extension_array(data)
+        if array is not None and array.dtype.type is str:
+            return np.asarray(array.to_numpy(dtype=object, na_value=missing))
+        if array is None or array.dtype.name != "category" or array.categories.dtype.type is not str:
+            return None
+        codes, categories = array.codes, array.categories.array
+        if len(categories) > len(codes) + _FEW_CATEGORIES:  # so that a few rows cost little
+            return np.where(codes < 0, np.array(missing, object), np.asarray(categories.take(codes), object))
+        levels = np.concatenate([np.asarray(categories, object), np.array([missing], object)])
+        return np.asarray(levels.take(codes))
+
+    def gap_kinds(self, data: Any) -> set[str]:
+        fixed = self.fixed_gap_kind(data)
+        return super().gap_kinds(data) if fixed is None else {fixed} if data.isna().any() else set()
+
+    def fixed_gap_kind(self, data: Any) -> str | None:
+        array = _extension_array(data)
+        return None if array is None else str(array.dtype.na_value)
+
+    def categories(self, data: Any) -> Array | None:
+        dtype = getattr(data, "dtype", None)
+        return np.asarray(dtype.categories.to_numpy()) if dtype is not None and dtype.name == "category" else None
+
+    def time_zone(self, data: Any) -> str | None:
+        dtype = getattr(data, "dtype", None)
+        zone = getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None)
+        return None if zone is None else str(zone)
+
+    def with_cells(self, X: Any, cells: Cells) -> Any:
+        X = X.reset_index(drop=True)
+        if X.ndim == 1:
+            return self._changed(X, cells.get(0, {}))
+        columns = [X.iloc[:, position] for position in range(X.shape[1])]
+        return _joined(X, [self._changed(c, cells[i]) if i in cells else c for i, c in enumerate(columns)])
+
+    def _changed(self, series: Any, values: Mapping[int, Any]) -> Any:
+        pandas, dtype = sys.modules["pandas"], series.dtype
+        items = series.to_numpy(dtype=dtype if isinstance(dtype, np.dtype) else object, copy=True)
+        for row, value in values.items():
+            items[row] = pandas.Timestamp(value, tz="UTC") if self.time_zone(series) else value
+        if dtype.name == "category":
+            new = [v for v in dict.fromkeys(values.values()) if not is_missing(v) and v not in dtype.categories]
+            if new:
+                added = dtype.categories.append(pandas.Index(new, dtype=dtype.categories.dtype))
+                dtype = pandas.CategoricalDtype(added, dtype.ordered)
+        return pandas.Series(items, series.index, dtype, series.name)
+
+    def with_floats(self, X: Any, change: Callable[[Array], Array]) -> Any:
+        def changed(series: Any) -> Any:
+            if not isinstance(series.dtype, np.dtype) or series.dtype.kind != "f":
+                return series
+            return type(series)(change(series.to_numpy()), series.index, name=series.name)
+
+        return changed(X) if X.ndim == 1 else _joined(X, [changed(series) for _, series in X.items()])
+
+
+def _joined(like: Any, columns: list[Any]) -> Any:
+    frame = sys.modules["pandas"].concat(columns, axis=1).set_axis(like.columns, axis=1)
+    return frame.copy()  # which joins the columns of one dtype into one block

@@ -1,0 +1,80 @@
+"""polars data frames and series."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from onnxctx.graph.types import Array
+from onnxctx.tables.base import Cells, Rows
+from onnxctx.tables.objects import is_missing
+
+
+def _dtype_name(data: Any) -> str:
+    return type(getattr(data, "dtype", None)).__name__
+
+
+class PolarsRows(Rows):
+    container = "polars"
+    has_named_columns = True
+
+    def labels(self, X: Any) -> list[Hashable]:
+        return list(X.columns)
+
+    def column_reader(self, X: Any) -> Callable[[int], Any]:
+        reader: Callable[[int], Any] = X.to_series if len(X.shape) == 2 else lambda _: X
+        return reader
+
+    def as_numpy(self, data: Any) -> Array:
+        return np.asarray(
+            (data.cast(float) if _dtype_name(data) == "Boolean" and data.has_nulls() else data).to_numpy()
+        )
+
+    def items(self, data: Any) -> list[Any]:
+        return list(data.to_list()) if len(data.shape) == 1 else [item for row in data.rows() for item in row]
+
+    def text(self, data: Any, missing: str) -> Array | None:
+        if _dtype_name(data) not in ("String", "Categorical", "Enum"):
+            return None
+        return np.asarray((data.cast(str).fill_null(missing) if data.has_nulls() else data).to_numpy())
+
+    def fixed_gap_kind(self, data: Any) -> str | None:
+        return "None"
+
+    def categories(self, data: Any) -> Array | None:
+        if _dtype_name(data) == "Enum":
+            return np.array(data.dtype.categories.to_list(), dtype=object)
+        if _dtype_name(data) == "Categorical":
+            return np.array(sorted(data.drop_nulls().unique().to_list()), dtype=object)
+        return None
+
+    def time_zone(self, data: Any) -> str | None:
+        zone: str | None = getattr(getattr(data, "dtype", None), "time_zone", None)
+        return zone
+
+    def with_cells(self, X: Any, cells: Cells) -> Any:
+        if len(X.shape) == 1:
+            return self._changed(X, cells.get(0, {}))
+        return X.with_columns(self._changed(X.to_series(position), values) for position, values in cells.items())
+
+    def _changed(self, series: Any, values: Mapping[int, Any]) -> Any:
+        polars, dtype = sys.modules["polars"], series.dtype
+        if dtype.is_temporal():
+            times = series.to_numpy().copy()
+            times[list(values)] = list(values.values())
+            return polars.Series(series.name, times).cast(dtype)
+        items = series.to_list()
+        for row, value in values.items():
+            items[row] = None if is_missing(value) else value.item() if isinstance(value, np.generic) else value
+        return polars.Series(series.name, items, dtype, strict=False)
+
+    def with_floats(self, X: Any, change: Callable[[Array], Array]) -> Any:
+        def changed(series: Any) -> Any:
+            if not series.dtype.is_float():
+                return series
+            return type(series)(series.name, change(series.to_numpy())).set(series.is_null(), None)
+
+        return changed(X) if len(X.shape) == 1 else X.with_columns(map(changed, X.get_columns()))

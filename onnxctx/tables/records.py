@@ -1,0 +1,65 @@
+"""Rows as plain Python: a list of dicts or of collections, and a dict of columns."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from onnxctx.graph.types import STRING, Array
+from onnxctx.tables.base import Rows
+
+
+class RecordRows(Rows):
+    """The input of ``DictVectorizer`` and ``FeatureHasher``."""
+
+    container = "records"
+
+    def take(self, X: Any, rows: Array | slice) -> Any:
+        return X[rows] if isinstance(rows, slice) or isinstance(X, np.ndarray) else [X[row] for row in rows]
+
+
+def holds_records(X: Any) -> bool:
+    """Whether the rows are dicts, or lists of names or of (name, value) pairs that do not make a matrix."""
+    vector = isinstance(X, np.ndarray) and X.ndim == 1 and X.dtype == STRING
+    if not (vector or isinstance(X, list | tuple)) or not len(X) or isinstance(X[0], str):
+        return False
+    if isinstance(X[0], Mapping):
+        return True
+    lists = list, tuple, set, frozenset
+    item = next((item for row in itertools.takewhile(lambda row: isinstance(row, lists), X) for item in row), None)
+    if isinstance(item, tuple):
+        return len(item) == 2 and isinstance(item[0], str)
+    if not isinstance(item, str):
+        return False
+    return vector or not all(isinstance(row, list | tuple) and len(row) == len(X[0]) for row in X)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Named columns of one length, each in any container. Records and dicts of columns are read into this."""
+
+    by_name: dict[str, Any]
+    count: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.count, len(self.by_name)
+
+
+class ColumnRows(Rows):
+    container = "columns"
+    has_named_columns = True
+
+    def take(self, X: Any, rows: Array | slice) -> Any:
+        taken = {name: getattr(column, "iloc", column)[rows] for name, column in X.by_name.items()}
+        return Columns(taken, len(range(X.count)[rows]) if isinstance(rows, slice) else len(rows))
+
+    def labels(self, X: Any) -> list[Hashable]:
+        return list(X.by_name)
+
+    def column_reader(self, X: Any) -> Callable[[int], Any]:
+        return list(X.by_name.values()).__getitem__
