@@ -36,7 +36,7 @@ _json = click.option("--json", "as_json", is_flag=True, help="Print the result, 
 def _sources(command: F) -> F:
     options = (
         click.argument("model", type=_FILE),
-        click.option("--sample", type=_FILE, required=True, help="Rows to verify with: .parquet, .csv or .npy."),
+        click.option("--sample", type=_FILE, required=True, help="Rows to verify with: .parquet, .csv, .tsv, .npy."),
         click.option("--column", "columns", multiple=True, help="Take this column of the sample. Repeat it, in order."),
         click.option("--format", "kind", type=click.Choice(list(FORMATS)), help="MODEL's format, if not its suffix's."),
         click.option("--trust", is_flag=True, help="Open a pickle, or unknown types in a skops file. That runs code."),

@@ -5,6 +5,8 @@ The values suggest a type, and a trial export corrects it wherever a step was fi
 
 from __future__ import annotations
 
+import contextlib
+import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -12,6 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from onnxctx.cli.given_types import GivenTypes
+from onnxctx.cli.notation import Notation, first_cell
 from onnxctx.errors import ColumnTypeError, InputError, OnnxCtxError, require
 from onnxctx.export.state import Export
 
@@ -19,16 +22,17 @@ Trial: TypeAlias = Callable[[Any], Export]  # exports the estimator with these r
 
 # Each is a gap unless the estimator learned it as a category, as it may "NA" among country codes.
 _GAPS = {"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "None", "<NA>", "NULL", "null"}
-_FLAGS = {"true": 1.0, "false": 0.0}
+_PLAIN_WHOLE = r"(?i)-?\d+(?:[.,]0*)?|true|false"
 _ADVICE = {
-    "numbers": "Write numbers plainly, as in 1234.5, with no decimal comma, thousands separator or unit.",
+    "numbers": "Write numbers as in 1234.5 or 1234,5, the same way in every row and without a unit.",
     "datetimes": "Write dates as in 2031-12-24 or 2031-12-24 18:30:00.",
 }
 
 
 def with_fitted_types(path: Path, table: Any, trial: Trial, in_form: Callable[[Any], Any], given: GivenTypes) -> Any:
     """The rows of a table of text, typed and in the form that the estimator takes."""
-    columns = [_Column(path, cells) for _, cells in table.items()]
+    notation = Notation.of(_stripped(cells, _GAPS) for _, cells in table.items())
+    columns = [_Column(path, cells, notation) for _, cells in table.items()]
     for column in columns:
         if kind := given.kind_of(column.cells.name):
             column.demand(kind)
@@ -40,7 +44,7 @@ def with_fitted_types(path: Path, table: Any, trial: Trial, in_form: Callable[[A
         try:
             export = trial(rows())
         except ColumnTypeError as error:
-            if error.source < 0 or not columns[error.source].demand(error.wanted):
+            if error.source < 0 or not columns[error.source].correct(error.wanted):
                 return rows()
         except OnnxCtxError:  # no type is at fault, and the command will meet it again
             return rows()
@@ -58,39 +62,38 @@ def as_category(column: Any) -> Any:
     return column.cat.rename_categories(listed.astype(np.int64)) if whole else column
 
 
+def _stripped(cells: Any, gaps: set[str]) -> Any:
+    text = cells.str.strip()
+    return text.mask(text.isin(gaps))
+
+
 class _Column:
-    def __init__(self, path: Path, cells: Any) -> None:
-        self.path, self.cells, self.gaps = path, cells, _GAPS
+    def __init__(self, path: Path, cells: Any, notation: Notation) -> None:
+        self.path, self.cells, self.notation, self.gaps = path, cells, notation, _GAPS
         self.tried: set[str] = set()
-        looks_numeric = self._unread(self._numbers()).empty and not cells.str.match(r"0\d").any()
-        self.typed = self._numbers() if looks_numeric else self._text()
+        self.typed = self._text()
+        if not cells.str.match(r"\s*0\d").any():  # leading zeros mark a code
+            with contextlib.suppress(InputError):
+                self.typed = self._read_as("numbers")
 
     def _text(self) -> Any:
         return self.cells.mask(self.cells.isin(self.gaps))
 
-    def _numbers(self) -> Any:
-        """Always floats, since whole numbers in a sample do not show that a column holds no others."""
-        text = self._text().str.strip()
-        numbers = require("pandas", "cli").to_numeric(text, errors="coerce")
-        if numbers.dtype.kind == "i" and numbers.abs().max() > 2**53:
-            return numbers
-        # to_numeric can be a digit off in the last place, and float is not.
-        return text.where(numbers.notna()).astype(object).astype(float).fillna(text.str.lower().map(_FLAGS))
+    def _read_as(self, kind: str) -> Any:
+        text, column = _stripped(self.cells, self.gaps), f"{self.path}: column {self.cells.name!r}"
+        try:
+            typed = self.notation.numbers(text) if kind == "numbers" else self.notation.datetimes(text)
+        except InputError as error:
+            raise InputError(f"{column} {error}") from None
+        if len(unread := self.cells[typed.isna() & text.notna()]):
+            raise InputError(f"{column} was fitted as {kind}, and holds {first_cell(unread)}. {_ADVICE[kind]}")
+        return typed
 
-    def _datetimes(self) -> Any:
-        text = self._text().str.strip()
-        offsets = text.dropna().str.extract(r"[T ][\d:.]+\s*(Z|[+-][\d:]+)$")[0].fillna("")
-        spellings = offsets.str.replace(":", "").replace("Z", "+").str.ljust(5, "0").mask(offsets == "", "")
-        if len(firsts := spellings.drop_duplicates().index) > 1:
-            held = " and ".join(f"{self.cells[row]!r} in data row {row + 1}" for row in firsts[:2])
-            raise InputError(
-                f"{self.path}: column {self.cells.name!r} mixes UTC offsets, as in {held}, and a CSV does not "
-                "name their time zone. Use a Parquet file, which does. If it was fitted in UTC, write them all in UTC."
-            )
-        return require("pandas", "cli").to_datetime(text, format="ISO8601", errors="coerce")
-
-    def _unread(self, typed: Any) -> Any:
-        return self.cells[typed.isna() & ~self.cells.str.strip().isin(self.gaps)]
+    def correct(self, kind: str) -> bool:
+        """Meet a step's complaint. One that asks for integers takes text too, so "1,5" and "1 000" stay as written."""
+        if kind == "integers" and not _stripped(self.cells, self.gaps).dropna().str.fullmatch(_PLAIN_WHOLE).all():
+            kind = "text"
+        return self.demand(kind)
 
     def demand(self, kind: str) -> bool:
         """Give the column a type that a step asks for. False if that was tried before."""
@@ -102,22 +105,14 @@ class _Column:
         if kind in ("text", "names"):
             self.typed = self._text()
         elif kind == "datetimes":
-            self.typed = self._checked(self._datetimes(), kind)
+            self.typed = self._read_as(kind)
         elif kind != "categories":
-            self.typed = self._checked(self._numbers(), "numbers")
+            self.typed = self._read_as("numbers")
         if categorical:
             self.typed = as_category(self.typed)
         elif kind == "integers" and self.typed.dtype.kind == "f" and (self.typed % 1 == 0).all():
             self.typed = self.typed.astype(np.int64)
         return True
-
-    def _checked(self, typed: Any, kind: str) -> Any:
-        unread = self._unread(typed)
-        if len(unread):
-            held = f"{unread.iloc[0]!r} in data row {unread.index[0] + 1}"
-            column = f"column {self.cells.name!r} was fitted as {kind}"
-            raise InputError(f"{self.path}: {column}, and holds {held}. {_ADVICE[kind]}")
-        return typed
 
     def learn_from(self, export: Export, source: int) -> bool:
         """Follow what a trial export found out about this column. True if that changes it."""
@@ -128,4 +123,21 @@ class _Column:
             self.gaps = self.gaps - learned
             self.tried.discard("text")
             return self.demand("text")
-        return known.dtype.kind in "iu" and self.demand("integers")
+        return self.demand("integers") if known.dtype.kind in "iu" else self._respell(known.tolist())
+
+    def _respell(self, categories: list[Any]) -> bool:
+        """Give a cell the spelling of the fitted category that it differs from only invisibly. True if one does."""
+        known = {category for category in categories if isinstance(category, str)}
+        spellings = {_visible(category): category for category in sorted(known)}
+        unknown = set(self.cells) - known - self.gaps
+        found = {cell: spellings[_visible(cell)] for cell in unknown if _visible(cell) in spellings}
+        if not found:
+            return False
+        self.cells = self.cells.replace(found)
+        self.tried.discard("text")
+        return self.demand("text")
+
+
+def _visible(text: str) -> str:
+    """Without outer spaces, and with each accent joined to its letter."""
+    return unicodedata.normalize("NFC", text.strip())

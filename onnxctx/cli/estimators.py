@@ -98,6 +98,14 @@ def fitted_columns(estimator: Any) -> tuple[list[str] | None, int | None]:
     return None if made_up else names, count
 
 
+def stores_underscores(estimator: Any) -> bool:
+    """Whether the fitted names come from LightGBM, which writes an underscore for each space."""
+    if hasattr(estimator, "steps"):
+        return stores_underscores(estimator.steps[0][1])
+    estimator = getattr(estimator, "best_estimator_", estimator)
+    return hasattr(getattr(estimator, "booster_", estimator), "num_feature")
+
+
 def unnamed_categories(estimator: Any) -> list[int]:
     """The positions of the columns whose categories an XGBoost model knows by their codes alone, as before 3.1."""
     booster = estimator.get_booster() if hasattr(estimator, "get_booster") else estimator

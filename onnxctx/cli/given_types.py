@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto
 
+from onnxctx.cli import csv_files
 from onnxctx.errors import InputError
 from onnxctx.graph.types import STRING, DType, type_from_proto
 from onnxctx.runner.interface import Interface
@@ -61,7 +62,7 @@ class GivenTypes:
         if dtype is None or dtype == STRING or self.kind_of(label) or values.dtype.kind != "f":
             return values
         if dtype.kind == "f":  # the other formats state their own precision
-            return values.astype(dtype) if path.suffix.lower() == ".csv" else values
+            return values.astype(dtype) if path.suffix.lower() in csv_files.SUFFIXES else values
         numbers = np.asarray(values, dtype=float)
         with np.errstate(invalid="ignore"):
             unfit = np.argwhere(numbers.astype(dtype) != numbers)

@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from onnxctx.cli import csv_files
 from onnxctx.cli.csv_types import Trial, as_category, with_fitted_types
-from onnxctx.cli.estimators import fitted_columns, unnamed_categories
+from onnxctx.cli.estimators import fitted_columns, stores_underscores, unnamed_categories
 from onnxctx.cli.given_types import GivenTypes
+from onnxctx.cli.headers import positions_of, with_spaces_of
 from onnxctx.errors import ColumnTypeError, InputError, OnnxCtxError, require
 
 _SHOWN = 12
-
-
-def _csv(path: Path) -> Any:
-    """All text, with the header read as a row so that repeated names stay as they are."""
-    cells = require("pandas", "cli").read_csv(path, header=None, dtype=str, na_filter=False, encoding="utf-8-sig")
-    cells = cells[(cells != "").any(axis=1)]  # spreadsheets save rows that were once used
-    return cells.iloc[1:].set_axis(cells.iloc[0].tolist(), axis=1)
+_SUFFIXES = (".parquet", ".npy", *csv_files.SUFFIXES)
 
 
 def _parquet(path: Path) -> Any:
@@ -36,43 +31,39 @@ def _parquet(path: Path) -> Any:
     return table
 
 
-_READERS: dict[str, Callable[[Path], Any]] = {
-    ".csv": _csv,
-    ".parquet": _parquet,
-    ".npy": partial(np.load, allow_pickle=False),
-}
+def _read(path: Path, names: list[str] | None, count: int | None) -> Any:
+    suffix = path.suffix.lower()
+    if suffix in csv_files.SUFFIXES:
+        return csv_files.read_csv(path, names, count)
+    if suffix not in _SUFFIXES:
+        raise InputError(f"{path} is not a sample. Use a file whose name ends in {', '.join(_SUFFIXES)}.")
+    try:
+        return _parquet(path) if suffix == ".parquet" else np.load(path, allow_pickle=False)
+    except (OnnxCtxError, FileNotFoundError, PermissionError):
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split()).rstrip(".")
+        raise InputError(f"{path} cannot be read ({cause}). Save it again.") from None
 
 
 def read_sample(path: Path, estimator: Any, chosen: list[str], trial: Trial, given: GivenTypes) -> Any:
     """The ``chosen`` columns, or else the fitted ones. ``trial`` finds out which types the estimator needs."""
-    suffix = path.suffix.lower()
-    if suffix not in _READERS:
-        raise InputError(f"{path} is not a sample. Use a file whose name ends in {', '.join(_READERS)}.")
-    try:
-        data = _READERS[suffix](path)
-    except (OnnxCtxError, FileNotFoundError, PermissionError):
-        raise
-    except UnicodeDecodeError:
-        raise InputError(f'{path} is not UTF-8 text. In a spreadsheet, save it as "CSV UTF-8".') from None
-    except Exception as error:
-        advice = "with commas between fields, and the column names in its first line" if suffix == ".csv" else "again"
-        cause = " ".join(str(error).split()).rstrip(".")
-        raise InputError(f"{path} cannot be read ({cause}). Save it {advice}.") from None
+    suffix, (names, count) = path.suffix.lower(), fitted_columns(estimator)
+    data = _read(path, chosen or names, count)
     if suffix == ".npy":
         if chosen:
             raise InputError(f"{path} has no column names. Leave --column out.")
         return given.applied(path, data)
     if not len(data):
         raise InputError(f"{path} has no rows. Add some like the training data.")
-    names, count = fitted_columns(estimator)
-    table = _picked(path, data, chosen or names, count)
+    table = _picked(path, data, chosen or names, count, stores_underscores(estimator))
     for position in unnamed_categories(estimator) if names else ():
         _check_codes(path, table.iloc[:, position])
 
     def in_form(table: Any) -> Any:
         return given.applied(path, _in_form(table, names is not None, count))
 
-    if suffix == ".csv":
+    if suffix in csv_files.SUFFIXES:
         return with_fitted_types(path, table, trial, in_form, given)
     return in_form(_with_fitted_categories(table, trial) if names else table)
 
@@ -104,30 +95,28 @@ def _check_codes(path: Path, column: Any) -> None:
         )
 
 
-def _picked(path: Path, data: Any, wanted: list[str] | None, count: int | None) -> Any:
+def _picked(path: Path, data: Any, wanted: list[str] | None, count: int | None, underscored: bool) -> Any:
+    """The wanted columns, under their names from fitting."""
     labels = list(map(str, data.columns))
     shown = f"{labels[:_SHOWN]}{'…' if len(labels) > _SHOWN else ''}"
     if wanted is None:
-        wanted = [label for label in labels if label]
+        wanted = [label for label in labels if label.strip()]
         if count is not None and count != len(wanted):
             raise InputError(
                 f"the model takes {count} columns and does not know their names, and {path} has {shown}. "
-                f"{_separator_advice(labels) or 'Name the ones that it takes, in order, with --column.'}"
+                "Name the ones that it takes, in order, with --column."
             )
-    known = {label.replace(" ", "_"): label for label in labels} | {label: label for label in labels}  # as LightGBM
-    if missing := [name for name in wanted if name not in known]:
-        advice = _separator_advice(labels) or "Its first row must name them, spelled as at fitting."
-        raise InputError(f"{path} lacks the columns {missing[:_SHOWN]}; it has {shown}. {advice}")
-    table = data.set_axis(labels, axis=1)[[known[name] for name in wanted]]
-    if table.columns.has_duplicates:
-        repeated = list(table.columns[table.columns.duplicated()].unique())
-        raise InputError(f"{path} has the columns {repeated} more than once. Keep one of each.")
-    return table.reset_index(drop=True)
-
-
-def _separator_advice(labels: list[str]) -> str:
-    mark = next((mark for mark in ";\t|" if len(labels) == 1 and mark in labels[0]), None)
-    return f"Its fields seem to be separated by {mark!r}. Save it with commas." if mark else ""
+    found = list(zip(wanted, positions_of(wanted, labels), strict=True))
+    if missing := [name for name, positions in found if not positions]:
+        raise InputError(f"{path} lacks the columns {missing[:_SHOWN]}; it has {shown}. Its header must name them.")
+    uses = Counter(position for _, positions in found for position in positions)
+    if repeated := [name for name, (position, *others) in found if others or uses[position] > 1]:
+        raise InputError(
+            f"{path} has the columns {list(dict.fromkeys(repeated))} more than once, or in spellings that do not tell "
+            "them apart. Keep one of each, spelled as at fitting."
+        )
+    names = [with_spaces_of(labels[position], name) if underscored else name for name, (position,) in found]
+    return data.iloc[:, [position for _, (position,) in found]].set_axis(names, axis=1).reset_index(drop=True)
 
 
 def _in_form(table: Any, named: bool, count: int | None) -> Any:

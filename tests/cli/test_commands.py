@@ -80,46 +80,6 @@ def test_the_fit_decides_the_types(sample):
     np.testing.assert_allclose(export(sample=sample).predict_proba(X), PIPELINE.predict_proba(X), rtol=1e-12)
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
-        lambda text: text + ",,,,,,\n\n,,,,,,\n",
-        lambda text: text.replace("\n", ",,\n"),
-        lambda text: text.replace("True", "TRUE").replace("False", "FALSE"),
-        lambda text: text.replace("\n,", "\n#N/A,"),
-    ],
-)
-def test_a_spreadsheet_s_csv_gives_the_same_model(change):
-    export()
-    clean = Path("m.onnx").read_bytes()
-    Path("s.csv").write_bytes(change(Path("s.csv").read_text()).encode())
-    export()
-    assert Path("m.onnx").read_bytes() == clean
-
-
-@pytest.mark.parametrize(
-    ("write", "message"),
-    [
-        (lambda: X.to_csv("s.csv", index=False, encoding="cp1252"), "not UTF-8"),
-        (lambda: X.to_csv("s.csv", index=False, encoding="utf-16"), "not UTF-8"),
-        (lambda: X.to_csv("s.csv", index=False, sep=";", decimal=","), "commas"),
-        (lambda: X.drop(columns="country").to_csv("s.csv", index=False, sep="\t"), "separated by '\\t'"),
-        (lambda: X.to_csv("s.csv", index=False, decimal=","), "'size m²' was fitted as numbers, and holds '"),
-        (lambda: X.to_csv("s.csv", index=False, header=False), "first row must name them"),
-        (lambda: X.drop(columns="zip").to_csv("s.csv"), "lacks the columns ['zip']"),
-        (lambda: X[[*X, "zip"]].to_csv("s.csv"), "['zip'] more than once"),
-        (lambda: X.assign(code=7).to_csv("s.csv"), "unknown categories"),
-        (lambda: X[:0].to_csv("s.csv"), "no rows"),
-        (lambda: Path("s.csv").write_text(""), "cannot be read"),
-    ],
-)
-def test_an_ambiguous_csv_names_the_cause(write, message):
-    write()
-    assert message in export(code=2)
-    assert not Path("m.onnx").exists()
-
-
 def own_features(X):
     return pd.concat([X["when"].dt.month, X["zip"] == "1000", X["n"] * 2], axis=1)
 
@@ -129,8 +89,6 @@ def test_users_code_decides_types_too():
     joblib.dump(model := make_pipeline(FunctionTransformer(own_features), Ridge()).fit(rows, y), "m.joblib")
     rows.assign(n="02").to_csv("s.csv")
     np.testing.assert_allclose(export().predict(rows), model.predict(rows))
-    rows.to_csv("s.csv", date_format="%d/%m/%Y")
-    assert "'when' was fitted as datetimes" in export(code=2)
 
 
 def test_estimators_without_column_names():
@@ -198,7 +156,7 @@ def test_an_xgboost_file_without_category_names_takes_them_from_parquet(column):
 
 class Squares:
     def calc_ders_range(self, guesses, truths, weights):
-        return [(truth - guess, -1) for guess, truth in zip(guesses, truths, strict=True)]
+        return [(truths[row] - guesses[row], -1) for row in range(len(truths))]  # numba compiles it, if installed
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -194,7 +194,7 @@ def test_names_that_spell_a_gap_or_share_a_hash():
 
 class Squares:
     def calc_ders_range(self, guesses, truths, weights):
-        return [(truth - guess, -1) for guess, truth in zip(guesses, truths, strict=True)]
+        return [(truths[row] - guesses[row], -1) for row in range(len(truths))]  # numba compiles it, if installed
 
     def calc_ders_multi(self, guesses, truth, weight):
         return [(truth == place) - guess for place, guess in enumerate(guesses)], (-np.eye(len(guesses))).tolist()
