@@ -41,5 +41,5 @@ $(VENV)/demo.ready: pyproject.toml | $(BIN)/uv
 	touch $@
 
 $(VENV)/test.ready $(VENV)/bench.ready: $(VENV)/%.ready: pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[lightgbm,catboost,cli]" --group $*
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[lightgbm,catboost,cli,mlflow]" --group $*
 	touch $@

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 import onnxctx
+import onnxctx.mlflow
 import onnxctx.testing
 
 PAGE = Path(__file__).with_name("api.md")
@@ -67,6 +68,7 @@ def section(name, item):
 
 def page():
     items = {name: getattr(onnxctx, name) for name in sorted(onnxctx.__all__, key=str.lower) if name[0] != "_"}
+    items |= {f"mlflow.{name}": getattr(onnxctx.mlflow, name) for name in onnxctx.mlflow.__all__}
     items["testing.check_exporter"] = onnxctx.testing.check_exporter
     contents = ", ".join(f"[`{name}`](#{name})" for name in items)
     return "\n\n".join([INTRODUCTION, contents, *(section(name, item) for name, item in items.items())]) + "\n"

@@ -4,6 +4,11 @@ import os
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
 
+# MLflow sends no telemetry, and logs to a folder in the test's own directory, never to a developer's server.
+for variable in [name for name in os.environ if name.startswith("MLFLOW_")]:
+    del os.environ[variable]
+os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_ALLOW_FILE_STORE="true", MLFLOW_TRACKING_URI="mlruns")
+
 from hypothesis import HealthCheck, settings  # noqa: E402
 
 settings.register_profile(
