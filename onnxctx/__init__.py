@@ -5,7 +5,7 @@ from onnxctx.array import Value, op
 from onnxctx.errors import GraphError, InputError, OnnxCtxError, UnsupportedError, VerificationError
 from onnxctx.estimators import to_onnx
 from onnxctx.export.calls import call
-from onnxctx.export.components import export_components
+from onnxctx.export.chain import export_components
 from onnxctx.export.frame import Frame
 from onnxctx.export.registry import convention, exports, refuses
 from onnxctx.graph.context import OnnxContext

@@ -2,66 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto
 
 from onnxctx.array import Value
-from onnxctx.errors import GraphError, OnnxCtxError, UnsupportedError
+from onnxctx.errors import OnnxCtxError, UnsupportedError
 from onnxctx.export.frame import Frame
-from onnxctx.export.outputs import add_outputs, name_outputs
-from onnxctx.export.state import Export
 from onnxctx.graph.context import OnnxContext
-from onnxctx.graph.types import Shape
 
 FEATURES = "Features"
-_COLUMNS = {"predict_proba": "Probability", "decision_function": "Score", "score_samples": "Score"}
+METHOD_COLUMNS = {"predict_proba": "Probability", "decision_function": "Score", "score_samples": "Score"}
 
 
-def export_components(
-    components: Iterable[Any],
-    inputs: Mapping[str, tuple[Any, Shape]],
-    outputs: Sequence[str],
-    **context_options: Any,
-) -> ModelProto:
-    """Save components in order, as ML.NET's ``ConvertToOnnx`` does, and return the columns named in ``outputs``.
-
-    >>> class Cap:
-    ...     def save_as_onnx(self, ctx):
-    ...         age, cap = ctx.get_variable_name("Age"), ctx.add_initializer(90.0)
-    ...         ctx.create_node("Min", [age, cap], ctx.add_intermediate_variable("Age"))
-    >>> model = export_components([Cap()], inputs={"Age": (np.float64, [None, 1])}, outputs=["Age"])
-    >>> model.graph.output[0].name
-    'Age.output'
-    """
-    ctx = OnnxContext(**context_options)
-    outputs = [outputs] if isinstance(outputs, str) else outputs
-    if not outputs or len(set(outputs)) < len(outputs):
-        raise GraphError(f"outputs must name one or more columns, each once, not {list(outputs)}.")
-    for name, description in inputs.items():
-        if not isinstance(description, tuple | list) or len(description) != 2:
-            raise GraphError(f"input {name!r} needs a dtype and a shape, such as (np.float64, [None, 1]).")
-        ctx.add_input_variable(name, *description)
-    for component in components:
-        with Export.of(ctx).step(component, None):
-            _save(component, ctx)
-    variables = add_outputs(ctx, {column: ctx.get_variable_name(column) for column in outputs}, inputs)
-    for name in inputs:
-        if ctx.is_variable_defined(name) and not ctx.is_variable_read(name):
-            ctx.remove_variable(name)
-    model = ctx.make_model()
-    name_outputs(model, variables, inputs)
-    return model
-
-
-def _save(component: Any, ctx: OnnxContext) -> None:
+def save_component(component: Any, ctx: OnnxContext) -> None:
+    """Have a component save itself, and raise if it says in any way that it did not."""
+    if isinstance(component, type):
+        raise UnsupportedError(f"{component.__name__} is a class. Pass an instance of it.")
     if not hasattr(component, "save_as_onnx"):
-        raise UnsupportedError("it has no save_as_onnx method. Give it one, or export estimators with to_onnx.")
+        raise UnsupportedError("it has no save_as_onnx method, and is not an estimator. Give it that method.")
     if hasattr(component, "can_save_onnx") and not component.can_save_onnx(ctx):
         raise UnsupportedError("its can_save_onnx says that it cannot be saved. Remove it, or change its settings.")
-    component.save_as_onnx(ctx)
+    result = component.save_as_onnx(ctx)
+    if isinstance(result, bool | np.bool_) and not result:
+        raise UnsupportedError(
+            "its save_as_onnx returned False, so it was not saved. Remove it, or change its settings."
+        )
+    if isinstance(result, Value) and result.name not in ctx.columns.values():
+        raise UnsupportedError("its save_as_onnx returned a Value that no column holds. Pass it to ctx.bind_column.")
 
 
 def answer(component: Any, method: str, x: Frame) -> Any:
@@ -70,7 +38,7 @@ def answer(component: Any, method: str, x: Frame) -> Any:
     if key not in x.export.answers:
         before = _columns_of(x)
         with x.ctx.column_scope(before):
-            _save(component, x.ctx)
+            save_component(component, x.ctx)
             x.export.answers[key] = x, before, x.ctx.columns
         x.export.has_components = True
     _, before, after = x.export.answers[key]
@@ -78,7 +46,7 @@ def answer(component: Any, method: str, x: Frame) -> Any:
         return _transformed(component, x, before, after)
     if method == "predict_log_proba":
         return np.log(answer(component, "predict_proba", x))
-    column = _COLUMNS.get(method) or (
+    column = METHOD_COLUMNS.get(method) or (
         "PredictedLabel" if "PredictedLabel" in after or hasattr(component, "classes_") else "Score"
     )
     if column not in after or after[column] == before.get(column):

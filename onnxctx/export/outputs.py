@@ -7,8 +7,8 @@ from collections.abc import Collection, Mapping
 import numpy as np
 from onnx import ModelProto
 
-from onnxctx.array import Value, op, require_all
-from onnxctx.array.checks import guarded, require_none_pending
+from onnxctx.array import Value, constant, op, require_all
+from onnxctx.array.checks import guarded, has_pending_checks, require_none_pending
 from onnxctx.export.frame import Frame
 from onnxctx.graph import walking
 from onnxctx.graph.context import OnnxContext
@@ -30,7 +30,11 @@ def one_tensor(x: Frame) -> Value:
 def checked(ctx: OnnxContext, answers: Mapping[str, Value | list[Value]]) -> dict[str, Value]:
     """The answers, each made to depend on the run-time checks. A list of values becomes a sequence."""
     parts = [part for answer in answers.values() for part in (answer if isinstance(answer, list) else [answer])]
-    passed = iter(guarded(ctx, parts))
+    tensors = {part.name: part for part in parts if ctx.retrieve_shape_or_none(part.name) is not None}
+    if not tensors and has_pending_checks(ctx):  # a map cannot depend on the checks, so they are kept on their own
+        ctx.keep(guarded(ctx, [constant(ctx, [0])])[0].name)
+    tied = dict(zip(tensors, guarded(ctx, list(tensors.values())), strict=True))
+    passed = (tied.get(part.name, part) for part in parts)
     require_none_pending(ctx)
     return {
         name: op.SequenceConstruct(*(next(passed) for _ in answer)) if isinstance(answer, list) else next(passed)

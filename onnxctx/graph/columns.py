@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from onnxctx.errors import GraphError
 from onnxctx.graph.names import checked_name
@@ -14,6 +15,10 @@ class ColumnMap(ABC):
     """The half of :class:`OnnxContext` that maps columns to variables."""
 
     _columns: dict[str, str]
+    attachments: dict[type, Any]
+
+    @abstractmethod
+    def retrieve_shape_or_none(self, variable: str) -> list[Any] | None: ...
 
     @abstractmethod
     def remove_variable(self, variable: str) -> None: ...
@@ -52,6 +57,24 @@ class ColumnMap(ABC):
         if remove_variable:
             self.remove_variable(variable)
         self._columns.pop(column, None)
+
+    def set_slot_names(self, column: str, names: Iterable[str]) -> None:
+        """Name the items along a column's last axis, until the column is rebound.
+
+        ``export_components`` stores the names of its outputs where ML.NET reads them.
+        """
+        variable = self.get_variable_name(column)
+        slots = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else []
+        if not slots or not all(isinstance(name, str) for name in slots):
+            raise GraphError(f"the slot names of column {column!r} must be a list of str, not {names!r}.")
+        shape = self.retrieve_shape_or_none(variable)
+        if shape and isinstance(shape[-1], int) and shape[-1] != len(slots):
+            raise GraphError(f"column {column!r} has {shape[-1]} slots, and {len(slots)} names were given.")
+        self.attachments.setdefault(ColumnMap, {})[variable] = slots
+
+    def get_slot_names(self, column: str) -> list[str] | None:
+        """The names of the items along a column's last axis, or None if it has none."""
+        return list(self.attachments.get(ColumnMap, {}).get(self.get_variable_name(column), ())) or None
 
     @contextmanager
     def column_scope(self, columns: Mapping[str, str]) -> Iterator[None]:

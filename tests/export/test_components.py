@@ -86,8 +86,8 @@ def test_errors_name_the_component():
         export_components([Unwilling()], INPUTS, ["Age"])
     with pytest.raises(UnsupportedError, match=r"unwilling > Unwilling: .*can_save_onnx"):
         to_onnx(make_pipeline(Unwilling()), TABLE)
-    with pytest.raises(UnsupportedError, match="Ridge: it has no save_as_onnx"):
-        export_components([Ridge()], INPUTS, ["Age"])
+    with pytest.raises(UnsupportedError, match="Step: it has no save_as_onnx"):
+        export_components([Step()], INPUTS, ["Age"])
     with pytest.raises(GraphError, match="Cap: there is no column 'Height'"):
         export_components([Cap("Height")], INPUTS, ["Age"])
     with pytest.raises(GraphError, match="no column 'Score'"):
