@@ -10,6 +10,7 @@ from onnxctx.array import Value
 from onnxctx.errors import OnnxCtxError, UnsupportedError
 from onnxctx.export.frame import Frame
 from onnxctx.graph.context import OnnxContext
+from onnxctx.graph.types import STRING
 
 FEATURES = "Features"
 METHOD_COLUMNS = {"predict_proba": "Probability", "decision_function": "Score", "score_samples": "Score"}
@@ -62,23 +63,29 @@ def _columns_of(x: Frame) -> dict[str, str]:
     columns = {}
     for name, part in parts.items():
         try:
-            columns[name] = part.dense().name
+            value = part.dense()
+            columns[name] = (x.export.spellings.written(value) if value.dtype == STRING else value).name
         except OnnxCtxError:  # text and numbers make no one matrix, and some columns are unreadable
             continue
     return columns
 
 
+def _frame_of(x: Frame, variable: str) -> Frame:
+    value = Value(x.ctx, variable)
+    return Frame.of(x.export.spellings.read_back(value) if value.dtype == STRING else value)
+
+
 def _transformed(component: Any, x: Frame, before: dict[str, str], after: dict[str, str]) -> Frame:
     named_features = FEATURES in (x.names or ())
     if FEATURES in after and after[FEATURES] != before.get(FEATURES) and not named_features:
-        return Frame.of(Value(x.ctx, after[FEATURES]))
+        return _frame_of(x, after[FEATURES])
     names = [name for name in after if name != FEATURES or named_features]
     if x.names is None and after == before:
         return x
     if not names:
         raise UnsupportedError(f"its save_as_onnx must rebind {FEATURES!r} or leave named columns.")
     kept = dict(zip(map(str, x.names), x.columns(), strict=True)) if x.names else {}
-    parts = [kept[name] if after[name] == before.get(name) else Frame.of(Value(x.ctx, after[name])) for name in names]
+    parts = [kept[name] if after[name] == before.get(name) else _frame_of(x, after[name]) for name in names]
     if any(part.width != 1 for part in parts) or not x.is_table:
         return Frame.concat(parts)
     return Frame.concat(parts, x.container).as_table(x.container, names)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import itertools
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -32,10 +33,10 @@ class FittedStep:
 def as_fitted_step(step: Any) -> FittedStep | None:
     """The step as an estimator, or None if it is a component or nothing that can be saved."""
     if isinstance(step, tuple) and not hasattr(step, "save_as_onnx"):
-        estimator, inputs, output, *more = *step, *[None] * (3 - len(step))
+        estimator, inputs, output = (*step, None, None, None)[:3]
         columns = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
         named = columns and all(isinstance(name, str) for name in columns) and isinstance(output, str | None)
-        if more or not named or not default_methods(estimator):
+        if len(step) > 3 or not named or not default_methods(estimator):
             raise GraphError("a step in a tuple is (estimator, input columns) or (estimator, input columns, output).")
         return FittedStep(estimator, columns, output)
     is_estimator = not hasattr(step, "save_as_onnx") and not isinstance(step, type) and default_methods(step)
@@ -103,15 +104,16 @@ class FittedSteps:
             x = Frame.concat(parts)
             is_text = x.width == 1 and x.dtype == STRING and not hasattr(estimator, "n_features_in_")
             return x.column(0) if is_text else x  # a vectorizer takes a list of texts
-        x, names = Frame.concat(parts, "pandas"), []
+        names: list[Any] = []
         for column, part in zip(columns, parts, strict=True):
             is_own = part.width == 1 and column in fitted_names
-            names += [column] if is_own else self.ctx.get_slot_names(column) or [None] * part.width
+            slots = [column] if is_own else self.ctx.get_slot_names(column)
+            names.extend(slots or itertools.repeat(None, part.width))
         if len(names) == len(fitted_names):  # slots without a name of their own go by position
             names = [own if own in fitted_names else name for own, name in zip(names, fitted_names, strict=True)]
         elif None in names:
             raise GraphError(f"it was fitted on {len(fitted_names)} columns, and {columns} hold {len(names)}.")
-        return x.as_table("pandas", names)
+        return Frame.concat(parts, "pandas").as_table("pandas", names)
 
     def _frame_of(self, column: str) -> Frame:
         variable = self.ctx.get_variable_name(column)

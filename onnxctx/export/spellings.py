@@ -42,6 +42,10 @@ class Spellings:
         """An output with the public spelling for its missing values."""
         return replace(text, {self.safe: ESCAPE + self.safe, GAP: self.safe})
 
+    def read_back(self, text: Value) -> Symbolic:
+        """The inverse of :meth:`written`, for text that a component has worked on."""
+        return replace(text, {ESCAPE + self.safe: self.safe, self.safe: GAP})
+
     def missing(self, source: int) -> list[str]:
         return [GAP]
 

@@ -112,3 +112,18 @@ def test_a_predictor_must_bind_its_column():
 
     with pytest.raises(UnsupportedError, match="must bind the column 'Score'"):
         to_onnx(Silent().fit(X), X)
+
+
+def test_a_component_sees_missing_text_under_its_public_spelling():
+    class Town(TransformerMixin, Step):
+        def transform(self, X):
+            return X.assign(town=X["town"].mask(X["town"] == "b"), known=X["town"].notna() * 1.0)
+
+        def save_as_onnx(self, ctx):
+            town = column(ctx, "town")
+            ctx.bind_column("known", (town != "nan").astype(float).name)
+            ctx.bind_column("town", np.where(town == "b", "nan", town).name)
+
+    table = TABLE.assign(town=TABLE["town"].mask(X[:, 0] > 1))
+    columns = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["town"]), remainder="passthrough")
+    assert_exact(make_pipeline(Town(), columns).fit(table), table[:20], table[20:])
