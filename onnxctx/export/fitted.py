@@ -34,7 +34,7 @@ def as_fitted_step(step: Any) -> FittedStep | None:
     """The step as an estimator, or None if it is a component or nothing that can be saved."""
     if isinstance(step, tuple) and not hasattr(step, "save_as_onnx"):
         estimator, inputs, output = (*step, None, None, None)[:3]
-        columns = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
+        columns: list[Any] = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
         named = columns and all(isinstance(name, str) for name in columns) and isinstance(output, str | None)
         if len(step) > 3 or not named or not default_methods(estimator):
             raise GraphError("a step in a tuple is (estimator, input columns) or (estimator, input columns, output).")
