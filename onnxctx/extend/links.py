@@ -13,6 +13,11 @@ from onnxctx.array.special import expit, softmax
 _FEW_CLASSES = 32
 
 
+def vector_if_single(outputs: Symbolic) -> Symbolic:
+    """``[N]`` in place of ``[N, 1]``, as the libraries answer."""
+    return outputs[:, 0] if outputs.width == 1 else outputs
+
+
 def both_classes(positive: Symbolic) -> Symbolic:
     """Two columns of probabilities from the second one, ``[N]``."""
     return affine(positive[:, None], np.array([[-1, 1]], positive.dtype), [1, 0])

@@ -20,7 +20,7 @@ from xgboost import XGBRegressor
 
 import onnxctx
 from agreement import assert_exact, assert_same, operators, run
-from onnxctx.extend.trees import Trees, slicing, thresholds, total
+from onnxctx.extend.trees import Trees, strategies, sum_leaves, thresholds
 from onnxctx.extend.trees.description import MAX_DEPTH
 from onnxctx.graph import files
 from trees.edges import ANYTHING, OLDER, all_operators, around, categorical, classes, matrix, table
@@ -47,7 +47,7 @@ class Walker:
         return sums
 
 
-onnxctx.exports(Walker, "predict")(lambda walker, x: total(walker.trees, x))
+onnxctx.exports(Walker, "predict")(lambda walker, x: sum_leaves(walker.trees, x))
 EDGES = [0.0, -0.0, 0.1, -0.1, 1.0, 5e-324, 1e-45, 3.4028235e38, 1e39, -1e39, np.inf, -np.inf]
 
 
@@ -72,20 +72,17 @@ FLOATS = st.sampled_from([np.float32, np.float64])
 
 
 @pytest.mark.filterwarnings("ignore:overflow")
-@pytest.mark.parametrize("form", ["walked", "older", "sliced"])
+@pytest.mark.parametrize("form", ["older", *(strategy.__name__ for strategy in strategies.STRATEGIES)])
 @given(st.integers(0, 999), st.integers(1, 3), FLOATS, FLOATS, FLOATS, st.sampled_from([0, 0.5, 1]))
 def test_random_trees_bit_for_bit(form, seed, outputs, given_as, reads, added_in, nan_share):
     rng = np.random.default_rng(seed)
     sizes = rng.choice([0, 1, 2, 7, 8, 40], outputs * rng.integers(1, 5))
-    walker = Walker(
-        random_trees(rng, sizes, outputs, np.float32 if added_in == np.float32 else reads, added_in, nan_share)
-    )
+    walker = Walker(random_trees(rng, sizes, outputs, reads, added_in, nan_share))
     limits = [*EDGES, *np.nextafter(EDGES, np.inf), *np.nextafter(EDGES, -np.inf), 3.4028236e38, np.nan, np.nan]
     X = around(np.zeros((3, 4), given_as), walker.trees.feature, walker.trees.threshold, limits, rows=2100)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(slicing, "pays", lambda *_: form == "sliced")
+    with strategies.forced(form):
         model = onnxctx.to_onnx(walker, X[:2], verify=False, **(OLDER if form == "older" else {}))
-    assert ("If" in operators(model)) == (form == "sliced")
+    assert ("If" in operators(model)) == (form == "bit_masks")
     for node in model.graph.node:
         if node.op_type == "TreeEnsemble":  # onnxruntime 1.21 misreads a root whose two branches have one id
             lists = {attribute.name: attribute.ints for attribute in node.attribute}
@@ -121,8 +118,8 @@ def test_a_large_booster_gives_the_same_answers_in_any_batch(count):
             assert_same(part, whole[name][:rows])
 
 
-def test_one_hot_codes_and_sets_without_branches(monkeypatch):
-    monkeypatch.setattr(slicing, "pays", lambda *_: True)
+@strategies.forced("bit_masks")
+def test_one_hot_codes_and_sets_without_branches():
     (X, y), test = table(), table(1100, seed=1)[0].replace({"wood": {"oak": "alder"}})
     columns = make_column_transformer(
         (OneHotEncoder(handle_unknown="ignore"), ["wood", "grade"]), ("passthrough", ["count"])
@@ -133,8 +130,8 @@ def test_one_hot_codes_and_sets_without_branches(monkeypatch):
         assert "BitShift" in all_operators(assert_exact(model, rows[:5], rows).graph)
 
 
-def test_many_tokens_without_branches(monkeypatch):
-    monkeypatch.setattr(slicing, "pays", lambda *_: True)
+@strategies.forced("bit_masks")
+def test_many_tokens_without_branches():
     rng = np.random.default_rng(0)
     texts = np.array([" ".join(f"w{word}" for word in rng.integers(0, 1500, 6)) for _ in range(1500)], dtype=object)
     model = make_pipeline(

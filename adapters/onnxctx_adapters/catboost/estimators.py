@@ -11,8 +11,7 @@ from catboost import CatBoost, CatBoostClassifier, CatBoostRanker, CatBoostRegre
 from onnxctx import Frame, call, exports
 from onnxctx.array import Symbolic, labels_at, take_label
 from onnxctx.array.special import expit, softmax, softplus
-from onnxctx.extend.links import both_classes, log_shares
-from onnxctx.extend.trees import vector_if_single
+from onnxctx.extend.links import both_classes, log_shares, vector_if_single
 from onnxctx_adapters.catboost.scores import loss_of
 
 _MULTI_LABEL = ("MultiLogloss", "MultiCrossEntropy")

@@ -10,7 +10,8 @@ from catboost import CatBoost
 
 from onnxctx import Frame, InputError, UnsupportedError, exports
 from onnxctx.array import Symbolic
-from onnxctx.extend.trees import Trees, starts_of, total, within_runs
+from onnxctx.extend.trees import Trees, sum_leaves
+from onnxctx.extend.trees.description import starts_of, within_runs
 from onnxctx.graph.types import Array
 from onnxctx_adapters.catboost.categories import from_sample
 from onnxctx_adapters.catboost.dump import as_json
@@ -28,7 +29,7 @@ def _raw_scores(model: Any, x: Frame) -> Symbolic:
     )
     trees = _trees(counts, split, leaves, borders, nan_left)
     scale, bias = document["scale_and_bias"]
-    summed = total(trees, columns) if scale == 1 else total(trees, columns) * scale
+    summed = sum_leaves(trees, columns) if scale == 1 else sum_leaves(trees, columns) * scale
     return summed + np.array(bias, float) if np.any(bias) else summed
 
 

@@ -10,23 +10,13 @@ import numpy as np
 from lightgbm import Booster
 
 from onnxctx import Frame, InputError, UnsupportedError, call, exports
-from onnxctx.array import Symbolic, Value, op, take
+from onnxctx.array import Symbolic, Value, op, take, within_memory
 from onnxctx.array.special import expit, softmax
 from onnxctx.errors import ColumnTypeError
-from onnxctx.extend.trees import (
-    Trees,
-    check_order,
-    check_width,
-    coded,
-    leaves,
-    logits,
-    own_categories,
-    total,
-    vector_if_single,
-    with_columns,
-    within_memory,
-    within_runs,
-)
+from onnxctx.extend.links import vector_if_single
+from onnxctx.extend.trees import Trees, category_codes, leaf_numbers, sum_leaves, sum_logits, with_columns
+from onnxctx.extend.trees.columns import check_order, check_width, own_categories
+from onnxctx.extend.trees.description import within_runs
 from onnxctx.graph.types import STRING, Array
 from onnxctx_adapters.lightgbm.text import ZERO, ModelText
 from onnxctx_adapters.versions import at_least
@@ -70,7 +60,7 @@ def _numbers(booster: Any, text: ModelText, x: Frame) -> Frame:
             "Give each column its dtype from fitting."
         )
     pairs = zip(columns.items(), learned, strict=False)
-    return with_columns(x, {position: coded(column, categories) for (position, column), categories in pairs})
+    return with_columns(x, {position: category_codes(column, categories) for (position, column), categories in pairs})
 
 
 def _zero_as_missing(trees: Trees, x: Frame, splits: Array) -> tuple[Trees, Frame]:
@@ -98,7 +88,7 @@ def _raw_scores(booster: Any, x: Frame) -> Symbolic:
     trees, x = _zero_as_missing(trees, _numbers(booster, text, x), text.zero_is_missing)
     if text.is_linear:
         return _linear_scores(text, trees, x)
-    return logits(trees, x) if _INVERSE_LINKS[text.objective] is expit else total(trees, x)
+    return sum_logits(trees, x) if _INVERSE_LINKS[text.objective] is expit else sum_leaves(trees, x)
 
 
 def _linear_scores(text: ModelText, trees: Trees, x: Frame) -> Symbolic:
@@ -108,7 +98,7 @@ def _linear_scores(text: ModelText, trees: Trees, x: Frame) -> Symbolic:
     counts[linear], constant[linear] = text.field("num_features"), text.field("leaf_const", float)
     used, column = np.unique(text.field("leaf_features"), return_inverse=True)
     if not len(used):
-        return total(trees.with_values(constant), x)
+        return sum_leaves(trees.with_values(constant), x)
     # Leaves with fewer terms read a column of zeros for the rest.
     columns, weights = np.full((len(plain), counts.max()), len(used)), np.zeros((len(plain), counts.max()))
     cells = np.repeat(np.arange(len(plain)), counts), within_runs(counts)
@@ -123,7 +113,7 @@ def _linear_scores(text: ModelText, trees: Trees, x: Frame) -> Symbolic:
         values = np.where(np.isnan(terms).any(axis=2), take(plain, leaf), fitted)
         return values.reshape(-1, len(trees) // text.outputs, text.outputs).sum(axis=1)
 
-    return within_memory(scores, leaves(trees, x), x.select(used).astype(np.float64).dense(), cells=4 * width)
+    return within_memory(scores, leaf_numbers(trees, x), x.select(used).astype(np.float64).dense(), cells=4 * width)
 
 
 def _linked(booster: Any, text: ModelText, raw: Symbolic) -> Symbolic:

@@ -9,8 +9,7 @@ from lightgbm import LGBMClassifier, LGBMModel
 
 from onnxctx import Frame, UnsupportedError, call, exports
 from onnxctx.array import Symbolic, take_label
-from onnxctx.extend.links import both_classes
-from onnxctx.extend.trees import vector_if_single
+from onnxctx.extend.links import both_classes, vector_if_single
 
 
 def _booster(model: Any) -> Any:

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.extend.trees import Trees, bits_set, starts_of
+from onnxctx.extend.trees import Trees
+from onnxctx.extend.trees.description import bits_set, starts_of
 from onnxctx.graph.types import Array
 
 # LightGBM takes anything this close to zero for zero.

@@ -16,7 +16,8 @@ from sklearn.tree import (
 
 from onnxctx import Frame, call, exports
 from onnxctx.array import Symbolic, Value, take_label
-from onnxctx.extend.trees import Trees, bits_set, coded, total, with_columns, within_runs
+from onnxctx.extend.trees import Trees, category_codes, sum_leaves, with_columns
+from onnxctx.extend.trees.description import bits_set, within_runs
 from onnxctx.graph.types import Array
 
 _PLAIN = (DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor)
@@ -72,7 +73,9 @@ def with_codes(model: Any, x: Frame) -> Frame:
     if getattr(model, "_preprocessor", None) is None:
         return x
     learned = zip(np.flatnonzero(model.is_categorical_).tolist(), model._categorical_encoder.categories_, strict=True)
-    return with_columns(x, {position: coded(x.column(position), categories) for position, categories in learned})
+    return with_columns(
+        x, {position: category_codes(x.column(position), categories) for position, categories in learned}
+    )
 
 
 def per_output(model: Any, shares: Value) -> Symbolic:
@@ -87,13 +90,13 @@ def per_output(model: Any, shares: Value) -> Symbolic:
 def _predict(tree: Any, x: Frame) -> Symbolic:
     if isinstance(tree, DecisionTreeClassifier):
         return likeliest(tree, x)
-    values = total(read([tree]), with_codes(tree, x))
+    values = sum_leaves(read([tree]), with_codes(tree, x))
     return values[:, 0] if tree.n_outputs_ == 1 else values
 
 
 @exports(DecisionTreeClassifier, "predict_proba")
 def _shares(tree: Any, x: Frame) -> Symbolic:
-    return per_output(tree, total(read([tree]), with_codes(tree, x)))
+    return per_output(tree, sum_leaves(read([tree]), with_codes(tree, x)))
 
 
 def likeliest(model: Any, x: Frame) -> Symbolic:

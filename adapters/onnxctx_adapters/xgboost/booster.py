@@ -12,7 +12,9 @@ from xgboost import Booster, DMatrix
 
 from onnxctx import Frame, InputError, UnsupportedError, exports
 from onnxctx.array import Symbolic, op, require_all
-from onnxctx.extend.trees import Trees, logits, starts_of, total, vector_if_single
+from onnxctx.extend.links import vector_if_single
+from onnxctx.extend.trees import Trees, sum_leaves, sum_logits
+from onnxctx.extend.trees.description import starts_of
 from onnxctx.graph.types import Array
 from onnxctx_adapters.xgboost import ubjson
 from onnxctx_adapters.xgboost.columns import numbers
@@ -82,7 +84,7 @@ def margins(
     if len(dropped := boosting.get("weight_drop", model.get("weight_drop", ()))):  # its place varies by version
         weights = np.asarray(dropped[:count], np.float32)
         trees = trees.with_values(trees.values * trees.per_leaf(weights)[:, None])
-    return Margins((logits if objective in _LOGIT else total)(trees.after(start), x), objective)
+    return Margins((sum_logits if objective in _LOGIT else sum_leaves)(trees.after(start), x), objective)
 
 
 def _highest_codes(model: dict[str, Any]) -> dict[int, int]:

@@ -12,7 +12,9 @@ import xgboost
 from onnxctx import Frame, InputError, UnsupportedError
 from onnxctx.array import Symbolic, require_below
 from onnxctx.errors import ColumnTypeError
-from onnxctx.extend.trees import check_width, numbered, own_categories, starts_of, with_columns
+from onnxctx.extend.trees import with_columns
+from onnxctx.extend.trees.columns import check_width, numbered, own_categories
+from onnxctx.extend.trees.description import starts_of
 from onnxctx_adapters.versions import at_least
 
 

@@ -1,25 +1,11 @@
-"""One description of decision trees, which each library's adapter fills, and one lowering of it."""
+"""Decision trees for exporters. Describe a library's trees as ``Trees``, and ask for their sum or their leaves.
 
-from onnxctx.extend.trees.columns import check_order, check_width, coded, numbered, own_categories, with_columns
-from onnxctx.extend.trees.control import within_memory
-from onnxctx.extend.trees.description import Trees, bits_set, starts_of, within_runs
-from onnxctx.extend.trees.lowering import each, leaves, logits, total, vector_if_single
+The functions here choose the operators, so every library gets exact thresholds, missing values, categories, sparse
+input and the quickest form of the graph.
+"""
 
-__all__ = [
-    "Trees",
-    "bits_set",
-    "check_order",
-    "check_width",
-    "coded",
-    "each",
-    "leaves",
-    "logits",
-    "numbered",
-    "own_categories",
-    "starts_of",
-    "total",
-    "vector_if_single",
-    "with_columns",
-    "within_memory",
-    "within_runs",
-]
+from onnxctx.extend.trees.columns import category_codes, with_columns
+from onnxctx.extend.trees.description import Trees
+from onnxctx.extend.trees.lowering import leaf_numbers, leaf_values, sum_leaves, sum_logits
+
+__all__ = ["Trees", "category_codes", "leaf_numbers", "leaf_values", "sum_leaves", "sum_logits", "with_columns"]

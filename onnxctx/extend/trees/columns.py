@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,12 @@ from onnxctx.export.frame import Frame
 from onnxctx.graph.types import Array
 from onnxctx.tables import is_missing
 
-NUMBERED = "numbered"
+
+class Codes(NamedTuple):
+    """The integer codes that a column of floats was made from. The code ``size`` became NaN."""
+
+    code: Value
+    size: int
 
 
 def check_width(x: Frame, fitted: int) -> None:
@@ -45,18 +50,18 @@ def own_categories(column: Frame, highest_code: int) -> Array | None:
 def numbered(code: Value, count: int, dtype: Any) -> Symbolic:
     """Codes of categories as floats, with NaN for the code ``count``. Splits by sets read the codes themselves."""
     result = take(np.append(np.arange(count), np.nan).astype(dtype), code)
-    result.origin = NUMBERED, code, count
+    result.ctx.reusable[Codes, result.name] = Codes(code, count)
     return result
 
 
-def coded(column: Frame, categories: Any) -> Symbolic:
-    """Each row's place among the categories, or NaN. A NaN that they list last is no category."""
+def category_codes(column: Frame, categories: Any) -> Symbolic:
+    """Each row's position among the fitted categories, as a float. It is NaN for a missing or an unseen value."""
     count = len(categories) - int(len(categories) and categories[-1] is not None and is_missing(categories[-1]))
     return numbered(column.encode(categories, np.arange(len(categories)), count), count, np.float64)
 
 
 def with_columns(x: Frame, columns: Mapping[int, Symbolic]) -> Frame:
-    """A table with these columns, by position, in place of its own."""
+    """A copy of ``x`` in which the columns at these positions are replaced, for instance by their codes."""
     if not columns:
         return x
     return Frame.concat([columns.get(position, own) for position, own in enumerate(x.columns())], "pandas")

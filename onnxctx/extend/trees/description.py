@@ -17,32 +17,35 @@ MAX_DEPTH = 5_000
 
 @dataclass(frozen=True, eq=False)
 class Trees:
-    """The splits and the leaves of every tree, one tree after another. A tree's first split is its root.
+    """The splits and the leaves of every tree, one tree after another. ``from_nodes`` is the easy way to make one.
 
-    A row goes left where its value, rounded to ``reads``, is at most the threshold. A split whose threshold is NaN has
-    a set in its place, and sends left the values that equal a member.
+    A row goes left where its value, rounded to the dtype ``reads``, is at most the threshold. If your library tests
+    ``value < threshold``, give ``np.nextafter(threshold, -np.inf)``. A split on categories has the threshold NaN, and
+    sends left the codes that ``members`` lists for it. A tree's first split is its root.
     """
 
-    sizes: Array  # splits in each tree, which has one leaf more
-    feature: Array
+    sizes: Array  # The number of splits in each tree. A tree has one leaf more.
+    feature: Array  # The column that each split reads.
     threshold: Array
-    nan_left: Array
-    left: Array  # counted within the tree: a split, or the complement (~) of a leaf
+    nan_left: Array  # Whether a missing value goes left.
+    left: Array  # A child is counted within its tree: i for the split i, and ~i for the leaf i.
     right: Array
-    values: Array  # [leaves, outputs], in the precision that the library adds them in
+    values: Array  # [leaves, outputs], in the dtype that the library adds them in.
     reads: type[np.floating[Any]]
-    target: Array | None = None  # where leaves hold one number and there are several outputs, each tree's output
-    members: Array = field(default_factory=lambda: np.zeros((2, 0), np.int64))  # a row of splits, a row of codes
-    to_code: Callable[[Any], Any] = np.positive  # how a value is made whole before it is looked for in a set
-    absent: float = 0.0  # what the library reads where a sparse matrix stores nothing
+    target: Array | None = None  # Each tree's output, where leaves hold one number and there are several outputs.
+    members: Array = field(default_factory=lambda: np.zeros((2, 0), np.int64))  # [2, pairs]: a split and a code.
+    to_code: Callable[[Any], Any] = np.positive  # How the library turns a value into a code, such as np.floor.
+    absent: float = 0.0  # What the library reads where a sparse matrix stores nothing.
 
     @staticmethod
     def from_nodes(
         counts: Any, feature: Array, threshold: Array, nan_left: Array, left: Array, right: Array, **rest: Any
     ) -> Trees:
-        """From arrays over all nodes, ``counts`` for each tree. Children count from the root; a leaf has none (< 1).
+        """Trees from arrays with an item for each node, split or leaf, as scikit-learn's ``tree_`` has them.
 
-        ``values`` has a row for each node, and ``members`` names nodes. Leaves that no split leads to are dropped.
+        ``counts`` gives each tree's number of nodes. Children are counted from their tree's root, which comes first,
+        and a leaf has the children -1. The other fields go by keyword: ``values`` has a row for each node, and
+        ``members`` counts nodes over all trees. Leaves that no split leads to are dropped.
         """
         roots, splits = starts_of(counts)[:-1], np.flatnonzero(left > 0)
         first = np.searchsorted(splits, np.append(roots, len(left)))
@@ -73,7 +76,7 @@ class Trees:
         return replace(self, values=values[:, None] if values.ndim == 1 else values)
 
     def after(self, start: Array) -> Trees:
-        """With trees of one leaf in front, so that each output's sum begins at its ``start``, as a booster's does."""
+        """The same trees behind trees of one leaf, so that each output's sum begins at ``start``, its base score."""
         first = start.astype(self.values.dtype).reshape(-1, self.values.shape[1])
         return replace(
             self,

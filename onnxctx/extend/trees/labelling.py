@@ -1,4 +1,4 @@
-"""Labels for the nodes of trees, chosen so that few bits change on the way from a root to a leaf."""
+"""Labels for the splits of trees, chosen so that few bits change on the way from a root to a leaf."""
 
 from __future__ import annotations
 
@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnxctx.extend.trees.operators import Nodes
+from onnxctx.extend.trees.operators import Splits
 from onnxctx.graph.types import Array
 
 
 @dataclass(frozen=True, eq=False)
-class Shape:
-    """A node's label is the Gray code of its first leaf's number. Each tree has a split, and at most 256 leaves.
+class Labelling:
+    """A node's label is the Gray code of its first leaf's number. Each tree must have 2 to 256 leaves.
 
-    A split's smaller child comes first, and so keeps the label. The other is marked: its number is seldom more than 1
-    or 2 higher, so its code differs in as many bits.
+    The child with fewer leaves is numbered first, so it keeps its parent's label. The other child is called marked.
+    Its number is seldom more than 1 or 2 higher, so its label differs from the parent's in only 1 or 2 bits.
     """
 
     tree: Array  # of each split
@@ -27,24 +27,24 @@ class Shape:
     bits: int
 
     @staticmethod
-    def of(nodes: Nodes) -> Shape:
-        tree = np.repeat(np.arange(len(nodes.sizes)), nodes.sizes)
-        within, count = np.stack([nodes.true, nodes.false]), len(tree)
-        children = np.where(within < 0, within - (nodes.starts[tree] + tree), within + nodes.starts[tree])
-        levels = [nodes.starts[:-1]]
+    def of(splits: Splits) -> Labelling:
+        tree = np.repeat(np.arange(len(splits.sizes)), splits.sizes)
+        within, count = np.stack([splits.true, splits.false]), len(tree)
+        children = np.where(within < 0, within - (splits.starts[tree] + tree), within + splits.starts[tree])
+        levels = [splits.starts[:-1]]
         while len(below := (reached := children[:, levels[-1]])[reached >= 0]):
             levels.append(np.sort(below))
         # These two hold the splits, and then the leaves backwards, where a complement finds them.
         leaves, first = (
-            np.ones(2 * count + len(nodes.sizes), np.int16),
-            np.zeros(2 * count + len(nodes.sizes), np.int16),
+            np.ones(2 * count + len(splits.sizes), np.int16),
+            np.zeros(2 * count + len(splits.sizes), np.int16),
         )
-        for splits in reversed(levels):
-            leaves[splits] = leaves[children[0, splits]] + leaves[children[1, splits]]
+        for level in reversed(levels):
+            leaves[level] = leaves[children[0, level]] + leaves[children[1, level]]
         marked = leaves[children[1]] > leaves[children[0]]
         smaller, larger = np.where(marked, children, children[::-1])
-        for splits in levels:
-            first[smaller[splits]], first[larger[splits]] = first[splits], first[splits] + leaves[smaller[splits]]
+        for level in levels:
+            first[smaller[level]], first[larger[level]] = first[level], first[level] + leaves[smaller[level]]
         codes = (first ^ first >> 1).astype(np.uint8)
-        labels, bits = np.stack([codes[:count], codes[larger]]), int(nodes.sizes.max()).bit_length()
-        return Shape(tree, children, levels, marked, labels, codes[: count - 1 : -1], bits)
+        labels, bits = np.stack([codes[:count], codes[larger]]), int(splits.sizes.max()).bit_length()
+        return Labelling(tree, children, levels, marked, labels, codes[: count - 1 : -1], bits)

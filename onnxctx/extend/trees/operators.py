@@ -1,4 +1,4 @@
-"""Nodes as a TreeEnsemble (ai.onnx.ml 5), or as the TreeEnsembleRegressor that came before it."""
+"""Splits as a TreeEnsemble (ai.onnx.ml 5), or as the TreeEnsembleRegressor that came before it."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _MODE_NAMES = np.array([*(f"BRANCH_{name}" for name in ("LEQ", "LT", "GTE", "GT"
 
 
 @dataclass(frozen=True, eq=False)
-class Nodes:
+class Splits:
     """Splits as the operators see them. Sizes and children are as in ``Trees``."""
 
     sizes: Array
@@ -38,27 +38,27 @@ class Nodes:
     def _per_split(self) -> list[Array]:
         return [getattr(self, field.name) for field in fields(self)[1:]]
 
-    def swapped(self, splits: Array) -> Nodes:
-        """With the branches of the splits under a mask exchanged, and NaN going their new false way."""
-        if not splits.any():
+    def swapped(self, mask: Array) -> Splits:
+        """A copy in which the masked splits have their branches exchanged, and send NaN to the false one."""
+        if not mask.any():
             return self
-        true, false = np.where(splits, self.false, self.true), np.where(splits, self.true, self.false)
-        return replace(self, nan_true=self.nan_true & ~splits, true=true, false=false)
+        true, false = np.where(mask, self.false, self.true), np.where(mask, self.true, self.false)
+        return replace(self, nan_true=self.nan_true & ~mask, true=true, false=false)
 
-    def part(self, start: int, stop: int) -> tuple[Nodes, slice]:
+    def part(self, start: int, stop: int) -> tuple[Splits, slice]:
         """These trees, and where their leaves are."""
         first, last = self.starts[start], self.starts[stop]
         splits = (array[first:last] for array in self._per_split)
-        return Nodes(self.sizes[start:stop], *splits), slice(first + start, last + stop)
+        return Splits(self.sizes[start:stop], *splits), slice(first + start, last + stop)
 
-    def chosen(self, trees: Array) -> tuple[Nodes, Array]:
+    def chosen(self, trees: Array) -> tuple[Splits, Array]:
         """The trees at these positions, and where their leaves are."""
         sizes, starts = self.sizes[trees], self.starts[trees]
         splits, leaves = runs_from(starts, sizes), runs_from(starts + trees, sizes + 1)
-        return Nodes(sizes, *(array[splits] for array in self._per_split)), leaves
+        return Splits(sizes, *(array[splits] for array in self._per_split)), leaves
 
-    def without_bare_leaves(self) -> tuple[Nodes, Array | slice]:
-        """With a split above each tree that has none, and the leaf that each new leaf copies.
+    def without_bare_leaves(self) -> tuple[Splits, Array | slice]:
+        """A copy in which each tree without splits gets one, and the old leaf that each new leaf stands for.
 
         The standard lets both branches share the leaf, but onnxruntime then answers with another tree's leaf.
         """
@@ -68,7 +68,7 @@ class Nodes:
         stump = 0, self.mode[0] if len(self.mode) else AT_MOST, np.inf, False, ~0, ~1
         splits = (np.insert(array, self.starts[bare], item) for array, item in zip(self._per_split, stump, strict=True))
         doubled = self.starts[bare] + bare
-        return Nodes(np.maximum(self.sizes, 1), *splits), np.insert(
+        return Splits(np.maximum(self.sizes, 1), *splits), np.insert(
             np.arange(self.starts[-1] + len(self.sizes)), doubled, doubled
         )
 
@@ -78,21 +78,21 @@ def answers_in_float64(ctx: OnnxContext) -> bool:
     return ctx.get_opset_version(ML) >= 5
 
 
-def ensemble(nodes: Nodes, matrix: Value, weights: Array, targets: Array, count: int) -> Symbolic:
+def ensemble(splits: Splits, matrix: Value, weights: Array, targets: Array, count: int) -> Symbolic:
     """``[N, count]``: each tree adds the weight of the leaf that a row reaches to that leaf's target."""
     matrix.ctx.check_opset_version(3, "a tree", ML)
-    nodes, copied = nodes.without_bare_leaves()
+    splits, copied = splits.without_bare_leaves()
     write = _tree_ensemble if answers_in_float64(matrix.ctx) else _tree_ensemble_regressor
-    return write(nodes, matrix, weights[copied].astype(matrix.dtype), targets[copied], count).declared(
+    return write(splits, matrix, weights[copied].astype(matrix.dtype), targets[copied], count).declared(
         [matrix.shape[0], count]
     )
 
 
-def _tree_ensemble(nodes: Nodes, matrix: Value, weights: Array, targets: Array, count: int) -> Symbolic:
-    roots = nodes.starts[:-1]
-    first_split, first_leaf = (np.repeat(first, nodes.sizes) for first in (roots, roots + np.arange(len(roots))))
-    branches: dict[str, Any] = {"nodes_missing_value_tracks_true": nodes.nan_true} if nodes.nan_true.any() else {}
-    for side, child in (("true", nodes.true), ("false", nodes.false)):
+def _tree_ensemble(splits: Splits, matrix: Value, weights: Array, targets: Array, count: int) -> Symbolic:
+    roots = splits.starts[:-1]
+    first_split, first_leaf = (np.repeat(first, splits.sizes) for first in (roots, roots + np.arange(len(roots))))
+    branches: dict[str, Any] = {"nodes_missing_value_tracks_true": splits.nan_true} if splits.nan_true.any() else {}
+    for side, child in (("true", splits.true), ("false", splits.false)):
         branches[f"nodes_{side}leafs"] = child < 0
         branches[f"nodes_{side}nodeids"] = np.where(child < 0, ~child + first_leaf, child + first_split)
     # onnxruntime 1.21 takes a root for a leaf if its children have one id, though one is a split and one a leaf.
@@ -107,18 +107,18 @@ def _tree_ensemble(nodes: Nodes, matrix: Value, weights: Array, targets: Array, 
         check=False,
         n_targets=count,
         tree_roots=roots,
-        nodes_featureids=nodes.position,
-        nodes_modes=nodes.mode,
-        nodes_splits=nodes.threshold.astype(matrix.dtype, copy=False),
+        nodes_featureids=splits.position,
+        nodes_modes=splits.mode,
+        nodes_splits=splits.threshold.astype(matrix.dtype, copy=False),
         leaf_targetids=targets,
         leaf_weights=weights,
         **{name: array.astype(np.int64, copy=False) for name, array in branches.items()},
     )
 
 
-def _tree_ensemble_regressor(nodes: Nodes, matrix: Value, weights: Array, targets: Array, count: int) -> Symbolic:
-    counts = 2 * nodes.sizes + 1  # a tree's splits, then its leaves
-    tree, size = np.repeat(np.arange(len(counts)), counts), np.repeat(nodes.sizes, counts)
+def _tree_ensemble_regressor(splits: Splits, matrix: Value, weights: Array, targets: Array, count: int) -> Symbolic:
+    counts = 2 * splits.sizes + 1  # a tree's splits, then its leaves
+    tree, size = np.repeat(np.arange(len(counts)), counts), np.repeat(splits.sizes, counts)
     number = np.arange(len(tree)) - starts_of(counts)[tree]
     is_split = number < size
 
@@ -127,16 +127,16 @@ def _tree_ensemble_regressor(nodes: Nodes, matrix: Value, weights: Array, target
         result[is_split] = per_split
         return result
 
-    true, false = (np.where(child < 0, ~child + size[is_split], child) for child in (nodes.true, nodes.false))
+    true, false = (np.where(child < 0, ~child + size[is_split], child) for child in (splits.true, splits.false))
     return op.TreeEnsembleRegressor(
         matrix,
         n_targets=count,
         nodes_treeids=tree,
         nodes_nodeids=number,
-        nodes_featureids=per_node(nodes.position),
-        nodes_modes=_MODE_NAMES[per_node(nodes.mode, _LEAF)],
-        nodes_values_as_tensor=per_node(nodes.threshold, dtype=matrix.dtype),
-        nodes_missing_value_tracks_true=per_node(nodes.nan_true),
+        nodes_featureids=per_node(splits.position),
+        nodes_modes=_MODE_NAMES[per_node(splits.mode, _LEAF)],
+        nodes_values_as_tensor=per_node(splits.threshold, dtype=matrix.dtype),
+        nodes_missing_value_tracks_true=per_node(splits.nan_true),
         nodes_truenodeids=per_node(true),
         nodes_falsenodeids=per_node(false),
         target_treeids=tree[~is_split],

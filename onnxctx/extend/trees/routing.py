@@ -13,9 +13,9 @@ from onnxctx.export.blocks.compact import Compact
 from onnxctx.export.frame import Frame
 from onnxctx.extend.trees import thresholds
 from onnxctx.extend.trees.description import Trees, starts_of
-from onnxctx.extend.trees.operators import AT_MOST, GREATER, OTHER_THAN, Nodes
+from onnxctx.extend.trees.operators import AT_MOST, GREATER, OTHER_THAN, Splits
 from onnxctx.extend.trees.sets import flags_of
-from onnxctx.graph.types import Array
+from onnxctx.graph.types import Array, DType
 
 _HINTS = 64
 # Copying this many columns costs about what the quick path saves on one tree.
@@ -24,10 +24,10 @@ _COLUMNS_WORTH_A_TREE = 4
 
 @dataclass(frozen=True, eq=False)
 class Routing:
-    """The nodes, and how to make the matrix that they read from ``sources``, which have a row for each input row."""
+    """The splits, and how to make the matrix that they read from ``sources``, which have a row for each input row."""
 
-    nodes: Nodes
-    sources: tuple[Value, ...]  # numbers, then a row of its table for each column that is split by sets
+    splits: Splits
+    sources: tuple[Value, ...]  # The numbers, and then each input's row in each of the tables of flags.
     tables: tuple[Array, ...]
 
     @property
@@ -35,35 +35,42 @@ class Routing:
         """How many columns the sets add."""
         return sum(table.shape[1] for table in self.tables)
 
+    @property
+    def dtype(self) -> DType:
+        return self.sources[0].dtype
+
     def matrix(self, numbers: Value, *rows: Value) -> Symbolic:
         if not rows:
             return numbers
         flags = [take(table, row, axis=0) for table, row in zip(self.tables, rows, strict=True)]
         return np.concatenate([numbers, np.concatenate(flags, axis=2)[:, 0].astype(numbers.dtype)], axis=1)
 
-    def quickest(self, matrix: Value) -> tuple[Nodes, Symbolic]:
-        """The kernel is quickest when all nodes compare alike and send NaN the false way."""
-        nodes, numbers = self.nodes, self.sources[0].width
-        if not nodes.nan_true.any() or (nodes.mode != AT_MOST).any():
-            return nodes, matrix
-        if (nodes.nan_true | (nodes.position >= numbers)).all():
-            return replace(nodes.swapped(np.ones_like(nodes.nan_true)), mode=np.full_like(nodes.mode, GREATER)), matrix
-        if numbers > _COLUMNS_WORTH_A_TREE * len(nodes.sizes):
-            return nodes, matrix
-        # Negating a column swaps its ways, and leaves NaN as it is.
-        position = nodes.position + nodes.nan_true * matrix.width
-        threshold = np.where(nodes.nan_true, thresholds.mirrored(nodes.threshold), nodes.threshold)
-        mirrored = replace(nodes.swapped(nodes.nan_true), position=position, threshold=threshold)
+    def for_operator(self, matrix: Value) -> tuple[Splits, Symbolic]:
+        """The splits and matrix for a tree operator, which is quickest if all compare alike and NaN is false."""
+        splits, numbers = self.splits, self.sources[0].width
+        if not splits.nan_true.any() or (splits.mode != AT_MOST).any():
+            return splits, matrix
+        if (splits.nan_true | (splits.position >= numbers)).all():
+            return replace(
+                splits.swapped(np.ones_like(splits.nan_true)), mode=np.full_like(splits.mode, GREATER)
+            ), matrix
+        if numbers > _COLUMNS_WORTH_A_TREE * len(splits.sizes):
+            return splits, matrix
+        # A split on the negated column has its branches exchanged, while NaN still takes the false one.
+        position = splits.position + splits.nan_true * matrix.width
+        threshold = np.where(splits.nan_true, thresholds.mirrored(splits.threshold), splits.threshold)
+        mirrored = replace(splits.swapped(splits.nan_true), position=position, threshold=threshold)
         return mirrored, np.concatenate([matrix, -matrix[:, :numbers]], axis=1)
 
 
-def route(trees: Trees, x: Frame, *, narrow: bool = False) -> Routing:
-    """How the runtime is to walk these trees. ``narrow`` compares in float32 even if the columns are wider."""
+def route(trees: Trees, x: Frame) -> Routing:
+    """The trees' splits as comparisons on a matrix that is made from the columns of ``x``."""
     trees.check_depth()
     if (widest := trees.feature.max(initial=-1)) >= x.width:
         raise InputError(f"it reads column {widest}, and is given {x.width}. Use a sample like the training data.")
     _note_thresholds(trees, x)
-    by_set, dtype = np.isnan(trees.threshold), np.float32 if narrow or x.dtype == np.float32 else np.float64
+    narrow = x.dtype == np.float32 or trees.reads == trees.values.dtype == np.float32
+    by_set, dtype = np.isnan(trees.threshold), np.float32 if narrow else np.float64
     compact, column = _numbers(trees, x, ~by_set, dtype)
     threshold = thresholds.restated(trees.threshold, trees.reads, dtype)
     position, by_code = np.append(compact.position, 0)[column], np.append(compact.level >= 0, False)[column] & ~by_set
@@ -77,8 +84,10 @@ def route(trees: Trees, x: Frame, *, narrow: bool = False) -> Routing:
         sources.append(flags.row)
         tables.append(flags.table)
         width += flags.table.shape[1]
-    nodes = Nodes(trees.sizes, position, mode, threshold, trees.nan_left & ~by_set & ~by_code, trees.left, trees.right)
-    return Routing(nodes.swapped(swap), tuple(sources), tuple(tables))
+    splits = Splits(
+        trees.sizes, position, mode, threshold, trees.nan_left & ~by_set & ~by_code, trees.left, trees.right
+    )
+    return Routing(splits.swapped(swap), tuple(sources), tuple(tables))
 
 
 def _note_thresholds(trees: Trees, x: Frame) -> None:
@@ -109,7 +118,7 @@ def _numbers(trees: Trees, x: Frame, numeric: Array, dtype: Any) -> tuple[Compac
 def _code_tests(compact: Compact, column: Array, threshold: Array, trees: Trees, splits: Array) -> tuple[Array, Array]:
     """For splits on one-hot columns, the level to tell from the others, and whether the others go right.
 
-    The test is "other than": onnxruntime 1.21 merges chains of "equal to" nodes whatever their leaves' targets.
+    The test is "other than": onnxruntime 1.21 merges chains of "equal to" splits whatever their leaves' targets.
     """
     on, off = (
         np.where(np.isnan(value), trees.nan_left[splits], value <= threshold)

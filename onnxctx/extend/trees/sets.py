@@ -9,11 +9,11 @@ import numpy as np
 
 from onnxctx.array import Symbolic, Value, lookup
 from onnxctx.export.frame import Frame
-from onnxctx.extend.trees.columns import NUMBERED
+from onnxctx.extend.trees.columns import Codes
 from onnxctx.extend.trees.description import Trees
 from onnxctx.graph.types import Array
 
-# A table that is larger than the first, and has more cells for each member than the second, is cut in two.
+# A table of flags is cut in two if it has more cells than both of these limits allow.
 _SMALL_TABLE, _CELLS_FOR_A_MEMBER = 1 << 16, 64
 
 
@@ -61,12 +61,12 @@ def _of_one_column(trees: Trees, x: Frame, splits: Array, members: Array) -> Ite
 
 def _rows(trees: Trees, x: Frame, codes: Array, table: Array) -> tuple[Array, Symbolic]:
     """The table, and each input's row in it."""
-    origin = x.dense().origin if x.is_table else None
+    known = x.dense().ctx.reusable.get((Codes, x.dense().name)) if x.is_table else None
     keys, rows = np.append(codes, np.nan), np.arange(len(codes) + 1)
-    if origin is None or origin[0] != NUMBERED:
+    if known is None:
         values = trees.to_code(x.dense(trees.absent).astype(trees.reads))
         return table, lookup(values, keys, rows, len(rows))
-    _, code, count = origin
+    code, count = known
     if count > 2 * len(rows) + 64:
         return table, lookup(code, np.append(count, codes), np.roll(rows, 1), len(rows))
     row_of_code = np.full(max(count, codes.max(initial=0)) + 1, len(rows))

@@ -12,7 +12,7 @@ from sklearn.ensemble import AdaBoostClassifier, AdaBoostRegressor
 from onnxctx import Frame, call, exports
 from onnxctx.array import Symbolic, filled, labels_at, lookup, op, size_of, take, take_label
 from onnxctx.array.special import softmax
-from onnxctx.extend.trees import each, total
+from onnxctx.extend.trees import leaf_values, sum_leaves
 from onnxctx_adapters.sklearn.tree import are_plain_trees, log_shares, read
 
 exports(AdaBoostClassifier, "predict_log_proba")(log_shares)
@@ -33,7 +33,7 @@ def _weighted_votes(boost: Any, x: Frame) -> Symbolic:
     ballots = [np.where(chosen, w, -1 / (count - 1) * w) for w in boost.estimator_weights_[: len(members)]]
     if are_plain_trees(members):
         votes = [own[tree.tree_.value[:, 0].argmax(axis=1)] for own, tree in zip(ballots, members, strict=True)]
-        summed = total(read(members, votes), x, in_order=len(np.unique(ballots)) < 2 * len(members) or count > 2)
+        summed = sum_leaves(read(members, votes), x, in_order=len(np.unique(ballots)) < 2 * len(members) or count > 2)
     else:
         codes = (lookup(label, boost.classes_, np.arange(count), 0) for label in _predictions(boost, x))
         summed = reduce(operator.add, (take(own, code, axis=0) for own, code in zip(ballots, codes, strict=True)))
@@ -59,7 +59,7 @@ def _probabilities(boost: Any, x: Frame) -> Symbolic:
 @exports(AdaBoostRegressor, "predict")
 def _weighted_median(boost: Any, x: Frame) -> Symbolic:
     members = boost.estimators_
-    answers = each(read(members), x) if are_plain_trees(members) else np.stack(_predictions(boost, x), axis=1)
+    answers = leaf_values(read(members), x) if are_plain_trees(members) else np.stack(_predictions(boost, x), axis=1)
     # With one more row, since TopK on none crashes onnxruntime 1.21.
     ordered, order = op.TopK(op.Pad(answers, [1, 0, 0, 0]), [len(members)], axis=1, largest=0)
     reached = take(boost.estimator_weights_, order).cumsum(axis=1)

@@ -11,7 +11,7 @@ from sklearn.ensemble import BaggingClassifier, BaggingRegressor
 
 from onnxctx import Frame, call, exports
 from onnxctx.array import Symbolic, take
-from onnxctx.extend.trees import total
+from onnxctx.extend.trees import sum_leaves
 from onnxctx_adapters.sklearn.tree import are_plain_trees, likeliest, log_shares, read
 
 exports(BaggingClassifier, "predict")(likeliest)
@@ -36,7 +36,7 @@ def _all_classes(bag: Any, member: Any, columns: Symbolic, absent: float) -> Sym
 def _mean_shares(bag: Any, x: Frame) -> Symbolic:
     if are_plain_trees(bag.estimators_):
         shares: list[Any] = [_all_classes(bag, tree, tree.tree_.value[:, 0], 0) for tree in bag.estimators_]
-        return total(read(bag.estimators_, shares, bag.estimators_features_), x, in_order=True) / bag.n_estimators
+        return sum_leaves(read(bag.estimators_, shares, bag.estimators_features_), x, in_order=True) / bag.n_estimators
     if hasattr(bag.estimators_[0], "predict_proba"):
         answers = zip(bag.estimators_, _answers(bag, "predict_proba", x), strict=True)
         votes = [_all_classes(bag, member, own, 0).astype(np.float64) for member, own in answers]
@@ -63,5 +63,5 @@ def _mean_decision(bag: Any, x: Frame) -> Symbolic:
 def _mean(bag: Any, x: Frame) -> Symbolic:
     if not are_plain_trees(bag.estimators_):
         return reduce(operator.add, _answers(bag, "predict", x)) / bag.n_estimators
-    mean = total(read(bag.estimators_, features=bag.estimators_features_), x) / bag.n_estimators
+    mean = sum_leaves(read(bag.estimators_, features=bag.estimators_features_), x) / bag.n_estimators
     return mean[:, 0] if mean.width == 1 else mean

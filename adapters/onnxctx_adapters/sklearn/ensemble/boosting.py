@@ -17,8 +17,9 @@ from sklearn.ensemble import (
 from onnxctx import Frame, UnsupportedError, call, exports
 from onnxctx.array import Symbolic, take_label
 from onnxctx.array.special import expit, softmax
-from onnxctx.extend.links import both_classes, one_against_rest
-from onnxctx.extend.trees import Trees, bits_set, coded, total, vector_if_single
+from onnxctx.extend.links import both_classes, one_against_rest, vector_if_single
+from onnxctx.extend.trees import Trees, category_codes, sum_leaves
+from onnxctx.extend.trees.description import bits_set
 from onnxctx_adapters.sklearn.tree import log_shares, read
 
 _CLASSIFIERS = (GradientBoostingClassifier, HistGradientBoostingClassifier)
@@ -54,8 +55,8 @@ def _stages(model: Any, x: Frame) -> Symbolic:
     random = getattr(init, "strategy", None) == "stratified"
     if isinstance(init, str) or (type(init) in (DummyClassifier, DummyRegressor) and not random):
         start = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))
-        return vector_if_single(total(trees.after(start), x))
-    return vector_if_single(_initial_scores(model, x.astype(np.float32)) + total(trees, x))
+        return vector_if_single(sum_leaves(trees.after(start), x))
+    return vector_if_single(_initial_scores(model, x.astype(np.float32)) + sum_leaves(trees, x))
 
 
 def _initial_scores(model: Any, x: Frame) -> Symbolic:
@@ -114,14 +115,14 @@ def _codes_then_numbers(model: Any, x: Frame) -> Frame:
         x = x.select(x.positions(list(model.feature_names_in_)))
     learned = model._preprocessor.named_transformers_["encoder"].categories_
     columns = zip(x.select(model.is_categorical_).columns(), learned, strict=True)
-    codes = [coded(column, categories) for column, categories in columns]
+    codes = [category_codes(column, categories) for column, categories in columns]
     return Frame.concat([*codes, x.select(~model.is_categorical_)], "pandas")
 
 
 @exports((HistGradientBoostingClassifier, HistGradientBoostingRegressor), "_raw_predict")
 def _histogram_stages(model: Any, x: Frame) -> Symbolic:
     x = x if model.is_categorical_ is None else _codes_then_numbers(model, x)
-    return total(_read_histogram_trees(model).after(model._baseline_prediction), x)
+    return sum_leaves(_read_histogram_trees(model).after(model._baseline_prediction), x)
 
 
 @exports(HistGradientBoostingClassifier, "decision_function")

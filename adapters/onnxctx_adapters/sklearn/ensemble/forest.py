@@ -10,7 +10,7 @@ from sklearn.ensemble._forest import ForestClassifier, ForestRegressor
 
 from onnxctx import Frame, exports
 from onnxctx.array import Symbolic
-from onnxctx.extend.trees import leaves, total
+from onnxctx.extend.trees import leaf_numbers, sum_leaves
 from onnxctx_adapters.sklearn.tree import likeliest, log_shares, per_output, read, with_codes
 
 exports(ForestClassifier, "predict")(likeliest)
@@ -19,13 +19,13 @@ exports(ForestClassifier, "predict_log_proba")(log_shares)
 
 @exports(ForestClassifier, "predict_proba")
 def _mean_shares(forest: Any, x: Frame) -> Symbolic:
-    shares = total(read(forest.estimators_), with_codes(forest, x), in_order=True)
+    shares = sum_leaves(read(forest.estimators_), with_codes(forest, x), in_order=True)
     return per_output(forest, shares / len(forest.estimators_))
 
 
 @exports(ForestRegressor, "predict")
 def _mean(forest: Any, x: Frame) -> Symbolic:
-    mean = total(read(forest.estimators_), with_codes(forest, x)) / len(forest.estimators_)
+    mean = sum_leaves(read(forest.estimators_), with_codes(forest, x)) / len(forest.estimators_)
     return mean[:, 0] if forest.n_outputs_ == 1 else mean
 
 
@@ -33,7 +33,7 @@ def _mean(forest: Any, x: Frame) -> Symbolic:
 def _one_hot_leaves(forest: Any, x: Frame) -> Frame:
     trees = read(forest.estimators_)
     counts = (trees.sizes + 1).tolist()
-    codes = leaves(trees, x, np.concatenate([np.arange(count) for count in counts]))
+    codes = leaf_numbers(trees, x, np.concatenate([np.arange(count) for count in counts]))
     columns = []
     for position, (tree, known) in enumerate(zip(forest.estimators_, forest.one_hot_encoder_.categories_, strict=True)):
         levels = np.searchsorted(np.flatnonzero(tree.tree_.children_left < 0), known)

@@ -11,7 +11,7 @@ from sklearn.ensemble._iforest import _average_path_length
 from onnxctx import Frame, call, exports
 from onnxctx.array import Symbolic
 from onnxctx.extend.links import inlier_labels
-from onnxctx.extend.trees import total
+from onnxctx.extend.trees import sum_leaves
 from onnxctx_adapters.sklearn.tree import read
 
 
@@ -20,7 +20,7 @@ def _path_length(forest: Any, x: Frame) -> Symbolic:
     lengths = zip(forest._decision_path_lengths, forest._average_path_length_per_tree, strict=True)
     features = forest.estimators_features_ if forest._max_features != forest.n_features_in_ else None
     trees = read(forest.estimators_, [depth + rest - 1.0 for depth, rest in lengths], features)
-    return total(trees, x, in_order=True)[:, 0]
+    return sum_leaves(trees, x, in_order=True)[:, 0]
 
 
 def _score(forest: Any, length: Any) -> Symbolic:

@@ -1,0 +1,156 @@
+"""The strategies in which the runtime's tree operator walks each row through each tree."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from onnxctx.array import Symbolic, Value, affine, op, within_memory
+from onnxctx.errors import UnsupportedError
+from onnxctx.extend.trees import costs
+from onnxctx.extend.trees.operators import Splits, answers_in_float64, ensemble
+from onnxctx.extend.trees.sums import LeafSum, Plan
+from onnxctx.graph.types import Array
+
+# An operator takes all rows through its trees, so these should fit in the cache. Loading one is quadratic in trees.
+_SPLITS_TOGETHER, _TREES_TOGETHER, _MOST_TREES_TOGETHER = 1 << 16, 512, 1 << 12
+_WHOLE_IN_FLOAT32 = 1 << 24
+
+
+def one_ensemble(task: LeafSum) -> Plan | None:
+    """Each leaf adds its number to its tree's output, or one vote to its class."""
+    values = task.values
+    if not (_is_pure(values).all() if values.shape[1] > 1 else _adds_exactly(task, len(task.target))):
+        return None
+
+    def write(splits: Splits, matrix: Value) -> Symbolic:
+        if values.shape[1] > 1:
+            return _summed(splits, matrix, np.ones(len(values), values.dtype), values.argmax(axis=1), task.outputs)
+        return _summed(splits, matrix, values[:, 0], np.repeat(task.target, splits.sizes + 1), task.outputs)
+
+    return _plan(task, write, operators=1, per_tree=costs.SEVERAL_TARGETS * (task.outputs > 1))
+
+
+def ensemble_per_output(task: LeafSum) -> Plan | None:
+    """The kernel is quickest with one output, so each output's trees get an operator of their own."""
+    sizes = list(map(len, task.trees_by_output))
+    if len(sizes) == 1 or not min(sizes) or not _adds_exactly(task, max(sizes)):
+        return None
+
+    def write(splits: Splits, matrix: Value) -> Symbolic:
+        parts = map(splits.chosen, task.trees_by_output)
+        return np.concatenate([_summed(own, matrix, task.values[leaves, 0]) for own, leaves in parts], axis=1)
+
+    return _plan(task, write, operators=len(sizes) + 1)
+
+
+def packed_votes(task: LeafSum) -> Plan | None:
+    """Where all leaves are pure, the counts of votes are the digits of one number. The first class gets the rest."""
+    trees, classes, dtype = len(task.target), task.values.shape[1], task.routing.dtype
+    room = np.finfo(dtype if answers_in_float64(task.export.ctx) else np.float32).nmant + 1
+    if not 0 < trees.bit_length() * (classes - 1) <= room or not _is_pure(task.values).all():
+        return None
+
+    def write(splits: Splits, matrix: Value) -> Symbolic:
+        base = 2 ** trees.bit_length()
+        places = np.append(0, base ** np.arange(classes - 1)).astype(dtype)
+        number = _summed(splits, matrix, places[task.values.argmax(axis=1)])
+        leading = np.floor(affine(number, 1 / places[None, 1:])) if classes > 2 else number
+        digits = np.eye(classes - 1, dtype=dtype) - base * np.eye(classes - 1, k=-1, dtype=dtype)
+        counts = affine(leading, np.column_stack([-digits.sum(axis=1), digits]), np.eye(classes)[0] * trees)
+        return counts.astype(task.values.dtype)
+
+    return _plan(task, write, operators=2 if classes == 2 else 4)
+
+
+def gathered_leaves(task: LeafSum) -> Plan:
+    """The operator only finds the leaves. Their values come from a table, and are added in the trees' order."""
+    groups: list[Any] = task.trees_by_output if len(task.trees_by_output) > 1 else [slice(None)]
+
+    def write(splits: Splits, matrix: Value) -> Symbolic:
+        table, rows = _shared_rows(task.values)
+
+        def on_rows(matrix: Value) -> Symbolic:
+            by_tree = numbers_by_tree(splits, matrix, rows).astype(np.int32).T
+            return np.concatenate([_sum_in_order(op.Gather(table, by_tree[group])) for group in groups], axis=1)
+
+        return within_memory(on_rows, matrix, cells=len(task.target) * table.shape[1])
+
+    return _plan(task, write, operators=3 + 3 * len(groups), per_tree=costs.SEVERAL_TARGETS + costs.GATHERED_ROW)
+
+
+def _plan(task: LeafSum, write: Callable[[Splits, Value], Symbolic], *, operators: int, per_tree: float = 0) -> Plan:
+    levels = float(np.log2(task.routing.splits.sizes + 1).sum())
+    per_row = (costs.WALKED_TREE + per_tree) * len(task.target) + costs.WALKED_LEVEL * levels
+    return Plan(lambda matrix: write(*task.routing.for_operator(matrix)), costs.OPERATOR * operators, per_row)
+
+
+def _adds_exactly(task: LeafSum, trees: int) -> bool:
+    """Whether the operator may add up this many leaves by itself. It adds in the dtype of its input."""
+    if task.values.dtype == np.float32:
+        fits = trees <= _MOST_TREES_TOGETHER and task.routing.dtype == np.float32
+    else:
+        fits = answers_in_float64(task.export.ctx)
+    return (fits and not task.in_order) or _are_counts(task.values, len(task.target))
+
+
+def _are_counts(values: Array, trees: int) -> bool:
+    """Whether the values are small whole numbers, whose sum is exact in any order and in float32."""
+    return bool(np.abs(values).max() * trees < _WHOLE_IN_FLOAT32 and (values == np.rint(values)).all())
+
+
+def numbers_by_tree(splits: Splits, matrix: Value, numbers: Array) -> Symbolic:
+    """The whole number at the leaf that each row reaches in each tree, as floats ``[N, trees]``."""
+    if numbers.max() < _WHOLE_IN_FLOAT32:
+        return values_by_tree(splits, matrix, numbers)
+    if not answers_in_float64(matrix.ctx):
+        raise UnsupportedError(f"ai.onnx.ml 4 tells at most {_WHOLE_IN_FLOAT32:,} leaves apart. Use ai.onnx.ml 5.")
+    return values_by_tree(splits, matrix.astype(np.float64), numbers)
+
+
+def values_by_tree(splits: Splits, matrix: Value, values: Array) -> Symbolic:
+    """The value at the leaf that each row reaches in each tree, ``[N, trees]``, in the matrix's dtype."""
+    columns = [
+        ensemble(part, matrix, values[own], np.repeat(np.arange(len(part.sizes)), part.sizes + 1), len(part.sizes))
+        for part, own in _parts(splits)
+    ]
+    return np.concatenate(columns, axis=1)
+
+
+def _summed(splits: Splits, matrix: Value, weights: Array, targets: Any = 0, outputs: int = 1) -> Symbolic:
+    counts, targets = _are_counts(weights, len(splits.sizes)), np.broadcast_to(targets, weights.shape)
+    matrix = matrix if counts else matrix.astype(weights.dtype)
+    # Adding float32 in another order moves the result by more than the tolerance, so it stays in one operator.
+    parts = _parts(splits) if counts or weights.dtype == np.float64 else [(splits, slice(None))]
+    sums = [ensemble(part, matrix, weights[own], targets[own], outputs) for part, own in parts]
+    return (op.Sum(*sums) if len(sums) > 1 else sums[0]).astype(weights.dtype)
+
+
+def _parts(splits: Splits) -> Iterator[tuple[Splits, slice]]:
+    """Runs of trees that share an operator, and where their leaves are."""
+    load = splits.starts[:-1] // _SPLITS_TOGETHER + np.arange(len(splits.sizes)) // _TREES_TOGETHER
+    cuts = np.flatnonzero(np.diff(load, prepend=-1, append=-1)).tolist()
+    return itertools.starmap(splits.part, itertools.pairwise(cuts))
+
+
+def _sum_in_order(terms: Value) -> Symbolic:
+    """The sum over the first of three axes. ReduceSum keeps the order of the terms unless the result is one number."""
+    return terms.sum(axis=0) if terms.width > 1 or terms.shape[0] == 1 else terms.cumsum(axis=0)[-1]
+
+
+def _is_pure(values: Array) -> Array:
+    """Which rows are a single 1 among zeros, as a classifier's pure leaves are."""
+    across = np.ones(values.shape[1], np.float32)
+    return np.asarray(((values == 1) @ across == 1) & ((values != 0) @ across == 1))
+
+
+def _shared_rows(values: Array) -> tuple[Array, Array]:
+    """A table that holds pure leaves once for each class, and each leaf's row in it."""
+    pure, width = _is_pure(values), values.shape[1]
+    if pure.sum() <= width:
+        return values, np.arange(len(values))
+    table = np.concatenate([np.eye(width, dtype=values.dtype), values[~pure]])
+    return table, np.where(pure, values.argmax(axis=1), np.cumsum(~pure) + (width - 1))
