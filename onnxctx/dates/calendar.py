@@ -34,6 +34,22 @@ def whole(ticks: Symbolic, dtype: DType, unit: str) -> Symbolic:
     return ticks if count else ticks * int(tick_of(dtype) // tick_of(np.dtype(f"m8[{unit}]")))
 
 
+def finer_by(source: DType, target: DType) -> int:
+    """How many of the target's ticks make one of the source's, roughly so for months and years. 0 if they are longer."""
+    return int(tick_of(source).astype("m8[ns]") // tick_of(target).astype("m8[ns]"))
+
+
+def converted(ticks: Symbolic, source: DType, target: DType) -> Symbolic:
+    """In another unit, rounded down. The months and years of datetimes are those of the calendar."""
+    old, new = np.datetime_data(source)[0], np.datetime_data(target)[0]
+    if old in "YM":
+        return converted(days_since_1970(1970, ticks * (12 if old == "Y" else 1) + 1, 1), np.dtype("M8[D]"), target)
+    if new not in "YM":
+        return whole(ticks, source, new)
+    days = whole(ticks, source, "D")
+    return year_of(days) - 1970 if new == "Y" else (year_of(days) - 1970) * 12 + month_of(days) - 1
+
+
 def nanoseconds(ticks: Symbolic, dtype: DType) -> Symbolic:
     """Those that have passed within the second."""
     return whole(ticks % max(ticks_per("s", dtype), 1), dtype, "ns")

@@ -36,12 +36,13 @@ _NUMBERS: dict[str, tuple[Any, ...]] = {
 _NAMES = "aAbBp"
 _OFFSET = r"(?:(?-i:Z)|(?P<sign>[+-])(?P<hours>\d\d)(?::?(?P<minutes>[0-5]\d)){})"
 _WIDTHS = {name: width for name, (width, *_) in _NUMBERS.items()} | {"hours": 2, "minutes": 2}
-_ISO = re.compile(
+ISO = re.compile(
     r"(?P<Y>[0-9]{4})-(?P<m>0[1-9]|1[0-2])-(?P<d>[0-3][0-9])"
-    r"(?:[T ](?P<H>[01][0-9]|2[0-3]):(?P<M>[0-5][0-9])(?::(?P<S>[0-5][0-9])(?:\.(?P<f>[0-9]{1,9}))?)?"
+    r"(?:(?:(?P<T>T)| )(?P<H>[01][0-9]|2[0-3]):(?P<M>[0-5][0-9])(?::(?P<S>[0-5][0-9])(?:\.(?P<f>[0-9]{1,9}))?)?"
     rf"(?P<z>{_OFFSET.format('?')})?)?",
     re.ASCII,
 )
+_OPTIONAL_PARTS = {"T": 2, "H": 4, "S": 8, "f": 16, "z": 32}  # the bit 1 is set for every valid text
 _EXAMPLE = datetime(2000, 1, 1)
 
 
@@ -53,7 +54,11 @@ class Parsed:
     seconds: Symbolic  # on its own clock, since 1970
     nanoseconds: Symbolic
     offset: Symbolic  # seconds ahead of UTC
-    has_offset: Symbolic
+    layout: Symbolic  # a bit for each of the optional parts that it has
+
+    @property
+    def has_offset(self) -> Symbolic:
+        return op.BitwiseAnd(self.layout, _OPTIONAL_PARTS["z"]) > 0
 
 
 @remembered
@@ -64,10 +69,11 @@ def strptime(texts: Value, form: str, short_offsets: bool = False) -> Parsed:
 
 
 @remembered
-def from_iso(texts: Value) -> Parsed:
+def from_iso(texts: Value, likely_form: str | None = None) -> Parsed:
     """The extended forms of ISO 8601: a date, and perhaps a time with minutes, seconds, decimals and an offset."""
     texts.ctx.check_opset_version(20, "text")
-    return _parsed(texts, _ISO, ["%Y-%m-%d", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S"])
+    forms = ["%Y-%m-%d", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S"]
+    return _parsed(texts, ISO, [likely_form] if likely_form in forms else forms)
 
 
 def _parsed(texts: Value, pattern: re.Pattern[str], usual_forms: list[str]) -> Parsed:
@@ -80,12 +86,13 @@ def _parsed(texts: Value, pattern: re.Pattern[str], usual_forms: list[str]) -> P
         usual = matches(texts, _usual_pattern(forms[0]))
         example = text_constant(_EXAMPLE.strftime(forms[0]))
         fields = _by_splitting(op.Where(usual, texts, example), forms[0])
-        return amend_rows(_combined(fields), usual, lambda rest: read(rest, forms[1:]), texts)
+        layout = sum(_OPTIONAL_PARTS.get(part[-1], 0) for part in directives(forms[0]))
+        return amend_rows(_combined(fields, layout), usual, lambda rest: read(rest, forms[1:]), texts)
 
     table = read(texts.ravel(), [form for form in usual_forms if _can_be_split(form)])
     parts = (table[:, k] if texts.ndim == 1 else table[:, k : k + 1] for k in range(4))
-    status, seconds, nanoseconds, offset = (part.declared(texts.shape) for part in parts)
-    return Parsed(status > 0, seconds, nanoseconds, offset, status > 1)
+    layout, seconds, nanoseconds, offset = (part.declared(texts.shape) for part in parts)
+    return Parsed(layout > 0, seconds, nanoseconds, offset, layout)
 
 
 def _pattern(form: str, short_offsets: bool) -> re.Pattern[str]:
@@ -161,22 +168,22 @@ def _by_pattern(texts: Symbolic, pattern: re.Pattern[str]) -> Symbolic:
     found = Matches.of(texts, Regex(pattern, "match"))
     points, numbers = found.points, np.where(found.counts > 0, found.firsts, -1)
     digits = np.maximum(digit_values(points), 0)
-    fields = {}
+    fields, layout = {}, 0
     for name, group in pattern.groupindex.items():
         starts, stops = (take(places, numbers) for places in found.span(group))
+        if name in _OPTIONAL_PARTS:
+            layout = layout + (starts >= 0).astype(np.int64) * _OPTIONAL_PARTS[name]
         if name in _WIDTHS or name == "f":
             weights = 10 ** np.arange(_WIDTHS.get(name, 9))
             places = starts[:, None] + np.arange(8, -1, -1) if name == "f" else stops[:, None] - np.arange(1, 5)
             places = places[:, : len(weights)]
             inside = (places >= starts[:, None]) & (places < stops[:, None])
             fields[name] = (take(digits, np.where(inside, places, -1)) * weights).sum(axis=1)
-        elif name == "z":
-            fields[name] = (starts >= 0).astype(np.int64)
         elif name == "sign":
             fields[name] = lookup(op.Gather(points.characters, starts), ["-"], [-1], 1)
-        else:
+        elif name in _NAMES:
             fields[name] = _position_of_name(found.group(group, numbers)[0], names(f"%{name}"))
-    return _combined(fields, take(found.span()[1], numbers) == points.stops)
+    return _combined(fields, layout, take(found.span()[1], numbers) == points.stops)
 
 
 def _position_of_name(texts: Symbolic, words: list[str]) -> Symbolic:
@@ -185,21 +192,21 @@ def _position_of_name(texts: Symbolic, words: list[str]) -> Symbolic:
     return sum(matches(texts, spelling).astype(np.int64) * k for k, spelling in enumerate(spellings, 1)) - 1
 
 
-def _combined(fields: Mapping[str, Symbolic], matched: Any = True) -> Symbolic:
-    """A row for each text: 0 if it is no date, 1 if it is, 2 if it has an offset; seconds; nanoseconds; the offset."""
+def _combined(fields: Mapping[str, Symbolic], layout: Any, matched: Any = True) -> Symbolic:
+    """A row for each text: its layout, or 0 if it is no date; seconds; nanoseconds; the offset."""
     zero = np.zeros_like(next(iter(fields.values())))
     year = fields["y"] + np.where(fields["y"] < 69, 2000, 1900) if "y" in fields else fields.get("Y", zero + 1900)
     month = next((fields[name] + (name != "m") for name in "mbB" if name in fields), zero + 1)
     day = fields.get("d", fields.get("j", 1))
     hour = fields["I"] % 12 + 12 * fields.get("p", 0) if "I" in fields else fields.get("H", 0)
     seconds = calendar.days_since_1970(year, month, day) * 86400 + (hour * 3600 + fields.get("M", 0) * 60)
-    offset = (fields["hours"] * 3600 + fields["minutes"] * 60) * fields["sign"] if "z" in fields else zero
+    offset = (fields["hours"] * 3600 + fields["minutes"] * 60) * fields["sign"] if "sign" in fields else zero
     valid = matched & (year > 0)
     if "d" in fields:
         valid = valid & (day > 0) & (day <= calendar.month_length(year, month))
     for name in fields.keys() & set(_NAMES):
         valid = valid & (fields[name] >= 0)
-    if "z" in fields:
+    if "sign" in fields:
         valid = valid & (fields["hours"] < 24)
-    status = valid.astype(np.int64) * (fields.get("z", 0) + 1)
+    status = valid.astype(np.int64) * (layout + 1)
     return np.stack([status, seconds + fields.get("S", 0), fields.get("f", zero), offset], axis=1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
@@ -22,6 +22,7 @@ class Distinct:
 
     texts: Value
     positions: Value
+    unchanged: bool = False  # the original texts are that vector itself
 
     @staticmethod
     def of(texts: Value) -> Distinct:
@@ -31,15 +32,17 @@ class Distinct:
         if key not in texts.ctx.reusable:
             texts.ctx.reusable[key] = _by_hashing(texts)
         found: Distinct = texts.ctx.reusable[key]
+        own = op.Range(0, size_of(found.texts), 1)
+        texts.ctx.reusable.setdefault((Distinct, found.texts.name), Distinct(found.texts, own, unchanged=True))
         return found
 
     def spread(self, answers: Any) -> Any:
         """From one answer for each distinct text to one for each original text. A tuple is spread item by item."""
         if isinstance(answers, tuple):
             return tuple(map(self.spread, answers))
-        result = take(answers, self.positions)
+        result = answers if self.unchanged else take(answers, self.positions)
         if result.dtype == STRING:
-            result.ctx.reusable[Distinct, result.name] = Distinct(answers, self.positions)
+            result.ctx.reusable[Distinct, result.name] = replace(self, texts=answers)
         return result
 
 

@@ -1,21 +1,35 @@
-"""A list of texts for each row, as ``split`` and ``findall`` make. Only the items that are asked for are computed."""
+"""A list for each row, as ``split`` and ``findall`` make. Only the items that are asked for are computed."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
 from onnxctx.array import Symbolic, op, take
 from onnxctx.errors import UnsupportedError
-from onnxctx.text.distinct import Distinct
+from onnxctx.graph.types import STRING
+from onnxctx.text import strings
+from onnxctx.text.dialects import PYTHON
+from onnxctx.text.distinct import Distinct, remembered
 from onnxctx.text.matching import Matches
-from onnxctx.text.points import concatenated, counts_before, enumerated, positions_in
+from onnxctx.text.points import (
+    TERMINATORS,
+    CodePoints,
+    concatenated,
+    counts_before,
+    enumerated,
+    flagged,
+    positions_in,
+    previous,
+    terminated,
+)
 from onnxctx.text.programs import Regex, literal
 from onnxctx.text.searching import stretches
-from onnxctx.text.strings import split_at_most, text_constant
+from onnxctx.text.strings import joined, split_at_most, text_constant
 
 _MOST_PADDED = 16  # items; StringSplit pads each row to the longest list
 
@@ -28,14 +42,51 @@ class Lists:
     counts: Symbolic  # the length of each list
     read: Callable[[Symbolic, Symbolic], Symbolic]  # the items at these lists and ranks; any text for the rank -1
     quickly: Callable[[int], tuple[Symbolic, Symbolic] | None] = lambda _: None  # a shorter way to one item
+    flat: Symbolic | None = None  # all the items, where they are known already
 
     @staticmethod
-    def of_padded(matrix: Symbolic, padding: str) -> Lists:
-        """From a row for each list."""
-        given = matrix != padding
+    def of_items(source: Distinct, items: Symbolic, counts: Symbolic) -> Lists:
+        """From the items of each list, one list after another."""
+        padded = op.Concat(items, text_constant("") if items.dtype == STRING else np.zeros(1, items.dtype), axis=0)
+
+        def read(owners: Symbolic, ranks: Symbolic) -> Symbolic:
+            return take(padded, np.where(ranks < 0, -1, take(counts_before(counts), owners) + ranks))
+
+        return Lists(source, counts, read, flat=items)
+
+    @staticmethod
+    def of_matrix(matrix: Symbolic, given: Symbolic) -> Lists:
+        """From a row for each list, of which the ``given`` cells are its items."""
         counts = given.sum(axis=1)
-        rows = Distinct(counts, positions_in(counts)[:, None])
-        return Lists(rows, counts, lambda *_: None).with_items(op.Compress(matrix, op.Reshape(given, [-1])))
+        return Lists.of_items(_each_row(counts), op.Compress(matrix, op.Reshape(given, [-1])), counts)
+
+    @staticmethod
+    def chosen(choices: Symbolic, options: Sequence[Lists]) -> Lists:
+        """For each row, the list of the option with its number."""
+        choices = choices.ravel()
+        places = [option.source.positions.ravel() for option in options]
+
+        def choose(numbers: Symbolic, values: Sequence[Symbolic]) -> Symbolic:
+            return reduce(lambda rest, k: np.where(numbers == k, values[k], rest), range(1, len(values)), values[0])
+
+        def read(owners: Symbolic, ranks: Symbolic) -> Symbolic:
+            numbers = take(choices, owners)
+            own_ranks = (np.where(numbers == k, ranks, -1) for k in range(len(options)))
+            parts = zip(options, places, own_ranks, strict=True)
+            return choose(numbers, [option.read(take(place, owners), own) for option, place, own in parts])
+
+        return Lists(_each_row(choices), choose(choices, [option.lengths().ravel() for option in options]), read)
+
+    def followed_by(self, other: Lists) -> Lists:
+        """``row + other_row``."""
+        own, theirs, count = self.source.positions.ravel(), other.source.positions.ravel(), self.lengths().ravel()
+
+        def read(owners: Symbolic, ranks: Symbolic) -> Symbolic:
+            later = ranks - take(count, owners)
+            first = self.read(take(own, owners), np.where(later < 0, ranks, -1))
+            return np.where(later < 0, first, other.read(take(theirs, owners), np.maximum(later, -1)))
+
+        return Lists(_each_row(count), count + other.lengths().ravel(), read)
 
     def padded(self, padding: str) -> Symbolic:
         """A row for each list, as wide as the longest."""
@@ -77,17 +128,28 @@ class Lists:
     def items(self) -> tuple[Symbolic, Symbolic]:
         """The items of the distinct lists, one list after another, and the list that each is in."""
         owners, ranks = enumerated(self.counts)
-        return self.read(owners, ranks), owners
+        return self.read(owners, ranks) if self.flat is None else self.flat, owners
 
     def with_items(self, items: Symbolic, kept: Symbolic | None = None) -> Lists:
         """The lists with other values in place of ``items()``, less those that are not ``kept``."""
-        counts = self.counts if kept is None else self._totals(kept)
-        padded = op.Concat(items if kept is None else items[kept], text_constant(""), axis=0)
+        if kept is None:
+            return Lists.of_items(self.source, items, self.counts)
+        return Lists.of_items(self.source, items[kept], self._totals(kept))
 
-        def read(owners: Symbolic, ranks: Symbolic) -> Symbolic:
-            return op.Gather(padded, np.where(ranks < 0, -1, take(counts_before(counts), owners) + ranks))
+    def without_repeats(self) -> Lists:
+        """Each list with only the first of its equal texts."""
+        items, owners = self.items()
+        items, owners = op.Concat(text_constant(""), items, axis=0), op.Concat([-1], owners, axis=0)  # Unique needs one
+        codes = op.Unique(items, sorted=0, outputs=3)[2].declared([None])
+        firsts = op.Unique(owners * op.Size(codes) + codes, sorted=1, outputs=2)[1].declared([None])
+        kept = op.ScatterElements(np.zeros_like(owners), firsts, np.ones_like(firsts)) > 0
+        return self.with_items(items[1:], kept[1:])
 
-        return Lists(self.source, counts, read)
+    def extremes(self, reduction: str) -> Symbolic:
+        """The "max" or "min" of each row's numbers, or any number for an empty row."""
+        items, owners = self.items()
+        firsts = self.read(positions_in(self.counts), np.minimum(self.counts - 1, 0))
+        return self.source.spread(op.ScatterElements(firsts, owners, items, reduction=reduction))
 
     def totals(self, numbers: Symbolic) -> Symbolic:
         """For each row, the sum of a number that is given for each of ``items()``."""
@@ -103,6 +165,32 @@ class Lists:
         lists = self.source.positions.ravel()
         rows, ranks = enumerated(take(self.counts, lists))
         return op.Gather(self.items()[0], take(take(counts_before(self.counts), lists), rows) + ranks), rows
+
+
+def _each_row(vector: Symbolic) -> Distinct:
+    return Distinct(vector, positions_in(vector)[:, None])
+
+
+def characters(texts: Symbolic) -> Lists:
+    """``list(text)``."""
+    source = Distinct.of(texts)
+    points = CodePoints.of(source.texts)
+    return Lists.of_items(source, points.characters[~points.ends], points.lengths)
+
+
+@remembered
+def _all_pieces(texts: Symbolic, separator: str | None) -> tuple[Symbolic, Symbolic]:
+    """What ``split`` makes of a vector of texts, and how many pieces each has. The texts are split as one string."""
+
+    def cut(texts: Symbolic, terminator: str) -> Symbolic:
+        whole = joined(texts + text_constant(terminator.join([separator or " "] * 2)))
+        if separator is None:
+            return strings.find_all(whole, f"{~PYTHON.white_space()}+")
+        return op.Reshape(op.StringSplit(whole, delimiter=separator, outputs=2)[0], [-1]).declared([None])[:-1]
+
+    pieces, ends = terminated(texts, cut)
+    stops = flagged(ends)
+    return pieces[~ends], stops - previous(stops, -1) - 1
 
 
 def slice_bounds(part: slice, lengths: Symbolic) -> tuple[Symbolic, Symbolic]:
@@ -150,12 +238,20 @@ def split_by_pattern(texts: Symbolic, regex: Regex, limit: int | None = None, *,
 
 def split(texts: Symbolic, separator: str | None = None, limit: int | None = None, *, from_end: bool = False) -> Lists:
     """``str.split``, or ``str.rsplit``."""
+    source = Distinct.of(texts)
     if separator is None:
-        return _words(texts, limit, from_end)
+        return (
+            Lists.of_items(source, *_all_pieces(source.texts, None))
+            if limit is None
+            else _words(texts, limit, from_end)
+        )
     overlaps = any(separator.startswith(separator[start:]) for start in range(1, len(separator)))
     if from_end and overlaps:
         raise UnsupportedError(f"rsplit at {separator!r} cannot be exported, because it can overlap itself.")
-    lists = split_by_pattern(texts, literal(separator), limit, from_end=from_end)
+    if limit is None and not overlaps and set(separator).isdisjoint(TERMINATORS):
+        lists = Lists.of_items(source, *_all_pieces(source.texts, separator))
+    else:
+        lists = split_by_pattern(texts, literal(separator), limit, from_end=from_end)
 
     def quickly(index: int) -> tuple[Symbolic, Symbolic] | None:
         most = index + 1 if limit is None else min(index + 1, limit)
@@ -167,12 +263,10 @@ def split(texts: Symbolic, separator: str | None = None, limit: int | None = Non
     return replace(lists, quickly=quickly)
 
 
-def _words(texts: Symbolic, limit: int | None, from_end: bool) -> Lists:
+def _words(texts: Symbolic, limit: int, from_end: bool) -> Lists:
     """The item at the limit runs to the far end of the text, white space included."""
     words = Regex(re.compile(r"\S+"))
     lists = find_all(texts, words)
-    if limit is None:
-        return lists
     found = Matches.of(lists.source.texts, words)
     counts = np.minimum(found.counts, limit + 1)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import reduce
 
@@ -14,7 +14,7 @@ from onnxctx.text.characters import END, SURROGATES, Characters, as_text
 from onnxctx.text.distinct import remembered
 from onnxctx.text.strings import characters_of, halvings, joined, matches, text_constant
 
-_TERMINATOR, _OTHER_TERMINATOR = "\x1e", "\x1f"
+TERMINATORS = "\x01\x02"
 _LARGEST_TABLE = 2048  # characters; larger classes are tested with a pattern
 _WIDEST_UNROLLED = 6  # characters of a slice that is joined without a loop
 
@@ -107,20 +107,26 @@ class CodePoints:
 
 @remembered
 def _taken_apart(texts: Symbolic) -> CodePoints:
-    def with_terminators(texts: Symbolic, terminator: str) -> Symbolic:
-        return characters_of(joined(op.StringConcat(texts, text_constant(terminator))))
-
-    def told_apart(texts: Symbolic, characters: Symbolic, _: Symbolic) -> Symbolic:
-        """Some text holds the terminator itself. With another terminator, only the true ends differ."""
-        return ~op.Equal(characters, with_terminators(texts, _OTHER_TERMINATOR))
-
-    characters = with_terminators(texts, _TERMINATOR)
-    marked = op.Equal(characters, text_constant(_TERMINATOR))
-    clean = op.Equal(op.Size(flagged(marked)), op.Size(texts))
-    ends = branch(clean, lambda *given: given[-1], told_apart, texts, characters, marked)
+    characters, ends = terminated(texts, lambda texts, end: characters_of(joined(texts + text_constant(end))))
     stops = flagged(ends)
     emptied = op.ScatterElements(characters, stops, op.Expand(text_constant(""), op.Shape(stops)))
     return CodePoints(emptied, ends, previous(stops, -1) + 1, stops)
+
+
+def terminated(texts: Symbolic, cut: Callable[[Symbolic, str], Symbolic]) -> tuple[Symbolic, Symbolic]:
+    """The pieces of all the texts in one vector, and which of them are terminators.
+
+    ``cut(texts, terminator)`` gives the pieces of each text and then the terminator, one of ``TERMINATORS``.
+    """
+
+    def told_apart(texts: Symbolic, pieces: Symbolic, _: Symbolic) -> Symbolic:
+        """Some text holds the terminator itself. With another terminator, only the true ends differ."""
+        return ~op.Equal(pieces, cut(texts, TERMINATORS[1]))
+
+    pieces = cut(texts, TERMINATORS[0])
+    marked = op.Equal(pieces, text_constant(TERMINATORS[0]))
+    clean = op.Equal(op.Size(flagged(marked)), op.Size(texts))
+    return pieces, branch(clean, lambda *given: given[-1], told_apart, texts, pieces, marked)
 
 
 def positions_in(vector: Symbolic) -> Symbolic:

@@ -14,7 +14,7 @@ from onnxctx.text.characters import Characters, as_text, points_with_forms
 from onnxctx.text.programs import Regex
 from value_functions import check_against, compiled
 
-ALPHABET = "aabAB1 0_-+.,\n\t\x1e\x1f\0éßΣσİǅ'٣\xa0日😀"
+ALPHABET = "aabAB1 0_-+.,\n\t\x01\x1f\0éßΣσİǅ'٣\xa0日😀"
 TEXTS = st.lists(st.text(ALPHABET, max_size=12), max_size=12)
 
 
