@@ -15,12 +15,16 @@ from sklearn.utils import murmurhash3_32
 import onnxctx
 from agreement import session_of
 from onnxctx import OnnxContext, UnsupportedError, Value
+from onnxctx.runner.interface import ESCAPE, MISSING_SPELLINGS
 from onnxctx.text.characters import SURROGATES, as_text, points_with_forms
 from onnxctx_adapters.text import Analyzer, Folding
 
 WIDTH = 1009
 AWKWARD = "aAbB1_ \t\n\x1e\x1f\x00\ufffe\uffff'.:-,#ΣσςΑİıßẞǅÉé\u0301\u0345\u00ad\u00a0\u2028ʰℌﬁ½，한語😀𐐀"
-TEXTS = st.lists(st.text(AWKWARD, max_size=24) | st.text(st.characters(codec="utf-8"), max_size=12), max_size=5)
+TEXTS = st.lists(
+    st.text(AWKWARD, max_size=24) | st.text(st.characters(codec="utf-8", exclude_characters=ESCAPE), max_size=12),
+    max_size=5,
+)
 SETTINGS = {
     "default": {},
     "as it is": {"lowercase": False},
@@ -47,7 +51,7 @@ def assert_same_terms(analyze, session, texts):
     for row, text in enumerate(texts):
         for term, count in Counter(analyze(text)).items():
             want[row, abs(murmurhash3_32(term)) % WIDTH] += count
-    (got,) = session.run(None, {"X": np.array(texts, dtype=object)})
+    (got,) = session.run(None, {"X": np.array([ESCAPE * (t in MISSING_SPELLINGS) + t for t in texts], dtype=object)})
     assert got.shape == want.shape
     assert [text for text, same in zip(texts, (got == want).all(axis=1), strict=True) if not same] == []
 
@@ -62,6 +66,7 @@ def by_name(name):
 @given(TEXTS)
 @example([])
 @example([""])
+@example(["nan", "None", "<NA>"])
 @example(["", "", " "])
 @example(["Plain Text,  twice\tover. "])
 @example(["Plain one ", " and  two", "", "a"])

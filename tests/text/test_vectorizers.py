@@ -30,7 +30,7 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 import onnxctx
-from agreement import assert_exact, assert_same, run
+from agreement import assert_exact, assert_same, run, session_of
 from onnxctx import InputError, UnsupportedError
 from onnxctx.extend.trees import lowering
 from onnxctx.graph.walking import all_nodes
@@ -253,6 +253,29 @@ class Stemming(TfidfVectorizer):
 def test_refusals(vectorizer, message):
     with pytest.raises(UnsupportedError, match=message):
         onnxctx.to_onnx(vectorizer.fit(SENTENCES), SENTENCES, verify=False)
+
+
+@pytest.mark.parametrize("gap", [None, np.nan, pd.NA])
+@pytest.mark.parametrize("cls", [CountVectorizer, TfidfVectorizer, HashingVectorizer])
+def test_a_missing_document_is_rejected(cls, gap):
+    vectorizer = cls(**{"n_features": 8} if cls is HashingVectorizer else {}).fit([*SENTENCES, "nan or none"])
+    model, rows = onnxctx.to_onnx(vectorizer, SENTENCES), np.array(["fine", gap], dtype=object)
+    with pytest.raises((ValueError, AttributeError)):
+        vectorizer.transform(rows)
+    with pytest.raises(onnxctx.InputError, match="a document is missing"):
+        onnxctx.load(model).transform(rows)
+    with pytest.raises(Exception, match="a document is missing"):
+        session_of(model).run(None, {"X": rows})
+    spelled = ["nan", "None", "<NA>"]
+    np.testing.assert_allclose(onnxctx.load(model).transform(spelled), vectorizer.transform(spelled).toarray())
+
+
+def test_long_texts_are_counted_alike():
+    """They take the path that tallies every cell of the matrix, and the short ones the path that sorts."""
+    vectorizer = CountVectorizer(analyzer="char", ngram_range=(1, 3)).fit(SENTENCES)
+    runner = onnxctx.load(onnxctx.to_onnx(vectorizer, SENTENCES, verify=False))
+    for rows in ([" ".join(SENTENCES), "", SENTENCES[0] * 9], ["a", ""]):
+        np.testing.assert_array_equal(runner.transform(rows), vectorizer.transform(rows).toarray())
 
 
 def test_patches_are_refused():

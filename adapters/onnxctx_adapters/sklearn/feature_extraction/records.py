@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.feature_extraction import DictVectorizer, FeatureHasher
 
 from onnxctx import Frame, InputError, UnsupportedError, exports
-from onnxctx.array import Symbolic, Value, op, size_of
+from onnxctx.array import Symbolic, Value, op, require_all, size_of
 from onnxctx.export.blocks.entries import note_merged
 from onnxctx.export.inputs import record_fields, sample_of
 from onnxctx.export.state import UNKNOWN_SOURCE
@@ -121,6 +121,7 @@ def _hashed_features(hasher: FeatureHasher, x: Frame) -> Frame:
         wanted = weights != 0
     elif hasher.input_type == "string" and x.container == "array" and not x.flat and x.dtype == STRING:
         names = x.dense()
+        require_all(~x.is_missing().dense(), "the name of a feature is missing")
     else:
         wants = {"dict": "dicts", "pair": "lists of (name, value) tuples", "string": "lists of texts"}
         raise InputError(f"with input_type={hasher.input_type!r} it takes a list of {wants[hasher.input_type]}.")

@@ -13,7 +13,7 @@ from sklearn.feature_extraction import text
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer, TfidfTransformer, TfidfVectorizer
 
 from onnxctx import Frame, InputError, UnsupportedError, call, convention, exports
-from onnxctx.array import Symbolic, Value, lookup
+from onnxctx.array import Symbolic, Value, lookup, require_all
 from onnxctx.errors import ColumnTypeError
 from onnxctx.graph.types import STRING
 from onnxctx_adapters.sklearn.preprocessing.scalers import normalize
@@ -95,6 +95,7 @@ def _texts(x: Frame) -> Symbolic:
     texts = x.value()
     if texts.dtype != STRING:
         raise ColumnTypeError.of(x.source, "text", f"{x.describe()} holds numbers where text is needed")
+    require_all(~x.is_missing().dense(), f"a document is missing in {x.describe()}")
     return texts
 
 
