@@ -63,7 +63,7 @@ def explained(run: Callable[[Inputs], Any], inputs: Inputs, first_row: int, inte
     found = rejection(row)
     if found is None or start == stop:
         return None
-    cells = [(name, i) for name, values in row.items() for i in range(values[0].size)]
+    cells = [(name, i) for name, values in row.items() for i in range(values.size)]
     # A row before the first that fails is a good one. Without it, the row is compared with repaired copies of itself.
     references = [between(0, 1)] * bool(start) + list(_repaired(row, interface))
     named = [cell for cell in cells if re.search(rf"{re.escape(_column(cell, interface))}(?!\d)", found.cause)]
