@@ -35,7 +35,7 @@ def whole(ticks: Symbolic, dtype: DType, unit: str) -> Symbolic:
 
 
 def finer_by(source: DType, target: DType) -> int:
-    """How many of the target's ticks make one of the source's, roughly so for months and years. 0 if they are longer."""
+    """How many of the target's ticks make one of the source's, or 0. For months and years it is an average."""
     return int(tick_of(source).astype("m8[ns]") // tick_of(target).astype("m8[ns]"))
 
 
