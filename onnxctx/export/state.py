@@ -63,6 +63,7 @@ class Export:
         self.spellings = Spellings()
         self.answers: dict[Hashable, Any] = {}
         self.calls: list[Call] = []
+        self.batch_size: int | None = None  # The number of rows in every batch, or None for any number.
         self.whole_batch = False
         self.has_components = False
         self.ties_checks = False  # whether this export will make its outputs depend on the checks that steps record

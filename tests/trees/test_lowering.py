@@ -1,12 +1,15 @@
 """The lowering against a plain walk of the description, and the forms that only large models take."""
 
+import json
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
 import pandas as pd
 import pytest
+from catboost import CatBoostClassifier, CatBoostRegressor
 from hypothesis import given
 from hypothesis import strategies as st
 from lightgbm import LGBMClassifier, LGBMRegressor
@@ -22,6 +25,7 @@ import onnxctx
 from agreement import assert_exact, assert_same, operators, run
 from onnxctx.extend.trees import Trees, strategies, sum_leaves, thresholds
 from onnxctx.extend.trees.description import MAX_DEPTH
+from onnxctx.extend.trees.threads import share_of_one_thread
 from onnxctx.graph import files
 from trees.edges import ANYTHING, OLDER, all_operators, around, categorical, classes, matrix, table
 
@@ -65,7 +69,8 @@ def random_trees(rng, sizes, outputs, reads, dtype, nan_share):
     threshold = rng.choice([*EDGES, *rng.normal(size=12)], len(left))
     values = rng.normal(size=(len(left) + len(sizes), 1)).astype(dtype)
     splits = rng.integers(3, size=len(left)), threshold, rng.random(len(left)) < nan_share, left, right
-    return Trees(np.array(sizes), *splits, values, reads, np.arange(len(sizes)) % outputs)
+    cover = rng.integers(0, 9, (2, len(left)))
+    return Trees(np.array(sizes), *splits, values, reads, np.arange(len(sizes)) % outputs, cover=cover)
 
 
 FLOATS = st.sampled_from([np.float32, np.float64])
@@ -76,13 +81,14 @@ FLOATS = st.sampled_from([np.float32, np.float64])
 @given(st.integers(0, 999), st.integers(1, 3), FLOATS, FLOATS, FLOATS, st.sampled_from([0, 0.5, 1]))
 def test_random_trees_bit_for_bit(form, seed, outputs, given_as, reads, added_in, nan_share):
     rng = np.random.default_rng(seed)
-    sizes = rng.choice([0, 1, 2, 7, 8, 40], outputs * rng.integers(1, 5))
+    sizes = rng.choice([0, 1, 2, 7, 8, 8 if form == "truth_tables" else 40], outputs * rng.integers(1, 5))
     walker = Walker(random_trees(rng, sizes, outputs, reads, added_in, nan_share))
     limits = [*EDGES, *np.nextafter(EDGES, np.inf), *np.nextafter(EDGES, -np.inf), 3.4028236e38, np.nan, np.nan]
     X = around(np.zeros((3, 4), given_as), walker.trees.feature, walker.trees.threshold, limits, rows=2100)
     with strategies.forced(form):
         model = onnxctx.to_onnx(walker, X[:2], verify=False, **(OLDER if form == "older" else {}))
-    assert ("If" in operators(model)) == (form == "bit_masks")
+    assert ("BitShift" in all_operators(model.graph)) == (form == "bit_masks")
+    assert ("MatMulInteger" in all_operators(model.graph)) == (form == "truth_tables" and sizes.any())
     for node in model.graph.node:
         if node.op_type == "TreeEnsemble":  # onnxruntime 1.21 misreads a root whose two branches have one id
             lists = {attribute.name: attribute.ints for attribute in node.attribute}
@@ -113,7 +119,7 @@ def test_a_large_booster_gives_the_same_answers_in_any_batch(count):
     exported = assert_exact(model, X[:5], test)
     assert "BitShift" in all_operators(exported.graph)
     whole = run(exported, test)
-    for rows in (511, 512, 1024, 1025):
+    for rows in (0, 1, 150, 191, 192, 193, 1024, 1025):
         for name, part in run(exported, test[:rows]).items():
             assert_same(part, whole[name][:rows])
 
@@ -139,6 +145,58 @@ def test_many_tokens_without_branches():
     )
     model.fit(texts[:600], rng.normal(size=600))
     assert {"Loop", "BitShift"} <= set(all_operators(assert_exact(model, texts[:5], texts).graph))
+
+
+def operators_that_run(model, X, folder, threads=1):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.enable_profiling = threads, True
+    options.profile_file_prefix = str(folder / "profile")
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    answers = session.run(None, {"X": X})
+    events = json.loads(Path(session.end_profiling()).read_text())
+    return {event["args"]["op_name"] for event in events if event["cat"] == "Node"}, answers[0]
+
+
+def test_the_strategy_follows_the_batch_and_the_threads(tmp_path):
+    rng = np.random.default_rng(0)
+    walker = Walker(random_trees(rng, [30] * 100, 1, np.float64, np.float64, 0.5))
+    X = rng.normal(size=(2000, 4))
+    model, want = onnxctx.to_onnx(walker, X[:2], verify=False), walker.predict(X)
+    for rows, threads, masked in ((2000, 1, True), (2000, 2, True), (2000, 16, False), (10, 1, False)):
+        used, got = operators_that_run(model, X[:rows], tmp_path, threads)
+        assert ("BitShift" in used) == masked
+        assert_same(got, want[:rows])
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3, 8])
+def test_a_graph_can_count_its_threads(threads, tmp_path):
+    ctx = onnxctx.OnnxContext()
+    matrix = onnxctx.Value(ctx, ctx.add_input_variable("X", np.float64, [None, 2]))
+    ctx.add_output_variable(share_of_one_thread(matrix).name)
+    _, share = operators_that_run(ctx.make_model(), np.full((3, 2), np.nan), tmp_path, threads)
+    assert share == pytest.approx([1 / threads], abs=0.02)
+
+
+@pytest.mark.parametrize(("depth", "count"), [(1, 0), (6, 3), (9, 0)])
+@pytest.mark.parametrize("nan_mode", ["Min", "Max"])
+@strategies.forced("truth_tables")
+def test_symmetric_trees_as_truth_tables(depth, count, nan_mode):
+    X, y = matrix(gaps=True, rows=600)
+    options = {"depth": depth, "nan_mode": nan_mode, "silent": True, "allow_writing_files": False, "thread_count": 1}
+    model = (CatBoostClassifier if count else CatBoostRegressor)(6, **options).fit(X, classes(y, count) if count else y)
+    borders = [(column, border) for column, own in model.get_borders().items() for border in own]
+    exported = assert_exact(model, X[:5], around(X, *zip(*borders, strict=True), ANYTHING, rows=2100))
+    assert "MatMulInteger" in all_operators(exported.graph)
+
+
+@strategies.forced("truth_tables")
+def test_one_hot_codes_and_sets_as_truth_tables():
+    (X, y), test = table(), table(300, seed=1)[0].replace({"wood": {"oak": "alder"}})
+    columns = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["wood"]), ("passthrough", ["count"]))
+    boosted = make_pipeline(columns, GradientBoostingRegressor(n_estimators=8)).fit(X, y)
+    native = LGBMRegressor(**LARGE | {"n_estimators": 5, "min_data_per_group": 2, "num_leaves": 8})
+    for model, rows in ((boosted, test), (native.fit(categorical(X), y), categorical(test))):
+        assert "MatMulInteger" in all_operators(assert_exact(model, rows[:5], rows).graph)
 
 
 @pytest.mark.parametrize("rounds", [600, 4200])
@@ -170,6 +228,7 @@ def test_votes_that_share_one_number_are_counted_exactly(count, trees, dtype):
 
 
 @pytest.mark.parametrize("added_in", [np.float32, np.float64])
+@strategies.forced("ensemble_per_output")
 def test_each_output_of_many_trees_is_added_on_its_own(added_in):
     rng = np.random.default_rng(0)
     walker = Walker(random_trees(rng, rng.choice([0, 1, 3], 150), 3, np.float32, added_in, 0.5))

@@ -29,6 +29,13 @@ def _saved(booster: Any) -> str:
         return path.read_text(encoding="utf-8")
 
 
+def _numbers(lines: list[str], dtype: Any) -> Array:
+    text = " ".join(lines).strip()
+    # numpy reads long doubles twice as fast. LightGBM writes 17 digits, so rounding twice still gives its double.
+    read = np.longdouble if dtype is float else dtype
+    return np.fromstring(text, read, sep=" ").astype(dtype, copy=False) if text else np.zeros(0, dtype)
+
+
 class ModelText:
     """A booster's settings and trees, up to its best iteration, which is where its ``predict`` stops too."""
 
@@ -48,10 +55,7 @@ class ModelText:
 
     def field(self, name: str, dtype: Any = np.int64) -> Array:
         """One line's numbers from every tree that has it."""
-        text = " ".join(self._lines[name]).strip()
-        # numpy reads long doubles twice as fast. LightGBM writes 17 digits, so rounding twice still gives its double.
-        read = np.longdouble if dtype is float else dtype
-        return np.fromstring(text, read, sep=" ").astype(dtype, copy=False) if text else np.zeros(0, dtype)
+        return _numbers(self._lines[name], dtype)
 
     @property
     def linear(self) -> Array:
@@ -84,19 +88,28 @@ class ModelText:
         if flushes:
             near = np.abs(threshold) <= ZERO
             threshold[near] = np.where(threshold[near] >= 0, ZERO, np.nextafter(-ZERO, -1))
+        children = np.stack([self.field("left_child"), self.field("right_child")])
         return Trees(
             self.sizes,
             self.field("split_feature"),
             np.where(by_set, np.nan, threshold),
             nan_left & ~by_set,
-            self.field("left_child"),
-            self.field("right_child"),
+            *children,
             values=self.field("leaf_value", float)[:, None],
             reads=np.float64,
             target=np.arange(len(self.sizes)) % self.outputs,
             members=members,
             to_code=np.trunc,
+            cover=self._cover(children),
         )
+
+    def _cover(self, children: Array) -> Array:
+        """How many training rows went to each child. A tree of one leaf may list no count."""
+        grown = [line for line, size in zip(self._lines["leaf_count"], self.sizes, strict=True) if size]
+        counts = np.append(self.field("internal_count"), _numbers(grown, np.int64))
+        sizes = self.sizes[self.sizes > 0]
+        splits, leaves = (np.repeat(starts_of(own)[:-1], sizes) for own in (sizes, sizes + 1))
+        return np.asarray(counts[np.where(children >= 0, splits + children, len(splits) + leaves + ~children)])
 
     def _members(self, numbers: Array) -> Array:
         """The sets, given each set split's number within its tree."""

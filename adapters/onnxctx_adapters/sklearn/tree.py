@@ -54,6 +54,7 @@ def read(
         *map(joined, ("missing_go_to_left", "children_left", "children_right")),
         values=np.concatenate([tree.value for tree in trees] if values is None else values, dtype=np.float64),
         reads=np.float32,
+        cover=joined("weighted_n_node_samples"),
         **sets,
     )
 

@@ -164,6 +164,7 @@ def _read(trees: dict[str, Any], targets: Any) -> Trees:
         members=members[:, swap[members[0]]],
         to_code=np.floor,
         absent=np.nan,
+        cover=joined("sum_hessian", np.float32),
     )
     return read if width > 1 else replace(read, target=np.asarray(targets, np.int64))
 

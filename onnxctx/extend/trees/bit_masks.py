@@ -8,17 +8,16 @@ each row's leaf label. That takes some eighty operators, so it pays only for lar
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, by_row_chunks, loop, op
+from onnxctx.array import Symbolic, Value, loop, op
 from onnxctx.extend.trees import costs
 from onnxctx.extend.trees.description import starts_of, within_runs
 from onnxctx.extend.trees.labelling import Labelling
-from onnxctx.extend.trees.operators import OTHER_THAN, Splits, answers_in_float64
-from onnxctx.extend.trees.sums import LeafSum, Plan, sum_by_labels
+from onnxctx.extend.trees.operators import OTHER_THAN, Splits
+from onnxctx.extend.trees.sums import LeafSum, Plan, plan_in_chunks, sum_by_labels
 from onnxctx.graph.types import Array
 
 _BITS, _CHUNK_ROWS = 64, 1024
@@ -27,11 +26,11 @@ _MOST_LEAVES = 256  # A leaf's label is one byte.
 
 
 def bit_masks(task: LeafSum) -> Plan | None:
-    """The plan for this strategy. Runtimes that need an older opset lack its operators."""
+    """The plan for this strategy."""
     splits, copied = task.routing.splits.without_bare_leaves()
-    trees, count, ctx = len(splits.sizes), len(splits.position), task.export.ctx
+    trees, count = len(splits.sizes), len(splits.position)
     small = count <= _MOST_SPLITS and trees <= _MOST_TREES and splits.sizes.max() < _MOST_LEAVES
-    if not (small and task.takes_turns and ctx.get_opset_version() >= 18 and answers_in_float64(ctx)):
+    if not (small and task.takes_turns and task.has_recent_operators):
         return None
 
     def on_chunk(rows: Value) -> Symbolic:
@@ -44,9 +43,11 @@ def bit_masks(task: LeafSum) -> Plan | None:
         return op.Slice(sum_by_labels(task, _labels(planes, trees), leaves), [0], size).declared([None, task.outputs])
 
     columns = np.count_nonzero(np.bincount(splits.position))
-    per_row = costs.MASKED_COLUMN * columns + costs.MASKED_TREE * trees + costs.MASKED_SPLIT * count
+    per_tree = costs.MASKED_TREE + costs.LOOK_UP * task.values.shape[1]
+    per_row = costs.MASKED_COLUMN * columns + per_tree * trees + costs.MASKED_SPLIT * count
+    per_row += costs.TRANSPOSED_COLUMN * task.routing.width
     per_call = costs.MASKED_CALL + costs.MASKED_SPLIT_PER_CALL * count
-    return Plan(partial(by_row_chunks, on_chunk, rows=_CHUNK_ROWS), per_call, per_row, for_batches=True)
+    return plan_in_chunks(on_chunk, _CHUNK_ROWS, per_call, per_row)
 
 
 @dataclass(frozen=True)

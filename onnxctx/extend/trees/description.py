@@ -36,6 +36,7 @@ class Trees:
     members: Array = field(default_factory=lambda: np.zeros((2, 0), np.int64))  # [2, pairs]: a split and a code.
     to_code: Callable[[Any], Any] = np.positive  # How the library turns a value into a code, such as np.floor.
     absent: float = 0.0  # What the library reads where a sparse matrix stores nothing.
+    cover: Array | None = None  # [2, splits]: the training weight that went left and right. SHAP values need it.
 
     @staticmethod
     def from_nodes(
@@ -44,8 +45,8 @@ class Trees:
         """Trees from arrays with an item for each node, split or leaf, as scikit-learn's ``tree_`` has them.
 
         ``counts`` gives each tree's number of nodes. Children are counted from their tree's root, which comes first,
-        and a leaf has the children -1. The other fields go by keyword: ``values`` has a row for each node, and
-        ``members`` counts nodes over all trees. Leaves that no split leads to are dropped.
+        and a leaf has the children -1. The other fields go by keyword: ``values`` and ``cover`` have an item for
+        each node, and ``members`` counts nodes over all trees. Leaves that no split leads to are dropped.
         """
         roots, splits = starts_of(counts)[:-1], np.flatnonzero(left > 0)
         first = np.searchsorted(splits, np.append(roots, len(left)))
@@ -60,6 +61,8 @@ class Trees:
         number[splits], number[ends] = np.arange(len(splits)) - before, ~np.arange(len(ends))
         left, right = (number[child] + is_leaf[child] * (before + earlier) for child in children)
         rest["values"] = np.take(rest["values"].reshape(len(is_leaf), -1), ends, axis=0)
+        if "cover" in rest:
+            rest["cover"] = np.stack([rest["cover"][child] for child in children])
         if "members" in rest:
             rest["members"] = np.stack([np.searchsorted(splits, rest["members"][0]), rest["members"][1]])
         return Trees(sizes, feature[splits], threshold[splits], nan_left[splits].astype(bool), left, right, **rest)

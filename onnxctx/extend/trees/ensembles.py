@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from onnxctx.array import Symbolic, Value, affine, op, within_memory
 from onnxctx.errors import UnsupportedError
-from onnxctx.extend.trees import costs
+from onnxctx.extend.trees import costs, thresholds
 from onnxctx.extend.trees.operators import Splits, answers_in_float64, ensemble
 from onnxctx.extend.trees.sums import LeafSum, Plan
 from onnxctx.graph.types import Array
@@ -66,6 +67,43 @@ def packed_votes(task: LeafSum) -> Plan | None:
     return _plan(task, write, operators=2 if classes == 2 else 4)
 
 
+def likelier_child(task: LeafSum) -> Plan | None:
+    """The kernel keeps a node's false child next to it, and is quicker if most rows take that branch.
+
+    A split on the negated column has its branches exchanged. If NaN must then take the true branch, the split reads a
+    copy of the column with minus infinity in place of NaN.
+    """
+    splits, cover, width = task.routing.splits, task.routing.cover, task.routing.width
+    if cover is None or task.values.shape[1] > 1:
+        return None
+    negated = (cover[0] > cover[1]) & (splits.threshold < np.inf)
+    filled = negated != splits.nan_true
+    if not filled.any():
+        return None
+    copies = np.flatnonzero(np.bincount(copy := negated + 2 * filled))
+    arranged = replace(
+        splits.swapped(negated),
+        position=splits.position + width * np.searchsorted(copies, copy),
+        threshold=np.where(negated, thresholds.mirrored(splits.threshold), splits.threshold),
+        nan_true=np.zeros_like(filled),
+    )
+    inner = replace(task, routing=replace(task.routing, splits=arranged))
+    if (plan := ensemble_per_output(inner) or one_ensemble(inner)) is None:
+        return None
+
+    def write(matrix: Value) -> Symbolic:
+        parts = [(-matrix if own % 2 else matrix, own > 1) for own in copies]
+        return plan.write(
+            np.hstack([np.where(np.isnan(part), -np.inf, part) if fill else part for part, fill in parts])
+        )
+
+    # Without this strategy, NaN takes the false branch. So it changes just the splits that read a filled copy.
+    changed = float(cover[:, filled].sum() / max(cover.sum(), 1e-30) * np.log2(splits.sizes + 1).sum())
+    fills = np.count_nonzero(copies > 1)
+    per_row = plan.per_row + costs.FILLED_COLUMN * width * fills - costs.LIKELIER_LEVEL * changed
+    return Plan(write, plan.per_call + costs.OPERATOR * (2 + 2 * fills), per_row)
+
+
 def gathered_leaves(task: LeafSum) -> Plan:
     """The operator only finds the leaves. Their values come from a table, and are added in the trees' order."""
     groups: list[Any] = task.trees_by_output if len(task.trees_by_output) > 1 else [slice(None)]
@@ -79,7 +117,7 @@ def gathered_leaves(task: LeafSum) -> Plan:
 
         return within_memory(on_rows, matrix, cells=len(task.target) * table.shape[1])
 
-    return _plan(task, write, operators=3 + 3 * len(groups), per_tree=costs.SEVERAL_TARGETS + costs.GATHERED_ROW)
+    return _plan(task, write, operators=3 + 3 * len(groups), per_tree=costs.SEVERAL_TARGETS + costs.GATHERED_LEAF)
 
 
 def _plan(task: LeafSum, write: Callable[[Splits, Value], Symbolic], *, operators: int, per_tree: float = 0) -> Plan:

@@ -29,11 +29,16 @@ class Routing:
     splits: Splits
     sources: tuple[Value, ...]  # The numbers, and then each input's row in each of the tables of flags.
     tables: tuple[Array, ...]
+    cover: Array | None  # As in ``Trees``, where left is true. It is None if a split tests a code.
 
     @property
     def flags(self) -> int:
         """How many columns the sets add."""
         return sum(table.shape[1] for table in self.tables)
+
+    @property
+    def width(self) -> int:
+        return self.sources[0].width + self.flags
 
     @property
     def dtype(self) -> DType:
@@ -87,7 +92,7 @@ def route(trees: Trees, x: Frame) -> Routing:
     splits = Splits(
         trees.sizes, position, mode, threshold, trees.nan_left & ~by_set & ~by_code, trees.left, trees.right
     )
-    return Routing(splits.swapped(swap), tuple(sources), tuple(tables))
+    return Routing(splits.swapped(swap), tuple(sources), tuple(tables), None if by_code.any() else trees.cover)
 
 
 def _note_thresholds(trees: Trees, x: Frame) -> None:

@@ -5,17 +5,29 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
+
+import numpy as np
 
 from onnxctx.array import Symbolic, Value, branch, op
 from onnxctx.extend.trees.bit_masks import bit_masks
-from onnxctx.extend.trees.ensembles import ensemble_per_output, gathered_leaves, one_ensemble, packed_votes
+from onnxctx.extend.trees.ensembles import (
+    ensemble_per_output,
+    gathered_leaves,
+    likelier_child,
+    one_ensemble,
+    packed_votes,
+)
 from onnxctx.extend.trees.sums import LeafSum, Plan
+from onnxctx.extend.trees.threads import share_of_one_thread
+from onnxctx.extend.trees.truth_tables import truth_tables
 
 # Each gives its plan for a sum, or None if it would not be exact.
-STRATEGIES = (one_ensemble, ensemble_per_output, packed_votes, gathered_leaves, bit_masks)
+STRATEGIES = (one_ensemble, ensemble_per_output, packed_votes, likelier_child, gathered_leaves, bit_masks, truth_tables)
 # A second strategy doubles the file and slows every call, so it must be this many times quicker on large batches,
 # and save this many nanoseconds on each row.
-_LEAST_SPEED_UP, _LEAST_SAVING = 1.5, 2_500
+_LEAST_SPEED_UP, _LEAST_SAVING = 1.5, 700
+_SMALL_BATCH = 16  # The rows for which the strategy for small batches is chosen.
 _forced: ContextVar[str] = ContextVar("forced", default="")
 
 
@@ -29,28 +41,40 @@ def forced(name: str) -> Iterator[None]:
         _forced.reset(token)
 
 
-def choose(task: LeafSum) -> tuple[Plan, Plan, int]:
-    """The plan for small batches, the plan for large ones, and the number of rows from which a batch is large."""
+def choose(task: LeafSum) -> tuple[Plan, Plan]:
+    """The plan for small batches and the plan for large ones, which may be the same."""
     plans = {strategy.__name__: plan for strategy in STRATEGIES if (plan := strategy(task))}
-    small = min((plan for plan in plans.values() if not plan.for_batches), key=lambda p: p.per_call + p.per_row)
-    if plan := plans.get(_forced.get()):
-        return small if plan.for_batches else plan, plan, 2
-    large = min((plan for plan in plans.values() if plan.for_batches), key=lambda p: p.per_row, default=small)
-    saving = small.per_row - large.per_row
-    if saving < _LEAST_SAVING or small.per_row < _LEAST_SPEED_UP * large.per_row:
-        return small, small, 0
-    return small, large, int(large.per_call / saving) + 2
+    rows = task.export.batch_size
+    walks = [plan for plan in plans.values() if not plan.for_batches]
+    small = min(walks, key=lambda plan: plan.cost(_SMALL_BATCH))
+    if (plan := plans.get(_forced.get())) and (rows != 1 or not plan.for_batches):
+        free = replace(plan, per_call=0, per_row=0)
+        return small if plan.for_batches and not rows else free, free
+    if rows:
+        best = min(plans.values() if rows > 1 else walks, key=lambda plan: plan.cost(rows))
+        return best, best
+    large = min((plan for plan in plans.values() if plan.for_batches), key=lambda plan: plan.per_row, default=small)
+    pays = small.per_row >= max(_LEAST_SPEED_UP * large.per_row, large.per_row + _LEAST_SAVING)
+    return small, large if pays else small
 
 
 def write(task: LeafSum, matrix: Value) -> Symbolic:
     """The sum, ``[N, outputs]``, by the chosen plans."""
-    small, large, rows = choose(task)
+    small, large = choose(task)
     if small is large:
         return small.write(matrix)
+    fewest_rows = int(large.per_call / (small.per_row - large.per_row)) + 2
+    task.export.batch_rows = max(task.export.batch_rows, fewest_rows)
+
+    def beats_the_threads(matrix: Value) -> Symbolic:
+        """The tree operator shares its work among all threads, so with enough of them it is the quicker one."""
+        saving = share_of_one_thread(matrix) * small.per_row - large.per_row
+        return op.Squeeze(saving * op.Shape(matrix, end=1).astype(np.float32) > large.per_call)
 
     def on_large_batch(matrix: Value) -> Symbolic:
         matrix.ctx.holds_tables = True  # Each constant of the outer graph would cost every call 0.1 µs.
         return large.write(matrix)
 
-    task.export.batch_rows = max(task.export.batch_rows, rows)
-    return branch(op.Size(matrix) >= rows * matrix.width, on_large_batch, small.write, matrix)
+    is_large = op.Size(matrix) >= fewest_rows * matrix.width
+    use_large = branch(is_large, beats_the_threads, lambda matrix: op.Identity(np.False_, ctx=matrix.ctx), matrix)
+    return branch(use_large, on_large_batch, small.write, matrix)

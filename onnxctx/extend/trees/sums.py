@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, op
+from onnxctx.array import Symbolic, Value, by_row_chunks, op
 from onnxctx.export.state import Export
+from onnxctx.extend.trees.operators import answers_in_float64
 from onnxctx.extend.trees.routing import Routing
 from onnxctx.graph.types import Array
 
@@ -27,6 +28,11 @@ class LeafSum:
     @property
     def outputs(self) -> int:
         return max(self.values.shape[1], int(self.target.max()) + 1)
+
+    @property
+    def has_recent_operators(self) -> bool:
+        """A model with older opsets is meant for a runtime that lacks the operators of the strategies for batches."""
+        return self.export.ctx.get_opset_version() >= 18 and answers_in_float64(self.export.ctx)
 
     @cached_property
     def trees_by_output(self) -> list[Array]:
@@ -46,7 +52,24 @@ class Plan:
     write: Callable[[Value], Symbolic]
     per_call: float
     per_row: float
-    for_batches: bool = False  # It needs two rows or more, and another strategy takes the small batches.
+    for_batches: bool = False  # It needs two rows or more, and gains little from the runtime's threads.
+
+    def cost(self, rows: int) -> float:
+        return self.per_call + rows * self.per_row
+
+
+def plan_in_chunks(function: Callable[[Value], Symbolic], rows: int, per_call: float, per_row: float) -> Plan:
+    """The plan that runs a function on this many rows at a time. Each chunk pays the cost of a call."""
+    return Plan(partial(_in_chunks, function, rows=rows), per_call, per_row + per_call / rows, for_batches=True)
+
+
+def _in_chunks(function: Callable[[Value], Symbolic], matrix: Value, *, rows: int) -> Symbolic:
+    """``function(matrix)`` on at most this many rows at a time. A small batch of a fixed size needs no Loop."""
+    size = matrix.shape[0]
+    if isinstance(size, int) and 0 < size <= rows:
+        result = function(matrix)
+        return result.declared([size, result.width])
+    return by_row_chunks(function, matrix, rows=rows)
 
 
 def sum_by_labels(task: LeafSum, labels: Value, leaf_of_label: Array) -> Symbolic:

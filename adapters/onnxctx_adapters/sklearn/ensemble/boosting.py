@@ -104,6 +104,7 @@ def _read_histogram_trees(model: Any) -> Trees:
         nodes["right"],
         values=nodes["value"],
         reads=np.float64,
+        cover=nodes["count"],
         target=np.arange(len(predictors)) % model.n_trees_per_iteration_,
         members=bits_set(words, np.full(len(words), words.shape[1]), np.flatnonzero(by_set)),
     )
