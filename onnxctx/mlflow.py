@@ -44,23 +44,22 @@ def _store(write: Callable[..., Any], model_or_path: ModelProto | files.PathLike
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(scratch, "onnx")).mkdir()
         files.save(files.open_model(model_or_path), folder / _FILE)
-        example = options.get("input_example")
-        if example is not None and options.get("signature") is None:  # MLflow infers one only for its own flavors
-            options["signature"] = _signature(example, _load_pyfunc(folder).predict(example))
+        if (example := options.get("input_example")) is not None:
+            answers = _load_pyfunc(folder).predict(example)
+            options["input_example"] = example = _without_categories(example)
+            if options.get("signature") is None:  # MLflow infers one only for its own flavors
+                options["signature"] = require("mlflow.models", "mlflow").infer_signature(example, answers)
         return write(loader_module=__name__, data_path=str(folder), **options)
 
 
-def _signature(example: Any, answers: Any) -> Any:
-    """MLflow has no type for categories, and the one that it infers would reject the example itself."""
-    models, schema = require("mlflow.models", "mlflow"), require("mlflow.types.schema", "mlflow")
-    signature = models.infer_signature(example, answers)
-    if not isinstance(example, require("pandas", "mlflow").DataFrame):
-        return signature
-    columns = [
-        schema.ColSpec(schema.AnyType(), column.name, column.required) if dtype == "category" else column
-        for column, dtype in zip(signature.inputs.inputs, example.dtypes, strict=True)
-    ]
-    return models.ModelSignature(schema.Schema(columns), signature.outputs)
+def _without_categories(rows: Any) -> Any:
+    """MLflow's signatures reject the category dtype.
+
+    ``AnyType`` would take it, but MLflow 3.14 loses the index of such a column, and so mixes up the rows.
+    """
+    if not isinstance(rows, require("pandas", "mlflow").DataFrame):
+        return rows
+    return rows.apply(lambda column: np.asarray(column) if column.dtype == "category" else column)
 
 
 def _load_pyfunc(folder: files.PathLike) -> _Scorer:

@@ -41,6 +41,11 @@ COLUMNS = make_column_transformer(
 PIPELINE = make_pipeline(COLUMNS, LogisticRegression()).fit(X[:40], y[:40])
 
 
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # MLflow makes its default store there
+
+
 @pytest.fixture
 def logged(tmp_path):
     """Logs a model, and opens it again as MLflow's clients do."""
@@ -95,7 +100,8 @@ def test_a_booster_s_categories(logged, signed):
     )
     model = logged(onnxctx.to_onnx(booster, rows), input_example=rows[:5] if signed else None)
     for part in (rows[30:], rows[2:3]):
-        assert_classifies(model.predict(part), booster, part)
+        plain = part.astype({"town": object, "rooms": int})
+        assert_classifies(model.predict(plain if signed else part), booster, part)
         assert_classifies(served(model, part), booster, part)
 
 
