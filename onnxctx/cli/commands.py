@@ -1,4 +1,4 @@
-"""``export``, ``verify`` and ``inspect``."""
+"""``export``, ``verify``, ``inspect`` and ``set``."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import click
 
-from onnxctx.cli import inspection
+from onnxctx.cli import constants, inspection
 from onnxctx.cli.estimators import FORMATS, open_estimator
 from onnxctx.cli.given_types import GivenTypes
 from onnxctx.cli.samples import read_sample
@@ -19,6 +19,7 @@ from onnxctx.errors import InputError
 from onnxctx.export.conversion import convert
 from onnxctx.export.registry import METHODS
 from onnxctx.graph import files
+from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.operators import ML
 from onnxctx.verification import checking
 from onnxctx.verification.report import Report
@@ -109,6 +110,24 @@ def inspect(onnx_file: Path, as_json: bool) -> None:
         terminal.working("Reading")
         facts = inspection.facts_of(onnx_file)
         terminal.finish(facts, inspection.lines_of(facts))
+
+
+@commands.command("set")
+@click.argument("onnx_file", type=_FILE)
+@click.argument("assignments", metavar="NAME=VALUE...", nargs=-1, required=True)
+@_output
+@_json
+def set_constants(onnx_file: Path, assignments: tuple[str, ...], output: Path, as_json: bool) -> None:
+    """Save ONNX_FILE with new values for some constants. Each keeps its dtype and shape."""
+    with Terminal(as_json) as terminal:
+        _check_output(output)
+        terminal.working("Reading")
+        ctx = OnnxContext.from_model(onnx_file)
+        changed = dict(constants.assign(ctx, assignment) for assignment in assignments)
+        terminal.working("Saving")
+        ctx.save(output)
+        lines = [f"  {name} = {value!r}" for name, value in changed.items()]
+        terminal.finish({"output": str(output), "constants": changed}, [f"Wrote {output}, with:", *lines])
 
 
 def _check_output(output: Path) -> None:

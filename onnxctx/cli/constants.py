@@ -2,15 +2,49 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from onnx import GraphProto, TensorProto, helper, numpy_helper
 
-from onnxctx.graph.types import Array
+from onnxctx.errors import InputError
+from onnxctx.graph.context import OnnxContext
+from onnxctx.graph.types import STRING, Array
 
 _FLAGS = {"true": True, "false": False}
+
+
+def assign(ctx: OnnxContext, assignment: str) -> tuple[str, Any]:
+    """Apply ``name=value``, and return the two. The constant keeps its dtype and its shape."""
+    splits = [(assignment[:place], assignment[place + 1 :]) for place, mark in enumerate(assignment) if mark == "="]
+    if not splits:
+        raise InputError(f"{assignment!r} gives no value. Write it as name=value.")
+    constants = [(name, text) for name, text in splits if ctx.is_variable_defined(name) and ctx.is_constant(name)]
+    if not constants:
+        raise InputError(f"the model has no constant {splits[0][0]!r}. `onnxctx inspect` lists the scalar ones.")
+    name, text = constants[0]
+    kind = ctx.retrieve_type(name)
+    shape = [size for size in kind.shape or () if isinstance(size, int)]
+    single = math.prod(shape) == 1
+    value = text if single and kind.dtype == STRING else _parsed(name, text)
+    fills = single and not isinstance(value, list)
+    ctx.set_initializer(name, np.full(shape, value, object).tolist() if fills else value)
+    return name, value
+
+
+def _parsed(name: str, text: str) -> Any:
+    if text.lower() in _FLAGS:
+        return _FLAGS[text.lower()]
+    for parse in (int, float, json.loads):
+        with contextlib.suppress(ValueError):
+            return parse(text)
+    raise InputError(
+        f"{text!r} is no value for {name!r}. Write a number, true or false, or a JSON list such as [1, 2]."
+    )
 
 
 def scalars_of(graph: GraphProto) -> dict[str, Any]:
