@@ -27,6 +27,7 @@ def refused_forms(export: Export, sample: Sample, inputs: Collection[str]) -> di
     sparse_sample = tables.container_of(sample.rows) == "sparse"
     for form in ("dense", "stored zeros") if sparse_sample else ("sparse",):
         refused[form] |= names(export.refused_forms["sparse"])
+    refused["frames"] |= names(export.refused_forms["frames"])
     read = tables.column_reader(sample.rows) if tables.is_frame(sample.rows) else None
     for source in export.refused_forms["categories"]:
         categories = tables.reader_of(read(source)).categories(read(source)) if read else None

@@ -135,6 +135,11 @@ class Feeder:
     def _matrix(self, X: Any, columns: list[Any]) -> Array:
         """A frame's columns side by side, as an estimator would join them."""
         target = self._inputs[0]
+        if "frames" in target.refused:
+            raise InputError(
+                "the sample was a matrix with the codes of categories, so the model cannot read named columns. "
+                "Pass such a matrix, or export with a data frame like the training data."
+            )
         for data in columns if "categories" in target.refused else ():
             target.check_categories(data)
         parts = [tables.values_of(data) for data in columns]

@@ -28,6 +28,7 @@ Form: TypeAlias = Literal[
     "stored zeros",  # of a sparse matrix
     "categories",  # a category dtype, where the sample had none
     "codes",  # no category dtype, where the sample had one
+    "frames",  # named columns, where the sample was a matrix that holds the codes of categories
     "nan",  # missing text, held as this value
     "None",
     "<NA>",

@@ -91,7 +91,7 @@ class Prober:
         categories = {column: learned[column] for column in some if len(learned.get(column, ()))}
         unseen = [Probe(column, _UNSEEN) for column in text]
         unseen += [Probe(column, max(keys) + 1) for column, keys in categories.items() if column not in text]
-        strict = self.export.rejects_unseen if self.export else set()
+        strict = self.export.rejects_unseen | set(self.export.listed_categories) if self.export else set()
         yield "unseen categories", self._fitting([own for own in unseen if not {own.column, UNKNOWN_SOURCE} & strict])
         each = max(1, _MOST_CATEGORIES // max(len(categories), 1))
         known = [Probe(column, key) for column, keys in categories.items() for key in keys[spread(len(keys), each)]]

@@ -11,6 +11,7 @@ from catboost import CatBoost
 from onnxctx import Frame, InputError, UnsupportedError, exports
 from onnxctx.array import Symbolic
 from onnxctx.extend.trees import Trees, sum_leaves
+from onnxctx.extend.trees.columns import note_fitted_names
 from onnxctx.extend.trees.description import starts_of, within_runs
 from onnxctx.graph.types import Array
 from onnxctx_adapters.catboost.categories import from_sample
@@ -59,7 +60,9 @@ def _in_fitted_order(model: Any, document: dict[str, Any], x: Frame) -> Frame:
     fitted = list(model.feature_names_)  # it makes up "0", "1", ... for a model without names
     info = document["features_info"]
     features = [*info.get("float_features", []), *info.get("categorical_features", [])]
-    if x.is_table and x.names and any(item.get("feature_id") for item in features):
+    has_names = any(item.get("feature_id") for item in features)
+    note_fitted_names(x, fitted if has_names else None)
+    if x.is_table and x.names and has_names:
         named = x.as_table(x.container, [str(name) for name in x.names])
         return named.select(named.positions(fitted))
     if x.width < len(fitted):

@@ -15,7 +15,7 @@ from onnxctx.array.special import expit, softmax
 from onnxctx.errors import ColumnTypeError
 from onnxctx.extend.links import vector_if_single
 from onnxctx.extend.trees import Trees, category_codes, leaf_numbers, sum_leaves, sum_logits, with_columns
-from onnxctx.extend.trees.columns import check_order, check_width, own_categories
+from onnxctx.extend.trees.columns import check_order, check_width, note_fitted_names, note_reads_codes, own_categories
 from onnxctx.extend.trees.description import within_runs
 from onnxctx.graph.types import STRING, Array
 from onnxctx_adapters.lightgbm.text import ZERO, ModelText
@@ -45,16 +45,24 @@ def _text(booster: Any, x: Frame) -> ModelText:
 
 def _numbers(booster: Any, text: ModelText, x: Frame) -> Frame:
     """The columns as LightGBM reads them, with a data frame's categories as their codes from fitting."""
+    note_reads_codes(x, fitted_on_categories=bool(booster.pandas_categorical))
     if not x.is_table:
+        made_up = booster.feature_name() == [f"Column_{position}" for position in range(x.width)]
+        note_fitted_names(x, None if made_up else booster.feature_name())
         return x.astype(np.float32) if x.dtype.kind in "iub" else x
     columns = {position: column for position, column in enumerate(x.columns()) if column.categories is not None}
     learned = booster.pandas_categorical
     if learned is None:
         learned = [own_categories(column, text.highest_code(position)) for position, column in columns.items()]
     if x.container == "pandas" and len(learned) != len(columns):
-        for column, by_set in zip(x.columns(), text.categorical, strict=True):
-            if len(columns) < len(learned) and column.categories is None and (by_set or column.dtype == STRING):
-                raise ColumnTypeError.of(column.source, "categories", f"{column.describe()} was a category at fitting")
+        plain = [
+            (own, by_set) for own, by_set in zip(x.columns(), text.categorical, strict=True) if own.categories is None
+        ]
+        # Ordered categories are split as numbers, so text is the only sign of them, and the weaker one.
+        suspects = [own for own, by_set in plain if by_set] or [own for own, _ in plain if own.dtype == STRING]
+        if len(columns) < len(learned) and suspects:
+            column = suspects[0]
+            raise ColumnTypeError.of(column.source, "categories", f"{column.describe()} was a category at fitting")
         raise InputError(
             f"it was fitted with {len(learned)} columns of dtype category, and is given {len(columns)}. "
             "Give each column its dtype from fitting."

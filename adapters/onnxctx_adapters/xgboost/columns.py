@@ -10,10 +10,10 @@ import numpy as np
 import xgboost
 
 from onnxctx import Frame, InputError, UnsupportedError
-from onnxctx.array import Symbolic, require_below
+from onnxctx.array import Symbolic, require_all
 from onnxctx.errors import ColumnTypeError
 from onnxctx.extend.trees import with_columns
-from onnxctx.extend.trees.columns import check_width, numbered, own_categories
+from onnxctx.extend.trees.columns import check_width, note_fitted_names, note_reads_codes, numbered, own_categories
 from onnxctx.extend.trees.description import starts_of
 from onnxctx_adapters.versions import at_least
 
@@ -22,9 +22,11 @@ def numbers(
     learner: dict[str, Any], encodings: list[Any], x: Frame, highest_codes: Callable[[], dict[int, int]]
 ) -> Frame:
     check_width(x, int(learner["learner_model_param"]["num_feature"]))
+    fitted = learner.get("feature_names")
+    note_fitted_names(x, fitted)
+    note_reads_codes(x, fitted_on_categories=any(len(encoding["values"]) for encoding in encodings))
     if not x.is_table:
         return x
-    fitted = learner.get("feature_names")
     if fitted and x.names and list(map(_feature_name, x.names)) != fitted:
         raise InputError(f"it was fitted on the columns {fitted}, in that order. Use a sample with the same.")
     codes = {}
@@ -49,8 +51,9 @@ def _codes(column: Frame, categories: Any) -> Symbolic:
     column.export.rejects_unseen.add(column.source)
     count = len(categories) + 1
     found = column.encode([*categories, np.nan], np.arange(count), count)
-    known = require_below(found, count, f"unknown category in {column.describe()}")
-    return numbered(known, len(categories), np.float32)
+    known = found < count
+    require_all(known, f"unknown category in {column.describe()}", limit=True)
+    return numbered(np.where(known, found, 0), len(categories), np.float32)
 
 
 def _learned(encoding: dict[str, Any], column: Frame) -> list[Any]:

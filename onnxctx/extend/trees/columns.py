@@ -9,6 +9,7 @@ import numpy as np
 
 from onnxctx.array import Symbolic, Value, take
 from onnxctx.errors import InputError
+from onnxctx.export.blocks.dense import Dense
 from onnxctx.export.frame import Frame
 from onnxctx.graph.types import Array
 from onnxctx.tables import is_missing
@@ -36,6 +37,29 @@ def check_order(given: Sequence[str], fitted: Sequence[str]) -> None:
         )
 
 
+def _is_sample_matrix(x: Frame) -> bool:
+    """Whether the sample is a matrix and reaches this step untouched, as a data frame in its place would."""
+    untouched = len(x.blocks) == 1 and isinstance(x.blocks[0], Dense) and x.blocks[0].value is x.like
+    return untouched and not x.export.column_names and len(x.sources) == x.width
+
+
+def note_fitted_names(x: Frame, names: Sequence[str] | None) -> None:
+    """Have ``load`` find a data frame's columns by these names, although the sample is a matrix."""
+    if names and len(names) == x.width and _is_sample_matrix(x):
+        x.export.fitted_names = list(names)
+
+
+def note_reads_codes(x: Frame, *, fitted_on_categories: bool) -> None:
+    """Have ``load`` keep category columns and plain numbers apart, since the library reads the codes of the former."""
+    if _is_sample_matrix(x):
+        x.note_category_codes()
+        if fitted_on_categories:  # the matrix holds codes, and a data frame's columns hold the categories themselves
+            x.export.refused_forms["frames"] |= x.sources
+    for column in x.columns() if x.is_table else ():
+        if column.table_dtype is not None:
+            column.note_category_codes()
+
+
 def own_categories(column: Frame, highest_code: int) -> Array | None:
     """The categories of a column whose names the model does not keep, so that it reads the codes of any table."""
     if column.categories is not None and highest_code >= len(column.categories):
@@ -44,6 +68,8 @@ def own_categories(column: Frame, highest_code: int) -> Array | None:
             f"least {highest_code + 1}, and the sample's dtype lists {len(column.categories)}. Give the column its "
             "category dtype from fitting."
         )
+    if column.categories is not None and column.table_dtype is not None:
+        column.export.listed_categories[column.source] = column.categories
     return column.categories
 
 
