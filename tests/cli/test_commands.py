@@ -25,6 +25,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 import onnxctx
 from onnxctx.cli.commands import commands
+from onnxctx.graph.walking import all_nodes
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(
@@ -70,7 +71,7 @@ def test_export_verify_and_inspect():
     assert (facts["labels"], facts["bytes"]) == (["no", "yes"], os.path.getsize("m.onnx"))
     assert (facts["opsets"], facts["oldest_onnxruntime"]) == ({"ai.onnx": 21, "ai.onnx.ml": 5}, "1.18")
     assert (facts["inputs"]["code"], list(facts["outputs"])) == ("string['N', 1]", ["predict", "predict_proba"])
-    assert sum(facts["nodes_by_step"].values()) == len(onnx.load("m.onnx").graph.node)
+    assert sum(facts["nodes_by_step"].values()) == len(list(all_nodes(onnx.load("m.onnx").graph.node)))
     assert "  logisticregression > LogisticRegression" in invoke("inspect m.onnx").stdout
 
 
