@@ -34,6 +34,7 @@ def with_fitted_types(path: Path, table: Any, trial: Trial, in_form: Callable[[A
     notation = Notation.of(_stripped(cells, _GAPS) for _, cells in table.items())
     columns = [_Column(path, cells, notation) for _, cells in table.items()]
     for column in columns:
+        column.zone = given.interface.datetime_zones.get(str(column.cells.name))
         if kind := given.kind_of(column.cells.name):
             column.demand(kind)
 
@@ -70,6 +71,7 @@ def _stripped(cells: Any, gaps: set[str]) -> Any:
 class _Column:
     def __init__(self, path: Path, cells: Any, notation: Notation) -> None:
         self.path, self.cells, self.notation, self.gaps = path, cells, notation, _GAPS
+        self.zone: str | None = None  # that of the model which is being verified
         self.tried: set[str] = set()
         self.typed = self._text()
         if not cells.str.match(r"\s*0\d").any():  # leading zeros mark a code
@@ -82,7 +84,7 @@ class _Column:
     def _read_as(self, kind: str) -> Any:
         text, column = _stripped(self.cells, self.gaps), f"{self.path}: column {self.cells.name!r}"
         try:
-            typed = self.notation.numbers(text) if kind == "numbers" else self.notation.datetimes(text)
+            typed = self.notation.numbers(text) if kind == "numbers" else self.notation.datetimes(text, self.zone)
         except InputError as error:
             raise InputError(f"{column} {error}") from None
         if len(unread := self.cells[typed.isna() & text.notna()]):

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from onnxctx.errors import InputError, require
@@ -57,16 +58,22 @@ class Notation:
         # to_numeric can be a digit off in the last place, and float is not.
         return plain.where(numbers.notna()).astype(object).astype(float).fillna(text.str.lower().map(_FLAGS))
 
-    def datetimes(self, text: Any) -> Any:
-        _check_offsets(text)
-        to_datetime = require("pandas", "cli").to_datetime
-        times = to_datetime(text, format="ISO8601", errors="coerce")
-        if times.count() == text.count():
-            return times
-        text = text.str.replace(_YEAR_LAST, r"\2/\1/\3" if self._is_day_first(text) else r"\1/\2/\3", regex=True)
-        return to_datetime(
-            text.where(text.str.contains(_WHOLE_DATE, case=False, na=False)), format="mixed", errors="coerce"
-        )
+    def datetimes(self, text: Any, zone: str | None = None) -> Any:
+        """Times that have UTC offsets move to ``zone``. Without one, they must all have the same offset."""
+        offsets = _offsets(text)
+        moved = zone is not None and "" not in offsets.to_numpy()
+        if len(offsets) > 1 and not moved:
+            raise InputError(
+                f"mixes UTC offsets, as in {' and '.join(first_cell(text[[row]]) for row in offsets.index[:2])}, and a "
+                "CSV does not name their time zone. Use a Parquet file, which does. If it was fitted in UTC, write "
+                "them all in UTC."
+            )
+        parse = partial(require("pandas", "cli").to_datetime, errors="coerce", utc=moved)
+        times = parse(text, format="ISO8601")
+        if times.count() < text.count():
+            text = text.str.replace(_YEAR_LAST, r"\2/\1/\3" if self._is_day_first(text) else r"\1/\2/\3", regex=True)
+            times = parse(text.where(text.str.contains(_WHOLE_DATE, case=False, na=False)), format="mixed")
+        return times.dt.tz_convert(zone) if moved else times
 
     def _is_day_first(self, text: Any) -> bool:
         dates = _year_last(text)
@@ -115,11 +122,8 @@ def _date_orders(text: Any) -> set[bool]:
     return {day_first for day_first, month in ((True, "second"), (False, "first")) if (dates[month] <= 12).all()}
 
 
-def _check_offsets(text: Any) -> None:
+def _offsets(text: Any) -> Any:
+    """The distinct UTC offsets, each at its first row. A time without one has ""."""
     offsets = text.dropna().str.extract(r"[T ]\d[\d:.]*\s*(Z|[+-][\d:]+)$")[0].fillna("")
     spellings = offsets.str.replace(":", "").replace("Z", "+").str.ljust(5, "0").mask(offsets == "", "")
-    if len(firsts := spellings.drop_duplicates().index) > 1:
-        raise InputError(
-            f"mixes UTC offsets, as in {' and '.join(first_cell(text[[row]]) for row in firsts[:2])}, and a CSV does "
-            "not name their time zone. Use a Parquet file, which does. If it was fitted in UTC, write them all in UTC."
-        )
+    return spellings.drop_duplicates()

@@ -25,6 +25,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 import onnxctx
 from onnxctx.cli.commands import commands
+from onnxctx.cli.notation import Notation
 from onnxctx.graph.walking import all_nodes
 
 RNG = np.random.default_rng(0)
@@ -219,6 +220,19 @@ def test_mixed_utc_offsets_are_named():
     joblib.dump(make_pipeline(FunctionTransformer(hours), Ridge()).fit(rows, y), "m.joblib")
     rows.to_csv("s.csv", index=False)
     assert "'when' mixes UTC offsets, as in '2030-01-01 00:00:00+01:00' in data row 1" in export(code=2)
+
+
+def lacks_a_time(X):
+    return X["when"].isna().to_frame()
+
+
+def test_verify_takes_the_time_zone_from_the_model():
+    rows = pd.DataFrame({"when": pd.date_range("2030-01-01", periods=120, freq="49h", tz="Europe/Paris")})
+    joblib.dump(model := make_pipeline(FunctionTransformer(lacks_a_time), Ridge()).fit(rows, y), "m.joblib")
+    onnxctx.save(onnxctx.to_onnx(model, rows), "m.onnx")
+    rows.to_csv("s.csv", index=False)
+    assert "agrees" in invoke("verify m.onnx m.joblib --trust --sample s.csv").stdout
+    assert Notation.of([]).datetimes(rows["when"].astype(str), "Europe/Paris").tolist() == rows["when"].tolist()
 
 
 @pytest.mark.parametrize("line", ["inspect none.onnx", "export m.joblib", "inspect s.csv --nope", "nope", ""])

@@ -10,7 +10,7 @@ import numpy as np
 import xgboost
 
 from onnxctx import Frame, InputError, UnsupportedError
-from onnxctx.array import Symbolic, require_all
+from onnxctx.array import Symbolic, op, require_all
 from onnxctx.errors import ColumnTypeError
 from onnxctx.extend.trees import with_columns
 from onnxctx.extend.trees.columns import check_width, note_fitted_names, note_reads_codes, numbered, own_categories
@@ -53,7 +53,7 @@ def _codes(column: Frame, categories: Any) -> Symbolic:
     found = column.encode([*categories, np.nan], np.arange(count), count)
     known = found < count
     require_all(known, f"unknown category in {column.describe()}", limit=True)
-    return numbered(np.where(known, found, 0), len(categories), np.float32)
+    return numbered(op.Where(known, found, 0), len(categories), np.float32)
 
 
 def _learned(encoding: dict[str, Any], column: Frame) -> list[Any]:
