@@ -188,7 +188,7 @@ def _literal(ctx: OnnxContext, operator: Operator, inputs: list[Any], position: 
 
 
 def _is_column(operand: Any) -> bool:
-    return isinstance(operand, Value) and (operand.ctx.retrieve_type(operand.name).shape or ())[1:] == (1,)
+    return isinstance(operand, Value) and (operand.ctx.peek_type(operand.name).shape or ())[1:] == (1,)
 
 
 def _hashable(value: Any) -> Hashable:

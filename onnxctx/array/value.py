@@ -101,7 +101,7 @@ class Value(_ArrayBase):
     @property
     def dtype(self) -> DType:
         """The element type. Text is ``object``."""
-        dtype = self.ctx.retrieve_type(self.name).dtype
+        dtype = self.ctx.retrieve_dtype(self.name)
         if dtype is None:
             raise GraphError(f"the dtype of {self.name!r} is not known. Declare it with the variable.")
         return dtype
@@ -203,7 +203,7 @@ class Value(_ArrayBase):
         return (self[position] for position in range(size))
 
     def __repr__(self) -> str:
-        return f"Value({self.name!r}, {self.ctx.retrieve_type(self.name)})"
+        return f"Value({self.name!r}, {self.ctx.peek_type(self.name)})"
 
     def __neg__(self) -> Symbolic:
         return np.negative(self)

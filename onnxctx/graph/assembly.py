@@ -1,97 +1,103 @@
-"""Writes a scope as a GraphProto or a ModelProto."""
+"""Writes a scope as a GraphProto, a FunctionProto or a ModelProto."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from google.protobuf.message import Message  # type: ignore[import-untyped,unused-ignore]
-from onnx import AttributeProto, GraphProto, ModelProto, TensorProto, checker
+from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto, checker, helper
 
 from onnxctx.errors import GraphError
 from onnxctx.graph import walking, wire
-from onnxctx.graph.constants import Fields, fields_of
-from onnxctx.graph.inference import ONNX_ERRORS
-from onnxctx.graph.operators import lowest_ir_version
-from onnxctx.graph.rows import Form, Node, Row
+from onnxctx.graph.constants import Fields, Tensor, copy_into, fields_of
+from onnxctx.graph.inference import ONNX_ERRORS, OPAQUE_DOMAIN
+from onnxctx.graph.operators import canonical_domain, is_runtime_operator, lowest_ir_version
+from onnxctx.graph.records import Attribute, NodeRecord, Signature, Subgraphs
 from onnxctx.graph.scope import Scope
-from onnxctx.graph.types import UNKNOWN, VariableType, merged, tensor_type
+from onnxctx.graph.types import UNKNOWN, VariableType, tensor_type
 
 # Decides where a tensor's bytes go: it returns the fields to write in its stead.
 Placer = Callable[[Fields], Fields]
 
-
-def write_model(scope: Scope, *, prune: bool = False, place: Placer | None = None) -> ModelProto:
-    model = ModelProto()
-    model.CopyFrom(scope.shared.header)
-    forms = write_graph(scope, model.graph, prune=prune, place=place)
-    subgraphs = [graph for form in forms for graph in form.subgraphs]
-    domains = {form.operator.domain for form in forms}
-    domains.update(inner.domain for graph in subgraphs for inner in walking.all_nodes(graph.node))
-    domains.update(imported.domain for f in model.functions for imported in f.opset_import)
-    opsets = {domain: scope.shared.opsets.get(domain, 1) for domain in sorted(domains or [""])}
-    for domain, version in opsets.items():
-        model.opset_import.add(domain=domain, version=version)
-    elements = {kind.proto.tensor_type.elem_type for kind in set(scope.types.values())}
-    model.ir_version = max(model.ir_version, lowest_ir_version(opsets, elements))
-    if any(form.subgraphs for form in forms - scope.vouched):
-        _check_scopes(model, scope)
-    return model
+_NAME, _INPUT, _OUTPUT = GraphProto.NAME_FIELD_NUMBER, GraphProto.INPUT_FIELD_NUMBER, GraphProto.OUTPUT_FIELD_NUMBER
+_VALUE_INFO, _GRAPH = GraphProto.VALUE_INFO_FIELD_NUMBER, AttributeProto.G_FIELD_NUMBER
+_ATTRIBUTE = NodeProto.ATTRIBUTE_FIELD_NUMBER
+_FIRST_IR_WITH_FUNCTIONS, _FIRST_IR_WITH_SPARSE_TENSORS = 8, 6
 
 
-def write_graph(scope: Scope, graph: GraphProto, *, prune: bool = False, place: Placer | None = None) -> set[Form]:
-    """Fill ``graph`` and return its nodes' forms. ``prune`` leaves out whatever no output depends on."""
-    scope.check()
-    rows: Iterable[Row] = scope.nodes.rows()
-    forms, constants, inputs = scope.nodes.forms, scope.constants, scope.inputs
-    if prune:
-        rows, live = _live(scope)
-        forms = [row[0] for row in rows]
-        constants = {name: tensor for name, tensor in constants.items() if name in live}
-        if scope.parent is None:
-            inputs = {name: kind for name, kind in inputs.items() if name in live}
-    graph.name = scope.name
-    wire.write_nodes(graph, rows, partial(_placed, place=place))
-    if place:  # one at a time, so that the weights are never held twice
-        for name, tensor in constants.items():
-            wire.write_constants(graph, {name: place(tensor)})
-    else:
-        wire.write_constants(graph, constants)
-    for name, kind in inputs.items():
-        _describe(scope, graph.input, name, kind)
-    for name, said in scope.outputs.items():
-        _describe(scope, graph.output, name, _output_type(scope, name, said))
-    for name in scope.declared:
-        if scope.sources.get(name) and name not in scope.outputs and (not prune or name in live):
-            kind = scope.types[name]
-            if kind.dtype is not None or not kind.is_tensor:
-                _describe(scope, graph.value_info, name, kind)
-    return set(forms)
+class EncodedGraph:
+    """A checked graph in the wire format, and the large parts that have yet to be copied into it.
+
+    ``prune`` leaves out whatever no output depends on. ``outputs`` stand in for the scope's own.
+    """
+
+    def __init__(self, scope: Scope, prune: bool = False, outputs: Mapping[str, VariableType] | None = None) -> None:
+        if outputs is None:
+            scope.infer_all()
+            outputs = {}
+            for name in scope.outputs:
+                if name in scope.unassigned:
+                    raise GraphError(f"no node writes the output {name!r}. Create one, or remove the output.")
+                outputs[name] = scope.output_type(name)
+        nodes, constants, inputs = scope.nodes, scope.constants, scope.inputs
+        declared: Iterable[str] = scope.declared
+        if prune:
+            nodes = sorted(scope.ancestors([*outputs, *scope.kept]), key=lambda node: node.position)
+            live = {*outputs, *scope.kept, *(name for node in nodes for name in (*node.reads, *node.outputs))}
+            constants = {name: tensor for name, tensor in constants.items() if name in live}
+            inputs = {name: kind for name, kind in inputs.items() if name in live or scope.is_body}
+            declared = [name for name in declared if name in live]
+        self.nodes, self.constants, self.inputs, self.outputs = nodes, constants, inputs, outputs
+        self.large_nodes: list[tuple[int, NodeRecord]] = []
+        self.large_constants: list[tuple[int, str]] = []
+        parts = [wire.text_field(_NAME, scope.name), wire.encode_nodes(nodes, self.large_nodes)]
+        if constants:
+            parts.append(wire.encode_constants(constants.items(), self.large_constants))
+        for number, kinds in ((_INPUT, inputs), (_OUTPUT, outputs)):
+            for name, kind in kinds.items():
+                parts.append(wire.encode_variable(number, name, kind, scope.opened.get(name, "")))
+        for name in declared:
+            if scope.sources.get(name) and name not in outputs:
+                kind = scope.types[name]
+                if kind.dtype is not None or not (kind.is_tensor or kind is UNKNOWN):
+                    parts.append(wire.encode_variable(_VALUE_INFO, name, kind, scope.opened.get(name, "")))
+        self.text = "".join(parts)
+
+    def write(self, graph: GraphProto, place: Placer | None = None) -> GraphProto:
+        """Fill a graph. Large parts go in one at a time, so that the weights are never held twice."""
+        graph.MergeFromString(self.text.encode("latin-1"))
+        for index, node in self.large_nodes:
+            for attribute in node.attributes:
+                copy_placing(attribute.proto(), graph.node[index].attribute.add(), place)
+        for index, name in self.large_constants:
+            _, data = tensor = self.constants[name]
+            if isinstance(data, SparseTensorProto):
+                copy_placing(data, graph.sparse_initializer.add(), place).values.name = name
+            else:
+                _write_tensor(tensor, graph.initializer[index], place).name = name
+        for index, name in reversed(self.large_constants):
+            if isinstance(self.constants[name][1], SparseTensorProto):
+                del graph.initializer[index]
+        return graph
 
 
-def _live(scope: Scope) -> tuple[list[Row], set[str]]:
-    live, rows = {*scope.outputs, *scope.kept}, []
-    for row in reversed(list(scope.nodes.rows())):
-        node = Node.of(row)
-        if not live.isdisjoint(node.outputs):
-            live.update(filter(None, node.reads))
-            rows.append(row)
-    return rows[::-1], live
+def _write_tensor(tensor: Tensor, target: TensorProto, place: Placer | None) -> Any:
+    kind, data = tensor
+    if place is None:
+        return copy_into(target, tensor)
+    if isinstance(data, bytes):
+        target.CopyFrom(TensorProto(**place({"data_type": kind.element, "dims": kind.dims, "raw_data": data})))
+        return target
+    return copy_placing(data, target, place)
 
 
-def _placed(node: Fields, place: Placer | None) -> Fields:
-    def placed(attribute: Any, place: Placer) -> Any:
-        if isinstance(attribute, dict) and "t" in attribute:
-            return {**attribute, "t": place(attribute["t"])}
-        proto = AttributeProto(**attribute) if isinstance(attribute, dict) else attribute
-        return copy_placing(proto, AttributeProto(), place)
-
-    return {**node, "attribute": [placed(a, place) for a in node["attribute"]]} if place else node
-
-
-def copy_placing(source: Any, target: Any, place: Placer) -> Any:
+def copy_placing(source: Any, target: Any, place: Placer | None) -> Any:
     """Copy a message, one tensor at a time through ``place``, so that the weights are never held twice."""
+    if place is None:
+        target.CopyFrom(source)
+        return target
     if isinstance(source, TensorProto):
         target.CopyFrom(TensorProto(name=source.name, **place(fields_of(source))))
         return target
@@ -109,40 +115,105 @@ def copy_placing(source: Any, target: Any, place: Placer) -> Any:
     return target
 
 
-def _describe(scope: Scope, infos: Any, name: str, kind: VariableType) -> None:
-    info = infos.add(name=name)
-    if name in scope.infos:
-        info.CopyFrom(scope.infos[name])
-    if kind is not UNKNOWN:
-        info.type.CopyFrom(kind.proto)
+def subgraph_attribute(name: str, body: Scope, outer: Scope) -> Attribute | None:
+    """A subgraph as an attribute that needs no second check. None unless it was built on ``outer`` as that is now."""
+    if body.parent is not outer or body.started_at != outer.shared.revision:
+        return None
+    graph = EncodedGraph(body)
+    captured, operators, depth = {}, set(), 0
+    for node in body.nodes:
+        operators.add(node.operator.full_name)
+        for variable in node.reads:
+            if variable and variable not in body.sources:
+                captured[variable] = None
+        for attribute in node.attributes:
+            if inner := attribute.subgraphs:
+                if not inner.checked:
+                    return None
+                operators |= inner.operators
+                depth = max(depth, inner.depth)
+    subgraphs = Subgraphs(tuple(captured), operators, depth + 1, True)
+    key: Signature | None = Signature(name, tuple(graph.inputs.values()), tuple(graph.outputs.values()))
+    for kind in (*graph.inputs.values(), *graph.outputs.values()):
+        if kind.shape is None or kind.dtype is None:  # onnx may find out more from the node's own inputs
+            key = None
+    if not graph.large_nodes and not graph.large_constants:
+        encoded = wire.field(_ATTRIBUTE, _before_graph(name) + wire.field(_GRAPH, graph.text))
+        return Attribute(name, key, encoded, None, subgraphs)
+    proto = AttributeProto(name=name, type=AttributeProto.GRAPH)
+    graph.write(proto.g)
+    return Attribute(name, key, "", proto, subgraphs)
 
 
-def _output_type(scope: Scope, name: str, said: VariableType) -> VariableType:
-    kind = merged(said, scope.type_of(name), f"{scope.writer(name) or 'the graph'}: its output {name!r}")
-    if said.shape is not None:  # a caller may leave open a size that an input's default would fix
-        kind = said if said.dtype is not None else tensor_type(kind.proto.tensor_type.elem_type, said.shape)
-    incomplete = kind is UNKNOWN or (kind.is_tensor and (kind.dtype is None or kind.shape is None))
-    if incomplete and scope.parent is None and name not in scope.infos:
-        raise GraphError(
-            f"the type of output {name!r} of {scope.writer(name)} cannot be inferred. "
-            "Give add_output_variable its dtype and shape."
-        )
-    return kind
+@lru_cache(maxsize=64)
+def _before_graph(name: str) -> str:
+    return wire.encode(AttributeProto(name=name, type=AttributeProto.GRAPH))
 
 
-def _check_scopes(model: ModelProto, scope: Scope) -> None:
+def operators_in(nodes: list[NodeRecord]) -> set[tuple[str, str]]:
+    """The domain and op_type of these nodes, and of the nodes in their subgraphs."""
+    operators = {node.operator for node in nodes}
+    found = {operator.full_name for operator in operators}
+    if any(operator.may_have_body for operator in operators):
+        found.update(*(a.subgraphs.operators for node in nodes for a in node.attributes if a.subgraphs))
+    return found
+
+
+def write_model(scope: Scope, graph: EncodedGraph, place: Placer | None = None) -> ModelProto:
+    shared, model = scope.shared, copy_placing(scope.shared.header, ModelProto(), place)
+    graph.write(model.graph, place)
+    for (domain, name), body in shared.function_bodies.items():
+        if body is not scope:
+            _write_function(body, model.functions.add(domain=domain, name=name), place)
+    domains = {canonical_domain(domain) for domain, _ in operators_in(graph.nodes)}
+    for function in model.functions:
+        domains.update(imported.domain for imported in function.opset_import)
+    opsets = {domain: shared.opsets.get(domain, 1) for domain in sorted(domains or [""])}
+    for domain, version in opsets.items():
+        model.opset_import.add(domain=domain, version=version)
+    model.ir_version = max(
+        model.ir_version,
+        lowest_ir_version(opsets, {kind.element for kind in set(scope.types.values())}),
+        _FIRST_IR_WITH_FUNCTIONS if shared.function_bodies else 0,
+        _FIRST_IR_WITH_SPARSE_TENSORS if model.graph.sparse_initializer else 0,
+    )
+    if any(a.subgraphs and not a.subgraphs.checked for _, node in graph.large_nodes for a in node.attributes):
+        _check_subgraphs(model, scope)
+    return model
+
+
+def _write_function(body: Scope, function: Any, place: Placer | None) -> None:
+    if not body.outputs:
+        raise GraphError(f"the function {body.name!r} has no output. Use add_output_variable on its body.")
+    encoded = EncodedGraph(body, prune=True)
+    graph = encoded.write(GraphProto(), place)
+    function.input.extend(encoded.inputs)
+    function.output.extend(encoded.outputs)
+    for tensor in graph.initializer:  # a function has no initializers
+        function.node.append(helper.make_node("Constant", [], [tensor.name], value=tensor))
+    for sparse in graph.sparse_initializer:
+        function.node.append(helper.make_node("Constant", [], [sparse.values.name], sparse_value=sparse))
+    function.node.extend(graph.node)
+    for domain in sorted({"", *(canonical_domain(domain) for domain, _ in operators_in(encoded.nodes))}):
+        function.opset_import.add(domain=domain, version=body.shared.opsets.get(domain, 1))
+
+
+def _check_subgraphs(model: ModelProto, scope: Scope) -> None:
     """Subgraphs may come as protos that no context has checked. Check them in a copy without the constants' data."""
     outline = ModelProto(ir_version=model.ir_version, opset_import=model.opset_import, functions=model.functions)
     outline.graph.name = scope.name
-    for name, source in scope.sources.items():
-        if not source:
+    for name, writer in scope.sources.items():
+        if writer is None:
             outline.graph.input.add(name=name, type=tensor_type(1, ()).proto)
     for node in model.graph.node:
         if any(walking.graphs_in(node.attribute)):
             outline.graph.node.append(node)
         else:
-            outline.graph.node.add(op_type="Opaque", domain="onnxctx.outline", output=node.output)
-    outline.opset_import.add(domain="onnxctx.outline", version=1)
+            outline.graph.node.add(op_type="Opaque", domain=OPAQUE_DOMAIN, output=node.output)
+    for node in walking.all_nodes(outline.graph.node):
+        if is_runtime_operator(node.op_type, node.domain, scope.shared.opsets):
+            node.domain = OPAQUE_DOMAIN
+    outline.opset_import.add(domain=OPAQUE_DOMAIN, version=1)
     for tensor in walking.all_tensors(outline):
         for entry in tensor.external_data:
             entry.value = "#" if entry.key == "location" else entry.value  # tells the checker not to look for a file

@@ -5,10 +5,24 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 from onnxctx.errors import GraphError
-from onnxctx.graph.names import checked_name
+from onnxctx.graph.names import checked_name, checked_text
+
+
+class _Value(Protocol):
+    """What this package needs of a ``Value``, which is defined in a layer above it."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def ctx(self) -> Any: ...
+
+
+# A variable, by its name or as a Value.
+Variable: TypeAlias = str | _Value
 
 
 class ColumnMap(ABC):
@@ -18,13 +32,13 @@ class ColumnMap(ABC):
     attachments: dict[type, Any]
 
     @abstractmethod
-    def retrieve_shape_or_none(self, variable: str) -> list[Any] | None: ...
+    def retrieve_shape_or_none(self, variable: Variable) -> list[Any] | None: ...
 
     @abstractmethod
-    def remove_variable(self, variable: str) -> None: ...
+    def remove_variable(self, variable: Variable) -> None: ...
 
     @abstractmethod
-    def _require_variable(self, variable: str) -> object: ...
+    def _defined_name(self, variable: Variable) -> str: ...
 
     @property
     def columns(self) -> dict[str, str]:
@@ -33,23 +47,22 @@ class ColumnMap(ABC):
 
     def contains_column(self, column: str) -> bool:
         """Whether the column is bound."""
-        return column in self._columns
+        return checked_text(column) in self._columns
 
     def try_get_variable_name(self, column: str) -> str | None:
         """The variable that holds the column now, or None."""
-        return self._columns.get(column)
+        return self._columns.get(checked_text(column))
 
     def get_variable_name(self, column: str) -> str:
         """The variable that holds the column now."""
-        if column not in self._columns:
+        if not self.contains_column(column):
             known = ", ".join(map(repr, list(self._columns)[:20])) or "none"
             raise GraphError(f"there is no column {column!r}. The columns are: {known}.")
         return self._columns[column]
 
-    def bind_column(self, column: str, variable: str) -> None:
+    def bind_column(self, column: str, variable: Variable) -> None:
         """Make ``column`` mean ``variable`` from here on."""
-        self._require_variable(variable)
-        self._columns[checked_name(column)] = variable
+        self._columns[checked_name(column)] = self._defined_name(variable)
 
     def remove_column(self, column: str, remove_variable: bool = False) -> None:
         """Forget a column and, if asked, its variable."""
@@ -77,14 +90,21 @@ class ColumnMap(ABC):
         return list(self.attachments.get(ColumnMap, {}).get(self.get_variable_name(column), ())) or None
 
     @contextmanager
-    def column_scope(self, columns: Mapping[str, str]) -> Iterator[None]:
+    def column_scope(self, columns: Mapping[str, Variable]) -> Iterator[None]:
         """Inside the block there are only these columns; after it, the earlier ones are back."""
-        outer, self._columns = self._columns, dict(columns)
+        if not isinstance(columns, Mapping):
+            raise GraphError(f"column_scope takes a dict from columns to variables, not {columns!r}.")
+        inner = {checked_name(column): self._defined_name(variable) for column, variable in columns.items()}
+        outer, self._columns = self._columns, inner
         try:
             yield
         finally:
             self._columns = outer
 
-    def _unbind_variable(self, variable: str) -> None:
-        for column in [column for column, held in self._columns.items() if held == variable]:
-            del self._columns[column]
+    def _rebind_columns(self, old: str, new: str | None) -> None:
+        """Bind the columns that hold ``old`` to ``new``, or to nothing."""
+        for column in [column for column, held in self._columns.items() if held == old]:
+            if new is None:
+                del self._columns[column]
+            else:
+                self._columns[column] = new

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+import copy
 import graphlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from onnx import AttributeProto, GraphProto, ModelProto, NodeProto
+from onnx import GraphProto, ModelProto, NodeProto, SparseTensorProto
 
 from onnxctx.errors import GraphError
-from onnxctx.graph import walking
-from onnxctx.graph.constants import fields_of
+from onnxctx.graph import walking, wire
+from onnxctx.graph.attributes import checked_captures, from_proto
+from onnxctx.graph.constants import tensor_from_proto
 from onnxctx.graph.names import Names
-from onnxctx.graph.operators import find_operator
+from onnxctx.graph.operators import Operator, find_operator, is_runtime_operator
 from onnxctx.graph.opsets import convert, opsets_of
-from onnxctx.graph.rows import Form, Node
+from onnxctx.graph.records import NodeRecord
 from onnxctx.graph.scope import Scope, Shared
-from onnxctx.graph.types import UNKNOWN, VariableType, merged, tensor_type, type_from_proto
+from onnxctx.graph.types import UNKNOWN, merged, type_from_proto
 
-_GRAPH_CONTENTS = {"node", "initializer", "input", "output", "value_info"}
+_GRAPH_CONTENTS = {"node", "initializer", "sparse_initializer", "input", "output", "value_info"}
 _NODE_BASICS = {"op_type", "domain", "name", "input", "output", "attribute"}
 
 
@@ -32,15 +34,14 @@ def adopt(scope: Scope, model: ModelProto) -> None:
     shared.opsets.update(opsets_of(model))
     shared.header = ModelProto(**_others(model, {"graph", "opset_import"}), graph=_others(graph, _GRAPH_CONTENTS))
     shared.variable_names = Names(walking.all_names(graph))
-    for info in (*graph.value_info, *graph.output, *graph.input):
-        scope.infos[info.name] = type(info).FromString(info.SerializeToString())
     for info in graph.input:
-        scope.inputs[info.name] = scope.types[info.name] = _type(info)
-        scope.sources[info.name] = 0
+        scope.inputs[info.name] = scope.types[info.name] = type_from_proto(info.type)
+        scope.sources[info.name] = None
     _add_contents(scope, graph, "")
     for info in graph.output:
         scope.check_readable(info.name, "the model's output")
-        scope.outputs[info.name] = _type(info)
+        scope.outputs[info.name] = type_from_proto(info.type)
+    _add_declarations(scope, (*graph.value_info, *graph.output, *graph.input))
 
 
 def inline(scope: Scope, model: ModelProto, inputs: Sequence[str] | Mapping[str, str]) -> list[str]:
@@ -60,19 +61,15 @@ def inline(scope: Scope, model: ModelProto, inputs: Sequence[str] | Mapping[str,
     for info in graph.value_info:  # its named sizes mean nothing here
         for dim in info.type.tensor_type.shape.dim:
             dim.ClearField("dim_param")
-    shared.opsets = opsets_of(model) | shared.opsets
+    shared.opsets.update(opsets_of(model) | shared.opsets)
     shared.header.functions.extend(functions)
-    shared.header.graph.sparse_initializer.extend(graph.sparse_initializer)
     if functions:
         shared.header.ir_version = max(shared.header.ir_version, model.ir_version)
     _add_contents(scope, graph, f"{shared.prefix}{graph.name or 'model'}/")
+    _add_declarations(scope, (info for info in graph.value_info if info.name not in bound.values()))
     for info in graph.output:
         scope.type_of(info.name)
     return [info.name for info in graph.output]
-
-
-def _type(info: Any) -> VariableType:
-    return type_from_proto(info.type) if info.type.WhichOneof("value") else UNKNOWN
 
 
 def _bind(scope: Scope, graph: GraphProto, inputs: Sequence[str] | Mapping[str, str]) -> dict[str, str]:
@@ -87,7 +84,11 @@ def _bind(scope: Scope, graph: GraphProto, inputs: Sequence[str] | Mapping[str, 
         raise GraphError(f"the model takes the inputs {required}, not {list(inputs)}.")
     for name, variable in inputs.items():
         scope.check_readable(variable, f"the model's input {name!r}")
-        merged(_type(infos[name]), scope.type_of(variable), f"the model's input {name!r}, given {variable!r},")
+        merged(
+            type_from_proto(infos[name].type),
+            scope.type_of(variable),
+            f"the model's input {name!r}, given {variable!r},",
+        )
     return dict(inputs)
 
 
@@ -100,34 +101,36 @@ def _new_functions(model: ModelProto, shared: Shared) -> list[Any]:
 
 
 def _add_contents(scope: Scope, graph: GraphProto, prefix: str) -> None:
-    for tensor in (*graph.initializer, *graph.sparse_initializer):
-        values = getattr(tensor, "values", tensor)
-        if values is tensor:
-            scope.constants[tensor.name] = fields_of(values)
-        scope.types.setdefault(values.name, tensor_type(values.data_type, tuple(tensor.dims)))
-        scope.sources[values.name] = 0
-    scope.declared |= {info.name: _type(info) for info in graph.value_info if _type(info) is not UNKNOWN}
+    shared = scope.shared
+    for stored in (*graph.initializer, *graph.sparse_initializer):
+        name = stored.values.name if isinstance(stored, SparseTensorProto) else stored.name
+        kind, _ = scope.constants[name] = tensor_from_proto(stored)
+        scope.types.setdefault(name, kind)
+        scope.sources[name] = None
     for proto in _in_order(graph.node):
-        operator = find_operator(proto.op_type, proto.domain, scope.shared.opsets)
-        name = scope.shared.node_names.take(prefix + (proto.name or proto.op_type))
-        others = _others(proto, _NODE_BASICS)
-        form = Form(operator, extras=others and _others(NodeProto(**others), set()))
-        for attribute in proto.attribute:
-            form = form.with_attribute(attribute.name, *_carried(attribute), scope, len(scope.nodes))
-        node = Node(form, name, tuple(proto.input), tuple(proto.output))
-        scope.check_wiring(node)
+        if is_runtime_operator(proto.op_type, proto.domain, shared.opsets):
+            operator = Operator(proto.op_type, "", None)
+        else:
+            operator = find_operator(proto.op_type, proto.domain, shared.opsets)
+        name = shared.node_names.take(prefix + (proto.name or proto.op_type))
+        node = NodeRecord(operator, name, tuple(proto.input), tuple(proto.output), len(scope.nodes))
+        node.attributes = tuple(checked_captures(scope, node, from_proto(copy.deepcopy(a))) for a in proto.attribute)
+        node.extras = _encoded_others(proto, _NODE_BASICS)
+        scope.checked_inputs(node, node.inputs)
+        scope.check_outputs(node)
         scope.append(node)
 
 
-def _carried(attribute: AttributeProto) -> tuple[Any, Any]:
-    """An attribute that shares no memory with its model, and its key for inference."""
-    if attribute.type == AttributeProto.TENSOR:
-        tensor = {**fields_of(attribute.t), **({"name": attribute.t.name} if attribute.t.name else {})}
-        return {**_others(attribute, {"t"}), "t": tensor}, (tensor["data_type"], tensor["dims"])
-    copy = AttributeProto()
-    copy.CopyFrom(attribute)
-    small = not any(walking.graphs_in([copy])) and copy.ByteSize() < 256
-    return copy, copy.SerializeToString() if small else None
+def _add_declarations(scope: Scope, infos: Iterable[Any]) -> None:
+    for info in infos:
+        scope.opened[info.name] = _encoded_others(info, {"name", "type"})
+        if scope.sources.get(info.name) and (kind := type_from_proto(info.type)) is not UNKNOWN:
+            scope.declared[info.name] = kind
+
+
+def _encoded_others(message: Any, left_out: set[str]) -> str:
+    others = _others(message, left_out)
+    return wire.encode(type(message)(**others)) if others else ""
 
 
 def _in_order(nodes: Sequence[NodeProto]) -> list[NodeProto]:

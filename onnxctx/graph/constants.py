@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import copy
 import math
+import operator
+import struct
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
-from onnx import TensorProto, numpy_helper
+from onnx import SparseTensorProto, TensorProto, checker, helper, numpy_helper
 
 from onnxctx.errors import GraphError
 from onnxctx.graph.names import utf8
 from onnxctx.graph.types import ELEMENT_TYPES, STRING, Array, DType, VariableType, as_dtype, tensor_type
 
-# A message's fields, as its constructor takes them. Protos are written once, straight into the finished model.
+# A message's fields, as its constructor takes them.
 Fields: TypeAlias = dict[str, Any]
+# A stored constant: its type, and its raw data or, where raw data cannot hold it, a proto that nobody changes.
+Tensor: TypeAlias = tuple[VariableType, bytes | TensorProto | SparseTensorProto]
 
 # Dtypes whose bytes in memory are already ONNX's raw data.
 _RAW = {d: code for d, code in ELEMENT_TYPES.items() if d.type.__module__ == "numpy" and d != STRING}
@@ -28,30 +33,146 @@ _SCALAR_NAMES |= dict.fromkeys(("int8", "int16", "uint8", "uint16"), "int32")
 _NAMES = {code: _SCALAR_NAMES.get(dtype.name, dtype.name) for dtype, code in ELEMENT_TYPES.items()}
 _PLURALS = {code: "uints" if name == "uint64" else f"{name}s" for code, name in _NAMES.items()}
 
-
-@lru_cache(maxsize=4096)
-def described(element: int, dims: tuple[int, ...]) -> tuple[VariableType, tuple[int, ...], str]:
-    """A constant's type, its dims as a tuple that all such share, and ML.NET's name for one that was given none."""
-    return tensor_type(element, dims), dims, (_PLURALS if dims else _NAMES).get(element, "constant")
+_STRUCT_CODES = {"bool": "?", "float16": "e", "float32": "f", "float64": "d"}
+_STRUCT_CODES |= {"int8": "b", "int16": "h", "int32": "i", "int64": "q"}
+_STRUCT_CODES |= {"uint8": "B", "uint16": "H", "uint32": "I", "uint64": "Q"}
 
 
-def tensor_fields(value: Any, dtype: Any = None, dims: Sequence[int] | None = None) -> Fields:
-    """A copy of ``value`` as the fields of a ``TensorProto``."""
-    if dtype is None and dims is None:
-        if type(value) is np.ndarray and (code := _RAW.get(value.dtype)):
-            return {"data_type": code, "dims": value.shape, "raw_data": value.tobytes()}
-        if isinstance(value, TensorProto):
-            return fields_of(value)
-    array = as_array(value, dtype)
-    if dims is not None:
-        if not all(isinstance(d, int | np.integer) and d >= 0 for d in dims) or math.prod(dims) != array.size:
-            raise GraphError(f"{array.size} values do not fill dims {list(dims)}.")
-        array = array.reshape(dims)
-    if array.dtype in _RAW:
-        return tensor_fields(array)
-    if array.dtype == STRING:
-        return {"data_type": TensorProto.STRING, "dims": array.shape, "string_data": list(map(utf8, array.flat))}
-    return fields_of(numpy_helper.from_array(array))
+def _packers() -> Iterator[tuple[tuple[type, Any], tuple[VariableType, Callable[..., bytes], str]]]:
+    """How ``struct`` stores a number, by its type and the dtype asked for. It checks ranges, far quicker than numpy."""
+    for name, code in _STRUCT_CODES.items():
+        dtype = np.dtype(name)
+        packer = tensor_type(ELEMENT_TYPES[dtype], ()), struct.Struct(f"<{code}").pack, code
+        fitting = (bool,) if dtype.kind == "b" else (int, float) if dtype.kind == "f" else (int,)
+        natural = [source for source in fitting if np.dtype(source) == dtype]
+        for source in (dtype.type, *fitting):
+            for spelling in (dtype, dtype.type, name, *natural):
+                yield (source, spelling), packer
+        for source in (dtype.type, *natural):
+            yield (source, None), packer
+
+
+_PACKERS = dict(_packers())
+
+
+@lru_cache(maxsize=1024)
+def default_name(kind: VariableType) -> str:
+    """ML.NET's name for a constant that was given none."""
+    return (_PLURALS if kind.shape else _NAMES).get(kind.element, "constant")
+
+
+def tensor_of(value: Any, dtype: Any = None, dims: Iterable[int] | None = None) -> Tensor:
+    """A copy of ``value``, with ``dtype`` and ``dims`` if they are given."""
+    sizes = None if dims is None else _checked_dims(dims)
+    try:
+        if type(value) is list:
+            (item_type,) = set(map(type, value))
+            kind, _, code = _PACKERS[item_type, dtype]
+            if sizes is None or math.prod(sizes) == len(value):
+                data = struct.pack(f"<{len(value)}{code}", *value)
+                return tensor_type(kind.element, (len(value),) if sizes is None else sizes), data
+        elif sizes is None and (packer := _PACKERS.get((type(value), dtype))):
+            return packer[0], packer[1](value)
+    except (KeyError, TypeError, ValueError, OverflowError, struct.error):
+        pass  # numpy takes over, and says what is wrong if anything is
+    if type(value) is not np.ndarray or dtype is not None or value.dtype not in _RAW:
+        if isinstance(value, TensorProto | SparseTensorProto) and dtype is None and sizes is None:
+            return tensor_from_proto(_checked(value))
+        if hasattr(value, "tocoo"):
+            return _sparse(value, dtype, sizes)
+        value = as_array(value, dtype)
+    if sizes is not None:
+        value = _reshaped(value, sizes)
+    if element := _RAW.get(value.dtype):
+        return tensor_type(element, value.shape), value.tobytes()
+    if value.dtype == STRING:
+        texts = TensorProto(data_type=TensorProto.STRING, dims=value.shape, string_data=list(map(utf8, value.flat)))
+        return tensor_type(TensorProto.STRING, value.shape), texts
+    return tensor_from_proto(numpy_helper.from_array(value))
+
+
+def _checked_dims(dims: Any) -> tuple[int, ...]:
+    try:
+        sizes = tuple(map(operator.index, dims))
+    except TypeError:
+        raise GraphError(f"dims is a list of sizes such as [2, 3], not {dims!r}.") from None
+    if sizes and min(sizes) < 0:
+        raise GraphError(f"dims {list(sizes)} has a negative size.")
+    return sizes
+
+
+def _reshaped(array: Any, sizes: tuple[int, ...]) -> Any:
+    if math.prod(sizes) != math.prod(array.shape):
+        raise GraphError(f"{math.prod(array.shape)} values do not fill dims {list(sizes)}.")
+    return array.reshape(sizes)
+
+
+def _checked(proto: TensorProto | SparseTensorProto) -> TensorProto | SparseTensorProto:
+    if isinstance(proto, SparseTensorProto):
+        named = copy.deepcopy(proto)
+        named.values.name = "values"
+        try:
+            checker.check_sparse_tensor(named)
+        except checker.ValidationError as error:
+            raise GraphError(f"the sparse tensor is not valid: {error}") from None
+    elif proto.data_location == TensorProto.EXTERNAL:
+        raise GraphError("the tensor has external data that is not loaded. Load it with its model.")
+    return proto
+
+
+def _sparse(matrix: Any, dtype: Any, sizes: tuple[int, ...] | None) -> Tensor:
+    """A scipy sparse matrix or array. ONNX wants each entry once, in the order of the rows."""
+    entries = matrix.tocoo(copy=True)
+    entries.sum_duplicates()
+    entries = entries if sizes is None else _reshaped(entries, sizes)
+    positions = np.ravel_multi_index(entries.coords, entries.shape).astype(np.int64)
+    order = np.argsort(positions)
+    values, indices = map(numpy_helper.from_array, (as_array(entries.data[order], dtype), positions[order]))
+    return tensor_from_proto(helper.make_sparse_tensor(values, indices, entries.shape))
+
+
+def tensor_from_proto(proto: TensorProto | SparseTensorProto) -> Tensor:
+    """A copy of a tensor that is already in ONNX's form."""
+    if isinstance(proto, SparseTensorProto):
+        return tensor_type(proto.values.data_type, tuple(proto.dims)), copy.deepcopy(proto)
+    kind, fields = tensor_type(proto.data_type, tuple(proto.dims)), {f.name: value for f, value in proto.ListFields()}
+    if fields.keys() - {"name", "dims"} == {"data_type", "raw_data"}:
+        return kind, fields["raw_data"]
+    del fields  # it may hold a copy of the data
+    return kind, copy.deepcopy(proto)
+
+
+def copy_into(target: TensorProto, tensor: Tensor) -> TensorProto:
+    """Fill an empty proto with a tensor. A sparse one becomes dense."""
+    kind, data = tensor
+    if isinstance(data, bytes):
+        target.data_type, target.raw_data = kind.element, data
+        target.dims.extend(kind.dims)
+    else:
+        target.CopyFrom(data if isinstance(data, TensorProto) else numpy_helper.from_array(array_of(tensor)))
+    return target
+
+
+def array_of(tensor: Tensor) -> Array:
+    """A tensor's values, as a new dense array."""
+    kind, data = tensor
+    if not isinstance(data, SparseTensorProto):
+        return np.array(numpy_helper.to_array(copy_into(TensorProto(), tensor)))
+    values, indices = numpy_helper.to_array(data.values), numpy_helper.to_array(data.indices)
+    dense = np.full(kind.dims, "" if values.dtype == STRING else 0, values.dtype)
+    dense.flat[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), kind.dims)] = values
+    return dense
+
+
+def tensor_to_fill(kind: VariableType, value: Any, where: str) -> Tensor:
+    """``value`` for a variable of this type. Python values take its dtype, and one number fills a shape such as [1]."""
+    try:
+        if hasattr(value, "dtype") or isinstance(value, TensorProto | SparseTensorProto):
+            return tensor_of(value)
+        single = np.isscalar(value) and set(kind.shape or ()) == {1}
+        return tensor_of(value, kind.dtype, kind.dims if single else None)
+    except GraphError as error:
+        raise GraphError(f"{where}: {error}") from None
 
 
 def fields_of(tensor: TensorProto) -> Fields:
@@ -72,8 +193,10 @@ def as_array(value: Any, dtype: Any = None) -> Array:
 
 def _read(value: Any) -> tuple[Array, DType]:
     """The value without any loss, and the dtype that it takes by default."""
-    if isinstance(value, TensorProto):
-        value = numpy_helper.to_array(value)
+    if isinstance(value, TensorProto | SparseTensorProto):
+        value = array_of(tensor_from_proto(_checked(value)))
+    elif hasattr(value, "tocoo"):
+        value = value.toarray()
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise GraphError("a constant cannot have masked values. Fill them first.")
     try:
@@ -90,9 +213,20 @@ def _read(value: Any) -> tuple[Array, DType]:
     if all(issubclass(k, str | bytes) for k in kinds):
         return items, STRING
     if not all(issubclass(k, int | float | complex | np.number | np.bool_) for k in kinds):
+        if any(map(is_ordered_iterable, items.flat)):  # numpy takes a generator, for one, as a single object
+            return _read(_unrolled(items.tolist()))
         names = ", ".join(sorted(k.__name__ for k in kinds))
         raise GraphError(f"a constant holds only numbers or only text, and this one holds {names}.")
     return items, np.result_type(*kinds)
+
+
+def is_ordered_iterable(value: object) -> bool:
+    """Whether the value can stand for a list. Text is one item, and neither a set nor a dict is a sequence of items."""
+    return not isinstance(value, str | bytes | set | frozenset | Mapping) and bool(np.iterable(value))
+
+
+def _unrolled(value: Any) -> Any:
+    return [_unrolled(item) for item in value] if is_ordered_iterable(value) else value
 
 
 def _fitted(source: Array, target: DType) -> Array:

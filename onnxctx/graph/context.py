@@ -2,24 +2,42 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+import numbers
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
 from onnx import GraphProto, ModelProto
 
 from onnxctx.errors import GraphError
-from onnxctx.graph import assembly, composition, files
-from onnxctx.graph.columns import ColumnMap
-from onnxctx.graph.constants import described, tensor_fields
-from onnxctx.graph.names import checked_name, utf8
-from onnxctx.graph.node import OnnxNode, node_at
-from onnxctx.graph.operators import Operator, asked_opsets, canonical_domain, find_operator, opset_too_low, read_opsets
+from onnxctx.graph import assembly, composition, editing, evaluation, files, printing
+from onnxctx.graph.columns import ColumnMap, Variable
+from onnxctx.graph.constants import array_of, default_name, is_ordered_iterable, tensor_of, tensor_to_fill
+from onnxctx.graph.names import checked_name, checked_text
+from onnxctx.graph.node import OnnxNode, add_attributes, finish_bodies
+from onnxctx.graph.operators import (
+    Operator,
+    asked_opsets,
+    canonical_domain,
+    find_operator,
+    is_standard_domain,
+    opset_too_low,
+    read_opsets,
+)
 from onnxctx.graph.opsets import convert
-from onnxctx.graph.rows import MAX_NESTING, WIDTH, Form, Node
+from onnxctx.graph.records import MAX_NESTING, NodeRecord
 from onnxctx.graph.scope import Scope, Shared
-from onnxctx.graph.types import DTYPES, UNKNOWN, Dim, Shape, VariableType, declared_type, merged, tensor_type
+from onnxctx.graph.types import (
+    UNKNOWN,
+    Array,
+    Dim,
+    DType,
+    Shape,
+    VariableType,
+    checked_dimension,
+    declared_type,
+    merged,
+)
 from onnxctx.version import __version__
 
 
@@ -51,25 +69,39 @@ class OnnxContext(ColumnMap):
     ) -> None:
         if type(model_version) is not int or not -(2**63) <= model_version < 2**63:
             raise GraphError(f"model_version must be a 64-bit integer, not {model_version!r}.")
+        if not isinstance(metadata, Mapping | None):
+            raise GraphError(f"metadata must be a dict of str, not {metadata!r}.")
         header = ModelProto(
-            producer_name=utf8(producer_name).decode(),
-            producer_version=utf8(producer_version).decode(),
-            domain=utf8(domain).decode(),
+            producer_name=checked_text(producer_name),
+            producer_version=checked_text(producer_version),
+            domain=checked_text(domain),
             model_version=model_version,
-            doc_string=utf8(doc_string).decode(),
+            doc_string=checked_text(doc_string),
         )
         self._enter(Scope(checked_name(name), Shared(read_opsets(opset), header)), None)
         for key, value in (metadata or {}).items():
             self.set_metadata(key, value)
 
-    def _enter(self, scope: Scope, parent: OnnxContext | None) -> None:
+    def _enter(self, scope: Scope, parent: OnnxContext | None) -> Self:
         self._scope, self._shared = scope, scope.shared
         self._columns = dict(parent._columns) if parent else {}
+        self._reusable: dict[Hashable, Any] = {}
+        self._reusable_revision = scope.shared.revision
         self.parent = parent
         self.depth: int = parent.depth + 1 if parent else 0
         self.holds_tables = parent is None  # whether `Value` stores large constants here, or further out
-        self.reusable: dict[Hashable, Any] = {}  # what `Value` has already written here, by its recipe
         self.attachments: dict[type, Any] = parent.attachments if parent else {}  # state of the layers above
+        return self
+
+    @property
+    def reusable(self) -> dict[Hashable, Any]:
+        """What ``op`` and ``Value`` remember of the nodes and constants that they wrote here. Any edit empties it."""
+        if self._reusable_revision != self._shared.revision:
+            self._reusable, self._reusable_revision = {}, self._shared.revision
+        return self._reusable
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_reusable": {}}  # a copy would recurse along the whole chain of Values
 
     @classmethod
     def from_model(
@@ -89,20 +121,41 @@ class OnnxContext(ColumnMap):
         """A child context for the body of an If, Loop or Scan. Pass it, once finished, as the node's attribute."""
         if self.depth >= MAX_NESTING:
             raise GraphError(f"subgraphs nest at most {MAX_NESTING} deep. Flatten some of them.")
-        child = copy.copy(self)
-        child._enter(Scope(checked_name(name), self._shared, self._scope), self)
-        return child
+        return object.__new__(type(self))._enter(Scope(checked_name(name), self._shared, self._scope), self)
+
+    def function(self, name: str, *, domain: str) -> Self:
+        """A context for the body of a local function. Once that is finished, call it with ``create_node``.
+
+        >>> ctx = OnnxContext()
+        >>> body = ctx.function("Twice", domain="local")
+        >>> a = body.add_input_variable("a", "float32", ["N"])
+        >>> body.add_output_variable(body.create_node("Add", [a, a], "b").outputs[0])
+        'b'
+        >>> node = ctx.create_node("Twice", ctx.add_input_variable("x", "float32", [3]), "y", domain="local")
+        >>> ctx.retrieve_shape_or_none("y")
+        [3]
+        """
+        shared, key = self._shared, (checked_text(domain), checked_name(name))
+        if is_standard_domain(domain):
+            raise GraphError(f"function {name!r} needs a domain of its own, such as 'local', not {domain!r}.")
+        if key in shared.function_bodies or any((f.domain, f.name) == key for f in shared.header.functions):
+            raise GraphError(f"the model already has a function named {domain}.{name}.")
+        scope = shared.function_bodies[key] = Scope(name, Shared(shared.opsets, shared.header, shared.function_bodies))
+        scope.is_body = True
+        shared.inferred.pop(self.operator(name, domain), None)
+        return object.__new__(type(self))._enter(scope, None)
 
     # Variables
 
     def add_input_variable(self, name: str, dtype: Any, shape: Shape | None) -> str:
         """Add an input and bind the column ``name`` to it. Shape items are sizes, names, or None for any size."""
         kind, scope = declared_type(dtype, shape), self._scope
-        if kind.is_tensor and (kind.dtype is None or (kind.shape is None and self.parent is None)):
+        scope.check_unfinished()
+        if kind is UNKNOWN or (kind.is_tensor and (kind.dtype is None or (kind.shape is None and not scope.is_body))):
             raise GraphError(f"input {name!r} needs a dtype and a shape. Use None for a size that varies.")
         variable = self._columns[name] = self._shared.variable_names.take(name)
         scope.inputs[variable] = scope.types[variable] = kind
-        scope.sources[variable] = 0
+        scope.sources[variable] = None
         return variable
 
     def add_intermediate_variable(self, name: str, dtype: Any = None, shape: Shape | None = None) -> str:
@@ -115,150 +168,239 @@ class OnnxContext(ColumnMap):
         return variable
 
     def add_output_variable(
-        self, variable: str, dtype: Any = None, shape: Shape | None = None, *, name: str | None = None
+        self, variable: Variable, dtype: Any = None, shape: Shape | None = None, *, name: str | None = None
     ) -> str:
         """Make a variable an output, under ``name`` if given. Returns the output's name."""
         said = UNKNOWN if dtype is None and shape is None else declared_type(dtype, shape)
-        scope = self._scope
-        self._require_variable(variable)
-        if name is not None and name != variable:
-            if checked_name(name) in self._shared.variable_names:
+        scope, source = self._scope, self._defined_name(variable)
+        scope.check_unfinished()
+        if name is not None and checked_name(name) != source:
+            if name in self._shared.variable_names:
                 raise GraphError(f"output name {name!r} is taken by another variable. Choose another.")
-            variable = self.create_node("Identity", variable, name).outputs[0]
+            writer = scope.sources.get(source)
+            if writer and writer.operator.op_type == "ZipMap" and source not in scope.outputs:
+                source = self.rename_variable(variable, name)  # Identity cannot take a sequence of maps
+            else:
+                source = self.create_node("Identity", source, name).outputs[0]
         elif (
-            self.parent
-            and variable not in scope.unassigned
-            and (variable in scope.outputs or not scope.sources.get(variable))
+            scope.is_body
+            and source not in scope.unassigned
+            and (source in scope.outputs or not scope.sources.get(source))
         ):
-            # A subgraph may return only what its own nodes wrote.
-            variable = self.create_node("Identity", variable, self._shared.variable_names.take(variable)).outputs[0]
-        elif variable in scope.outputs:
-            raise GraphError(f"{variable!r} is already an output. Pass name= to give it a second name.")
-        scope.outputs[variable] = said
-        return variable
+            # A body may return only what its own nodes wrote.
+            source = self.create_node("Identity", source, self._shared.variable_names.take(source)).outputs[0]
+        elif source in scope.outputs:
+            raise GraphError(f"{source!r} is already an output. Pass name= to give it a second name.")
+        scope.outputs[source] = said
+        return source
 
     def add_initializer(
         self,
         value: Any,
-        name: str | None = None,
+        name: Variable | None = None,
         *,
         dtype: Any = None,
-        dims: Sequence[int] | None = None,
+        dims: Iterable[int] | None = None,
         make_unique_name: bool = True,
     ) -> str:
         """Add a copy of ``value`` as a constant. Under an input's own name it becomes that input's default."""
-        scope = self._scope
-        try:
-            tensor = tensor_fields(value, dtype, dims)
-        except GraphError as error:
-            raise GraphError(f"constant{f' {name!r}' if name else ''}: {error}") from None
-        kind, tensor["dims"], default_name = described(tensor["data_type"], tensor["dims"])
-        name = default_name if name is None else name
-        if make_unique_name or checked_name(name) not in self._shared.variable_names:
-            name = self._shared.variable_names.take(name)
-            scope.types[name], scope.sources[name] = kind, 0
+        scope, names = self._scope, self._shared.variable_names
+        if name is not None and type(name) is not str:
+            name = self._name(name)
+        is_taken = not make_unique_name and name is not None and name in names
+        if is_taken and name in scope.inputs and dtype is None and dims is None:
+            tensor = tensor_to_fill(scope.inputs[name], value, f"constant {name!r}")
+        else:
+            try:
+                tensor = tensor_of(value, dtype, dims)
+            except GraphError as error:
+                raise GraphError(f"constant{f' {name!r}' if name else ''}: {error}") from None
+        if not is_taken:
+            name = names.take(default_name(tensor[0]) if name is None else name)
+            scope.constants[name], scope.types[name], scope.sources[name] = tensor, tensor[0], None
         elif name in scope.inputs and name not in scope.constants:
-            merged(scope.inputs[name], kind, f"input {name!r}, given this default,")
-            if scope.is_read(name):
-                scope.forget_types(0)
+            editing.set_default(scope, name, tensor)
         else:
             raise GraphError(f"the name {name!r} is taken. Choose another, or leave make_unique_name on.")
-        scope.constants[name] = tensor
         return name
 
-    def set_initializer(self, name: str, value: Any) -> None:
-        """Replace a constant's value with one of the same dtype and shape. Python numbers take its dtype."""
-        scope = self._scope
-        if not isinstance(name, str) or name not in scope.constants:
-            raise GraphError(f"{name!r} is not a constant. The constants are: {', '.join(list(scope.constants)[:20])}.")
-        old = scope.constants[name]
-        try:
-            new = tensor_fields(value, None if hasattr(value, "dtype") else DTYPES[old["data_type"]])
-        except GraphError as error:
-            raise GraphError(f"constant {name!r}: {error}") from None
-        before, after = (tensor_type(t["data_type"], t["dims"]) for t in (old, new))
-        if before.proto != after.proto:
-            raise GraphError(f"constant {name!r} is {before}, and the new value is {after}. Cast or reshape it.")
-        scope.constants[name] = new
-        scope.forget_types(0)
-        self.reusable.clear()
-
-    def is_variable_defined(self, variable: str) -> bool:
+    def is_variable_defined(self, variable: Variable) -> bool:
         """Whether this context, or one around it, has the variable."""
-        return isinstance(variable, str) and (variable in self._scope.sources or bool(self._scope.owner(variable)))
+        name = variable if type(variable) is str else self._name(variable)
+        return name in self._scope.sources or self._scope.owner(name) is not None
 
-    def is_constant(self, variable: str) -> bool:
-        """Whether the variable is a constant, or an input with a default."""
-        return variable in self._require_variable(variable).constants
+    def is_constant(self, variable: Variable) -> bool:
+        """Whether the variable is an initializer, the output of a Constant node, or an input with a default."""
+        scope, name = self._locate(variable)
+        return scope.is_constant(name)
 
-    def retrieve_type(self, variable: str) -> VariableType:
-        """The variable's ``dtype`` and ``shape``; each is None where it cannot be inferred."""
-        return self._scope.types.get(variable) or self._require_variable(variable).type_of(variable)
+    def is_variable_read(self, variable: Variable) -> bool:
+        """Whether a node or an output uses the variable."""
+        name = self._name(variable)
+        return bool(self._scope.readers(name)) or name in self._scope.outputs
 
-    def retrieve_shape_or_none(self, variable: str) -> list[Dim] | None:
+    def retrieve_type(self, variable: Variable) -> VariableType:
+        """The variable's ``dtype`` and ``shape``; each is None where it cannot be inferred.
+
+        Nodes that are added after this call may rely on the sizes, so an edit that changes them is then refused.
+        """
+        scope, name = self._locate(variable)
+        kind = scope.type_of(name)
+        scope.shapes_read.setdefault(name, len(scope.nodes))
+        return kind
+
+    def peek_type(self, variable: Variable) -> VariableType:
+        """As :meth:`retrieve_type`, for a caller that writes none of the sizes into the graph."""
+        return self._scope.type_of(self._defined_name(variable))
+
+    def retrieve_dtype(self, variable: Variable) -> DType | None:
+        """The variable's dtype, or None if it cannot be inferred."""
+        return self.peek_type(variable).dtype
+
+    def retrieve_shape_or_none(self, variable: Variable) -> list[Dim] | None:
         """The variable's shape, or None if it has no known one or is not defined."""
-        shape = self._scope.type_of(variable).shape
+        shape = self.retrieve_type(variable).shape if self.is_variable_defined(variable) else None
         return None if shape is None else list(shape)
 
-    def declare(self, variable: str, dtype: Any = None, shape: Shape | None = None) -> None:
-        """Say what inference cannot find out about a node's output."""
-        scope = self._require_variable(variable)
-        kind = merged(declared_type(dtype, shape), scope.type_of(variable), f"variable {variable!r}")
-        if scope.sources.get(variable) or variable in scope.unassigned:
-            scope.declared[variable] = kind
-        if scope.sources.get(variable):
-            scope.types[variable] = kind
+    def declare(self, variable: Variable, dtype: Any = None, shape: Shape | None = None) -> None:
+        """Say what inference cannot find out about a variable, or fix the open sizes of an input."""
+        scope, name = self._locate(variable)
+        said, known = declared_type(dtype, shape), scope.type_of(name)
+        kind = merged(said, known, f"variable {name!r}")
+        if name in scope.inputs:
+            if (kind := merged(known, said, f"input {name!r}")) is not known:
+                editing.set_input_type(scope, name, kind)
+        elif name not in scope.constants:  # a constant's type is complete, and has just been checked
+            scope.declared[name] = kind
+            if name in scope.sources:
+                scope.types[name] = kind
 
-    def keep(self, variable: str) -> None:
+    def keep(self, variable: Variable) -> None:
         """Have ``make_model(prune=True)`` keep a variable that no output needs, such as the result of a check."""
-        self._require_variable(variable).kept.add(variable)
+        scope, name = self._locate(variable)
+        scope.kept.add(name)
 
-    def is_variable_read(self, variable: str) -> bool:
-        """Whether a node or an output uses the variable."""
-        return self._scope.is_read(variable) or variable in self._scope.outputs
-
-    def remove_variable(self, variable: str) -> None:
+    def remove_variable(self, variable: Variable) -> None:
         """Forget a variable that nothing reads, and the columns bound to it."""
-        scope = self._scope
-        if self._require_variable(variable) is not scope:
-            raise GraphError(f"{variable!r} belongs to an outer graph. Remove it there.")
-        if self.is_variable_read(variable):
-            reader = next((str(node) for node in scope.nodes.between() if variable in node.reads), "an output")
-            raise GraphError(f"{variable!r} cannot be removed, because {reader} reads it.")
-        if scope.sources.pop(variable, None):
-            scope.removed.add(variable)
-        else:
-            self._shared.variable_names.release(variable)
-        for table in (scope.inputs, scope.constants, scope.declared, scope.types):
-            table.pop(variable, None)
-        scope.unassigned.discard(variable)
-        self._unbind_variable(variable)
-        self.reusable.clear()
+        name = self._own_name(variable)
+        editing.remove_variable(self._scope, name)
+        self._rebind_columns(name, None)
 
-    def remove_input_variable(self, column: str) -> None:
+    def remove_input_variable(self, column: Variable) -> None:
         """Remove the input that a column holds, or the input of that name."""
-        variable = column if column in self._scope.inputs else self.get_variable_name(column)
+        name = self._name(column)
+        variable = name if name in self._scope.inputs else self.get_variable_name(name)
         if variable not in self._scope.inputs:
-            raise GraphError(f"column {column!r} holds {variable!r}, which is not an input.")
+            raise GraphError(f"column {name!r} holds {variable!r}, which is not an input.")
         self.remove_variable(variable)
 
-    def remove_output_variable(self, variable: str) -> None:
+    def remove_output_variable(self, variable: Variable) -> None:
         """Stop returning a variable. It stays in the graph."""
-        if self._scope.outputs.pop(variable, None) is None:
-            raise GraphError(f"{variable!r} is not an output. The outputs are: {', '.join(self._scope.outputs)}.")
+        self._scope.check_unfinished()
+        if self._scope.outputs.pop(name := self._name(variable), None) is None:
+            raise GraphError(f"{name!r} is not an output. The outputs are: {', '.join(self._scope.outputs)}.")
 
-    def _require_variable(self, variable: str) -> Scope:
-        scope = self._scope.owner(variable) if isinstance(variable, str) else None
+    def _name(self, variable: Any) -> str:
+        """The name of a variable that is given by name or as a Value."""
+        if isinstance(variable, str):
+            return str(variable)
+        if not isinstance(getattr(variable, "ctx", None), OnnxContext):
+            raise GraphError(
+                f"expected variable names or Values, not {variable!r}. For a constant, use add_initializer."
+            )
+        if variable.ctx._shared is not self._shared:
+            raise GraphError(f"the Value {variable.name!r} belongs to another context.")
+        return str(variable.name)
+
+    def _names(self, variables: Any) -> tuple[str, ...]:
+        if hasattr(variables, "ctx") or not is_ordered_iterable(variables):  # a Value would iterate over its rows
+            variables = [variables]
+        return tuple(map(self._name, variables))
+
+    def _locate(self, variable: Variable) -> tuple[Scope, str]:
+        """The scope that defines a variable, and the variable's name."""
+        name = variable if type(variable) is str else self._name(variable)
+        scope = self._scope if name in self._scope.sources else self._scope.owner(name)
         if scope is None:
-            raise GraphError(f"{variable!r} is not a variable. Use a name that one of the add_ methods returned.")
-        return scope
+            raise GraphError(f"{name!r} is not a variable. Use a name that one of the add_ methods returned.")
+        return scope, name
+
+    def _defined_name(self, variable: Variable) -> str:
+        return self._locate(variable)[1]
+
+    def _own_name(self, variable: Variable) -> str:
+        scope, name = self._locate(variable)
+        if scope is not self._scope:
+            raise GraphError(f"{name!r} belongs to an outer graph. Change it there.")
+        return name
+
+    # Editing
+
+    def get_initializer(self, name: Variable) -> Array:
+        """A copy of the value of an initializer, of a Constant node, or of an input's default."""
+        variable = self._name(name)
+        return array_of(editing.require_constant(self._scope.owner(variable) or self._scope, variable))
+
+    def set_initializer(self, name: Variable, value: Any) -> None:
+        """Replace a constant's value with one of the same dtype and shape. Python numbers take its dtype.
+
+        >>> ctx = OnnxContext()
+        >>> ctx.set_initializer(ctx.add_initializer(0.5, "slope", dtype="float32"), 2)
+        >>> ctx.get_initializer("slope")
+        array(2., dtype=float32)
+        """
+        variable = self._own_name(name) if self.is_variable_defined(name) else self._name(name)
+        editing.set_constant(self._scope, variable, value)
+
+    def make_input(self, name: Variable) -> None:
+        """Turn a constant into an input that has the constant's value as its default."""
+        editing.make_input(self._scope, variable := self._name(name))
+        self._columns.setdefault(variable, variable)
+
+    def freeze_input(self, name: Variable, value: Any = None) -> None:
+        """Turn an input into a constant that holds ``value``, or else the input's default."""
+        editing.freeze_input(self._scope, self._name(name), value)
+
+    def get_producer(self, variable: Variable) -> OnnxNode | None:
+        """The node that writes the variable, or None if no node does."""
+        scope, name = self._locate(variable)
+        record = scope.sources.get(name)
+        return None if record is None else OnnxNode(scope, record)
+
+    def replace_uses(self, old: Variable, new: Variable) -> None:
+        """Give ``new`` to every node, output and column that has ``old``, but for the nodes that make ``new``.
+
+        An output keeps its name, so the variable that had that name gets another.
+        """
+        before, after = self._own_name(old), self._defined_name(new)
+        editing.replace_uses(self._scope, before, after)
+        if before not in self._scope.outputs:
+            self._rebind_columns(before, after)
+
+    def rename_variable(self, old: Variable, new: str) -> str:
+        """Give a variable a name that is not taken, wherever it is used, and return that name.
+
+        Its columns follow it. A Value holds only the old name, so make a new one.
+        """
+        before = self._own_name(old)
+        if checked_name(new) != before:
+            editing.rename_variable(self._scope, before, new)
+            if self._columns.get(before) == before:
+                self._columns.setdefault(new, new)
+            self._rebind_columns(before, new)
+        return new
+
+    def set_dimension(self, name: str, size: Dim) -> None:
+        """Replace a named size, such as the batch size, with a number, another name or None."""
+        editing.set_dimension(self._scope, checked_name(name), checked_dimension(size))
 
     # Nodes
 
     def get_node_name(self, prefix: str) -> str:
         """Reserve a unique node name."""
-        name = self._shared.node_names.take(self._shared.prefix + checked_name(prefix))
-        self._shared.unused_node_names.add(name)
+        shared = self._shared
+        name = shared.node_names.take(shared.prefix + checked_name(prefix) if shared.prefix else prefix)
+        shared.unused_node_names.add(name)
         return name
 
     @contextmanager
@@ -273,53 +415,40 @@ class OnnxContext(ColumnMap):
     def create_node(
         self,
         op_type: str,
-        inputs: str | Sequence[str],
-        outputs: str | Sequence[str],
+        inputs: Variable | Iterable[Variable],
+        outputs: Variable | Iterable[Variable],
         name: str | None = None,
         domain: str | None = None,
         **attributes: Any,
     ) -> OnnxNode:
         """Add a node. ``""`` skips an optional input or output, and ``doc_string=`` describes the node."""
         scope, shared = self._scope, self._shared
-        sources = scope.sources
-        try:
-            form = shared.forms.get((op_type, domain) if domain else op_type) or self._bare_form(op_type, domain)
-            reads = inputs if type(inputs) is list else _names(inputs)
-            writes = outputs if type(outputs) is list else _names(outputs)
-            plain = len(writes) == 1 and writes[0] in scope.unassigned
-            for variable in reads:
-                if variable not in sources:
-                    plain = False
-        except TypeError:
-            raise GraphError(
-                f"{op_type}: inputs and outputs are names or lists of names. For a Value, use .name."
-            ) from None
-        if not plain:
-            scope.check_wiring(Node(form, name or op_type, tuple(reads), tuple(writes)))
+        operator = self.operator(op_type, domain)
+        reads: Any = (
+            (inputs,) if type(inputs) is str else tuple(inputs) if type(inputs) is list else self._names(inputs)
+        )
+        writes: Any = (outputs,) if type(outputs) is str else self._names(outputs)
+        node = NodeRecord(operator, name or op_type, reads, writes, len(scope.nodes))
+        for variable in reads:
+            if type(variable) is not str or variable not in scope.sources:
+                node.inputs = scope.checked_inputs(node, map(self._name, reads))
+                break
+        if len(writes) != 1 or writes[0] not in scope.unassigned:
+            scope.check_outputs(node)
         if attributes:
-            form = scope.extended(form, attributes, name or op_type)
+            add_attributes(scope, node, attributes)
         if name is None:
-            name = shared.node_names.take(shared.prefix + op_type)
-        elif checked_name(name) in shared.unused_node_names:
+            node.name = shared.node_names.take(shared.prefix + op_type)
+        elif type(name) is str and name in shared.unused_node_names:
             shared.unused_node_names.remove(name)
-        elif name in shared.node_names:
-            taken = Node(form, name, (), ())
-            raise GraphError(f"{taken}: another node has this name. Use get_node_name({name!r}) for a unique one.")
+        elif checked_name(name) in shared.node_names:
+            raise GraphError(f"{node}: another node has this name. Use get_node_name({name!r}) for a unique one.")
         else:
             shared.node_names.add(name)
-        if not (plain and 0 < len(reads) < 3):
-            return node_at(scope, scope.append(Node(form, name, tuple(reads), tuple(writes))) - 1)
-        cells, (output,) = scope.nodes.cells, writes  # Scope.append, for the usual node
-        cells += form, name, reads[0], reads[1] if len(reads) == 2 else None, output
-        count = sources[output] = len(cells) // WIDTH
-        scope.unassigned.remove(output)
-        return node_at(scope, count - 1)
-
-    def _bare_form(self, op_type: str, domain: str | None) -> Form:
-        key, forms = (op_type, domain) if domain else op_type, self._shared.forms
-        if key not in forms:
-            forms[key] = Form(find_operator(checked_name(op_type), domain, self._shared.opsets)).shared()
-        return forms[key]
+        scope.append(node)
+        if operator.may_have_body:
+            finish_bodies(scope, node, attributes.values())
+        return OnnxNode(scope, node)
 
     def create_typed_node(
         self,
@@ -335,39 +464,50 @@ class OnnxContext(ColumnMap):
 
         Given the outputs' ``known`` types, it checks nothing. That spares large trees and subgraphs several copies.
         """
-        scope, names = self._scope, self._shared.variable_names
-        form, label, prefix = self._bare_form(op_type, domain), label or op_type, op_type.lower() + "_"
+        scope, shared, prefix = self._scope, self._shared, op_type.lower() + "_"
+        node = NodeRecord(self.operator(op_type, domain), label or op_type, tuple(inputs), (), len(scope.nodes))
         for variable in inputs:
-            if variable and variable not in scope.sources:
-                scope.check_readable(variable, str(Node(form, label, (), ())))
+            if variable not in scope.sources and variable:
+                scope.check_readable(variable, node)
         if attributes:
-            form = scope.extended(form, attributes, label)
-        made = (names.take(prefix),) if outputs == 1 else tuple(names.take(prefix) for _ in range(outputs))
-        node = Node(form, label, tuple(inputs), made)
+            add_attributes(scope, node, attributes)
+        for _ in range(outputs):
+            node.outputs += (shared.variable_names.take(prefix),)
         if known:
-            scope.vouch_for(node, [declared_type(*kind) for kind in known])
+            scope.vouch_for(node, tuple(declared_type(*kind) for kind in known))
         else:
-            scope.infer_last(node)
-        scope.append(Node(form, self._shared.node_names.take(self._shared.prefix + label), node.inputs, made))
-        return made
+            scope.infer_nodes((node,))
+        node.name = shared.node_names.take(shared.prefix + node.name)
+        scope.nodes.append(node)
+        for variable in node.outputs:
+            scope.sources[variable] = node
+        if node.operator.may_have_body:
+            finish_bodies(scope, node, attributes.values())
+        return node.outputs
 
     def add_model(
-        self, model: ModelProto | files.PathLike, inputs: str | Sequence[str] | Mapping[str, str]
+        self, model: ModelProto | files.PathLike, inputs: Variable | Iterable[Variable] | Mapping[str, Variable]
     ) -> list[str]:
         """Inline another model as one step. ``inputs`` are variables, in its order or by its names."""
         opened = files.open_model(model)
         with self._scope.undone_on_error():
-            return composition.inline(self._scope, opened, inputs)
+            if isinstance(inputs, Mapping):
+                return composition.inline(self._scope, opened, {key: self._name(item) for key, item in inputs.items()})
+            return composition.inline(self._scope, opened, self._names(inputs))
 
     def nodes(self) -> Iterator[OnnxNode]:
         """The nodes so far, in order."""
-        return (node_at(self._scope, position) for position in range(len(self._scope.nodes)))
+        return (OnnxNode(self._scope, record) for record in list(self._scope.nodes))
 
     # Opsets
 
     def operator(self, op_type: str, domain: str | None = None) -> Operator:
         """The operator that ``op_type`` means at this context's opsets."""
-        return self._bare_form(op_type, domain).operator
+        try:
+            return self._shared.operators[(op_type, domain) if domain is not None else op_type]
+        except (KeyError, TypeError):
+            operator = find_operator(checked_name(op_type), domain, self._shared.opsets)
+        return self._shared.operators.setdefault((op_type, domain) if domain is not None else op_type, operator)
 
     def get_opset_version(self, domain: str = "") -> int:
         """The version of a domain that the model imports."""
@@ -375,6 +515,8 @@ class OnnxContext(ColumnMap):
 
     def check_opset_version(self, minimum: int, who: str, domain: str = "") -> None:
         """Raise unless the domain's opset is at least ``minimum``, which ``who`` needs."""
+        if not isinstance(minimum, numbers.Integral):
+            raise GraphError(f"an opset is a whole number, not {minimum!r}.")
         if (version := self.get_opset_version(domain)) < minimum:
             raise GraphError(opset_too_low(who, canonical_domain(domain), minimum, version))
 
@@ -384,39 +526,44 @@ class OnnxContext(ColumnMap):
         """Set one entry of the model's metadata."""
         if not isinstance(value, str):
             raise GraphError(f"metadata {key!r} must be a str, not {value!r}.")
-        entries, key, value = self._shared.header.metadata_props, checked_name(key), utf8(value).decode()
+        entries, key, value = self._shared.header.metadata_props, checked_name(key), checked_text(value)
         (next((entry for entry in entries if entry.key == key), None) or entries.add(key=key)).value = value
 
     def make_graph(self, *, prune: bool = False) -> GraphProto:
         """The graph alone, as the attribute of an If, Loop or Scan holds it."""
-        self._check_outputs()
-        graph = GraphProto()
-        assembly.write_graph(self._scope, graph, prune=prune)
-        return graph
+        return assembly.EncodedGraph(self._scope, prune).write(GraphProto())
 
     def make_model(self, *, prune: bool = False) -> ModelProto:
         """A new, valid model of all that was added so far. ``prune`` leaves out what no output depends on."""
         return self._model(prune, None)
 
-    def save(self, path: files.PathLike) -> None:
+    def save(self, path: files.PathLike, *, prune: bool = False) -> None:
         """Write the model atomically. Above 2 GB its tensors go to a data file beside it."""
-        files.write(lambda place: self._model(False, place), files.scope_size(self._scope), path)
+        files.write(lambda place: self._model(prune, place), files.scope_size(self._scope), path)
 
     def _model(self, prune: bool, place: assembly.Placer | None) -> ModelProto:
-        if self.parent is not None:
-            raise GraphError("a subgraph is not a model. Pass it as an attribute, and make the outermost context's.")
-        self._check_outputs()
-        return assembly.write_model(self._scope, prune=prune, place=place)
+        if self._scope.is_body:
+            raise GraphError("the body of a node or a function is not a model. Use the outermost context.")
+        return assembly.write_model(self._scope, assembly.EncodedGraph(self._scope, prune), place)
 
-    def _check_outputs(self) -> None:
-        for name in self._scope.outputs:
-            if name in self._scope.unassigned:
-                raise GraphError(f"no node writes the output {name!r}. Create one, or remove the output.")
+    def evaluate(self, variable: Variable, inputs: Mapping[str, Any] | None = None) -> Array:
+        """Compute any variable with onnxruntime. Only the inputs that it depends on have to be given.
 
+        >>> ctx = OnnxContext()
+        >>> node = ctx.create_node("Neg", ctx.add_input_variable("x", "float32", ["N"]), "y")
+        >>> ctx.evaluate("y", {"x": [1, 2]})
+        array([-1., -2.], dtype=float32)
+        """
+        if not isinstance(inputs, Mapping | None):
+            raise GraphError(f"evaluate takes a dict from input names to arrays, not {type(inputs).__name__}.")
+        result: Array = evaluation.evaluate(self._scope, self._defined_name(variable), inputs or {})
+        return result
 
-def _names(names: Any) -> tuple[str, ...]:
-    if isinstance(names, str):
-        return (names,)
-    if hasattr(names, "ctx"):  # a Value, which would iterate over its rows
-        raise TypeError
-    return tuple(names)
+    def __str__(self) -> str:
+        return printing.as_text(self._scope)
+
+    def __repr__(self) -> str:
+        return f"<OnnxContext {self._scope.name!r} with {len(self._scope.nodes)} nodes>"
+
+    def _repr_html_(self) -> str:
+        return printing.as_html(self._scope)

@@ -20,14 +20,14 @@ from typing import BinaryIO, TypeAlias
 
 import onnx
 from google.protobuf.message import DecodeError, EncodeError  # type: ignore[import-untyped,unused-ignore]
-from onnx import AttributeProto, ModelProto, TensorProto, numpy_helper
+from onnx import AttributeProto, ModelProto, SparseTensorProto, TensorProto, numpy_helper
 
 from onnxctx.errors import GraphError
 from onnxctx.graph.assembly import Placer, copy_placing
 from onnxctx.graph.constants import Fields
 from onnxctx.graph.scope import Scope
 from onnxctx.graph.types import DTYPES
-from onnxctx.graph.walking import all_nodes, all_tensors
+from onnxctx.graph.walking import all_nodes, all_tensors, graphs_in
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -59,20 +59,35 @@ def save(model: ModelProto, path: PathLike) -> None:
 
 def stored_size(model: ModelProto) -> int:
     """About how many bytes the model takes. ``ByteSize`` serialises, and fails where it matters."""
-    tensors = sum(
-        t.ByteSize() if t.string_data else math.prod(t.dims) * DTYPES.get(t.data_type, DTYPES[1]).itemsize
-        for t in all_tensors(model)
-    )
+    tensors = sum(map(_tensor_size, all_tensors(model)))
     return tensors + _lists_size(a for node in all_nodes(model.graph.node) for a in node.attribute)
 
 
 def scope_size(scope: Scope) -> int:
     """About how many bytes the scope's model will take."""
-    attributes = [attribute for form in scope.nodes.forms for attribute in form.attributes]
-    tensors = [*scope.constants.values(), *(a["t"] for a in attributes if isinstance(a, dict) and "t" in a)]
-    size = sum(len(t["raw_data"]) if "raw_data" in t else TensorProto(**t).ByteSize() for t in tensors)
-    size += sum(graph.ByteSize() for form in scope.nodes.forms for graph in form.subgraphs)
-    return size + _lists_size(a for a in attributes if not isinstance(a, dict))
+    attributes = [attribute for node in scope.nodes for attribute in node.attributes]
+    size = sum(len(attribute.encoded) for attribute in attributes)
+    size += sum(len(data) if isinstance(data, bytes) else _tensor_size(data) for _, data in scope.constants.values())
+    size += _attributes_size([attribute.large for attribute in attributes if attribute.large])
+    if not scope.is_body:
+        size += stored_size(scope.shared.header) + sum(map(scope_size, scope.shared.function_bodies.values()))
+    return size
+
+
+def _attributes_size(attributes: list[AttributeProto]) -> int:
+    size = _lists_size(attributes) + sum(_tensor_size(t) for a in attributes for t in (a.t, *a.tensors))
+    for graph in graphs_in(attributes):
+        size += sum(map(_tensor_size, graph.initializer))
+        size += _attributes_size([attribute for node in graph.node for attribute in node.attribute])
+    return size
+
+
+def _tensor_size(tensor: TensorProto | SparseTensorProto) -> int:
+    if isinstance(tensor, SparseTensorProto):
+        return _tensor_size(tensor.values) + _tensor_size(tensor.indices)
+    if tensor.string_data:
+        return int(tensor.ByteSize())
+    return math.prod(tensor.dims) * DTYPES.get(tensor.data_type, DTYPES[1]).itemsize
 
 
 def _lists_size(attributes: Iterable[AttributeProto]) -> int:

@@ -9,43 +9,56 @@ import onnx
 from onnx import AttributeProto, FunctionProto, ModelProto, NodeProto, TensorProto, checker, shape_inference
 
 from onnxctx.errors import GraphError
-from onnxctx.graph.constants import Fields
-from onnxctx.graph.operators import lowest_ir_version
-from onnxctx.graph.rows import Node
+from onnxctx.graph.constants import Tensor, copy_into
+from onnxctx.graph.ml_types import ML_TYPES
+from onnxctx.graph.operators import ML, lowest_ir_version
+from onnxctx.graph.records import Attribute, NodeRecord, Signature
 from onnxctx.graph.types import UNKNOWN, VariableType, tensor_type, type_from_proto
-from onnxctx.graph.walking import all_nodes
 
 ONNX_ERRORS = (checker.ValidationError, shape_inference.InferenceError, ValueError, RuntimeError, IndexError)
+# onnx neither checks nor infers a node of a domain that it does not know.
+OPAQUE_DOMAIN = "onnxctx.opaque"
 
 
 def infer(
-    node: Node,
+    node: NodeRecord,
     types: Mapping[str, VariableType],
-    values: Mapping[str, Fields],
+    values: Mapping[str, Tensor],
     opsets: Mapping[str, int],
     functions: Sequence[FunctionProto],
 ) -> tuple[VariableType, ...]:
     """Check the node against its schema and return its outputs' types."""
-    form = node.form
-    schema = form.operator.schema
-    proto = NodeProto(**{**node.fields(), "attribute": [_without_data(a) for a in form.attributes]})
-    tensors = {name: TensorProto(name=name, **fields) for name, fields in values.items()}
-    domains = {n.domain for n in all_nodes([proto])} if form.key is None else [form.operator.domain]
-    opsets = {**dict.fromkeys(domains, 1), **opsets}
+    operator, schema = node.operator, node.operator.schema
+    if schema is None and not operator.domain:  # only onnxruntime knows it
+        return (UNKNOWN,) * len(node.outputs)
+    proto = NodeProto(op_type=operator.op_type, domain=operator.domain, input=node.inputs, output=node.outputs)
+    proto.MergeFromString(node.extras.encode("latin-1"))
+    for attribute in node.attributes:
+        _outline(attribute, proto.attribute.add())
+    tensors = {name: copy_into(TensorProto(), tensor) for name, tensor in values.items()}
+    for name, tensor in tensors.items():
+        tensor.name = name
+    subgraphs = [attribute.subgraphs for attribute in node.attributes if attribute.subgraphs]
+    domains = {domain for inner in subgraphs for domain, _ in inner.operators} | {OPAQUE_DOMAIN, operator.domain}
+    opsets = {**dict.fromkeys(sorted(domains), 1), **opsets}
+    typed = UNKNOWN not in types.values()
     found: dict[str, onnx.TypeProto] = {}
     try:
-        if (schema is None and not functions) or any(t is UNKNOWN for t in types.values()):
-            _check_form(proto, opsets)
-        elif schema is not None and schema.has_type_and_shape_inference_function and not form.subgraphs:
-            inputs = {name: t.proto for name, t in types.items()}
+        if typed and schema is not None and schema.has_type_and_shape_inference_function and not subgraphs:
+            inputs = {name: kind.proto for name, kind in types.items()}
             imports = _imports(tuple(opsets.items()))
             found = shape_inference.infer_node_outputs(schema, proto, inputs, tensors, opset_imports=imports)
         else:
-            _check_form(proto, opsets)
-            found = _through_a_model(proto, types, list(tensors.values()), opsets, functions)
+            # A whole subgraph can be checked only with the graph around it, which make_model does.
+            if all(isinstance(a.key, Signature) for a in node.attributes if a.subgraphs):
+                _check_against_schema(proto, opsets)
+            if typed and (schema is not None or functions):
+                found = _through_a_model(proto, types, list(tensors.values()), opsets, functions)
     except ONNX_ERRORS as error:
         given = ", ".join(f"{name!r} {types[name]}" for name in node.inputs if name) or "no inputs"
         raise GraphError(f"{node} is not valid with {given}: {' '.join(str(error).split())}") from None
+    if operator.domain == ML and operator.op_type in ML_TYPES:
+        return (ML_TYPES[operator.op_type](types[node.inputs[0]], {a.name: a for a in proto.attribute}),)
     return tuple(_settled(found.get(name)) for name in node.outputs)
 
 
@@ -54,20 +67,25 @@ def _imports(opsets: tuple[tuple[str, int], ...]) -> list[onnx.OperatorSetIdProt
     return [onnx.helper.make_opsetid(*item) for item in opsets]
 
 
-def _without_data(attribute: Fields | AttributeProto) -> Fields | AttributeProto:
-    """Inference reads only the type and shape of a large tensor, so spare it the copy."""
-    if isinstance(attribute, dict) and len(attribute.get("t", {}).get("raw_data", b"")) > 4096:
-        in_memory = {"data_location": TensorProto.EXTERNAL, "external_data": [{"key": "location", "value": "#"}]}
-        return {
-            **attribute,
-            "t": {"data_type": attribute["t"]["data_type"], "dims": attribute["t"]["dims"], **in_memory},
-        }
-    return attribute
+def _outline(attribute: Attribute, target: AttributeProto) -> None:
+    """Copy as much of an attribute as inference reads: not a large tensor's data, nor a checked subgraph's nodes."""
+    if isinstance(signature := attribute.key, Signature):
+        target.name, target.type, target.g.name = attribute.name, AttributeProto.GRAPH, attribute.name
+        for position, kind in enumerate((*signature.inputs, *signature.outputs)):
+            infos = target.g.input if position < len(signature.inputs) else target.g.output
+            infos.add(name=f"{OPAQUE_DOMAIN}.{position}", type=kind.proto)
+        outputs = [info.name for info in target.g.output]
+        target.g.node.add(op_type="Opaque", domain=OPAQUE_DOMAIN, output=outputs)
+    elif attribute.large and attribute.large.t.HasField("raw_data"):
+        target.name, target.type = attribute.name, AttributeProto.TENSOR
+        target.t.data_type, target.t.data_location = attribute.large.t.data_type, TensorProto.EXTERNAL
+        target.t.dims.extend(attribute.large.t.dims)
+        target.t.external_data.add(key="location", value="#")  # tells the checker not to look for a file
+    else:
+        target.CopyFrom(attribute.proto())
 
 
-def _check_form(node: NodeProto, opsets: Mapping[str, int]) -> None:
-    if any(a.type in (AttributeProto.GRAPH, AttributeProto.GRAPHS) for a in node.attribute):
-        return  # make_model checks these with the graph around them
+def _check_against_schema(node: NodeProto, opsets: Mapping[str, int]) -> None:
     context = checker.C.CheckerContext()
     context.ir_version, context.opset_imports = onnx.IR_VERSION, dict(opsets)
     checker.check_node(node, context)
@@ -102,4 +120,4 @@ def _settled(proto: onnx.TypeProto | None) -> VariableType:
         return found
     # onnx numbers unknown sizes afresh in each call, so equal names would not mean equal sizes.
     shape = tuple(None if str(size).startswith("unk__") else size for size in found.shape)
-    return tensor_type(proto.tensor_type.elem_type, shape)
+    return tensor_type(found.element, shape)

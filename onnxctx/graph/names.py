@@ -33,8 +33,9 @@ class Names:
 
     def take(self, prefix: str) -> str:
         """Reserve and return the first free name that starts with ``prefix``, in constant time."""
-        suffix = self._runs.get(prefix) if isinstance(prefix, str) else None
-        if suffix is None:
+        try:
+            suffix = self._runs[prefix]
+        except (KeyError, TypeError):
             if checked_name(prefix) not in self:
                 self._listed[prefix] = 0
                 return prefix
@@ -76,6 +77,14 @@ def checked_name(name: object) -> str:
     if not name.isascii():
         utf8(name)
     return name
+
+
+def checked_text(text: object) -> str:
+    """Return ``text``, which may be empty, if ONNX can store it."""
+    if not isinstance(text, str):
+        raise GraphError(f"expected a str, not {text!r}.")
+    utf8(text)
+    return text
 
 
 def utf8(text: object) -> bytes:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
 from typing import Any
 
-from onnx import TensorProto, defs, helper
+from onnx import AttributeProto, NodeProto, TensorProto, defs, helper
 
 from onnxctx.errors import GraphError
 
@@ -15,12 +15,21 @@ ML = "ai.onnx.ml"
 DEFAULT_OPSETS = {"": 21, ML: 5}
 OLDEST_OPSET = 9
 
-# Operators whose output shape depends on the value of a constant input.
-_READ_VALUES = (
-    *("AffineGrid", "BlackmanWindow", "CenterCropPad", "Col2Im", "ConstantOfShape", "DFT", "Expand", "HammingWindow"),
-    *("HannWindow", "MelWeightMatrix", "OneHot", "Pad", "Range", "Reduce", "Reshape", "Resize", "STFT", "Slice"),
-    *("Split", "Squeeze", "Tile", "TopK", "Unsqueeze", "Upsample"),
-)
+# The inputs whose values decide the shape of an operator's output.
+_SHAPE_INPUTS: dict[str, tuple[int, ...]] = {
+    **dict.fromkeys(("BlackmanWindow", "ConstantOfShape", "HammingWindow", "HannWindow"), (0,)),
+    **dict.fromkeys(("AffineGrid", "CenterCropPad", "Expand", "OneHot", "Reshape", "Split", "Squeeze"), (1,)),
+    **dict.fromkeys(("Tile", "TopK", "Unsqueeze", "Upsample"), (1,)),
+    **{"Col2Im": (1, 2), "DFT": (1, 2), "MelWeightMatrix": (0, 1), "Pad": (1, 3), "Range": (0, 1, 2)},
+    **{"Resize": (1, 2, 3), "STFT": (1, 3), "Slice": (1, 2, 3, 4)},
+}
+# onnxruntime registers these in the default domain from opset 1. onnx has no schema for them, or has one only later.
+_RUNTIME_OPERATORS = {
+    *("Affine", "Crop", "DynamicSlice", "GRUUnit", "GivenTensorFill", "ImageScaler", "LayerNormalization"),
+    *("MeanVarianceNormalization", "MemcpyFromHost", "MemcpyToHost", "ParametricSoftplus", "Scale", "ScaledTanh"),
+    *("SimplifiedLayerNormalization", "ThresholdedRelu", "DisentangledAttention_TRT", "EfficientNMS_TRT"),
+    *("MultilevelCropAndResize_TRT", "PyramidROIAlign_TRT"),
+}
 # The first element type that each IR version added; later types have higher codes.
 _IR_OF_ELEMENTS = ((25, 13), (24, 12), (23, 11), (TensorProto.UINT4, 10), (TensorProto.FLOAT8E4M3FN, 9))
 
@@ -28,18 +37,39 @@ _IR_OF_ELEMENTS = ((25, 13), (24, 12), (23, 11), (TensorProto.UINT4, 10), (Tenso
 class Operator:
     """An operator at one opset version. Those of custom domains have no schema."""
 
-    __slots__ = ("attribute_kinds", "domain", "fewest_outputs", "inputs", "op_type", "reads_values", "schema")
-
     def __init__(self, op_type: str, domain: str, schema: defs.OpSchema | None) -> None:
         self.op_type, self.domain, self.schema = op_type, domain, schema
+        self.full_name = domain, op_type
         attributes: dict[str, Any] = schema.attributes if schema else {}
         self.attribute_kinds: dict[str, int] = {name: a.type.value for name, a in attributes.items()}
         self.inputs = list(schema.inputs) if schema else []
         self.fewest_outputs = max(schema.min_output, 1) if schema else 1
-        self.reads_values = schema is not None and op_type.startswith(_READ_VALUES)
+        self.shape_inputs = shape_inputs(op_type) if schema else ()
+        self.may_have_body = schema is None or AttributeProto.GRAPH in self.attribute_kinds.values()
+        # The NodeProto's fields that name the operator, as wire.py writes them.
+        self.encoded = str(NodeProto(op_type=op_type, domain=domain or None).SerializeToString(), "latin-1")
+
+    def __deepcopy__(self, memo: object) -> Operator:
+        return self
+
+
+def shape_inputs(op_type: str) -> tuple[int, ...]:
+    """The positions of the inputs whose values decide the shape of the operator's output."""
+    return (1,) if op_type.startswith("Reduce") else _SHAPE_INPUTS.get(op_type, ())
+
+
+def is_runtime_operator(op_type: str, domain: str, opsets: Mapping[str, int]) -> bool:
+    """Whether onnxruntime has this operator in the default domain, although onnx does not."""
+    return op_type in _RUNTIME_OPERATORS and not canonical_domain(domain) and not defs.has(op_type, opsets[""], "")
+
+
+def is_standard_domain(domain: str) -> bool:
+    return canonical_domain(domain) in _version_ranges()
 
 
 def canonical_domain(domain: str) -> str:
+    if not isinstance(domain, str):
+        raise GraphError(f"a domain is a str such as 'ai.onnx.ml', not {domain!r}.")
     return "" if domain == "ai.onnx" else domain
 
 

@@ -1,25 +1,31 @@
-"""The contents of one graph or subgraph, and the types that follow from them."""
+"""The contents of one graph, subgraph or function body, and the types that follow from them."""
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from onnx import AttributeProto, ModelProto, ValueInfoProto
+from onnx import ModelProto, helper
 
 from onnxctx.errors import GraphError
-from onnxctx.graph.attributes import is_simple
-from onnxctx.graph.constants import Fields, fields_of, tensor_fields
+from onnxctx.graph.constants import Tensor, array_of, tensor_from_proto, tensor_of
 from onnxctx.graph.inference import infer
 from onnxctx.graph.names import Names, checked_name
-from onnxctx.graph.rows import Form, Node, Nodes, Row
-from onnxctx.graph.types import UNKNOWN, VariableType, merged
+from onnxctx.graph.operators import Operator
+from onnxctx.graph.records import NodeRecord
+from onnxctx.graph.types import STRING, UNKNOWN, Dim, VariableType, merged, tensor_type, with_sizes
 
 # No shape, list of axes or list of split sizes is longer.
 _LONGEST_SHAPE_VALUE = 65536
+
+
+def _tree() -> defaultdict[Hashable, Any]:
+    """A dict of such dicts, which grows as it is read. Going down it is quicker than building a tuple for a key."""
+    return defaultdict(_tree)
 
 
 @dataclass
@@ -28,12 +34,15 @@ class Shared:
 
     opsets: dict[str, int]
     header: ModelProto  # the model, less the contents of its graph
+    function_bodies: dict[tuple[str, str], Scope] = field(default_factory=dict)  # by domain and name
     variable_names: Names = field(default_factory=Names)
     node_names: Names = field(default_factory=Names)
     unused_node_names: set[str] = field(default_factory=set)
-    forms: dict[Hashable, Form] = field(default_factory=dict)  # by operator, or by an earlier form and more attributes
-    inferred: dict[Hashable, tuple[VariableType, ...]] = field(default_factory=dict)
-    prefix: str = ""
+    removed: set[str] = field(default_factory=set)  # variables that are forgotten, although a node still writes them
+    prefix: str = ""  # of the node names that are generated
+    revision: int = 0  # how many edits there have been
+    operators: dict[Hashable, Operator] = field(default_factory=dict)
+    inferred: defaultdict[Hashable, Any] = field(default_factory=_tree)  # the cases that inference has seen
 
 
 class Scope:
@@ -41,22 +50,25 @@ class Scope:
 
     def __init__(self, name: str, shared: Shared, parent: Scope | None = None) -> None:
         self.name, self.shared, self.parent = name, shared, parent
-        self.nodes = Nodes()
-        self.constants: dict[str, Fields] = {}
-        self.inputs: dict[str, VariableType] = {}
-        self.outputs: dict[str, VariableType] = {}
-        self.declared: dict[str, VariableType] = {}
-        self.infos: dict[str, ValueInfoProto] = {}  # an opened model's descriptions of its variables
-        self.sources: dict[str, int] = {}  # how many nodes run before each variable has its value
+        self.is_body = parent is not None  # of a function, or of a node such as If
+        self.finished = False  # whether a node uses this body, so that it must not change
+        self.started_at = shared.revision
+        self.nodes: list[NodeRecord] = []
+        self.sources: dict[str, NodeRecord | None] = {}  # each variable that has a value, and the node that writes it
         self.unassigned: set[str] = set()  # variables that no node writes yet
-        self.removed: set[str] = set()  # variables that a node still writes
-        self.vouched: set[Form] = set()
-        self.kept: set[str] = set()
+        self.constants: dict[str, Tensor] = {}
+        self.inputs: dict[str, VariableType] = {}
+        self.outputs: dict[str, VariableType] = {}  # with as much of the type as the caller gave
+        self.declared: dict[str, VariableType] = {}
         self.types: dict[str, VariableType] = {}
-        self._read: set[str] = set()  # by the nodes before the position `_scanned`
-        self._scanned = 0
-        self._checked = 0  # the nodes before this position have their types
-        self._asked = -1  # no node after this position has
+        self.opened: dict[str, str] = {}  # variables whose types came with a model, and their other encoded fields
+        self.kept: set[str] = set()
+        self.shapes_read: dict[str, int] = {}  # how many nodes there were when each shape was first asked for
+        self._readers: dict[str, list[NodeRecord]] = {}
+        self._indexed = 0  # the nodes before this position are in `_readers`
+        self._inferred = 0  # the nodes before this position have their types
+
+    # Wiring
 
     def owner(self, variable: str) -> Scope | None:
         """The scope, this one or one around it, that defines the variable."""
@@ -65,176 +77,251 @@ class Scope:
             scope = scope.parent
         return scope
 
-    def writer(self, variable: str) -> Node | None:
-        count = self.sources.get(variable)
-        return self.nodes[count - 1] if count else None
+    def readers(self, variable: str) -> list[NodeRecord]:
+        """The nodes that read the variable, in order."""
+        for node in self.nodes[self._indexed :]:
+            for name in dict.fromkeys(node.reads):
+                self._readers.setdefault(name, []).append(node)
+        self._indexed = len(self.nodes)
+        return self._readers.get(variable, [])
 
-    def is_read(self, variable: str) -> bool:
-        for node in self.nodes.between(self._scanned):
-            self._read.update(node.reads)
-        self._scanned = len(self.nodes)
-        return variable in self._read
+    def rewired(self) -> None:
+        """Note that nodes have moved, or read other variables."""
+        self._readers, self._indexed, self._inferred = {}, 0, 0
 
-    def check_readable(self, variable: str, reader: str, before: int | None = None) -> None:
-        if not isinstance(variable, str):
-            raise GraphError(f"{reader} needs variable names, not {variable!r}. For a Value, pass its .name.")
+    def set_nodes(self, nodes: list[NodeRecord]) -> None:
+        self.nodes = nodes
+        for position, node in enumerate(nodes):
+            node.position = position
+        self.rewired()
+
+    def ancestors(self, variables: Iterable[str]) -> set[NodeRecord]:
+        """The nodes that the variables depend on."""
+        found: set[NodeRecord] = set()
+        names = list(variables)
+        while names:
+            node = self.sources.get(names.pop())
+            if node is not None and node not in found:
+                found.add(node)
+                names += node.reads
+        return found
+
+    def check_readable(self, variable: str, reader: object, before: int | None = None) -> None:
+        """Check that the variable has a value, or has one ``before`` the node at that position runs."""
         scope = self.owner(variable)
         if scope is None:
             raise GraphError(f"{reader} reads {variable!r}, which is not defined. Add it as an input or a constant.")
-        late = scope is self and before is not None and self.sources.get(variable, 0) > before
-        if late or variable in scope.unassigned:
+        writer = self.sources.get(variable)
+        if variable in scope.unassigned or (writer and before is not None and writer.position >= before):
             raise GraphError(f"{reader} reads {variable!r} before any node writes it. Create that node first.")
 
-    def check_wiring(self, node: Node) -> None:
-        """The node may read only what has a value, and write only what has none."""
-        for name in node.inputs:
-            if name != "":
-                self.check_readable(name, str(node))
-        written = [checked_name(name) for name in node.outputs if name != ""]
+    def checked_inputs(self, node: NodeRecord, inputs: Iterable[str]) -> tuple[str, ...]:
+        """A node may read only what has a value."""
+        names = tuple(inputs)
+        for name in names:
+            if name:
+                self.check_readable(name, node)
+        return names
+
+    def check_outputs(self, node: NodeRecord) -> None:
+        """A node may write only what has no value yet."""
+        written = [name for name in node.outputs if name]
         if not written:
             raise GraphError(f"{node} has no output.")
         for name in written:
-            if (self.owner(name) and name not in self.unassigned) or name in self.removed:
+            if name not in self.unassigned and (self.owner(checked_name(name)) or name in self.shared.removed):
                 raise GraphError(f"{node} writes {name!r}, which is already defined. Use add_intermediate_variable.")
-        if len(set(written)) < len(written):
+        if len(written) > 1 and len(set(written)) < len(written):
             raise GraphError(f"{node} writes one variable twice: {written}.")
 
-    def extended(self, form: Form, values: Mapping[str, Any], node: str, position: int | None = None) -> Form:
-        """A node's form with more attributes. Nodes with the same simple ones share what was made of them."""
-        try:
-            recipe = (form, *values, *values.values())
-            return self.shared.forms[recipe]
-        except (KeyError, TypeError):
-            longer = form.with_values(values, self, position, node)
-        if form.encoded and all(is_simple(form.operator, name, value) for name, value in values.items()):
-            longer = self.shared.forms[recipe] = longer.shared()
-        return longer
+    def append(self, node: NodeRecord) -> None:
+        self.nodes.append(node)
+        for name in node.outputs:
+            if name in self.unassigned:
+                self.unassigned.remove(name)
+            elif name:
+                self.shared.variable_names.add(name)
+            else:
+                continue
+            self.sources[name] = node
 
-    def append(self, node: Node) -> int:
-        """Returns how many nodes there are now."""
-        self.nodes.cells += node.row()
-        count = len(self.nodes)
-        for name in filter(None, node.outputs):
-            self.sources[name] = count
-            self.unassigned.discard(name)
-            self.shared.variable_names.add(name)
-        return count
+    def check_unfinished(self) -> None:
+        if self.finished:
+            raise GraphError(f"a node already uses {self.name!r}, so it cannot change. Finish a body before its node.")
 
-    @contextmanager
+    @contextlib.contextmanager
     def undone_on_error(self) -> Iterator[None]:
         """Take back whatever the block added, if it fails."""
         shared, nodes, opsets = self.shared, len(self.nodes), dict(self.shared.opsets)
-        tables: list[dict[str, Any]] = [self.constants, self.declared, self.sources]
+        tables: list[dict[str, Any]] = [self.constants, self.declared, self.opened, self.sources]
         sizes, header = [len(table) for table in tables], ModelProto()
         header.CopyFrom(shared.header)
         try:
             with shared.variable_names.undone_on_error(), shared.node_names.undone_on_error():
                 yield
         except BaseException:
-            self.forget_types(nodes)
-            self.nodes.truncate(nodes)
+            self.set_nodes(self.nodes[:nodes])
             for table, size in zip(tables, sizes, strict=True):
                 while len(table) > size:
                     name, _ = table.popitem()
                     if table is self.sources:
                         self.types.pop(name, None)
-            shared.header, shared.opsets, self._read, self._scanned = header, opsets, set(), 0
+            shared.header.CopyFrom(header)
+            shared.opsets.clear()
+            shared.opsets.update(opsets)
+            shared.operators.clear()
             raise
+
+    def tensor(self, variable: str) -> Tensor | None:
+        """The value of an initializer or a Constant node of this scope."""
+        node = self.sources.get(variable)
+        if node is None or not self.is_constant(variable):
+            return self.constants.get(variable)
+        attribute = node.attributes[0].proto()
+        value = helper.get_attribute_value(attribute)
+        if attribute.name in ("value", "sparse_value"):
+            return tensor_from_proto(value)
+        return tensor_of(value, "float32" if "float" in attribute.name else "int64" if "int" in attribute.name else str)
+
+    def is_constant(self, variable: str) -> bool:
+        node = self.sources.get(variable)
+        if node is None:
+            return variable in self.constants
+        return node.operator.full_name == ("", "Constant") and len(node.attributes) == 1
+
+    # Types
 
     def type_of(self, variable: str) -> VariableType:
         """The variable's type. Only the nodes that it depends on are inferred: others may still lack attributes."""
         if found := self.types.get(variable):
             return found
-        scope = self.owner(variable)
-        if scope is not self:
-            return UNKNOWN if scope is None else scope.type_of(variable)
-        needed: dict[int, Node] = {}
-        stack = [variable]
-        while stack:
-            name = stack.pop()
-            position = self.sources.get(name, 0) - 1
-            if position >= 0 and name not in self.types and position not in needed:
-                needed[position] = self.nodes[position]
-                stack += needed[position].reads
-        self._asked = max([self._asked, *needed])
-        self._infer([needed[position].row() for position in sorted(needed)])
-        return self.types.get(variable) or self.declared.get(variable, UNKNOWN)
+        if variable not in self.sources:
+            if variable in self.unassigned or self.parent is None:
+                return self.declared.get(variable, UNKNOWN)
+            return self.parent.type_of(variable)
+        needed: dict[int, NodeRecord] = {}
+        names = [variable]
+        while names:
+            node = self.sources.get(names.pop())
+            if node is not None and node.inferred is None and node.position not in needed:
+                needed[node.position] = node
+                names += node.reads
+        self.infer_nodes([needed[position] for position in sorted(needed)])
+        return self.types[variable]
 
-    def infer_last(self, node: Node) -> None:
-        """Infer a node that is about to be appended."""
-        for name in node.reads:
-            if name not in self.types:
-                self.type_of(name)
-        self._infer([node.row()])
-        self._asked = len(self.nodes)
+    def output_type(self, name: str) -> VariableType:
+        """The type that the graph states for one of its outputs."""
+        said, kind = self.outputs[name], self.type_of(name)
+        if said is not UNKNOWN:
+            kind = merged(said, kind, f"{self.sources.get(name) or 'the graph'}: its output {name!r}")
+            if said.shape is not None:  # a caller may leave a size open although inference knows it
+                kind = tensor_type(kind.element, said.shape)
+        incomplete = kind is UNKNOWN or (kind.is_tensor and (kind.dtype is None or kind.shape is None))
+        if incomplete and not self.is_body and name not in self.opened:
+            raise GraphError(
+                f"the type of output {name!r} of {self.sources[name]} cannot be inferred. "
+                "Give add_output_variable its dtype and shape."
+            )
+        return kind
 
-    def vouch_for(self, node: Node, kinds: list[VariableType]) -> None:
-        """Take the types of a node that is about to be appended as given."""
-        self.vouched.add(node.form)
+    def vouch_for(self, node: NodeRecord, kinds: tuple[VariableType, ...]) -> None:
+        """Take the types of a new node as given, and its subgraphs as valid."""
+        node.inferred = kinds
         for name, kind in zip(node.outputs, kinds, strict=True):
             self.types[name] = self.declared[name] = kind
-        self._asked = len(self.nodes)
+        for attribute in node.attributes:
+            if attribute.subgraphs:
+                attribute.subgraphs.checked = True
 
-    def check(self) -> None:
-        """Infer every node."""
-        asked, self._asked = self._asked + 1, len(self.nodes) - 1
-        self._infer(row for row in self.nodes.rows(self._checked, asked) if (row[-1] or row[-2][0]) not in self.types)
-        self._infer(self.nodes.rows(asked))
-        self._checked = len(self.nodes)
+    def infer_all(self) -> None:
+        """Check every node, and find its types."""
+        self.infer_nodes(self.nodes[self._inferred :])
+        self._inferred = len(self.nodes)
 
-    def forget_types(self, position: int) -> None:
-        """A node or a constant changed, so what was inferred from there on may no longer hold."""
-        for node in self.nodes.between(position, self._asked + 1):
-            for name in node.outputs:
-                self.types.pop(name, None)
-        self._scanned = min(self._scanned, position)
-        self._checked, self._asked = min(self._checked, position), min(self._asked, position - 1)
+    def infer_valid_nodes(self) -> None:
+        """Find the types of all nodes but those that are not valid yet, and those that follow from them."""
+        try:
+            self.infer_all()
+        except GraphError:
+            for node in self.nodes[self._inferred :]:
+                if all(name in self.types for name in node.reads if name in self.sources):
+                    with contextlib.suppress(GraphError):
+                        self.infer_nodes([node])
 
-    def _infer(self, rows: Iterable[Row]) -> None:
+    def infer_nodes(self, nodes: Iterable[NodeRecord]) -> None:
+        """Give these nodes' outputs their types, unless they have them."""
         types, declared = self.types, self.declared
-        lookup = types.get if self.parent is None else self.type_of
-        for row in rows:
-            form, _, first, second, output = row
-            given: Hashable = None
-            if output and output not in declared:
-                given = lookup(first) if second is None else (lookup(first), lookup(second))
-                if kind := form.inferred.get(given):
-                    types[output] = kind
-                    continue
-            node = Node.of(row)
-            for variable, kind in zip(node.outputs, self._output_types(node), strict=True):
-                if variable in declared:
-                    types[variable] = merged(declared[variable], kind, f"{node}: its output {variable!r}")
-                elif variable:
-                    types[variable] = kind
-            if given and form.encoded and not form.operator.reads_values:
-                form.inferred[given] = types[node.outputs[0]]
+        for node in nodes:
+            if node.inferred is None:
+                kinds, position = self.infer_outputs(node), 0
+                for name in node.outputs:
+                    kind = kinds[position]
+                    position += 1  # noqa: SIM113 (zip or enumerate would double the cost of this loop)
+                    if name in declared and declared[name] is not kind:
+                        kind = merged(declared[name], kind, f"{node}: its output {name!r}")
+                    if name:
+                        types[name] = kind
+                node.inferred = kinds
 
-    def _output_types(self, node: Node) -> tuple[VariableType, ...]:
-        form, shared = node.form, self.shared
-        types = {name: self.type_of(name) for name in node.reads if name}
-        values = {n: v for n in node.inputs if (v := self._value(n))} if form.operator.reads_values else {}
-        key: Hashable = form.operator, form.key, tuple(map(bool, node.outputs)), *map(types.get, node.inputs)
-        if values:
-            key = key, *(tuple(map(_hashable, values[n].values())) if n in values else None for n in node.inputs)
-        found = shared.inferred.get(key) or infer(node, types, values, shared.opsets, shared.header.functions)
-        if form.key is not None:
-            shared.inferred[key] = found
-        return found
+    def infer_outputs(self, node: NodeRecord) -> tuple[VariableType, ...]:
+        """The types that follow from the node's inputs and attributes. Equal cases are inferred once."""
+        case = self.shared.inferred[node.operator]
+        for attribute in node.attributes:
+            case = case[attribute.key]
+        for name in node.inputs:
+            case = case[self.types.get(name) or (name and self.type_of(name))]
+        if node.operator.shape_inputs:
+            case = case[tuple(self._shape_values(node))]
+        outputs = "skips some" if "" in node.outputs else len(node.outputs)
+        kinds: tuple[VariableType, ...] | None = case.get(outputs)
+        if kinds is None:
+            kinds = self._infer_anew(node)
+            if "" not in node.outputs and all(attribute.key is not None for attribute in node.attributes):
+                case[outputs] = kinds
+        return kinds
 
-    def _value(self, variable: str) -> Fields | None:
-        """The value of a constant that is small enough to describe a shape."""
-        scope = self.owner(variable)
-        if scope is None:
-            return None
-        value, node = scope.constants.get(variable), scope.writer(variable)
-        if node is not None and node.form.operator.op_type == "Constant" and len(node.form.attributes) == 1:
-            held = node.form.attributes[0]
-            held = AttributeProto(**held) if isinstance(held, dict) else held
-            if held.name in ("value", "value_int", "value_ints"):
-                value = fields_of(held.t) if held.t.data_type else tensor_fields(list(held.ints) or held.i)
-        return value if value and math.prod(value["dims"]) <= _LONGEST_SHAPE_VALUE else None
+    def _infer_anew(self, node: NodeRecord) -> tuple[VariableType, ...]:
+        shared, types = self.shared, {name: self.type_of(name) for name in node.reads if name}
+        if body := shared.function_bodies.get(node.operator.full_name):
+            return body.result_types(node, types)
+        known = [(node.inputs[position], *rest) for position, *rest in self._shape_values(node)]
+        fixed = {name: tensor for name, tensor, overridable in known if not overridable}
+        kinds = infer(node, types, fixed, shared.opsets, shared.header.functions)
+        if len(fixed) == len(known):
+            return kinds
+        # Another value may be given in place of a default. So a default decides no size, but its length gives the rank.
+        usual = infer(node, types, {name: tensor for name, tensor, _ in known}, shared.opsets, shared.header.functions)
+        if any(types[name].shape != tensor[0].shape for name, tensor, _ in known):
+            return kinds
+        return tuple(
+            tensor_type(kind.element, (None,) * len(other.shape)) if kind.shape is None and other.shape else kind
+            for kind, other in zip(kinds, usual, strict=True)
+        )
 
+    def _shape_values(self, node: NodeRecord) -> Iterator[tuple[int, Any, bool]]:
+        """For each constant input that decides a shape: its position, its value, and whether that is only a default."""
+        for position in node.operator.shape_inputs:
+            name = node.inputs[position] if position < len(node.inputs) else ""
+            scope = self.owner(name)
+            tensor = scope.tensor(name) if scope else None
+            if scope and tensor and math.prod(tensor[0].dims) <= _LONGEST_SHAPE_VALUE and tensor[0].dtype != STRING:
+                raw = tensor if isinstance(tensor[1], bytes) else tensor_of(array_of(tensor))  # which can be hashed
+                yield position, raw, name in scope.inputs
 
-def _hashable(item: object) -> object:
-    return repr(item) if isinstance(item, list) else item
+    def result_types(self, call: NodeRecord, arguments: dict[str, VariableType]) -> tuple[VariableType, ...]:
+        """Check a call of the function that has this body, and return the types of its results."""
+        if not self.outputs:
+            raise GraphError(f"{call} calls a function that has no output. Use add_output_variable on its body.")
+        if (len(call.inputs), len(call.outputs)) != (len(self.inputs), len(self.outputs)) or "" in call.inputs:
+            raise GraphError(
+                f"{call} must have the {len(self.inputs)} inputs and {len(self.outputs)} outputs of its function."
+            )
+        if call.attributes:
+            raise GraphError(f"{call} has attributes, and its function takes none. Pass them as inputs.")
+        sizes: dict[Dim, Dim] = {}
+        for (name, parameter), argument in zip(self.inputs.items(), call.inputs, strict=True):
+            merged(parameter, arguments[argument], f"{call}: the function's input {name!r}, given {argument!r},")
+            sizes.update(zip(parameter.shape or (), arguments[argument].shape or (), strict=False))
+        results = [self.output_type(name) for name in self.outputs]
+        named = {size: sizes.get(size) for kind in results for size in kind.shape or () if isinstance(size, str)}
+        return tuple(with_sizes(kind, named) for kind in results)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -41,19 +41,25 @@ def as_dtype(spec: Any) -> DType:
 class VariableType:
     """A variable's type. Equal types are nearly always one object, so that identity serves as a quick key."""
 
-    __slots__ = ("dtype", "is_tensor", "proto", "shape")
+    __slots__ = ("dtype", "element", "is_tensor", "proto", "shape")
 
     def __init__(self, proto: TypeProto) -> None:
         tensor = proto.tensor_type
         self.proto = proto
         self.is_tensor = proto.HasField("tensor_type")
-        self.dtype: DType | None = DTYPES.get(tensor.elem_type)
+        self.element: int = tensor.elem_type
+        self.dtype: DType | None = DTYPES.get(self.element)
         self.shape: tuple[Dim, ...] | None = None
         if tensor.HasField("shape"):
             self.shape = tuple(
                 dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or None
                 for dim in tensor.shape.dim
             )
+
+    @property
+    def dims(self) -> tuple[int, ...]:
+        """The sizes that are fixed. For a constant that is all of them."""
+        return tuple(size for size in self.shape or () if isinstance(size, int))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _interned, (self.proto.SerializeToString(),)
@@ -65,16 +71,17 @@ class VariableType:
         return element if self.shape is None else f"{element}{list(self.shape)}"
 
 
+UNKNOWN = VariableType(TypeProto())
+
+
 @lru_cache(maxsize=4096)
 def _interned(serialized: bytes) -> VariableType:
-    return VariableType(TypeProto.FromString(serialized))
+    proto = TypeProto.FromString(serialized)
+    return VariableType(proto) if proto.WhichOneof("value") else UNKNOWN
 
 
 def type_from_proto(proto: TypeProto) -> VariableType:
     return _interned(proto.SerializeToString())
-
-
-UNKNOWN = VariableType(TypeProto())
 
 
 @lru_cache(maxsize=4096)
@@ -84,15 +91,38 @@ def tensor_type(element: int, shape: tuple[Dim, ...] | None) -> VariableType:
 
 def declared_type(dtype: Any, shape: Shape | None) -> VariableType:
     """The type that a caller spelled out. Either half may be missing."""
+    if type(shape) is list or type(shape) is tuple:
+        try:
+            return _remembered_type(dtype, *shape)
+        except TypeError:  # something cannot be hashed, and the checks below say what
+            pass
     if isinstance(dtype, TypeProto):
+        if shape is not None:
+            raise GraphError("a TypeProto holds its own shape. Pass None as the shape.")
         return type_from_proto(dtype)
-    if shape is not None and not isinstance(shape, list | tuple | np.ndarray):
+    if shape is None:
+        return UNKNOWN if dtype is None else tensor_type(ELEMENT_TYPES[as_dtype(dtype)], None)
+    if isinstance(shape, str | bytes) or not isinstance(shape, Sequence | np.ndarray) or not np.iterable(shape):
         raise GraphError(f"a shape is a list such as [None, 3], not {shape!r}.")
+    return _type_with_sizes(dtype, *shape)
+
+
+def _type_with_sizes(dtype: Any, *sizes: object) -> VariableType:
     element = TensorProto.UNDEFINED if dtype is None else ELEMENT_TYPES[as_dtype(dtype)]
-    return tensor_type(element, None if shape is None else tuple(map(_dimension, shape)))
+    return tensor_type(element, tuple(map(checked_dimension, sizes)))
 
 
-def _dimension(size: object) -> Dim:
+_remembered_type = lru_cache(maxsize=1024, typed=True)(_type_with_sizes)
+
+
+def with_sizes(kind: VariableType, sizes: Mapping[Any, Dim]) -> VariableType:
+    """The type with some of its named sizes replaced."""
+    if kind.shape is None:
+        return kind
+    return tensor_type(kind.element, tuple(sizes.get(size, size) for size in kind.shape))
+
+
+def checked_dimension(size: object) -> Dim:
     if size is None:
         return None
     if isinstance(size, str):
@@ -116,7 +146,7 @@ def merged(declared: VariableType, inferred: VariableType, where: str) -> Variab
     if declared.shape is not None and inferred.shape is not None:
         pairs = zip(declared.shape, inferred.shape, strict=True)
         shape = tuple(found if said is None or isinstance(found, int) else said for said, found in pairs)
-    return tensor_type(declared.proto.tensor_type.elem_type or inferred.proto.tensor_type.elem_type, shape)
+    return tensor_type(declared.element or inferred.element, shape)
 
 
 def _agree(first: TypeProto, second: TypeProto) -> bool:

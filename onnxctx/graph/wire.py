@@ -1,100 +1,121 @@
-"""Writes nodes and constants into a GraphProto.
+"""Writes nodes, constants and types in protobuf's wire format.
 
-protobuf parses a message in an eighth of the time that setting its fields from Python takes. So the plain ones are
-spelled as it stores them: a tag, a length and the bytes for each field. As Latin-1 text they are quickest to join.
+protobuf parses a message in an eighth of the time that setting its fields from Python takes. So we write each field
+as protobuf stores it: a tag, a length and the content. The bytes are held as Latin-1 text, which is quickest to join.
+Large data is left out here, and assembly.py copies it straight into the parsed message.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
-from onnx import AttributeProto, GraphProto, NodeProto, TensorProto
+from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto
 
-from onnxctx.graph.constants import Fields
-from onnxctx.graph.rows import Node, Row
+from onnxctx.graph.constants import Tensor
+from onnxctx.graph.records import NodeRecord
+from onnxctx.graph.types import UNKNOWN, VariableType
 
-
-def _headers(field: int, lengths: int = 0x80) -> list[str]:
-    """What goes before a field of each length. Below 128 bytes that is ASCII."""
-    tag = chr(field << 3 | 2)
-    return [tag + (chr(n) if n < 0x80 else chr(n & 0x7F | 0x80) + chr(n >> 7)) for n in range(lengths)]
+LARGEST_DATA = 256  # bytes; a larger constant or attribute is quicker to copy than to encode
 
 
-_NODE, _CONSTANT = _headers(GraphProto.NODE_FIELD_NUMBER, 512), _headers(GraphProto.INITIALIZER_FIELD_NUMBER, 512)
-_INPUT, _OUTPUT = _headers(NodeProto.INPUT_FIELD_NUMBER), _headers(NodeProto.OUTPUT_FIELD_NUMBER)
-_NODE_NAME, _TENSOR_NAME = _headers(NodeProto.NAME_FIELD_NUMBER), _headers(TensorProto.NAME_FIELD_NUMBER)
-_DATA = _headers(TensorProto.RAW_DATA_FIELD_NUMBER, 256)
-_AT_A_TIME = 512  # so that their text stays in the cache
+def _header(number: int, length: int) -> str:
+    """A field's tag and length. Each byte of the length holds seven bits, and its eighth says that another follows."""
+    header = chr(number << 3 | 2)
+    while length > 0x7F:
+        header += chr(length & 0x7F | 0x80)
+        length >>= 7
+    return header + chr(length)
 
 
-def write_nodes(graph: GraphProto, rows: Iterable[Row], finish: Callable[[Fields], Fields]) -> None:
-    """``finish`` is given the fields of each node that is not plain."""
-    pending: list[str] = []
-    for row in rows:
-        form, name, a, b, y = row
-        if tail := form.encoded:
-            try:
-                if y is None:
-                    text = _spelled(_NODE_NAME, [name]) + _spelled(_INPUT, a) + _spelled(_OUTPUT, b)
-                elif b is None:
-                    text = f"{_NODE_NAME[len(name)]}{name}{_INPUT[len(a)]}{a}{_OUTPUT[len(y)]}{y}"
-                else:
-                    text = f"{_NODE_NAME[len(name)]}{name}{_INPUT[len(a)]}{a}{_INPUT[len(b)]}{b}{_OUTPUT[len(y)]}{y}"
-                if text.isascii():
-                    pending.append(f"{_NODE[len(text) + len(tail)]}{text}{tail}")
-                    if len(pending) > _AT_A_TIME:
-                        _flush(graph, pending)
-                    continue
-            except IndexError:  # too long to be plain
-                pass
-        _flush(graph, pending)
-        _add_node(graph, **finish(Node.of(row).fields()))
-    _flush(graph, pending)
+# By field number and length. The headers of names are ASCII, so one test on a whole node finds any name that is not.
+_SHORT = [[_header(number, length) for length in range(0x80)] for number in range(16)]
 
 
-def _spelled(headers: list[str], items: Iterable[str]) -> str:
-    return "".join([f"{headers[len(item)]}{item}" for item in items])
+def field(number: int, content: str) -> str:
+    """A field that holds a message or bytes."""
+    length = len(content)
+    return (_SHORT[number][length] if length < 0x80 else _header(number, length)) + content
 
 
-def _add_node(graph: GraphProto, attribute: Iterable[Fields | AttributeProto], **fields: Any) -> None:
-    """``CopyFrom`` copies a message's memory, where a constructor would serialise and parse it."""
-    add = graph.node.add(**fields).attribute.add
-    for item in attribute:
-        if not isinstance(item, dict):
-            add().CopyFrom(item)
-        elif "g" in item:
-            add(name=item["name"], type=item["type"]).g.CopyFrom(item["g"])
+def text_field(number: int, text: str) -> str:
+    return field(number, text if text.isascii() else text.encode().decode("latin-1"))
+
+
+def encode(message: Any) -> str:
+    return str(message.SerializeToString(), "latin-1")
+
+
+_INPUT, _OUTPUT, _NAME = NodeProto.INPUT_FIELD_NUMBER, NodeProto.OUTPUT_FIELD_NUMBER, NodeProto.NAME_FIELD_NUMBER
+_NODE, _CONSTANT = GraphProto.NODE_FIELD_NUMBER, GraphProto.INITIALIZER_FIELD_NUMBER
+_TENSOR_NAME, _VARIABLE_NAME = TensorProto.NAME_FIELD_NUMBER, ValueInfoProto.NAME_FIELD_NUMBER
+
+
+def encode_nodes(nodes: Iterable[NodeRecord], left_out: list[tuple[int, NodeRecord]]) -> str:
+    """A graph's nodes. One with a large attribute is written without attributes, and noted with its index."""
+    inputs, outputs, names, headers = _SHORT[_INPUT], _SHORT[_OUTPUT], _SHORT[_NAME], _SHORT[_NODE]
+    parts: list[str] = []
+    for node in nodes:
+        try:
+            text = names[len(node.name)] + node.name
+            for name in node.inputs:
+                text = f"{text}{inputs[len(name)]}{name}"
+            for name in node.outputs:
+                text = f"{text}{outputs[len(name)]}{name}"
+        except IndexError:
+            text = _encode_any_names(node)
         else:
-            add(**item)
+            if not text.isascii():
+                text = _encode_any_names(node)
+        text = bare = f"{text}{node.operator.encoded}{node.extras}"
+        for attribute in node.attributes:
+            if not attribute.encoded:
+                left_out.append((len(parts), node))
+                text = bare
+                break
+            text += attribute.encoded
+        parts.append(headers[len(text)] + text if len(text) < 0x80 else field(_NODE, text))
+    return "".join(parts)
 
 
-def write_constants(graph: GraphProto, constants: Mapping[str, Fields]) -> None:
-    pending: list[str] = []
-    for name, tensor in constants.items():
-        data = tensor.get("raw_data")
-        if data is not None and len(tensor) == 3 and name.isascii():
-            try:
-                text = f"{_TENSOR_NAME[len(name)]}{name}{_DATA[len(data)]}{data.decode('latin-1')}"
-                kind = _kind(tensor["data_type"], tensor["dims"])
-                pending.append(f"{_CONSTANT[len(text) + len(kind)]}{text}{kind}")
-                if len(pending) > _AT_A_TIME:
-                    _flush(graph, pending)
-                continue
-            except LookupError:
-                pass
-        _flush(graph, pending)
-        graph.initializer.add(**tensor).name = name
-    _flush(graph, pending)
+def _encode_any_names(node: NodeRecord) -> str:
+    text = text_field(_NAME, node.name)
+    for name in node.inputs:
+        text += text_field(_INPUT, name)
+    for name in node.outputs:
+        text += text_field(_OUTPUT, name)
+    return text
 
 
-@lru_cache(maxsize=256)
-def _kind(element: int, dims: tuple[int, ...]) -> str:
-    return str(TensorProto(data_type=element, dims=dims).SerializeToString(), "latin-1")
+def encode_constants(constants: Iterable[tuple[str, Tensor]], left_out: list[tuple[int, str]]) -> str:
+    """A graph's dense constants. One that is not a few raw bytes is written empty, and noted with its index."""
+    names, headers = _SHORT[_TENSOR_NAME], _SHORT[_CONSTANT]
+    parts: list[str] = []
+    for name, (kind, data) in constants:
+        if type(data) is bytes and len(data) <= LARGEST_DATA:
+            start = names[len(name)] if len(name) < 0x80 and name.isascii() else ""
+            text = f"{start}{name if start else text_field(_TENSOR_NAME, name)}{_before_data(kind, len(data))}"
+            text += data.decode("latin-1")
+        else:
+            left_out.append((len(parts), name))
+            text = ""
+        parts.append(headers[len(text)] + text if len(text) < 0x80 else field(_CONSTANT, text))
+    return "".join(parts)
 
 
-def _flush(graph: GraphProto, pending: list[str]) -> None:
-    if pending:
-        graph.MergeFromString("".join(pending).encode("latin-1"))
-        pending.clear()
+@lru_cache(maxsize=1024)
+def _before_data(kind: VariableType, size: int) -> str:
+    """The fields of a tensor of this type, up to the first byte of its data."""
+    start = encode(TensorProto(data_type=kind.element, dims=kind.dims))
+    return start + _header(TensorProto.RAW_DATA_FIELD_NUMBER, size)
+
+
+def encode_variable(number: int, name: str, kind: VariableType, extras: str) -> str:
+    """A graph's input, output or value_info."""
+    return field(number, f"{text_field(_VARIABLE_NAME, name)}{_type_field(kind)}{extras}")
+
+
+@lru_cache(maxsize=1024)
+def _type_field(kind: VariableType) -> str:
+    return "" if kind is UNKNOWN else field(ValueInfoProto.TYPE_FIELD_NUMBER, encode(kind.proto))

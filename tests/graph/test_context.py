@@ -150,7 +150,6 @@ FAILED_CALLS = [
     (lambda c: c.create_node("Neg", "x", []), "no output"),
     (lambda c: c.create_node("Split", "x", ["y", "y"]), "twice"),
     (lambda c: c.create_node("Nge", "x", "y"), "no operator 'Nge'"),
-    (lambda c: c.create_node("Neg", onnxctx.Value(c, "x"), "y"), r"\.name"),
     (lambda c: c.create_node("Neg", [3], "y"), "variable names"),
     (lambda c: c.create_node("Elu", "x", "y", alhpa=1), "Did you mean 'alpha'"),
     (lambda c: c.create_node("TreeEnsembleRegressor", "x", "y"), "withdrawn"),

@@ -5,7 +5,7 @@ import pytest
 
 from agreement import run
 from onnxctx import GraphError, OnnxContext, Value, op
-from onnxctx.graph.rows import MAX_NESTING
+from onnxctx.graph.records import MAX_NESTING
 from onnxctx.graph.walking import all_graphs, defined_names
 
 
