@@ -80,8 +80,18 @@ def emit(op_type: str, /, *operands: Any, **keywords: Any) -> Symbolic:
 def _write(op_type: str, operands: tuple[Any, ...], attributes: dict[str, Any]) -> Symbolic:
     options = _DEFAULTS if _OPTIONS.isdisjoint(attributes) else _take_options(op_type, attributes)
     ctx = _context(operands, attributes, options.ctx)
+    checkpoint = ctx.checkpoint()
+    try:
+        return _write_to(ctx, op_type, list(operands), attributes, options)
+    except GraphError:
+        ctx.roll_back(checkpoint)  # its literals have become constants
+        raise
+
+
+def _write_to(
+    ctx: OnnxContext, op_type: str, inputs: list[Any], attributes: dict[str, Any], options: _Options
+) -> Symbolic:
     operator = ctx.operator(op_type, options.domain)
-    inputs = list(operands)
     recipe: Hashable = None if op_type.startswith(_RANDOM) else ()
     count = options.outputs
     if op_type in COUNTED and operator.schema:

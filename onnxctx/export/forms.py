@@ -57,7 +57,7 @@ def _by_precision(ctx: OnnxContext, inputs: Collection[str], jumps: list[tuple[s
     computed: defaultdict[str, int] = defaultdict(int)
     for node in ctx.nodes():
         moved = worked = 0
-        for name in node._row.reads:
+        for name in node.reads:
             moved, worked = moved | as_given[name], worked | computed[name]
         for name in node.outputs if moved or worked else ():
             if _is_float(ctx, name) and node.op_type != "LabelEncoder":

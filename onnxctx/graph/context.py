@@ -485,6 +485,14 @@ class OnnxContext(ColumnMap):
             finish_bodies(scope, node, attributes.values())
         return node.outputs
 
+    def checkpoint(self) -> int:
+        """A mark for :meth:`roll_back`."""
+        return len(self._scope.sources)
+
+    def roll_back(self, checkpoint: int) -> None:
+        """Remove the nodes and constants that were added to this graph since the checkpoint, by a call that failed."""
+        self._scope.truncate(checkpoint)
+
     def add_model(
         self, model: ModelProto | files.PathLike, inputs: Variable | Iterable[Variable] | Mapping[str, Variable]
     ) -> list[str]:

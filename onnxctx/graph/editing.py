@@ -20,9 +20,6 @@ from onnxctx.graph.records import Attribute, NodeRecord
 from onnxctx.graph.scope import Scope
 from onnxctx.graph.types import UNKNOWN, Dim, VariableType, merged, tensor_type, type_from_proto, with_sizes
 
-# The dicts in which a scope files variables by name.
-_TABLES = ("sources", "constants", "inputs", "outputs", "declared", "types", "opened", "shapes_read")
-
 
 class _Edit:
     """Makes changes that can be undone, and carries them forward to the types of later nodes."""
@@ -333,7 +330,7 @@ def _rename(edit: _Edit, old: str, new: str) -> None:
     _redirect(edit, scope.readers(old), old, new)
     if node := scope.sources.get(old):
         edit.assign(node, "outputs", tuple(new if name == old else name for name in node.outputs))
-    for field in _TABLES:
+    for field in scope.TABLES:
         if old in (table := getattr(scope, field)):
             edit.assign(scope, field, {new if name == old else name: item for name, item in table.items()})
     for field in ("unassigned", "kept"):
@@ -363,10 +360,7 @@ def remove_variable(scope: Scope, name: str) -> None:
         scope.shared.variable_names.release(name)
         if writer:
             scope.set_nodes([node for node in scope.nodes if node is not writer])
-    for field in _TABLES:
-        getattr(scope, field).pop(name, None)
-    scope.unassigned.discard(name)
-    scope.shared.revision += 1
+    scope.forget(name)
 
 
 def replace_uses(scope: Scope, old: str, new: str) -> None:

@@ -62,11 +62,11 @@ class Names:
     @contextmanager
     def undone_on_error(self) -> Iterator[None]:
         """Free what the block took, if it fails."""
-        listed, runs = len(self._listed), dict(self._runs)
+        before = dict(self._listed), dict(self._runs), dict(self._released)
         try:
             yield
         except BaseException:
-            self._listed, self._runs = dict.fromkeys(list(self._listed)[:listed], 0), runs
+            self._listed, self._runs, self._released = before
             raise
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
@@ -47,6 +48,9 @@ class Shared:
 
 class Scope:
     """Variables, nodes and constants. Types are inferred when first asked for, once for each distinct case."""
+
+    # The dicts that file variables by name.
+    TABLES = ("sources", "constants", "inputs", "outputs", "declared", "types", "opened", "shapes_read")
 
     def __init__(self, name: str, shared: Shared, parent: Scope | None = None) -> None:
         self.name, self.shared, self.parent = name, shared, parent
@@ -149,28 +153,38 @@ class Scope:
         if self.finished:
             raise GraphError(f"a node already uses {self.name!r}, so it cannot change. Finish a body before its node.")
 
+    def truncate(self, count: int) -> None:
+        """Keep only the first ``count`` variables that were given a value, and the nodes that write them."""
+        if len(self.sources) > count:
+            writers = set()
+            while len(self.sources) > count:
+                name, writer = self.sources.popitem()
+                writers.add(writer)
+                self.forget(name)
+                self.shared.variable_names.release(name)
+            self.set_nodes([node for node in self.nodes if node not in writers])
+
+    def forget(self, variable: str) -> None:
+        for table in self.TABLES:
+            getattr(self, table).pop(variable, None)
+        self.unassigned.discard(variable)
+        self.shared.revision += 1
+
     @contextlib.contextmanager
     def undone_on_error(self) -> Iterator[None]:
         """Take back whatever the block added, if it fails."""
-        shared, nodes, opsets = self.shared, len(self.nodes), dict(self.shared.opsets)
-        tables: list[dict[str, Any]] = [self.constants, self.declared, self.opened, self.sources]
-        sizes, header = [len(table) for table in tables], ModelProto()
-        header.CopyFrom(shared.header)
-        try:
-            with shared.variable_names.undone_on_error(), shared.node_names.undone_on_error():
+        shared, count = self.shared, len(self.sources)
+        opsets, header = dict(shared.opsets), copy.deepcopy(shared.header)
+        with shared.variable_names.undone_on_error(), shared.node_names.undone_on_error():
+            try:
                 yield
-        except BaseException:
-            self.set_nodes(self.nodes[:nodes])
-            for table, size in zip(tables, sizes, strict=True):
-                while len(table) > size:
-                    name, _ = table.popitem()
-                    if table is self.sources:
-                        self.types.pop(name, None)
-            shared.header.CopyFrom(header)
-            shared.opsets.clear()
-            shared.opsets.update(opsets)
-            shared.operators.clear()
-            raise
+            except BaseException:
+                self.truncate(count)
+                shared.header.CopyFrom(header)
+                shared.opsets.clear()
+                shared.opsets.update(opsets)
+                shared.operators.clear()
+                raise
 
     def tensor(self, variable: str) -> Tensor | None:
         """The value of an initializer or a Constant node of this scope."""
