@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 from onnx import ModelProto
 
 from onnxctx.errors import require
-from onnxctx.export.conversion import convert
-from onnxctx.verification.checking import check
+from onnxctx.export.conversion import Methods, convert
+from onnxctx.verification.checking import verify_export
 
 
 def to_onnx(
-    estimator: Any, X: Any, *, methods: str | Sequence[str] | None = None, verify: bool = True, **context_options: Any
+    estimator: Any, X: Any, *, methods: Methods = None, verify: bool = True, **context_options: Any
 ) -> ModelProto:
     """Export a fitted estimator so that it gives the estimator's own answers, or raise and say why it cannot.
 
@@ -29,5 +28,5 @@ def to_onnx(
         require("onnxruntime", "runtime")
     conversion = convert(estimator, X, methods, context_options)
     if verify:
-        check(conversion.model, estimator, conversion.sample.rows, conversion)
+        verify_export(conversion, estimator)
     return conversion.model

@@ -15,7 +15,7 @@ from onnxctx.export.oracle import Oracle
 from onnxctx.export.registry import METHODS
 from onnxctx.graph.inference import ONNX_ERRORS
 from onnxctx.runner.session import Runner
-from onnxctx.verification.checking import check
+from onnxctx.verification.checking import verify_export
 from onnxctx.verification.comparison import shape_of
 from onnxctx.verification.report import Report
 
@@ -38,7 +38,7 @@ def check_exporter(estimator: Any, X: Any, **context_options: Any) -> dict[str, 
         try:
             conversion = convert(estimator, rows, methods, context_options)
             checker.check_model(conversion.model, full_check=True)
-            reports[label] = check(conversion.model, estimator, rows, conversion)
+            reports[label] = verify_export(conversion, estimator)
             _check_no_rows(conversion.model, rows)
         except (OnnxCtxError, *ONNX_ERRORS) as error:
             raise AssertionError(f"with the sample {label}: {error}") from error
@@ -50,7 +50,7 @@ def _samples(estimator: Any, methods: list[str], rows: Any) -> Iterator[tuple[st
     for old, new in ((np.float64, np.float32), (np.float32, np.float64)):
         changed = _in_precision(rows, old, new)
         try:
-            if changed is None or not Oracle(estimator, methods).answer(changed):
+            if changed is None or not Oracle(estimator, {name: name for name in methods}).answer(changed):
                 continue
         except Exception:  # the estimator takes only one precision
             continue

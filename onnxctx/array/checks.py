@@ -56,10 +56,10 @@ def require_all(condition: Symbolic, cause: str, *, limit: bool = False) -> None
     _record(condition, f"{'limit' if limit else 'check'}: {cause}")
 
 
-def require_below(codes: Symbolic, count: int, cause: str) -> Symbolic:
+def require_below(codes: Symbolic, count: int, cause: str, *, limit: bool = False) -> Symbolic:
     """Reject each row with a code of ``count`` or more. Returns codes that are safe to use as indices."""
     known = codes < count
-    require_all(known, cause)
+    require_all(known, cause, limit=limit)
     return op.Where(known, codes, 0)
 
 

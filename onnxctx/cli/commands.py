@@ -77,7 +77,7 @@ def export(
         conversion, report = convert(estimator, rows, methods or None, {"opset": {"": opset, ML: ml_opset}}), None
         if verify:
             terminal.working("Verifying")
-            report = checking.check(conversion.model, estimator, rows, conversion)
+            report = checking.verify_export(conversion, estimator, terminal.working)
         terminal.working("Saving")
         files.save(conversion.model, output)
         size = inspection.size_on_disk(output) if output.is_file() else conversion.model.ByteSize()

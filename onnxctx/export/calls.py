@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,15 +14,17 @@ from onnxctx.errors import UnsupportedError
 from onnxctx.export import components, registry
 from onnxctx.export.blocks.dense import Dense
 from onnxctx.export.frame import Frame
-from onnxctx.export.overrides import overridden_helpers
+from onnxctx.export.overrides import replaced_methods
+from onnxctx.export.rejected import reject_non_finite_as_it_does
 from onnxctx.export.state import Call, Export
 from onnxctx.graph.context import OnnxContext
 
 
-def call(estimator: Any, method: str, x: Frame | Symbolic, *, step: str | None = None) -> Any:
+def call(estimator: Any, method: str, x: Frame | Symbolic, *, step: str | None = None, **options: Any) -> Any:
     """Export ``estimator.method(x)``, once however often it is asked for. ``step`` names it in errors and nodes.
 
-    ``transform`` gives a Frame, and other methods a Value or a list of them.
+    ``transform`` gives a Frame, and other methods a Value or a list of them. ``options`` are further arguments of the
+    method, which an exporter declares as keyword-only parameters.
 
     >>> import onnxctx
     >>> class Twice:
@@ -34,15 +37,29 @@ def call(estimator: Any, method: str, x: Frame | Symbolic, *, step: str | None =
     export = Export.of(x.ctx if isinstance(x, Value) else Frame.of(x).ctx)
     on_its_own = not export.in_a_step and not export.ties_checks
     x = export.answers.setdefault((Frame, x.name), Frame.of(x)) if isinstance(x, Value) else x
-    key = id(estimator), method, id(x)
+    options = _without_defaults(estimator, method, options) if options else options
+    key = id(estimator), method, id(x), *((name, _identity(value)) for name, value in options.items())
     if key not in export.answers:
         with export.step(estimator, step), export.noting_requests() as export.requests[key]:
-            result = export.answers[key] = _conventionally(estimator, method, x, partial(_export, estimator, method))
-            export.calls.append(Call(" > ".join(export.path), estimator, method, x, result))
+            proceed = partial(_export, estimator, method, options)
+            result = export.answers[key] = _conventionally(estimator, method, x, proceed)
+            export.calls.append(Call(" > ".join(export.path), estimator, method, x, result, options))
         if on_its_own and has_pending_checks(x.ctx):
             export.answers[key] = _with_checks(x.ctx, result)
-    export.note_requests({key[:2]} | {other for other in export.requests[key] if other[0] == key[0]})
+    export.note_requests({(id(estimator), method)} | {other for other in export.requests[key] if other[0] == key[0]})
     return export.answers[key]
+
+
+def _without_defaults(estimator: Any, method: str, options: dict[str, Any]) -> dict[str, Any]:
+    parameters = inspect.signature(getattr(estimator, method)).parameters if hasattr(estimator, method) else {}
+    defaults = {name: _identity(parameter.default) for name, parameter in parameters.items()}
+    return {name: value for name, value in options.items() if defaults.get(name) != _identity(value)}
+
+
+def _identity(value: Any) -> Hashable:
+    if isinstance(value, tuple):
+        return tuple(map(_identity, value))
+    return repr(value) if isinstance(value, str | int | float | None) else id(value)
 
 
 def _with_checks(ctx: OnnxContext, answer: Any) -> Any:
@@ -50,28 +67,37 @@ def _with_checks(ctx: OnnxContext, answer: Any) -> Any:
     if isinstance(answer, Frame):
         blocks = tuple(map(Dense, guarded(ctx, [block.dense() for block in answer.blocks])))
         return replace(answer, blocks=blocks)
-    return guarded(ctx, answer) if isinstance(answer, list) else guarded(ctx, [answer])[0]
+    return type(answer)(guarded(ctx, answer)) if isinstance(answer, list | tuple) else guarded(ctx, [answer])[0]
 
 
-def inherited(estimator: Any, method: str, x: Frame, above: type) -> Any:
+def inherited(estimator: Any, method: str, x: Frame, above: type, **options: Any) -> Any:
     """Export a base class's version of a method, as ``super()`` reaches it; or None if no exporter serves."""
     key = registry.find_key(type(estimator), method, after=above)
     if key is None:
         return None
-    result = _registered(estimator, key, x)
+    result = _registered(estimator, key, x, _without_defaults(estimator, method, options) if options else options)
     return None if result is None else _conventionally(estimator, method, x, lambda _: result)
 
 
-def _registered(estimator: Any, key: tuple[type, str], x: Frame) -> Any:
-    """The exporter's answer; or None if it wrote out the library's formula for a helper that a subclass replaced."""
-    if validate := registry.find_validation(key[0]):
-        validate(estimator, key[1], x)
+def _registered(estimator: Any, key: tuple[type, str], x: Frame, options: dict[str, Any]) -> Any:
+    """The exporter's answer; or None if it writes out the library's formula for code that has been replaced."""
+    exporter, built_in, method = registry.EXPORTERS[key], registry.is_built_in(key), key[1]
+    replaced = replaced_methods(estimator, *key, patches=built_in)
+    if method in replaced:
+        return None
+    if options:
+        try:
+            inspect.signature(exporter).bind(estimator, x, **options)
+        except TypeError:
+            raise UnsupportedError(f"its {method} cannot be exported with these arguments: {list(options)}.") from None
+    if not built_in:
+        reject_non_finite_as_it_does(estimator, method, x)
+    elif validate := registry.find_validation(key[0]):
+        validate(estimator, method, x)
     with x.export.noting_requests() as requests:
-        result = registry.EXPORTERS[key](estimator, x)
+        result = exporter(estimator, x, **options)
     x.export.note_requests(requests)
-    if all((id(estimator), helper) in requests for helper in overridden_helpers(type(estimator), *key)):
-        return as_answer(key[1], result)
-    return None
+    return as_answer(method, result) if all((id(estimator), name) in requests for name in replaced) else None
 
 
 def _conventionally(estimator: Any, method: str, x: Frame, proceed: Callable[[Frame], Any]) -> Any:
@@ -79,20 +105,21 @@ def _conventionally(estimator: Any, method: str, x: Frame, proceed: Callable[[Fr
     return around(estimator, method, x, proceed) if around else proceed(x)
 
 
-def _export(estimator: Any, method: str, x: Frame) -> Any:
+def _export(estimator: Any, method: str, options: dict[str, Any], x: Frame) -> Any:
     key = None if method in getattr(estimator, "__dict__", ()) else registry.find_key(type(estimator), method)
-    if hasattr(estimator, "save_as_onnx"):
+    if hasattr(estimator, "save_as_onnx") and not options:
+        reject_non_finite_as_it_does(estimator, method, x)
         return as_answer(method, components.answer(estimator, method, x))
-    if key is not None and (result := _registered(estimator, key, x)) is not None:
+    if key is not None and (result := _registered(estimator, key, x, options)) is not None:
         return result
     if not hasattr(estimator, method):
         raise UnsupportedError(f"it has no {method} method.")
-    return as_answer(method, registry.fallback(estimator, method, x))
+    return as_answer(method, registry.fallback(estimator, method, x, **options))
 
 
 def as_answer(method: str, result: Any) -> Any:
     if method == "transform":
         return Frame.of(result)
     if isinstance(result, list | tuple):
-        return [as_answer(method, item) for item in result]
+        return type(result)(as_answer(method, item) for item in result)
     return result if isinstance(result, Value) else Frame.of(result).value()

@@ -6,7 +6,7 @@ import contextlib
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from onnx import ModelProto
@@ -14,11 +14,12 @@ from onnx import ModelProto
 from onnxctx import tables
 from onnxctx.array import Value
 from onnxctx.errors import GraphError, InputError, UnsupportedError
-from onnxctx.export.calls import call
+from onnxctx.export import registry
+from onnxctx.export.calls import as_answer, call
 from onnxctx.export.forms import refused_forms
 from onnxctx.export.frame import Frame
 from onnxctx.export.inputs import BATCH, Sample, declare_inputs
-from onnxctx.export.oracle import Oracle
+from onnxctx.export.oracle import Oracle, Question
 from onnxctx.export.outputs import add_outputs, checked, name_outputs, one_tensor
 from onnxctx.export.spellings import Spellings
 from onnxctx.export.state import Export, check_depth
@@ -26,6 +27,8 @@ from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.files import EXPORT_MARK
 from onnxctx.graph.types import STRING
 from onnxctx.runner.interface import PREFIX, Interface
+
+Methods: TypeAlias = str | Sequence[str] | Mapping[str, Question] | None
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,13 @@ class Conversion:
     export: Export
     sample: Sample
     interface: Interface
+    answers: dict[str, Any]  # for each output, what the estimator's exporter returned
+    values: dict[str, list[str]]  # for each output, the variables that hold it before the checks are tied to it
+    variables: list[str]  # the outputs, as the context names them
+
+    @property
+    def questions(self) -> Mapping[str, Question]:
+        return self.sample.questions
 
 
 def default_methods(estimator: Any) -> list[str]:
@@ -50,36 +60,44 @@ def default_methods(estimator: Any) -> list[str]:
     return [name for name in ("predict", "transform", "score_samples") if hasattr(estimator, name)][:1]
 
 
-def convert(estimator: Any, X: Any, methods: str | Sequence[str] | None, options: Mapping[str, Any]) -> Conversion:
-    methods = _checked_methods(estimator, methods)
+def convert(estimator: Any, X: Any, methods: Methods, options: Mapping[str, Any]) -> Conversion:
+    questions = _questions(estimator, methods)
     if reserved := [key for key in options.get("metadata") or () if str(key).startswith(PREFIX)]:
         raise GraphError(f"the metadata keys {reserved} are onnxctx's own. Use another prefix.")
     rows, spellings = as_sample(X), Spellings()
     while True:
-        export, sample = Export(OnnxContext(**{"name": type(estimator).__name__, **options})), Sample(rows)
-        export.spellings, export.ties_checks = spellings, True
+        export = Export(OnnxContext(**{"name": type(estimator).__name__, **options}))
+        export.spellings, export.ties_checks, sample = spellings, True, Sample(rows, estimator, questions)
         with export.step(estimator, None):
             x = declare_inputs(export, sample)
-        answers = {method: call(estimator, method, x) for method in methods}
+        answers = {name: _answer(estimator, question, x) for name, question in questions.items()}
         if not spellings.stale:
             break
         spellings = Spellings(spellings.literal)
     with export.step(estimator, None):
-        values = {method: _output(answer) for method, answer in answers.items()}
+        values = {name: _output(answer) for name, answer in answers.items()}
         if export.has_components:
-            values = {method: _in_its_own_shape(estimator, method, value, rows) for method, value in values.items()}
-        texts = [method for method, value in values.items() if _may_hold_gaps(estimator, method, value)]
-        values = checked(export.ctx, values | {method: spellings.written(values[method]) for method in texts})
+            values = {name: _in_its_own_shape(sample, name, value) for name, value in values.items()}
+        texts = [name for name, value in values.items() if _may_hold_gaps(estimator, questions[name], value)]
+        outputs = checked(export.ctx, values | {name: spellings.written(values[name]) for name in texts})
         inputs = set(export.column_names) or {"X"}
-        variables = add_outputs(export.ctx, {method: value.name for method, value in values.items()}, inputs)
+        variables = add_outputs(export.ctx, {name: value.name for name, value in outputs.items()}, inputs)
         model = export.ctx.make_model(prune=True)
-    interface = _interface(estimator, export, sample, name_outputs(model, variables, inputs), answers.get("transform"))
+    transformed = next((answers[name] for name, question in questions.items() if question == "transform"), None)
+    interface = _interface(estimator, export, sample, name_outputs(model, variables, inputs), transformed)
     names = [info.name for info in model.graph.input]
     interface = replace(interface, text_outputs=texts, refused_forms=refused_forms(export, sample, names))
     model.graph.doc_string = f"{EXPORT_MARK} from {type(estimator).__name__}."
-    for key, text in interface.to_metadata().items():
-        model.metadata_props.add(key=key, value=text.encode(errors="backslashreplace"))
-    return Conversion(model, export, sample, interface)
+    interface.write_to(model)
+    held = {name: [part.name for part in (own if isinstance(own, list) else [own])] for name, own in values.items()}
+    return Conversion(model, export, sample, interface, answers, held, list(variables.values()))
+
+
+def _answer(estimator: Any, question: Question, x: Frame) -> Any:
+    if isinstance(question, str):
+        return call(estimator, question, x)
+    with x.export.step(estimator, None):
+        return as_answer("", registry.fallback(estimator, question, x))
 
 
 def as_sample(X: Any) -> Any:
@@ -88,44 +106,51 @@ def as_sample(X: Any) -> Any:
     return rows.to_pandas() if tables.container_of(rows) == "arrow" else rows
 
 
-def _checked_methods(estimator: Any, methods: str | Sequence[str] | None) -> list[str]:
+def _questions(estimator: Any, methods: Methods) -> dict[str, Question]:
+    """What to ask the estimator for each output."""
     if isinstance(estimator, type):
         raise InputError(f"{estimator.__name__} is a class. Pass a fitted instance of it.")
     with Export(OnnxContext()).step(estimator, None):
         check_depth(estimator)
-        methods = default_methods(estimator) if methods is None else methods
-        chosen = [methods] if isinstance(methods, str) else list(methods)
-        if not chosen:
+        methods = default_methods(estimator) if methods is None else [methods] if isinstance(methods, str) else methods
+        pairs = list(methods.items()) if isinstance(methods, Mapping) else [(name, name) for name in methods]
+        if not pairs:
             raise UnsupportedError(
                 "there is no method to export. It needs a predict, transform or score_samples for new rows."
             )
-        if absent := [name for name in chosen if not isinstance(name, str) or not hasattr(estimator, name)]:
-            raise UnsupportedError(f"it has no {absent[0]} with these settings. Leave that out of methods=.")
-    return list(dict.fromkeys(chosen))
+        for name, question in pairs:
+            if not isinstance(name, str) or not name or not (isinstance(question, str) or callable(question)):
+                raise InputError(
+                    f"methods= holds {name!r}. Give names of methods, or a dict from each output's name to the name of "
+                    "a method or to a function(estimator, X)."
+                )
+            if isinstance(question, str) and not hasattr(estimator, question):
+                raise UnsupportedError(f"it has no {question} with these settings. Leave that out of methods=.")
+    return dict(pairs)
 
 
-def _may_hold_gaps(estimator: Any, method: str, value: Any) -> bool:
+def _may_hold_gaps(estimator: Any, question: Question, value: Any) -> bool:
     """Whether an answer is text other than class labels, which are never missing."""
-    is_label = method == "predict" and hasattr(estimator, "classes_")
+    is_label = question == "predict" and hasattr(estimator, "classes_")
     return isinstance(value, Value) and value.dtype == STRING and not is_label
 
 
 def _output(answer: Any) -> Any:
-    if isinstance(answer, list):
-        return answer
+    if isinstance(answer, list | tuple):
+        return list(answer)
     value: Value = one_tensor(answer) if isinstance(answer, Frame) else answer
     return value.declared([BATCH, *value.shape[1:]]) if value.ndim and not Export.of(value.ctx).whole_batch else value
 
 
-def _in_its_own_shape(estimator: Any, method: str, value: Any, rows: Any) -> Any:
+def _in_its_own_shape(sample: Sample, name: str, value: Any) -> Any:
     """A component's ``[N, 1]`` column may stand for a vector or a matrix. Only the estimator knows which."""
     if isinstance(value, list) or value.ndim != 1:
         return value
     try:
-        wanted = Oracle(estimator, [method]).answer(tables.take_rows(rows, np.arange(1)))[method]
+        wanted = Oracle(sample.estimator, sample.questions).answer(tables.take_rows(sample.rows, slice(1)), [name])
     except Exception:  # verification reports it
         return value
-    return value[:, None] if np.shape(wanted) == (1, 1) else value
+    return value[:, None] if np.shape(wanted[name]) == (1, 1) else value
 
 
 def _interface(

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, filled, op, size_of
+from onnxctx.array import Symbolic, Value, filled, op, require_all, size_of
 from onnxctx.array.control import by_row_ranges
 from onnxctx.errors import ColumnTypeError, InputError, UnsupportedError
 from onnxctx.export import categorical
@@ -113,6 +113,11 @@ class Frame:
     def dtype(self) -> DType:
         """The dtype of all columns in one array; ``object`` if any holds text."""
         return np.result_type(*{block.dtype for block in self.blocks} or [np.float64])
+
+    @property
+    def kinds(self) -> Array:
+        """The kind of each column's dtype, as numpy spells it: "f" for floats, "O" for text, and so on."""
+        return np.repeat(np.array([block.dtype.kind for block in self.blocks], "U1"), np.diff(self._starts))
 
     # Choosing columns
 
@@ -319,6 +324,11 @@ class Frame:
         for block in _merged(self.blocks):
             block.require_finite(cause, allow_nan)
 
+    def require_present(self) -> None:
+        """Reject each row that holds a missing value."""
+        if self.width:
+            require_all(~self.is_missing().dense(), "a value is missing")
+
     # Gaps and categories
 
     def is_missing(self, marker: Any = categorical.ANY_GAP) -> Frame:
@@ -413,6 +423,14 @@ class Frame:
     def note_category_codes(self) -> None:
         """Say that this step would read the codes of a category column, and the values of any other."""
         self.export.refused_forms["categories"] |= self.sources - {UNKNOWN_SOURCE}
+
+    def note_cancellation(self) -> None:
+        """Tell verification that the estimator subtracts nearly equal sums, as when it expands a squared distance.
+
+        Its rounding error then varies by row, and swamps its answer for values far outside the sample.
+        """
+        if self.export.cancels_after is None:
+            self.export.cancels_after = len(self.export.calls)
 
     def note_weights(self, *arrays: Any) -> None:
         """Tell verification that the answer sums these fitted arrays in an order that differs between libraries."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from onnxctx.export.blocks.base import Block, Unreadable
 from onnxctx.export.blocks.dense import Dense, Sources
 from onnxctx.export.blocks.lists import Lists
 from onnxctx.export.frame import Frame
+from onnxctx.export.oracle import Question, rows_given_to
 from onnxctx.export.state import Export
 from onnxctx.graph.names import checked_name
 from onnxctx.graph.types import ELEMENT_TYPES, STRING, Array
@@ -27,9 +28,11 @@ BATCH = "N"
 
 @dataclass
 class Sample:
-    """The sample, and what its inputs add to the metadata."""
+    """The sample, what is asked of the estimator about it, and what its inputs add to the metadata."""
 
     rows: Any
+    estimator: Any
+    questions: Mapping[str, Question]
     layout: str = "array"
     datetime_units: dict[str, str] = field(default_factory=dict)
     datetime_zones: dict[str, str] = field(default_factory=dict)
@@ -57,6 +60,16 @@ def sample_of(x: Frame) -> Sample:
     """The sample that the export was given."""
     sample: Sample = x.ctx.attachments[Sample]
     return sample
+
+
+def sample_at(estimator: Any, method: str, x: Frame, *, most: int | None = None) -> Any:
+    """The real rows that a step is handed for the sample, or for its first ``most`` rows. None if that is unknown."""
+    sample: Sample | None = x.ctx.attachments.get(Sample)
+    if sample is None:
+        return None
+    rows = tables.take_rows(sample.rows, slice(most))
+    given = rows_given_to(estimator, method, sample.estimator, sample.questions.values(), rows)
+    return None if given is None else tables.as_rows(given)
 
 
 def declare_inputs(export: Export, sample: Sample) -> Frame:

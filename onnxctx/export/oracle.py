@@ -4,35 +4,35 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import inspect
-import pickle
+import functools
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Collection, Container, Iterator, Sequence
-from functools import cache, cached_property
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from onnxctx import tables
+from onnxctx.export import registry
 from onnxctx.graph.types import Array
+
+# The name of one of the estimator's methods, or a function of the estimator and the rows.
+Question: TypeAlias = str | Callable[[Any, Any], Any]
+# An inner step, one of its methods, and a function that keeps what is wanted of that method's result.
+Watch: TypeAlias = tuple[Any, str, Callable[[Any], Any]]
 
 _LARGEST_COPIED = 10_000  # items; larger containers are fitted tables, such as vocabularies, and stay shared
 _ATOMS, _CONTAINERS = {type(None), str, int, float, bool}, {list, tuple, dict, set}
 _quiet = threading.RLock()
 
 
-def stand_in(
-    estimator: Any,
-    on_array: Callable[[Array], Array] = lambda array: array,
-    copies: dict[int, Any] | None = None,
-    handles: Container[int] = (),
+def private_copy(
+    estimator: Any, on_array: Callable[[Array], Array] = lambda array: array, copies: dict[int, Any] | None = None
 ) -> Any:
     """A copy of the estimator's structure that shares its arrays and native objects, so it is cheap at any size.
 
-    ``copies`` is filled with the copy of each estimator inside it, by the original's id. ``handles`` are the ids of
-    objects to copy although they own a native one, which their copies then leave for them to free.
+    ``copies`` is filled with the copy of each estimator inside it, by the original's id.
     """
     copies, generators = {} if copies is None else copies, (np.random.RandomState, np.random.Generator)
 
@@ -44,11 +44,10 @@ def stand_in(
             return visit_values(item) if kind is dict else kind(map(visit, item))
         if id(item) in copies:
             return copies[id(item)]
-        is_handle = id(item) in handles and hasattr(kind, "__del__")
-        if not can_copy(kind, root, is_handle) or not hasattr(item, "__dict__"):
-            return copy.deepcopy(item) if isinstance(item, generators) else item
-        if is_handle:
-            kind = type(kind.__name__, (kind,), {"__del__": lambda _: None, "_owner": item})
+        if tables.reader_of(item).container in ("pandas", "polars") or isinstance(item, generators):
+            return copies.setdefault(id(item), copy.deepcopy(item))
+        if not _can_copy(kind, root) or not hasattr(item, "__dict__"):
+            return item
         twin = copies[id(item)] = object.__new__(kind)
         vars(twin).update(visit_values(vars(item)))
         return twin
@@ -56,14 +55,15 @@ def stand_in(
     def visit_values(items: dict[Any, Any]) -> dict[Any, Any]:
         return items | {key: visit(value) for key, value in items.items() if type(value) not in _ATOMS}
 
-    @cache
-    def can_copy(kind: Any, root: bool, is_handle: bool) -> bool:
-        """Whether this is a class of estimators that keep all their state in their ``__dict__``."""
-        answers = root or any(hasattr(kind, name) for name in ("fit", "transform", "predict_proba"))
-        plain = kind.__new__ is object.__new__ and not any(vars(base).get("__slots__") for base in kind.__mro__)
-        return plain and (is_handle or (answers and not hasattr(kind, "__del__")))
-
     return visit(estimator, root=True)
+
+
+@functools.lru_cache(maxsize=256)
+def _can_copy(kind: Any, root: bool) -> bool:
+    """Whether this is a class of estimators that keep all their state in their ``__dict__``."""
+    answers = root or any(hasattr(kind, name) for name in ("fit", "transform", "predict_proba"))
+    plain = kind.__new__ is object.__new__ and not any(vars(base).get("__slots__") for base in kind.__mro__)
+    return plain and answers and not hasattr(kind, "__del__")
 
 
 @contextlib.contextmanager
@@ -75,87 +75,91 @@ def quietly() -> Iterator[None]:
         yield
 
 
-class _Remembered:
-    """A method that repeats its last answer if it is given the same again, as when predict calls predict_proba."""
+def _in_this_process() -> Any:
+    """Steps that ran in joblib's worker processes could not be watched."""
+    joblib = sys.modules.get("joblib")
+    return joblib.parallel_config("sequential") if joblib else contextlib.nullcontext()
 
-    def __init__(self, method: Callable[..., Any]) -> None:
-        self.__wrapped__ = method
-        self._key: bytes | None = b""  # None matches whatever it is given
-        self._answer: Any = None
-        self.__name__ = getattr(method, "__name__", "")  # scikit-learn tells the kind of an answer by it
 
-    @cached_property
-    def _signature(self) -> inspect.Signature:
-        return inspect.signature(self.__wrapped__)
+def _intercept(step: Any, method: str, listener: Callable[[Callable[..., Any], tuple[Any, ...]], Any]) -> None:
+    """Hand each call of a private copy's method to ``listener(proceed, arguments)``."""
+    original = getattr(step, method)
 
-    def __call__(self, *args: Any, **options: Any) -> Any:
-        if self._key is not None:
-            try:
-                given = self._signature.bind(*args, **options)
-                given.apply_defaults()
-                key = pickle.dumps(given.arguments, pickle.HIGHEST_PROTOCOL)
-            except Exception:
-                return self.__wrapped__(*args, **options)
-            if key != self._key:
-                self._key, self._answer = key, self.__wrapped__(*args, **options)
-        answer = self._answer
-        return answer.copy() if type(answer) is np.ndarray else copy.deepcopy(answer)  # the caller may write into it
+    @functools.wraps(original)
+    def intercepted(*arguments: Any, **options: Any) -> Any:
+        return listener(lambda: original(*arguments, **options), (*arguments, *options.values()))
 
-    @contextlib.contextmanager
-    def cut_short(self, rows: int, count: int) -> Iterator[None]:
-        """If its last answer was for so many ``rows``, the first ``count`` of that answer all calls in the block."""
-        if getattr(self._answer, "shape", ())[:1] == (rows,):
-            self._key, self._answer = None, tables.take_rows(tables.as_rows(self._answer), slice(count))
-        try:
-            yield
-        finally:
-            self._key = b""
+    vars(step)[method] = intercepted
 
 
 class Oracle:
-    """Answers as the estimator does, in arrays. ``shared`` are the inner methods that several of its own call."""
+    """Answers as the estimator does, in arrays. It also gives the results of the ``watched`` steps inside it."""
 
     def __init__(
         self,
         estimator: Any,
-        methods: Sequence[str],
-        on_array: Callable[[Array], Array] = lambda a: a,
-        shared: Collection[tuple[int, str]] = (),
+        questions: Mapping[str, Question],
+        on_array: Callable[[Array], Array] = lambda array: array,
+        watched: Mapping[Any, Watch] | None = None,
     ) -> None:
         copies: dict[int, Any] = {}
-        self.estimator, self.methods = stand_in(estimator, on_array, copies, {owner for owner, _ in shared}), methods
-        self.remembered: list[_Remembered] = []
-        for owner, name in shared:
-            if hasattr(copies.get(owner), name):
-                self.remembered.append(_Remembered(getattr(copies[owner], name)))
-                vars(copies[owner])[name] = self.remembered[-1]
+        self._estimator, self._questions = private_copy(estimator, on_array, copies), questions
+        self._watched, self._seen = watched or {}, dict[Hashable, list[Any]]()
+        for key, (step, method, keep) in self._watched.items():
+            if hasattr(copies.get(id(step)), method):
+                _intercept(copies[id(step)], method, functools.partial(self._note, key, keep))
 
-    def answer(self, X: Any) -> dict[str, Any]:
-        with quietly():
-            return {method: _plain(getattr(self.estimator, method)(self._own(X))) for method in self.methods}
+    def _note(self, key: Hashable, keep: Callable[[Any], Any], proceed: Callable[[], Any], _: Any) -> Any:
+        result = proceed()
+        self._seen.setdefault(key, []).append(keep(result))
+        return result
 
-    def answer_all_or_first(self, X: Any, count: int) -> tuple[Any, dict[str, Any]]:
-        """``X``, or its first ``count`` rows if it is rejected, with the answers. Steps that took it all run once."""
-        try:
-            return X, self.answer(X)
-        except Exception:
-            if count == len(X):
-                raise
-        with contextlib.ExitStack() as stack:
-            for method in self.remembered:
-                stack.enter_context(method.cut_short(len(X), count))
-            return (first := tables.take_rows(X, slice(count))), self.answer(first)
+    def answer(self, X: Any, names: Iterable[str] | None = None) -> dict[Any, Any]:
+        """The answer to each question, or to those named, and the result of each watched step that ran once."""
+        answers: dict[Any, Any] = {}
+        with quietly(), _in_this_process() if self._watched else contextlib.nullcontext():
+            for name in self._questions if names is None else names:
+                self._seen.clear()
+                answers[name] = _plain(ask(self._estimator, self._questions[name], X))
+                answers |= {key: results[0] for key, results in self._seen.items() if len(results) == 1}
+        return answers
 
-    def _own(self, X: Any) -> Any:
-        """A copy, since ``copy=False`` steps write into their input; in the form that a bare booster insists on."""
-        X = X.copy() if hasattr(X, "copy") and not isinstance(X, list) else copy.deepcopy(X)
-        xgboost = sys.modules.get("xgboost")
-        if xgboost and isinstance(self.estimator, xgboost.Booster):
-            return xgboost.DMatrix(X, enable_categorical=True)
+
+def ask(estimator: Any, question: Question, X: Any) -> Any:
+    """The estimator's answer for a copy of the rows, since a step with ``copy=False`` writes into its input."""
+    X = X.copy() if hasattr(X, "copy") and not isinstance(X, list | dict) else copy.deepcopy(X)
+    if not isinstance(question, str):
+        return question(estimator, X)
+    container = registry.find_container(type(estimator))
+    return getattr(estimator, question)(container(X) if container else X)
+
+
+class _FoundError(BaseException):
+    """Ends a run of the estimator early. No ``except Exception`` in its code can catch it."""
+
+
+def rows_given_to(step: Any, method: str, estimator: Any, questions: Iterable[Question], X: Any) -> Any:
+    """What a step inside the estimator is handed when the estimator answers ``X``, or None if it is never called."""
+    if step is estimator:
         return X
+
+    def stop(_: Any, arguments: tuple[Any, ...]) -> None:
+        raise _FoundError(arguments[0])
+
+    copies: dict[int, Any] = {}
+    twin = private_copy(estimator, copies=copies)
+    if hasattr(copies.get(id(step)), method):
+        _intercept(copies[id(step)], method, stop)
+        for question in questions:
+            try:
+                with quietly(), _in_this_process(), contextlib.suppress(Exception):  # verification reports a failure
+                    ask(twin, question, X)
+            except _FoundError as found:
+                return found.args[0]
+    return None
 
 
 def _plain(answer: Any) -> Any:
     if isinstance(answer, list | tuple) and len(answer) and np.ndim(answer[0]) == 2:
         return [_plain(item) for item in answer]
-    return tables.values_of(tables.as_rows(answer))
+    return np.asarray(answer) if getattr(answer, "shape", None) == () else tables.values_of(tables.as_rows(answer))

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from onnxctx.errors import OnnxCtxError, UnsupportedError
 
-Exporter: TypeAlias = Callable[[Any, Any], Any]
+Exporter: TypeAlias = Callable[..., Any]
 # (estimator, method, x, proceed), where proceed(x) exports the method.
 Convention: TypeAlias = Callable[[Any, str, Any, Callable[[Any], Any]], Any]
 Validation: TypeAlias = Callable[[Any, str, Any], None]
@@ -23,10 +23,12 @@ METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function",
 EXPORTERS: dict[tuple[type, str], Exporter] = {}
 REFUSALS: dict[tuple[type, str], str] = {}
 _CONVENTIONS: dict[type, Convention] = {}
+_CONTAINERS: dict[type, Callable[[Any], Any]] = {}
 _VALIDATIONS: dict[str, Validation] = {}
 _loaded: set[metadata.EntryPoint] = set()
-# Exports a method that has no exporter. The tracer sets it, since the tracer itself builds on this package.
-fallback: Callable[[Any, str, Any], Any]
+# Exports a method that has no exporter, or a function of an estimator and its rows: (estimator, method, x, **options).
+# The tracer sets it, since the tracer itself builds on this package.
+fallback: Callable[..., Any]
 
 
 def exports(classes: type | tuple[type, ...], *methods: str) -> Callable[[E], E]:
@@ -62,14 +64,32 @@ def refuses(classes: type | tuple[type, ...], *methods: str, because: str) -> No
     REFUSALS.update(dict.fromkeys(_keys(classes, methods), because))
 
 
-def convention(base: type) -> Callable[[C], C]:
-    """Register what surrounds every method of a library's estimators, such as its checks of the input."""
+def convention(base: type, *, container: Callable[[Any], Any] | None = None) -> Callable[[C], C]:
+    """Register what surrounds every method of a library's estimators, such as its checks of the input.
+
+    ``container`` is the library's own input class, or a function that makes one, where its methods take nothing else.
+    Verification then passes them ``container(X)``. With that alone, there is no need to decorate a function.
+    """
+    if container is not None:
+        _CONTAINERS[base] = container
 
     def register(function: C) -> C:
         _CONVENTIONS[base] = function
         return function
 
     return register
+
+
+def find_container(cls: type) -> Callable[[Any], Any] | None:
+    _load_adapters(cls)
+    return next((_CONTAINERS[base] for base in cls.__mro__ if base in _CONTAINERS), None)
+
+
+def is_container(cls: Any) -> bool:
+    """Whether this is a library's own input class, which traced code may wrap its rows in."""
+    if isinstance(cls, type):
+        _load_adapters(cls)
+    return any(cls is getattr(own, "func", own) for own in _CONTAINERS.values())
 
 
 def validation(package: str) -> Callable[[Validation], Validation]:
@@ -94,6 +114,12 @@ def _keys(classes: type | tuple[type, ...], methods: tuple[str, ...]) -> list[tu
     if not methods or not all(isinstance(cls, type) for cls in group) or not all(isinstance(m, str) for m in methods):
         raise OnnxCtxError('exports takes a class and the names of methods, as in @exports(MyScaler, "transform").')
     return [(cls, method) for cls in group for method in methods]
+
+
+def is_built_in(key: tuple[type, str]) -> bool:
+    """Whether the exporter is one of onnxctx's own."""
+    exporter = EXPORTERS[key]
+    return getattr(exporter, "func", exporter).__module__.startswith(("onnxctx_adapters.", "onnxctx."))
 
 
 def find_convention(cls: type) -> Convention | None:

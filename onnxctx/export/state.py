@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -50,6 +50,7 @@ class Call:
     method: str
     x: Any
     result: Any
+    options: Mapping[str, Any]
 
 
 class Export:
@@ -77,10 +78,9 @@ class Export:
         self.categories: dict[int, Array] = {}
         self.met_text: set[int] = set()  # numeric columns that users' code compares with text alone
         self.batch_rows = 0  # the graph takes another path from this many rows on
-        self.rejects_unseen: set[int] = set()  # a new category fails the run, though the estimator may miss it
         self.learned_gaps: set[int] = set()  # a gap is one of the column's categories
         self.weights: list[Array] = []  # fitted numbers that are summed in an order which no runtime can follow
-        self.jumpy_noise = False  # its rounding shows on single rows, as where the root of a sum that cancels is 1e-8
+        self.cancels_after: int | None = None  # how many calls had finished when a step first noted cancellation
         self.requests: dict[Hashable, set[Request]] = {}  # the answers that each answer was made from
         self._requested: list[set[Request]] = [set()]
         self._steps: list[tuple[str | None, Any]] = []

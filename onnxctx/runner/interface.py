@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeAlias
 
+from onnx import ModelProto
+
 from onnxctx.errors import GraphError
 from onnxctx.graph.files import FORMAT_KEY
 from onnxctx.runner.records import Field
@@ -67,6 +69,13 @@ class Interface:
             for name, value in vars(self).items()
             if value
         }
+
+    def write_to(self, model: ModelProto) -> None:
+        """Store this in a model, in place of what it held under these keys."""
+        others = [(entry.key, entry.value) for entry in model.metadata_props if not entry.key.startswith(PREFIX)]
+        del model.metadata_props[:]
+        for key, text in (*others, *self.to_metadata().items()):
+            model.metadata_props.add(key=key, value=text.encode(errors="backslashreplace"))
 
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, str]) -> Interface:

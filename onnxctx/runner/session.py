@@ -41,7 +41,8 @@ class Runner:
         named = {output: method for method, output in self.interface.methods.items()}
         self.methods = {named.get(output, output): output for output in outputs}
         self._feeder = Feeder(self.inputs, self.interface)
-        self._batch_rows = batch_rows or max(1, min(BATCH_ROWS, BATCH_CELLS // max(self._feeder.width, 1)))
+        self.width = self._feeder.width  # how many values the inputs hold for one row
+        self._batch_rows = batch_rows or max(1, min(BATCH_ROWS, BATCH_CELLS // max(self.width, 1)))
         reads_text = any(kind.dtype == STRING for kind in declared.values())
         self._tokenizes = reads_text and any(node.op_type == "Tokenizer" for node in all_nodes(model.graph.node))
         self._session = Session(model, model_or_path, threads, reads_text)

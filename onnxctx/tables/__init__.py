@@ -14,7 +14,7 @@ from onnxctx.errors import InputError
 from onnxctx.graph.types import Array
 from onnxctx.tables.arrays import ArrayRows, SparseRows
 from onnxctx.tables.arrow_rows import ArrowRows
-from onnxctx.tables.base import Container, Rows
+from onnxctx.tables.base import Changes, Container, Rows
 from onnxctx.tables.objects import all_numbers, foreign_types, is_missing
 from onnxctx.tables.pandas_rows import PandasRows
 from onnxctx.tables.polars_rows import PolarsRows
@@ -24,6 +24,7 @@ __all__ = [
     "Columns",
     "Container",
     "as_rows",
+    "column_count",
     "column_labels",
     "column_reader",
     "container_of",
@@ -34,6 +35,8 @@ __all__ = [
     "row_count",
     "take_rows",
     "values_of",
+    "with_cells",
+    "with_floats",
 ]
 
 _ARRAYS, _RECORDS = ArrayRows(), RecordRows()
@@ -89,7 +92,14 @@ def column_labels(frame: Any) -> dict[str, Hashable]:
 
 def column_reader(X: Any) -> Callable[[int], Any]:
     """A function that gives the column at a position, to read only. A vector is its own only column."""
-    return reader_of(X).column_reader(X)
+    return _rows_reader(X).column_reader(X)
+
+
+def column_count(X: Any) -> int:
+    """How many columns there are. A vector is one column, and the keys of dicts count as columns."""
+    if container_of(X) == "records":
+        return len(_RECORDS.labels(X))
+    return int(X.shape[1]) if len(X.shape) > 1 else 1
 
 
 def row_count(X: Any) -> int:
@@ -120,6 +130,18 @@ def as_rows(X: Any) -> Any:
 def take_rows(X: Any, rows: Any) -> Any:
     """The rows at a slice or, as a copy, at an array of positions."""
     return _rows_reader(X).take(X, rows)
+
+
+def with_cells(X: Any, changes: Changes) -> Any:
+    """A copy in which row ``i`` has the value of ``changes[i]`` in the columns that it lists."""
+    return _rows_reader(X).with_cells(X, changes)
+
+
+def with_floats(X: Any, change: Callable[[Array], Array]) -> Any:
+    """The rows with ``change`` applied to their floating-point columns, as arrays."""
+    if isinstance(X, dict):
+        return {name: with_floats(values, change) for name, values in X.items()}
+    return _rows_reader(X).with_floats(X, change)
 
 
 def values_of(data: Any) -> Array:

@@ -8,17 +8,16 @@ from typing import Any, ClassVar
 import numpy as np
 
 from onnxctx.graph.types import Array
-from onnxctx.tables.base import Cells, Container, Rows
+from onnxctx.tables.base import Changes, Container, Rows
 
 
 class ArrayRows(Rows):
     container: ClassVar[Container] = "array"
 
-    def with_cells(self, X: Any, cells: Cells) -> Any:
-        array = X.astype(object if X.dtype.kind in "UT" else X.dtype)
-        for column, values in cells.items():
-            for row, value in values.items():
-                array[(row, column)[: array.ndim]] = value
+    def with_cells(self, X: Any, changes: Changes) -> Any:
+        array = np.array(X, object if X.dtype.kind in "UT" else X.dtype)
+        for row, (columns, value) in enumerate(changes):
+            array[(row, columns) if array.ndim == 2 else [row] * len(columns)] = value
         return array
 
     def with_floats(self, X: Any, change: Callable[[Array], Array]) -> Any:
@@ -37,8 +36,8 @@ class SparseRows(ArrayRows):
     def as_numpy(self, data: Any) -> Array:
         return np.asarray(data.toarray())
 
-    def with_cells(self, X: Any, cells: Cells) -> Any:
-        return type(X)(super().with_cells(X.toarray(), cells))
+    def with_cells(self, X: Any, changes: Changes) -> Any:
+        return type(X)(super().with_cells(X.toarray(), changes))
 
     def with_floats(self, X: Any, change: Callable[[Array], Array]) -> Any:
         return type(X)((super().with_floats(X.data, change), X.indices, X.indptr), X.shape)

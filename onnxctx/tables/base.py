@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
-from onnxctx.graph.types import STRING, Array
+from onnxctx.graph.types import STRING, Array, DType
 from onnxctx.tables.objects import from_objects, spelling_of_gaps
 
 Container: TypeAlias = Literal["array", "sparse", "pandas", "polars", "arrow", "columns", "records"]
-# New values by column position, and then by row.
-Cells: TypeAlias = Mapping[int, Mapping[int, Any]]
+# For each of the first rows, the positions of some columns and a new value for them.
+Changes: TypeAlias = Sequence[tuple[Array, Any]]
+
+
+def by_column(changes: Changes) -> dict[int, dict[int, Any]]:
+    """The new values by column position, and then by row."""
+    cells: dict[int, dict[int, Any]] = {}
+    for row, (columns, value) in enumerate(changes):
+        for column in columns.tolist():
+            cells.setdefault(column, {})[row] = value
+    return cells
 
 
 class Rows:
@@ -46,6 +55,12 @@ class Rows:
             return from_objects(array.astype(object, copy=False))
         return np.asarray(array, None if array.dtype.isnative else array.dtype.newbyteorder("="))
 
+    def number_dtype(self, data: Any) -> DType:
+        """The dtype of a numeric column's values, leaving aside those that are missing."""
+        array = self.as_numpy(data)
+        whole = array.dtype == STRING and all(isinstance(item, int | np.integer) for item in array.flat)
+        return np.dtype(np.int64) if whole else self.values(data).dtype
+
     def items(self, data: Any) -> list[Any]:
         """The data's own values as a flat list, in which integers keep all their digits."""
         return list(self.as_numpy(data).ravel().tolist())
@@ -70,7 +85,7 @@ class Rows:
     def time_zone(self, data: Any) -> str | None:
         return None
 
-    def with_cells(self, X: Any, cells: Cells) -> Any:
+    def with_cells(self, X: Any, changes: Changes) -> Any:
         """A copy of ``X`` with other values in these cells."""
         raise NotImplementedError
 

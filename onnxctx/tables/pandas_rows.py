@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.graph.types import Array
-from onnxctx.tables.base import Cells, Rows
+from onnxctx.graph.types import Array, DType
+from onnxctx.tables.base import Changes, Rows, by_column
 from onnxctx.tables.objects import LARGEST_EXACT_INTEGER, from_objects, is_missing
 
 _FEW_CATEGORIES = 256
@@ -62,6 +62,13 @@ class PandasRows(Rows):
         levels = levels.astype(float) if levels.dtype.kind in "iub" else levels
         return np.asarray(np.append(levels, np.array([None]).astype(levels.dtype))[codes])  # missing has the code -1
 
+    def number_dtype(self, data: Any) -> DType:
+        return np.dtype(
+            getattr(data.dtype, "numpy_dtype", None)
+            or getattr(data.dtype, "subtype", None)
+            or super().number_dtype(data)
+        )
+
     def items(self, data: Any) -> list[Any]:
         array = _extension_array(data)
         if array is not None and array.dtype.name == "category":
@@ -98,18 +105,20 @@ class PandasRows(Rows):
         zone = getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None)
         return None if zone is None else str(zone)
 
-    def with_cells(self, X: Any, cells: Cells) -> Any:
+    def with_cells(self, X: Any, changes: Changes) -> Any:
+        cells = by_column(changes)
         X = X.reset_index(drop=True)
         if X.ndim == 1:
             return self._changed(X, cells.get(0, {}))
-        columns = [X.iloc[:, position] for position in range(X.shape[1])]
-        return _joined(X, [self._changed(c, cells[i]) if i in cells else c for i, c in enumerate(columns)])
+        return _joined(X, [self._changed(c, cells[i]) if i in cells else c for i, (_, c) in enumerate(X.items())])
 
     def _changed(self, series: Any, values: Mapping[int, Any]) -> Any:
         pandas, dtype = sys.modules["pandas"], series.dtype
         items = series.to_numpy(dtype=dtype if isinstance(dtype, np.dtype) else object, copy=True)
         for row, value in values.items():
-            items[row] = pandas.Timestamp(value, tz="UTC") if self.time_zone(series) else value
+            if isinstance(value, np.datetime64) and items.dtype == object:
+                value = pandas.Timestamp(value, tz="UTC" if self.time_zone(series) else None)
+            items[row] = pandas.NA if value is np.nan and getattr(dtype, "na_value", None) is pandas.NA else value
         if dtype.name == "category":
             new = [v for v in dict.fromkeys(values.values()) if not is_missing(v) and v not in dtype.categories]
             if new:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.graph.types import Array
-from onnxctx.tables.base import Cells, Rows
+from onnxctx.graph.types import Array, DType
+from onnxctx.tables.base import Changes, Rows, by_column
 from onnxctx.tables.objects import is_missing
 
 
@@ -33,6 +33,9 @@ class PolarsRows(Rows):
             (data.cast(float) if _dtype_name(data) == "Boolean" and data.has_nulls() else data).to_numpy()
         )
 
+    def number_dtype(self, data: Any) -> DType:
+        return self.values(data.drop_nulls()).dtype
+
     def items(self, data: Any) -> list[Any]:
         return list(data.to_list()) if len(data.shape) == 1 else [item for row in data.rows() for item in row]
 
@@ -55,7 +58,8 @@ class PolarsRows(Rows):
         zone: str | None = getattr(getattr(data, "dtype", None), "time_zone", None)
         return zone
 
-    def with_cells(self, X: Any, cells: Cells) -> Any:
+    def with_cells(self, X: Any, changes: Changes) -> Any:
+        cells = by_column(changes)
         if len(X.shape) == 1:
             return self._changed(X, cells.get(0, {}))
         return X.with_columns(self._changed(X.to_series(position), values) for position, values in cells.items())

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from onnxctx.graph.types import STRING, Array
-from onnxctx.tables.base import Rows
+from onnxctx.tables.base import Changes, Rows
+from onnxctx.tables.objects import object_vector
 
 
 class RecordRows(Rows):
@@ -20,6 +21,17 @@ class RecordRows(Rows):
 
     def take(self, X: Any, rows: Array | slice) -> Any:
         return X[rows] if isinstance(rows, slice) or isinstance(X, np.ndarray) else [X[row] for row in rows]
+
+    def labels(self, X: Any) -> list[Hashable]:
+        return list(dict.fromkeys(key for row in X if isinstance(row, Mapping) for key in row))
+
+    def column_reader(self, X: Any) -> Callable[[int], Any]:
+        keys = self.labels(X)
+        return lambda position: object_vector([row[keys[position]] for row in X if keys[position] in row])
+
+    def with_cells(self, X: Any, changes: Changes) -> Any:
+        """The columns to change are given by their keys, since the rows need not have the same ones."""
+        return [{**row, **dict.fromkeys(keys.tolist(), value)} for row, (keys, value) in zip(X, changes, strict=True)]
 
 
 def holds_records(X: Any) -> bool:

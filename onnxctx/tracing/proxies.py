@@ -14,7 +14,7 @@ import numpy as np
 
 from onnxctx.errors import UnsupportedError
 from onnxctx.export import registry
-from onnxctx.export.oracle import stand_in
+from onnxctx.export.oracle import private_copy
 from onnxctx.tracing.arrays import Fitted
 from onnxctx.tracing.symbolic import holds_traced
 
@@ -160,7 +160,7 @@ class Above:
         found = proxy._rebinder_.method(proxy, name, cls)
         if isinstance(found, Computed):
             return found.value
-        return found or getattr(super(cls, stand_in(real(proxy))), name)
+        return found or getattr(super(cls, private_copy(real(proxy))), name)
 
 
 def _answer(proxy: Proxy, name: str, above: type | None, inclusive: bool, *args: Any, **options: Any) -> Any:
@@ -170,7 +170,7 @@ def _answer(proxy: Proxy, name: str, above: type | None, inclusive: bool, *args:
         position = type(target).__mro__.index(above)
         above = type(target).__mro__[position - 1] if position else None
     if not holds_traced([args, options]):
-        owner = stand_in(target)
+        owner = private_copy(target)
         return rebinder.view(getattr(super(above, owner) if above else owner, name)(*args, **options))
     given = [item for item in (*args, *options.values()) if item is not None]
     changed = vars(proxy).keys() - {"_target_", "_rebinder_"}
@@ -186,7 +186,7 @@ def _on_a_copy(target: Any, name: str, rebinder: Rebinder) -> Callable[..., Any]
     def run(*args: Any, **options: Any) -> Any:
         if holds_traced([args, options]):
             raise UnsupportedError(f"{type(target).__name__}.{name} is outside the traced subset.")
-        owner = target if isinstance(target, type) or name == "__getitem__" else stand_in(target)
+        owner = target if isinstance(target, type) or name == "__getitem__" else private_copy(target)
         return rebinder.view(getattr(owner, name)(*args, **options))
 
     return run

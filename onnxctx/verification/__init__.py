@@ -1,1 +1,1 @@
-"""Runs a model beside its estimator, and says where they part."""
+"""Compares a model with its estimator in three steps: plan the cases, ask both sides, and compare their answers."""

@@ -1,38 +1,39 @@
-"""``verify``: the sample, one row and the probes, through both the model and the estimator."""
+"""``verify``, and the verification that ends an export."""
 
 from __future__ import annotations
 
 import contextlib
-import itertools
-from collections.abc import Callable
-from functools import cache, partial
-from typing import Any, TypeAlias
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from onnx import ModelProto
 
 from onnxctx import tables
-from onnxctx.errors import GraphError, InputError, OnnxCtxError, VerificationError
-from onnxctx.export.conversion import Conversion, convert
-from onnxctx.export.oracle import Oracle
+from onnxctx.errors import InputError, OnnxCtxError, VerificationError
+from onnxctx.export.conversion import Conversion, as_sample, convert
+from onnxctx.export.forms import in_order
+from onnxctx.export.oracle import Oracle, Question
 from onnxctx.graph import files
-from onnxctx.graph.types import STRING, Array
-from onnxctx.runner.interface import Interface
-from onnxctx.runner.session import Runner
-from onnxctx.verification import comparison, probes
-from onnxctx.verification.comparison import as_matrix, distance
-from onnxctx.verification.locating import first_step_that_differs
-from onnxctx.verification.report import Check, Report
-
-MOST_ROWS = 1000
-_MOST_CELLS = 1 << 24  # of one answer at a time; a hashed row alone has a million
-_MOST_TRIES = 16  # calls spent on finding which probes of one kind the estimator accepts
-
-_Groups: TypeAlias = dict[str, list[probes.Probe]]
+from onnxctx.runner.interface import Form
+from onnxctx.verification import progress
+from onnxctx.verification.asking import TrialRunner, questions_for
+from onnxctx.verification.forms import changing_forms
+from onnxctx.verification.plan import MIXED, SAMPLE, Case, Plan
+from onnxctx.verification.probes import NEGATIVES, ZEROS
+from onnxctx.verification.report import Report
+from onnxctx.verification.trial import Trial
 
 
-def verify(model: ModelProto | files.PathLike, estimator: Any, X: Any) -> Report:
-    """Check that a model gives the estimator's answers on the sample and on probe rows, or raise VerificationError.
+def verify(
+    model: ModelProto | files.PathLike, estimator: Any, X: Any, *, methods: Mapping[str, Question] | None = None
+) -> Report:
+    """Check that a model gives an estimator's or a function's answers, or raise VerificationError.
+
+    ``X`` is a sample of rows or, for a function, may be a dict with an array for each input. If the model was exported
+    with a dict of ``methods``, pass that again.
 
     >>> import onnxctx
     >>> from sklearn.preprocessing import StandardScaler
@@ -40,240 +41,103 @@ def verify(model: ModelProto | files.PathLike, estimator: Any, X: Any) -> Report
     >>> verify(onnxctx.to_onnx(scaler, [[2.0]]), scaler, [[0.0], [5.0]]).largest_error
     0.0
     """
-    opened, rows, conversion = files.open_model(model, load_data=False), tables.as_rows(X), None
-    methods = Interface.from_metadata({entry.key: entry.value for entry in opened.metadata_props}).methods
-    with contextlib.suppress(OnnxCtxError):  # a fresh export only adds hints: thresholds, categories and steps
-        conversion = convert(estimator, rows, list(methods) or None, {})
-    return check(model, estimator, rows, conversion)
+    runner, name = TrialRunner(model), getattr(estimator, "__name__", type(estimator).__name__)
+    with _naming(name), progress.on_a_terminal() as show:
+        if callable(estimator) and methods is None and not any(hasattr(estimator, own) for own in runner.methods):
+            return _against_a_function(model, runner, estimator, X).report(name)
+        rows, questions, conversion = as_sample(X), _questions(runner, estimator, methods), None
+        with contextlib.suppress(OnnxCtxError):  # a fresh export only adds hints: thresholds, categories and steps
+            conversion = convert(estimator, rows, questions, {"opset": _opsets(model)})
+        trial = Trial(model, runner, estimator, questions, conversion)
+        _run(trial, rows, show)
+        if trial.depends_on_batch and runner.interface.methods:
+            raise VerificationError(
+                "a row's answer depends on the other rows in its batch, and the model is not marked whole_batch, "
+                "so load() could split a batch. Export it again, with verification."
+            )
+        return trial.report(name)
 
 
-def check(model: ModelProto | files.PathLike, estimator: Any, rows: Any, conversion: Conversion | None) -> Report:
-    name = type(estimator).__name__
+def verify_export(conversion: Conversion, estimator: Any, show: Callable[[str], None] | None = None) -> Report:
+    """Verify a new model, and add to its metadata what that shows about batches and forms of rows."""
+    name, model = type(estimator).__name__, conversion.model
+    with _naming(name), progress.on_a_terminal() as on_a_terminal:
+        trial = Trial(model, TrialRunner(model), estimator, conversion.questions, conversion)
+        cases = _run(trial, conversion.sample.rows, show or on_a_terminal)
+        interface, runner = conversion.interface, trial.runner
+        refused: defaultdict[Form, list[str]] = defaultdict(list, interface.refused_forms)
+        for form, column in changing_forms(Oracle(estimator, conversion.questions), runner, cases):
+            refused[form] = [*refused[form], column]
+        whole_batch = interface.whole_batch or trial.depends_on_batch
+        replace(interface, whole_batch=whole_batch, refused_forms=in_order(refused, runner.inputs)).write_to(model)
+        return trial.report(name)
+
+
+def _run(trial: Trial, rows: Any, show: Callable[[str], None]) -> dict[str, Case]:
+    """Settle every case of the plan. Returns the first case of each kind."""
+    if not (count := tables.row_count(rows)):
+        raise InputError("the sample has no rows to verify with. Pass some, or verify=False.")
+    plan, first = Plan(rows, trial.export, trial.width), dict[str, Case]()
+
+    def cases() -> Iterator[Case]:
+        yield from plan.sample()
+        yield from plan.probes()
+        yield from plan.repeats(trial.accepted)
+
+    for case in cases():
+        show(f"Verifying: row {case.origins[0]:,} of {count:,}" if case.label == SAMPLE else f"Verifying: {case.label}")
+        answers = trial.settle(case)
+        if first.setdefault(case.kind, case) is case and case.kind in (SAMPLE, MIXED) and answers:
+            trial.settle_rows_alone(case, answers)
+    return first
+
+
+def _against_a_function(model: Any, runner: TrialRunner, function: Callable[..., Any], X: Any) -> Trial:
+    """A function states no domain, so it meets only the mildest probes, and may reject those."""
+    rows = {name: np.asarray(values) for name, values in X.items()} if isinstance(X, Mapping) else as_sample(X)
     try:
-        if not tables.row_count(rows):
-            raise InputError("the sample has no rows to verify with. Pass some, or verify=False.")
-        return _Verification(model, estimator, conversion).run(rows)
+        questions = questions_for(function, list(runner.methods), rows)
+    except VerificationError:
+        raise
+    except Exception as error:
+        raise InputError(f"the function itself fails on X, with {type(error).__name__}: {error}") from error
+    trial = Trial(model, runner, function, questions, None)
+    trial.rejections_count = False
+    arrays = rows.values() if isinstance(rows, dict) else [rows]
+    count = max(tables.row_count(own) if getattr(own, "shape", True) else 1 for own in arrays)
+    trial.settle(Case(SAMPLE, rows, np.arange(count)))
+    takes_any_rows = all(kind.shape and not isinstance(kind.shape[0], int) for kind in runner.inputs.values())
+    if takes_any_rows and getattr(rows, "ndim", 0) == 2 and all(k.dtype.kind == "f" for k in runner.inputs.values()):  # type: ignore[union-attr]
+        for case in Plan(rows, None, trial.width).probes():
+            if case.kind in (ZEROS, NEGATIVES):
+                trial.settle(case)
+    return trial
+
+
+def _questions(runner: TrialRunner, estimator: Any, methods: Mapping[str, Question] | None) -> dict[str, Question]:
+    """How to ask the estimator for each of the model's outputs."""
+    given: dict[str, Question] = {name: name for name in runner.methods if hasattr(estimator, name)} | dict(
+        methods or {}
+    )
+    absent = [name for name in runner.interface.methods if name in runner.methods and name not in given]
+    questions = {name: given[name] for name in runner.methods if name in given}
+    if absent or not questions:
+        raise VerificationError(
+            f"it has no method for the model's outputs {absent or list(runner.methods)}. "
+            "If the model was exported with a dict of methods, pass that as methods=."
+        )
+    return questions
+
+
+def _opsets(model: ModelProto | files.PathLike) -> dict[str, int]:
+    imports = files.open_model(model, load_data=False).opset_import
+    return {entry.domain: entry.version for entry in imports if entry.domain in ("", "ai.onnx.ml")}
+
+
+@contextlib.contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
     except OnnxCtxError as error:
         error.path = error.path or name
         raise
-
-
-class _TrialRunner(Runner):
-    _plans_memory = False  # hardly a batch size is run twice
-
-
-class _Verification:
-    def __init__(self, model: ModelProto | files.PathLike, estimator: Any, conversion: Conversion | None) -> None:
-        try:
-            self.runner = _TrialRunner(model, threads=1)
-        except GraphError as error:
-            raise (VerificationError(str(error)) if isinstance(model, ModelProto) else error) from None
-        self.estimator, self.conversion = estimator, conversion
-        self.export = conversion.export if conversion else None
-        self.methods = [name for name in self.runner.methods if hasattr(estimator, name)]
-        absent = [
-            name for name in self.runner.interface.methods if name in self.runner.methods and name not in self.methods
-        ]
-        if absent or not self.methods:
-            raise VerificationError(f"it has no method for the model's outputs {absent or list(self.runner.methods)}.")
-        self.oracle = Oracle(estimator, self.methods)
-        self.single = any(kind.dtype in (np.float32, np.float16) for kind in self.runner.inputs.values())
-        self.single |= bool(self.export and comparison.rounds_in_float32(self.export.ctx))
-        self.tolerance = comparison.TOLERANCE_FLOAT32 if self.single else comparison.TOLERANCE_FLOAT64
-        self.scales: dict[str, Callable[[], Array]] = {}  # of the answers to the sample
-
-    def run(self, rows: Any) -> Report:
-        shapes = [output.shape for output in self.runner.session.get_outputs()]
-        width = max(int(np.prod([n for n in shape or () if isinstance(n, int)])) for shape in shapes)
-        most = int(np.clip(_MOST_CELLS // max(width, 1), 8, MOST_ROWS))
-        positions = probes.alike_together(rows, probes.spread(tables.row_count(rows), most), self.export)
-        sample = tables.take_rows(rows, positions)
-        prober = probes.Prober(sample, self.export, list(self.runner.inputs))
-        groups = {kind: group[:most] for kind, group in prober.groups() if group}
-        # The estimator's calls take most of the time, so it gets all in one, unless a rejection would waste that call.
-        hopeful = self.oracle.remembered or _allows_nan(self.estimator)
-        gaps = {probes.MISSING_NUMBERS: groups.pop(probes.MISSING_NUMBERS, [])}
-        offered = {kind: group for kind, group in (groups | gaps if hopeful else groups).items() if group}
-        taken, X, wanted = self._together(prober, offered, most)
-        checks = self._sample(sample, positions, wanted and _rows_of(wanted, slice(len(positions))))
-        checks += self._kinds(taken, X, wanted) if taken else []
-        for kind, group in (gaps | groups).items():
-            if group and kind not in taken:
-                checks += self._probe(prober, kind, group, rejected=bool(wanted) and kind in offered)
-        ordered = sorted(checks, key=lambda check: self.methods.index(check.method))
-        return Report(type(self.estimator).__name__, self.tolerance, tuple(ordered))
-
-    def _together(self, prober: probes.Prober, groups: _Groups, most: int) -> tuple[_Groups, Any, dict[str, Any]]:
-        """The groups that the estimator takes in one batch after the sample, that batch, and its answers if any.
-
-        It takes them all, or all but the missing numbers, which come last.
-        """
-        joined = [probe for group in groups.values() for probe in group]
-        if 0 < len(joined) <= most and prober.is_dense and not self.runner.interface.whole_batch:
-            with contextlib.suppress(Exception):
-                offered = prober.build(joined, after_the_sample=True)
-                count = len(offered) - len(groups.get(probes.MISSING_NUMBERS, ()))
-                X, wanted = self.oracle.answer_all_or_first(offered, count)
-                if all(len(as_matrix(own)) == len(X) for own in wanted.values()):
-                    return (groups if X is offered else dict(list(groups.items())[:-1])), X, wanted
-        return {}, None, {}
-
-    def _sample(self, sample: Any, positions: Array, known: dict[str, Any]) -> list[Check]:
-        """``known`` are its answers from a larger batch. If they differ, the estimator is asked about it alone."""
-
-        def against(wanted: dict[str, Any]) -> list[Check]:
-            checks = self._compare("sample", sample, wanted, positions)
-            checks += self._in_a_large_batch("sample", sample, wanted, positions)
-            return checks + self._compare_part("one row", sample, wanted, slice(1), positions)
-
-        with contextlib.suppress(VerificationError):
-            if known:
-                return against(known)
-        try:
-            wanted = self.oracle.answer(sample)
-        except Exception as error:
-            raise InputError(
-                f"the estimator itself fails on the sample, with {type(error).__name__}: {error}"
-            ) from error
-        self.scales.clear()
-        return against(wanted)
-
-    def _kinds(self, groups: _Groups, X: Any, wanted: dict[str, Any]) -> list[Check]:
-        """The probes that ``X`` ends with: each kind on its own, and then all in a large batch."""
-        counts = [len(group) for group in groups.values()]
-        bounds = list(itertools.accumulate(counts, initial=tables.row_count(X) - sum(counts)))
-        parts = zip(groups, itertools.starmap(slice, itertools.pairwise(bounds)), strict=True)
-        checks = [check for kind, own in parts for check in self._compare_part(kind, X, wanted, own, None)]
-        if self.export and min(counts) < self.export.batch_rows:
-            rows = np.resize(np.arange(bounds[0], bounds[-1]), max(sum(counts), self.export.batch_rows))
-            checks += self._compare_part(f"{' and '.join(groups)}, repeated", X, wanted, rows, None)
-        return checks
-
-    def _probe(self, prober: probes.Prober, kind: str, group: list[probes.Probe], *, rejected: bool) -> list[Check]:
-        """One kind. A bad row fails its whole batch, so then the columns are tried by the steps that they reach."""
-        batches = [None if rejected else self._accepted(prober, group)]
-        if not batches[0] and len(routes := prober.by_route(group)) > 1:
-            batches = [self._accepted(prober, route) for route in routes[:_MOST_TRIES]]
-        checks = []
-        for compare in (self._compare, self._in_a_large_batch):
-            found = [compare(kind, *batch, None) for batch in batches if batch]
-            checks += [_total(same) for same in zip(*filter(None, found), strict=True)]
-        return checks
-
-    def _accepted(self, prober: probes.Prober, batch: list[probes.Probe]) -> tuple[Any, dict[str, Any]] | None:
-        try:
-            return (X := prober.build(batch)), self.oracle.answer(X)
-        except Exception:
-            return None
-
-    def _compare_part(
-        self, kind: str, X: Any, wanted: Any, rows: Array | slice, positions: Array | None
-    ) -> list[Check]:
-        """Some of the rows on their own. The estimator is asked again only if its answers may depend on the batch."""
-        part = tables.take_rows(X, rows)
-        if not self.runner.interface.whole_batch:
-            with contextlib.suppress(VerificationError, IndexError):
-                return self._compare(kind, part, _rows_of(wanted, rows), positions)
-        try:
-            own = self.oracle.answer(part)
-        except Exception:  # it may need more rows than these
-            return []
-        return self._compare(kind, part, own, positions)
-
-    def _in_a_large_batch(self, kind: str, X: Any, wanted: dict[str, Any], positions: Array | None) -> list[Check]:
-        """The same rows, repeated until the graph takes the path that it keeps for large batches."""
-        count, needed = tables.row_count(X), self.export.batch_rows if self.export else 0
-        if count >= needed or self.runner.interface.whole_batch:
-            return []
-        rows = np.arange(needed) % count
-        origins = None if positions is None else positions[rows]
-        return self._compare(f"{kind}, repeated", tables.take_rows(X, rows), _rows_of(wanted, rows), origins)
-
-    def _compare(self, kind: str, X: Any, wanted: dict[str, Any], positions: Array | None) -> list[Check]:
-        try:
-            answers = self.runner.run(X, self.methods)
-        except InputError as error:
-            raise VerificationError(f"the model fails on rows ({kind}) that the estimator accepts: {error}") from None
-        checks = []
-        for method in self.methods:
-            ours, theirs = comparison.shape_of(answers[method]), comparison.shape_of(wanted[method])
-            if ours != theirs and not _drops_a_lone_row_axis(answers[method], wanted[method]):
-                raise self._failure(
-                    X, np.arange(1), f"{method} has shape {ours} in the model and {theirs} in the estimator."
-                )
-            got = as_matrix(answers[method])
-            checks.append(self._check(method, kind, X, got, as_matrix(wanted[method]).reshape(got.shape), positions))
-        return checks
-
-    def _check(self, method: str, kind: str, X: Any, got: Array, want: Array, positions: Array | None) -> Check:
-        got = tables.values_of(got) if got.dtype == STRING else got
-        if method not in self.scales:
-            self.scales[method] = cache(partial(comparison.column_scale, want))
-        if got.dtype == want.dtype and np.array_equal(got, want):
-            return Check(method, kind, len(got), 0.0, 0)
-        tolerance = comparison.TOLERANCE_FLOAT32 if want.dtype in (np.float32, np.float16) else self.tolerance
-        is_label = method == "predict" and bool(self.runner.interface.classes)
-        scale = self.scales[method]()
-        scale = np.maximum(scale if scale.shape == want.shape[1:] else 0, comparison.magnitude(want))
-        error, allowed = distance(got, want), (0 if is_label else tolerance) * scale
-        differs = wrong = (error > allowed).any(axis=1)
-        if differs.any():
-            weights = self.export.weights if self.export else []
-            if is_label or (method == "predict" and want.dtype.kind != "f"):
-                wrong = wrong & ~comparison.tied(self.estimator, X, got, want, tolerance)
-            if wrong.any() and len(got) == tables.row_count(X):
-                jumpy = bool(self.export and self.export.jumpy_noise)
-                noise = comparison.Noise(self.estimator, weights, self.single or want.dtype == np.float32, jumpy)
-                wrong = wrong & ~noise.explains(method, X, got, want, allowed, move_rows=probes.THRESHOLDS not in kind)
-        if wrong.any():
-            row = int(np.argmax(wrong))
-            column = int(np.argmax(error[row] - allowed[row]))
-            where = f"a probe row ({kind})" if positions is None else f"row {positions[row]} of the sample"
-            values = f"the model gives {got[row].tolist()[column]!r} and the estimator {want[row].tolist()[column]!r}"
-            place = f"{method}{f', column {column},' if got.shape[1] > 1 else ''}"
-            count = f"{wrong.sum()} of {len(got)} such rows differ"
-            raise self._failure(X, np.array([row]), f"{place} differs on {where}: {values} ({count}).")
-        error[differs] = 0
-        largest = float((error / np.maximum(scale, 1e-300)).max(initial=0))
-        return Check(method, kind, len(got), largest, int(differs.sum()))
-
-    def _failure(self, X: Any, row: Array, message: str) -> VerificationError:
-        one = tables.take_rows(X, np.minimum(row, tables.row_count(X) - 1))
-        culprit = self.conversion and first_step_that_differs(self.conversion, one, self.tolerance)
-        path, detail = culprit or ("", "")
-        failure = VerificationError(
-            f"{message} {detail}The row is {_shown(one)}. Check that the model was exported from this estimator; "
-            "if so, give the step a save_as_onnx or an exporter of its own."
-        )
-        failure.path = path
-        return failure
-
-
-def _allows_nan(estimator: Any) -> bool:
-    with contextlib.suppress(Exception):  # tags are optional outside scikit-learn
-        return bool(estimator.__sklearn_tags__().input_tags.allow_nan)
-    return False
-
-
-def _rows_of(answers: dict[str, Any], rows: Array | slice) -> dict[str, Any]:
-    return {m: [part[rows] for part in a] if isinstance(a, list) else a[rows] for m, a in answers.items()}
-
-
-def _drops_a_lone_row_axis(got: Any, want: Any) -> bool:
-    """Some estimators squeeze their answer for one row."""
-    if isinstance(got, list) or isinstance(want, list):
-        return False
-    return bool(want.ndim < got.ndim and len(got) == 1 and got.size == want.size != 0)
-
-
-def _total(checks: tuple[Check, ...]) -> Check:
-    count, noise = sum(check.count for check in checks), sum(check.within_noise for check in checks)
-    return Check(checks[0].method, checks[0].rows, count, max(check.error for check in checks), noise)
-
-
-def _shown(row: Any) -> str:
-    if tables.is_frame(row):
-        text = repr({name: row[name].to_list()[0] for name in row.columns})
-    else:
-        text = repr(row[0] if tables.container_of(row) == "records" else tables.values_of(row).tolist()[0])
-    return text if len(text) <= 300 else f"{text[:300]}…"

@@ -1,34 +1,54 @@
-"""Rows that a sample rarely holds: gaps, unseen and rare categories, and values on split thresholds."""
+"""Values that a sample rarely holds: missing, extreme and unseen ones, and those on a threshold."""
 
 from __future__ import annotations
 
 import math
-import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from onnxctx import tables
-from onnxctx.export.state import UNKNOWN_SOURCE, Export
+from onnxctx.export.state import Export
 from onnxctx.graph.types import STRING, Array, DType
+from onnxctx.tables.objects import object_vector
+from onnxctx.tables.records import RecordRows
 
-THRESHOLDS = "thresholds"
-MISSING_NUMBERS = "missing numbers"  # the kind that estimators most often reject
-_UNSEEN = "✓ unseen category"  # new even when it is cut to the width of a fixed-size string
-_MOST_COLUMNS, _MOST_CATEGORIES, _MOST_THRESHOLDS = 64, 256, 64
-_MANY_ROWS = 256
-_THRESHOLD_ROWS = 16  # many thresholds share about this many sample rows, as trees are quicker on rows alike
+MISSING_NUMBERS, MISSING_TEXT, INFINITIES = "missing numbers", "missing text", "infinities"
+ZEROS, NEGATIVES, FAR, THRESHOLDS = "zeros", "negatives", "far values", "thresholds"
+UNSEEN, KNOWN, EMPTY, DATES = "unseen categories", "known categories", "empty text", "other dates"
+
+_UNSEEN_TEXT = "✓ unseen category"  # new even when it is cut to the width of a fixed-size string
+# Before 1970, a leap day, a century without one, a week that belongs to the next year, and a change of clocks.
+_DATES = ("1969-12-31T23:59:59", "2000-02-29", "2100-03-01T12:00", "2024-12-30T00:30", "2021-03-28T01:30", "NaT")
+_DURATIONS = (0, -90_061, 400 * 86_400, "NaT")  # in seconds
+_MOST_GROUPS, _MOST_CATEGORIES, _MOST_THRESHOLDS = 64, 256, 128
 
 
 class Probe(NamedTuple):
-    """A sample row with one column, given by its position, changed to a value."""
+    """A value to put into some columns, given by position (or by key, in a dict), of a row of the sample."""
 
-    column: int
+    columns: Array
     value: Any
-    same_row: bool = False  # whether it starts from the sample row that the probe before it did
+
+
+@dataclass(frozen=True)
+class _Column:
+    """What values a column can hold."""
+
+    dtype: DType  # `object` for text
+    takes_gaps: bool
+    is_category: bool = False
+
+    def holds(self, value: Any) -> bool:
+        if self.dtype.kind in "iub":
+            low, high = (0, 1) if self.dtype.kind == "b" else (np.iinfo(self.dtype).min, np.iinfo(self.dtype).max)
+            return not isinstance(value, str) and low <= value <= high and value == int(value)
+        if self.dtype.kind == "f":
+            return not isinstance(value, str) and (math.isinf(value) or abs(value) <= float(np.finfo(self.dtype).max))
+        return self.dtype == STRING and isinstance(value, str)
 
 
 def spread(count: int, most: int) -> Array:
@@ -36,166 +56,105 @@ def spread(count: int, most: int) -> Array:
     return np.arange(count) if count <= most else np.linspace(0, count - 1, most).astype(np.int64)
 
 
-def alike_together(rows: Any, positions: Array, export: Export | None) -> Array:
-    """The positions in an array's rows, sorted by their sides of the first thresholds, so that trees run quicker."""
-    plain = type(rows) is np.ndarray and rows.ndim == 2 and rows.dtype.kind == "f"
-    if not (plain and export and export.thresholds) or export.whole_batch or len(positions) < _MANY_ROWS:
-        return positions
-    columns, values = export.thresholds[0]
-    first = np.sort(np.unique(columns, return_index=True)[1])[:8]
-    above = rows[positions[:, None], columns[first]] > values[first]
-    return positions[np.argsort(above @ (128 >> np.arange(len(first), dtype=np.uint8)), kind="stable")]
-
-
-def _neighbours(values: Array, dtype: DType) -> Any:
-    """For each value, a list of it and the floats on either side, both in ``dtype`` and in float32."""
-    with np.errstate(over="ignore"):
-        centres = [values.astype(own) for own in (dtype, np.float32)]
-        near = [np.nextafter(own, own.dtype.type(side)) for own in centres for side in (-np.inf, np.inf)]
-        return np.column_stack([*centres, *near]).astype(dtype).tolist()
-
-
-class Prober:
-    """Chooses probes for a sample, and builds them in the sample's own container and dtypes."""
-
-    def __init__(self, rows: Any, export: Export | None, read: Sequence[str]) -> None:
-        self.rows, self.export, self.container = rows, export, tables.container_of(rows)
-        self._dtypes: dict[int, DType] = {}
-        self._read = tables.column_reader(rows) if tables.is_frame(rows) else lambda _: rows
-        if tables.is_frame(rows):
-            inputs = set(read)
-            self.columns = [i for i, name in enumerate(rows.columns) if str(name) in inputs]
-        elif self.container == "records":
-            self.columns = []
-        else:
-            self.columns = list(range(rows.shape[1] if len(rows.shape) == 2 else 1))
-
-    def _dtype(self, column: int) -> DType:
-        if column not in self._dtypes:
-            data = self._read(column)
-            plain = isinstance(data.dtype, np.dtype) and data.dtype.kind not in "OUT"
-            self._dtypes[column] = (
-                data.dtype if plain else tables.values_of(data[:, column] if len(data.shape) == 2 else data).dtype
+def probes_for(rows: Any, export: Export | None) -> dict[str, list[Probe]]:
+    """The probes of each kind for a sample. An export adds the categories and thresholds that its steps know."""
+    columns, largest = _describe(rows)
+    found, names = defaultdict(list), np.arange(len(largest))
+    if tables.container_of(rows) == "records":
+        names, export = object_vector(RecordRows().labels(rows)), None
+    for group in _groups(columns, export):
+        gap = None if export and export.gap_kinds.get(group[0]) == "None" else np.nan
+        for kind, value in _values(columns[group[0]], float(largest[group].max()), gap):
+            if kind != UNSEEN or not export or group[0] not in export.listed_categories:  # `load` takes no other list
+                found[kind].append(Probe(names[group], value))
+    for kind, position, value in (*_categories(export), *_thresholds(columns, export)) if export else ():
+        if position in columns and columns[position].holds(value):
+            found[kind].append(
+                Probe(np.array([position]), int(value) if columns[position].dtype.kind in "iu" else value)
             )
-        return self._dtypes[column]
-
-    def groups(self) -> Iterator[tuple[str, list[Probe]]]:
-        """Each kind of probe, by the name that the report gives it."""
-        some = [self.columns[i] for i in spread(len(self.columns), _MOST_COLUMNS)]
-        kinds = {column: self._dtype(column).kind for column in some}
-        text = [column for column in some if kinds[column] == "O"]
-        uses_none = {i for i, kind in self.export.gap_kinds.items() if kind == "None"} if self.export else set()
-        yield MISSING_NUMBERS, [Probe(column, np.nan) for column in some if kinds[column] == "f"]
-        yield "missing text", [Probe(i, None if {i, UNKNOWN_SOURCE} & uses_none else np.nan) for i in text]
-        learned = self.export.categories if self.export else {}
-        categories = {column: learned[column] for column in some if len(learned.get(column, ()))}
-        unseen = [Probe(column, _UNSEEN) for column in text]
-        unseen += [Probe(column, max(keys) + 1) for column, keys in categories.items() if column not in text]
-        strict = self.export.rejects_unseen | set(self.export.listed_categories) if self.export else set()
-        yield "unseen categories", self._fitting([own for own in unseen if not {own.column, UNKNOWN_SOURCE} & strict])
-        each = max(1, _MOST_CATEGORIES // max(len(categories), 1))
-        known = [Probe(column, key) for column, keys in categories.items() for key in keys[spread(len(keys), each)]]
-        yield "known categories", self._fitting(known)
-        yield THRESHOLDS, self._around_thresholds()
-
-    def by_route(self, probes: list[Probe]) -> list[list[Probe]]:
-        """The probes, grouped by the steps that their columns reach. A step accepts most columns or none."""
-        routes: dict[int, list[int]] = {probe.column: [] for probe in probes}
-        for number, sources in enumerate(self._reached):
-            for column in sources & routes.keys():
-                routes[column].append(number)
-        groups = defaultdict(list)
-        for probe in probes:
-            groups[tuple(routes[probe.column])].append(probe)
-        return list(groups.values())
-
-    @cached_property
-    def _reached(self) -> list[set[int]]:
-        if self.export is None:
-            return [{column} for column in self.columns]
-        frames = {id(call.x): call.x for call in self.export.calls}
-        return [self.export.learned_gaps, *(frame.sources for frame in frames.values())]
-
-    def _around_thresholds(self) -> list[Probe]:
-        probes: list[Probe] = []
-        noted = [pair for pair in (self.export.thresholds if self.export and self.columns else []) if len(pair[0])]
-        each, read = max(1, _MOST_THRESHOLDS // max(len(noted), 1)), set(self.columns)
-        for position in spread(len(noted), _MOST_THRESHOLDS):
-            splits = dict.fromkeys(zip(*(part[:each].tolist() for part in noted[position]), strict=True))
-            values = np.array([value for _, value in splits])
-            dtypes = {column: self._dtype(column) for column, _ in splits if column in read}
-            floats = {dtype: _neighbours(values, dtype) for dtype in set(dtypes.values()) if dtype.kind == "f"}
-            for row, (column, value) in enumerate(splits):
-                dtype, shares = dtypes.get(column, STRING), row % (len(splits) // _THRESHOLD_ROWS or 1)
-                if dtype.kind in "iu":
-                    near = [math.floor(value), math.floor(value) + 1]
-                else:
-                    near = sorted(set(floats[dtype][row])) if dtype.kind == "f" and abs(value) < 1e38 else []
-                own = [Probe(column, item, bool(i or shares)) for i, item in enumerate(near)]
-                probes += own if dtype.kind == "f" else self._fitting(own)
-        return probes
-
-    def _fitting(self, probes: list[Probe]) -> list[Probe]:
-        """Those whose values the column's dtype can hold."""
-
-        def fits(column: int, value: Any) -> bool:
-            dtype = self._dtype(column)
-            if dtype.kind in "iub":
-                low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-                return not isinstance(value, str) and low <= value <= high and value == int(value)
-            return dtype.kind in "fO" and isinstance(value, str) == (dtype == STRING)
-
-        return [probe for probe in probes if fits(probe.column, probe.value)]
-
-    @property
-    def is_dense(self) -> bool:
-        return self.container in ("array", "pandas", "polars")
-
-    def build(self, probes: Sequence[Probe], *, after_the_sample: bool = False) -> Any:
-        """One row for each probe."""
-        count = tables.row_count(self.rows)
-        first = count if after_the_sample else 0
-        bases = np.cumsum([0, *(not probe.same_row for probe in probes[1:])])
-        starts = spread(count, int(bases[-1]) + 1)
-        X = tables.take_rows(self.rows, np.append(np.arange(first), starts[bases % len(starts)]))
-        if self.container in ("array", "sparse"):
-            array = X.toarray() if self.container == "sparse" else X.astype(object if X.dtype.kind in "UT" else X.dtype)
-            for row, (column, value, _) in enumerate(probes, first):
-                array[(row, column)[: array.ndim]] = value
-            return type(X)(array) if self.container == "sparse" else array
-        changes: defaultdict[int, dict[int, Any]] = defaultdict(dict)
-        for row, (column, value, _) in enumerate(probes, first):
-            changes[column][row] = value
-        changed = _changed_pandas if self.container == "pandas" else _changed_polars
-        if len(X.shape) == 1:
-            return changed(X, changes[0])
-        if self.container == "polars":
-            return X.with_columns(changed(X[X.columns[column]], values) for column, values in changes.items())
-        X = X.reset_index(drop=True)
-        read = tables.column_reader(X)
-        for column, values in changes.items():
-            plain = type(items := read(column)) is np.ndarray and items.dtype.kind in "fiub"
-            X.isetitem(column, _changed_array(items.copy(), values) if plain else changed(X.iloc[:, column], values))
-        return X.copy()  # which joins the columns' blocks again
+    return dict(found)
 
 
-def _changed_array(items: Array, values: dict[int, Any]) -> Array:
-    items[list(values)] = np.array(list(values.values()), dtype=items.dtype)
-    return items
+def _describe(rows: Any) -> tuple[dict[int, _Column], Array]:
+    """The columns that a model could read, by position, and the largest finite magnitude in each."""
+    if not tables.is_frame(rows) and len(getattr(rows, "shape", ())) == 2 and rows.dtype.kind in "fiub":
+        column = _Column(rows.dtype.newbyteorder("="), rows.dtype.kind == "f")
+        return dict.fromkeys(range(rows.shape[1]), column), _largest(tables.values_of(rows))
+    columns, read = {}, tables.column_reader(rows)
+    largest = np.zeros(tables.column_count(rows))
+    for position in range(len(largest)):
+        data = read(position)
+        reader, values = tables.reader_of(data), tables.values_of(data)
+        categories = reader.categories(data)
+        if values.dtype.kind in "fiub":
+            dtype = reader.number_dtype(data) if categories is None else categories.dtype
+            columns[position] = _Column(dtype, values.dtype.kind == "f", categories is not None)
+            largest[position] = _largest(values)
+        elif values.dtype.kind in "Mm" or (values.dtype == STRING and not tables.foreign_types(values)):
+            columns[position] = _Column(values.dtype, True, categories is not None)
+    return columns, largest
 
 
-def _changed_pandas(series: Any, values: dict[int, Any]) -> Any:
-    pandas, dtype = sys.modules["pandas"], series.dtype
-    items = _changed_array(series.to_numpy(dtype=dtype if isinstance(dtype, np.dtype) else object, copy=True), values)
-    if dtype.name == "category":
-        new = [v for v in dict.fromkeys(values.values()) if not tables.is_missing(v) and v not in dtype.categories]
-        added = dtype.categories.append(pandas.Index(new, dtype=dtype.categories.dtype))
-        dtype = pandas.CategoricalDtype(added, dtype.ordered) if new else dtype
-    return pandas.Series(items, series.index, dtype, series.name)
+def _largest(values: Array) -> Any:
+    return np.nan_to_num(np.abs(values.astype(float)), posinf=0).max(axis=0, initial=0)
 
 
-def _changed_polars(series: Any, values: dict[int, Any]) -> Any:
-    items = series.to_list()
-    for row, value in values.items():
-        items[row] = None if tables.is_missing(value) else value.item() if isinstance(value, np.generic) else value
-    return sys.modules["polars"].Series(series.name, items, series.dtype, strict=False)
+def _groups(columns: dict[int, _Column], export: Export | None) -> list[Array]:
+    """Each column on its own or, in a wide sample, with others that hold the same and reach the same steps."""
+    if len(columns) <= _MOST_GROUPS:
+        return [np.array([position]) for position in columns]
+    routes = np.zeros(max(columns) + 1, np.int64)
+    for sources in (export.learned_gaps, *(frame.sources for frame in {c.x for c in export.calls})) if export else ():
+        reached = np.isin(np.arange(len(routes)), list(sources))
+        split = np.unique(2 * routes + reached, return_inverse=True)[1]
+        routes = split if split.max() < _MOST_GROUPS else routes
+    alike = defaultdict(list)
+    for position, column in columns.items():
+        alike[column, routes[position]].append(position)
+    shares = (max(1, len(own) * _MOST_GROUPS // len(columns)) for own in alike.values())
+    return [group for own, share in zip(alike.values(), shares, strict=True) for group in np.array_split(own, share)]
+
+
+def _values(column: _Column, largest: float, gap: Any) -> Iterator[tuple[str, Any]]:
+    kind = column.dtype.kind
+    if kind == "O":
+        yield from ((MISSING_TEXT, gap), (UNSEEN, _UNSEEN_TEXT), (UNSEEN, "None"), (EMPTY, ""))
+    elif kind in "Mm" and not column.is_category:
+        moments = np.array(_DATES, "M8[s]") if kind == "M" else np.array(_DURATIONS, object).astype("m8[s]")
+        yield from ((DATES, moment) for moment in moments.astype(column.dtype))
+    elif kind in "fiub":
+        beyond = largest + 1 if kind == "f" else int(largest) + 1
+        values = [(ZEROS, 0), (NEGATIVES, -beyond), (FAR, 10**6 * beyond), (FAR, -(10**6) * beyond)]
+        values += [(INFINITIES, np.inf), (INFINITIES, -np.inf)] if kind == "f" else []
+        values = [(UNSEEN, beyond)] if column.is_category else values
+        yield from ((name, column.dtype.type(value).item()) for name, value in values if column.holds(value))
+        yield from [(MISSING_NUMBERS, np.nan)] if column.takes_gaps else []
+
+
+def _categories(export: Export) -> Iterator[tuple[str, int, Any]]:
+    learned = [(position, keys) for position, keys in export.categories.items() if len(keys)]
+    for position, keys in (learned[i] for i in spread(len(learned), _MOST_CATEGORIES)):
+        chosen = keys[spread(len(keys), max(1, _MOST_CATEGORIES // len(learned)))].tolist()
+        yield from ((KNOWN, position, key) for key in chosen if isinstance(key, str | int | float))
+        if isinstance(chosen[0], int | float) and len(learned) <= _MOST_GROUPS:
+            yield UNSEEN, position, max(keys.tolist()) + 1
+
+
+def _thresholds(columns: dict[int, _Column], export: Export) -> Iterator[tuple[str, int, Any]]:
+    noted = [pair for pair in export.thresholds if len(pair[0])]
+    each = max(1, _MOST_THRESHOLDS // max(len(noted), 1))
+    for positions, values in (noted[i] for i in spread(len(noted), _MOST_THRESHOLDS)):
+        for position, value in dict.fromkeys(zip(positions[:each].tolist(), values[:each].tolist(), strict=True)):
+            column = columns.get(position)
+            if column and not column.is_category and abs(value) < 1e38:
+                yield from ((THRESHOLDS, position, near) for near in _around(value, column.dtype))
+
+
+def _around(value: float, dtype: DType) -> list[Any]:
+    """A threshold and the numbers on either side of it, both in ``dtype`` and in float32."""
+    if dtype.kind != "f":
+        return [math.floor(value), math.floor(value) + 1] if dtype.kind in "iu" else []
+    with np.errstate(over="ignore"):
+        centres = [own.type(value) for own in (dtype, np.dtype(np.float32))]
+        near = [np.nextafter(centre, type(centre)(side)) for centre in centres for side in (-np.inf, np.inf)]
+        return sorted({float(dtype.type(number)) for number in (*centres, *near)})

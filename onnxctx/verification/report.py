@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 from dataclasses import astuple, dataclass
 
-_HEADINGS = ("output", "rows tried", "count", "largest error", "within noise")
+_HEADINGS = ("output", "rows tried", "count", "largest error", "within noise", "rejected")
 
 
 @dataclass(frozen=True)
@@ -15,8 +15,9 @@ class Check:
     method: str
     rows: str
     count: int
-    error: float  # the largest, relative to the column's largest answer
+    error: float  # the largest, noise included, relative to the column's largest answer
     within_noise: int  # rows that passed only because the estimator's own rounding moves them as far
+    rejected: int  # further rows that both sides rejected
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,7 +49,7 @@ class Report:
         table = [_HEADINGS, *self._cells()]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         lines = (
-            "  ".join(f"{cell:{align}{n}}" for cell, align, n in zip(row, "<<>>>", widths, strict=True))
+            "  ".join(f"{cell:{align}{n}}" for cell, align, n in zip(row, "<<>>>>", widths, strict=True))
             for row in table
         )
         return "\n".join([self._title(), *lines])

@@ -79,3 +79,14 @@ def test_an_override_counts_even_if_another_output_has_used_it():
 
     model, methods = Squared().fit(X, np.arange(80) % 3), ["predict_proba", "predict_log_proba"]
     assert_exact_or_refused(model, methods)
+
+
+@pytest.mark.parametrize("name", ["predict", "_decision_function"])
+@pytest.mark.parametrize("on_the_class", [True, False])
+def test_a_patched_method_is_noticed(name, on_the_class, monkeypatch):
+    model = LinearRegression().fit(X, X[:, 0])
+    if on_the_class:
+        monkeypatch.setattr(LinearRegression, name, lambda self, X: np.maximum(X @ self.coef_, 0), raising=False)
+    else:
+        monkeypatch.setattr(model, name, lambda X: np.maximum(X @ model.coef_, 0), raising=False)
+    assert_exact(model, np.abs(X), X, verify=False)

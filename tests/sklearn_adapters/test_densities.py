@@ -244,4 +244,6 @@ def test_gaussian_bayes_on_a_value_that_no_class_has_seen():
     X = np.column_stack([np.random.default_rng(0).normal(size=60), np.zeros(60)])
     model = GaussianNB().fit(X, X[:, 0] > 0)
     X[::4, 1] = 1
-    assert onnxctx.verify(onnxctx.to_onnx(model, X), model, X).largest_error <= 1e-9
+    report = onnxctx.verify(onnxctx.to_onnx(model, X), model, X)
+    # Its log-likelihoods are near -2e9 here, so the estimator's own probabilities have only seven digits.
+    assert all(check.error <= 1e-9 or (check.within_noise and check.error < 1e-6) for check in report.checks)

@@ -108,7 +108,7 @@ def test_sparse_samples(step):
 def test_folding_loses_no_digits_far_from_the_origin(scaler, mean):
     X = matrix(np.float64) + mean
     model = exact(make_pipeline(scaler, Ridge()), X, X[:, 0] - mean)
-    assert (operators(model) == ["Gemm", "Reshape"]) == (mean < 1e3)
+    assert (operators(model)[0] == "Gemm") == (mean < 1e3)
 
 
 @pytest.mark.parametrize("strategy", ["mean", "median", "most_frequent", "constant", np.sum])

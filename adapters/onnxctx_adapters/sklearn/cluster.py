@@ -49,7 +49,7 @@ def _nearest_subcluster(birch: Birch, x: Frame) -> Symbolic:
 def _distances(model: Any, x: Frame) -> Symbolic:
     centres = model.subcluster_centers_ if isinstance(model, Birch) else model.cluster_centers_
     x.note_weights(centres)
-    x.export.jumpy_noise = True
+    x.note_cancellation()
     return distances(centres)(x).astype(result_dtype(x, centres))
 
 

@@ -26,6 +26,8 @@ def _log_densities(mixture: Any, x: Frame) -> Symbolic:
     if x.dtype.kind in "iub" and x.dtype != np.int64:
         raise UnsupportedError(f"scikit-learn's own sums overflow in {x.dtype}. Give it floats.")
     factors, dtype = mixture.precisions_cholesky_, result_dtype(x, mixture.means_)
+    if np.float32 in (dtype, x.dtype):  # it rounds each log-density before it compares them
+        x.note_cancellation()
     diagonal = mixture.covariance_type in ("diag", "spherical")
     means, peaks = _peaks(mixture, diagonal, rounded=dtype != mixture.means_.dtype)
     if diagonal:

@@ -43,7 +43,7 @@ def _probabilities(model: Any, x: Frame) -> Symbolic:
 def _log_probabilities(model: Any, x: Frame) -> Symbolic:
     if not _has_a_spike(model):
         return log_shares(_scores(model, x))
-    x.export.jumpy_noise, joint = True, _joint(model, x)
+    joint = _joint(model, x)
     return joint - logsumexp(joint, axis=1, keepdims=True)
 
 
@@ -58,6 +58,8 @@ def _gaussian(model: GaussianNB, x: Frame, relative: bool = False) -> Symbolic:
     if not variances.all():
         raise UnsupportedError("a variance is 0, so every answer is NaN. Fit it with var_smoothing above 0.")
     x.note_weights(model.var_)
+    if _has_a_spike(model) or x.dtype == np.float32:  # it rounds each log-likelihood before it compares them
+        x.note_cancellation()
     with np.errstate(divide="ignore"):  # the volumes keep the rounding of their own dtype
         bias = np.log(model.class_prior_).astype(float) - 0.5 * np.log(2 * np.pi * model.var_).sum(axis=1)
     dtype = result_dtype(x, model.theta_, model.class_prior_)

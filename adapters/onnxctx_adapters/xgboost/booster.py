@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from xgboost import Booster, DMatrix
 
-from onnxctx import Frame, InputError, UnsupportedError, exports
+from onnxctx import Frame, InputError, UnsupportedError, convention, exports
 from onnxctx.array import Symbolic, op, require_all
 from onnxctx.extend.links import vector_if_single
 from onnxctx.extend.trees import Trees, sum_leaves, sum_logits
@@ -167,6 +167,9 @@ def _read(trees: dict[str, Any], targets: Any) -> Trees:
         cover=joined("sum_hessian", np.float32),
     )
     return read if width > 1 else replace(read, target=np.asarray(targets, np.int64))
+
+
+convention(Booster, container=partial(DMatrix, enable_categorical=True))
 
 
 @exports(Booster, "predict")

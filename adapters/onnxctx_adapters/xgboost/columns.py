@@ -10,7 +10,7 @@ import numpy as np
 import xgboost
 
 from onnxctx import Frame, InputError, UnsupportedError
-from onnxctx.array import Symbolic, op, require_all
+from onnxctx.array import Symbolic, require_below
 from onnxctx.errors import ColumnTypeError
 from onnxctx.extend.trees import with_columns
 from onnxctx.extend.trees.columns import check_width, note_fitted_names, note_reads_codes, numbered, own_categories
@@ -48,12 +48,10 @@ def _feature_name(label: Hashable) -> str:
 def _codes(column: Frame, categories: Any) -> Symbolic:
     """NaN for a gap. An unknown category makes the run fail, as XGBoost means to."""
     # XGBoost 3.2 notices only those that sort last, and scores any other as its neighbour.
-    column.export.rejects_unseen.add(column.source)
     count = len(categories) + 1
     found = column.encode([*categories, np.nan], np.arange(count), count)
-    known = found < count
-    require_all(known, f"unknown category in {column.describe()}", limit=True)
-    return numbered(op.Where(known, found, 0), len(categories), np.float32)
+    known = require_below(found, count, f"unknown category in {column.describe()}", limit=True)
+    return numbered(known, len(categories), np.float32)
 
 
 def _learned(encoding: dict[str, Any], column: Frame) -> list[Any]:

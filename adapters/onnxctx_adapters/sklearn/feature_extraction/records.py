@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.feature_extraction import DictVectorizer, FeatureHasher
 
 from onnxctx import Frame, InputError, UnsupportedError, exports
-from onnxctx.array import Symbolic, Value, op, require_all, size_of
+from onnxctx.array import Symbolic, Value, op, require_all, require_finite, size_of
 from onnxctx.export.blocks.entries import note_merged
 from onnxctx.export.inputs import record_fields, sample_of
 from onnxctx.export.state import UNKNOWN_SOURCE
@@ -76,6 +76,7 @@ def _by_key(vectorizer: DictVectorizer, x: Frame) -> Frame:
     if numbers:
         parts.append(_number_cells(vectorizer, keys, numbers))
     rows, columns, values = (op.Concat(*same, axis=0) for same in zip(*parts, strict=True))
+    _require_fits(numbers, vectorizer.dtype)
     values, width = values.astype(vectorizer.dtype), len(features)
     sources = (sum(key in keys.texts for key in heads(name, separator)) + (name in keys.numbers) for name in features)
     if any(keys.texts.values()) or max(sources) > 1:  # a row may give one feature twice
@@ -86,6 +87,11 @@ def _by_key(vectorizer: DictVectorizer, x: Frame) -> Frame:
     else:
         matrix = Frame.from_entries(rows, columns, values, width, inputs[0])
     return matrix.as_array(sparse=vectorizer.sparse)
+
+
+def _require_fits(numbers: list[Value], dtype: Any) -> None:
+    for values in numbers if np.dtype(dtype).kind in "iu" else ():
+        require_finite(values, f"a value is missing or infinite, which {np.dtype(dtype)} cannot hold")
 
 
 def _text_cells(vectorizer: DictVectorizer, keys: _Keys, texts: list[Value], x: Frame) -> tuple[Symbolic, ...]:
@@ -117,9 +123,11 @@ def _hashed_features(hasher: FeatureHasher, x: Frame) -> Frame:
     if x.container == "records":
         row = hasher.input_type
         names, padded = record_fields(x, [Field(holds="names", row=row), Field(holds="weights", row=row)])
+        _require_fits([padded], hasher.dtype)
         weights = padded.ravel()
         wanted = weights != 0
     elif hasher.input_type == "string" and x.container == "array" and not x.flat and x.dtype == STRING:
+        x.require_present()
         names = x.dense()
         require_all(~x.is_missing().dense(), "the name of a feature is missing")
     else:

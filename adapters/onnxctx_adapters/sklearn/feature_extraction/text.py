@@ -67,6 +67,8 @@ def _tfidf(transformer: TfidfTransformer, x: Frame) -> Frame:
     x = x.floats().as_array(sparse=True)
     if transformer.sublinear_tf:
         x = _map_stored(x, lambda counts: _log(counts) + 1)
+        if transformer.norm is not None:  # which rejects the logarithm of a negative count
+            x.require_finite()
     if hasattr(transformer, "idf_"):
         x = x.scale(transformer.idf_)
     return normalize(x, transformer.norm) if transformer.norm else x

@@ -23,7 +23,7 @@ def _impute(imputer: KNNImputer, x: Frame) -> Frame:
         raise UnsupportedError("weights given as a function have no ONNX form here. Use 'uniform' or 'distance'.")
     x, valid = x.floats(), imputer._valid_mask
     x.note_weights(imputer._fit_X)
-    x.export.jumpy_noise = True
+    x.note_cancellation()
     gaps = x.is_missing(imputer.missing_values).dense()
     matrix = np.where(gaps, np.nan, x.dense())
     filled = amend_rows(matrix, ~gaps.any(axis=1), partial(_from_donors(imputer), shortcut=False), matrix)

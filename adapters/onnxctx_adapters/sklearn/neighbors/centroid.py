@@ -14,6 +14,7 @@ from onnxctx_adapters.sklearn.metrics.quadratic import first_smallest, nearest_c
 
 @exports(NearestCentroid, "predict")
 def _label(model: NearestCentroid, x: Frame) -> Symbolic:
+    x.note_cancellation()
     if not np.isclose(model.class_prior_, 1 / len(model.classes_)).all():
         return best_class(model, x)
     if model.metric == "euclidean":
@@ -24,6 +25,7 @@ def _label(model: NearestCentroid, x: Frame) -> Symbolic:
 @exports(NearestCentroid, "_decision_function")
 def _scores(model: NearestCentroid, x: Frame) -> Symbolic:
     x.note_weights(model.centroids_)
+    x.note_cancellation()
     spread = np.where(model.within_class_std_dev_ == 0, 1, model.within_class_std_dev_)
     lengths = distances(model.centroids_ / spread, model.metric)(x.astype(np.float64).divide(spread))
     with np.errstate(divide="ignore"):

@@ -54,6 +54,7 @@ def _log_density(model: KernelDensity, x: Frame) -> Symbolic:
     _require_plain_sum(model)
     rows, _, _, _ = model.tree_.get_arrays()
     x.note_weights(rows)
+    x.note_cancellation()  # its tree subtracts bounds from running totals
     weights = np.ones(len(rows)) if model.tree_.sample_weight is None else np.asarray(model.tree_.sample_weight)
     rows, weights = rows[weights > 0], weights[weights > 0] / weights.sum()
 

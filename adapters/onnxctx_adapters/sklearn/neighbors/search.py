@@ -46,7 +46,8 @@ class Search:
 
     def __post_init__(self) -> None:
         self.x.note_weights(self.model._fit_X)
-        self.x.export.jumpy_noise |= self.model._tree is None
+        if self.model._tree is None:
+            self.x.note_cancellation()
 
     @property
     def metric(self) -> Any:

@@ -47,6 +47,8 @@ def _joined(model: Any, labels: list[Symbolic]) -> Symbolic:
 def _votes(model: KNeighborsClassifier, x: Frame) -> list[Symbolic]:
     distances, positions = Search(model, x).nearest(model.n_neighbors)
     weights = neighbour_weights(distances, model.weights)
+    if callable(model.weights):
+        require_all((weights != 0).any(axis=1), "all of a row's neighbours have the weight 0")
     return [_tally(codes, positions, weights, len(classes)) for classes, codes in _outputs(model)]
 
 

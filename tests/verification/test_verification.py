@@ -1,3 +1,4 @@
+import io
 import pickle
 import sys
 import warnings
@@ -7,17 +8,23 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import ColumnTransformer
+from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import DotProduct
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import Binarizer, OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.utils import check_array
 
 import onnxctx
 from onnxctx import Frame, GraphError, InputError, OnnxCtxError, UnsupportedError, VerificationError, to_onnx, verify
+from onnxctx.array import require_all
 from onnxctx.export.state import MAX_DEPTH
+from onnxctx.verification import progress
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame({"size m²": RNG.normal(5, size=60), "a.b": RNG.normal(size=60), "町": RNG.choice(["p", "q"], 60)})
@@ -106,7 +113,7 @@ def test_the_allowance_for_noise_hides_no_small_fault(make, weights, dtype, faul
 def test_the_report_prints_and_escapes_names():
     scaler = type("<b>&", (StandardScaler,), {})().fit(X)
     report = verify(to_onnx(scaler, X), scaler, X)
-    assert [check.rows for check in report.checks] == ["sample", "one row", "missing numbers"]
+    assert [check.rows for check in report.checks][:3] == ["sample", "one row", "zeros"]
     assert repr(report).splitlines()[2].split()[:3] == ["transform", "sample", "60"]
     assert "&lt;b&gt;&amp;" in report._repr_html_()
     assert "<b>" not in report._repr_html_()
@@ -211,55 +218,164 @@ def test_a_step_that_writes_into_its_input_spoils_no_shared_answer():
     assert report.largest_error < 1e-12
 
 
-def test_an_estimator_whose_answers_depend_on_the_batch_is_asked_about_the_sample_alone():
-    class Centred(StandardScaler):
+def step_with(own, exported):
+    """A fitted transformer that computes `own`, and whose exporter writes `exported`."""
+    cls = type("Faulty", (), {"transform": lambda _, X: own(np.asarray(X)), "fit": lambda self, X, y=None: self})
+    onnxctx.exports(cls, "transform")(lambda _, x: exported(x.dense()))
+    return cls()
+
+
+@pytest.mark.parametrize("last", [[], [LogisticRegression()]], ids=["alone", "before a step that rejects gaps"])
+def test_an_answer_that_depends_on_the_size_of_the_batch_is_found(last):
+    shifted = step_with(lambda X: X + (len(X) > len(TABLE)), lambda x: x + 0)
+    with pytest.raises(VerificationError, match="Faulty: transform differs"):
+        to_onnx(make_pipeline(shifted, *last).fit(X, y) if last else shifted, X)
+
+
+def test_a_model_whose_rows_depend_on_their_batch_is_marked_and_never_split():
+    centring = step_with(lambda X: X - X.mean(axis=0), lambda x: x - x.mean(axis=0))
+    runner = onnxctx.load(to_onnx(centring, X), batch_rows=7)
+    assert runner.interface.whole_batch
+    np.testing.assert_allclose(runner.transform(X), centring.transform(X), atol=1e-12)
+    with pytest.raises(VerificationError, match="not marked whole_batch"):
+        verify(to_onnx(centring, X, verify=False), centring, X)
+
+
+POSITIVE = RNG.uniform(1, 2, (40, 3))
+
+
+@pytest.mark.parametrize(
+    ("own", "kind"),
+    [
+        (np.abs, "negatives"),
+        (lambda X: np.where(X == 0, 3.0, X), "zeros"),
+        (lambda X: np.minimum(X, 1e5), "far values"),
+        (lambda X: np.where(np.isinf(X), 0.0, X), "infinities"),
+    ],
+)
+def test_each_kind_of_number_is_probed(own, kind):
+    with pytest.raises(VerificationError, match=f"a probe row \\({kind}"):
+        to_onnx(step_with(own, lambda x: x + 0), POSITIVE)
+
+
+def test_every_column_of_a_wide_sample_is_probed():
+    rows = RNG.uniform(1, 2, (3, 1000))
+    wrong_in_one = step_with(lambda X: np.where((X < 0) & (np.arange(1000) == 617), 0, X), lambda x: x + 0)
+    with pytest.raises(VerificationError, match=r"column 617 on a probe row .* in the columns"):
+        to_onnx(wrong_in_one, rows)
+
+
+def test_other_dates_are_probed():
+    class Year:
         def transform(self, X):
-            return X + (len(X) > len(TABLE))
+            return X["day"].dt.year.to_numpy(float)[:, None]
 
-    def unchanged(_, x):
-        x.note_thresholds([0], 5.0)
-        return x
-
-    onnxctx.exports(Centred, "transform")(unchanged)
-    report = verify(to_onnx(step := Centred().fit(X), X), step, X)
-    assert {"sample": len(X), "thresholds": 5}.items() <= {check.rows: check.count for check in report.checks}.items()
+    onnxctx.exports(Year, "transform")(lambda _, x: np.floor(x.dense() / (365.25 * 86400)) + 1970)
+    with pytest.raises(VerificationError, match="other dates"):
+        to_onnx(Year(), pd.DataFrame({"day": np.array(["2020-06-01", "2023-07-01"], "M8[s]")}))
 
 
-def test_the_values_around_a_threshold_are_tried_once_and_on_one_row():
-    seen = []
+def test_every_row_of_a_long_sample_is_tried():
+    rows = RNG.uniform(1, 2, (20_000, 1))
+    rows[17_003] = 1.5
+    with pytest.raises(VerificationError, match="row 17003 of the sample"):
+        to_onnx(step_with(lambda X: X * (X != 1.5), lambda x: x + 0), rows)
 
-    class Watched(Binarizer):
+
+def test_a_later_step_hides_no_fault():
+    steps = make_pipeline(step_with(np.abs, lambda x: x + 0), DummyRegressor()).fit(POSITIVE, POSITIVE[:, 0])
+    with pytest.raises(VerificationError, match="negatives") as caught:
+        to_onnx(steps, POSITIVE)
+    assert caught.value.path == "faulty > Faulty"
+
+
+def test_float32_nodes_that_the_answer_does_not_need_loosen_nothing():
+    step = step_with(lambda X: X * 2, lambda x: (np.exp(x.astype(np.float32)), x * (2 + 1e-6))[1])
+    with pytest.raises(VerificationError):
+        to_onnx(step, POSITIVE)
+
+
+def test_a_row_that_only_one_side_rejects_is_a_difference():
+    def no_negatives(X):
+        if (X < 0).any():
+            raise ValueError("negative")
+        return X
+
+    def checked(x):
+        require_all(~(x < 0), "negative")
+        return x + 0
+
+    with pytest.raises(VerificationError, match=r"the model answers .* the estimator rejects with ValueError"):
+        to_onnx(step_with(no_negatives, lambda x: x + 0), POSITIVE)
+    with pytest.raises(VerificationError, match=r"the model fails on a probe row .* accepts: negative"):
+        to_onnx(step_with(lambda X: X, checked), POSITIVE)
+    step = step_with(no_negatives, checked)
+    assert {c.rejected for c in verify(to_onnx(step, POSITIVE), step, POSITIVE).checks if c.rows == "negatives"} == {3}
+
+
+def test_an_exporter_of_one_s_own_rejects_the_nan_that_its_step_rejects():
+    step = step_with(lambda X: np.column_stack([check_array(X[:, :1]), X[:, 1:]]), lambda x: x + 0)
+    runner = onnxctx.load(to_onnx(step, POSITIVE, verify=False))
+    assert np.isnan(runner.transform([[1.0, np.nan, 1.0]])[0, 1])
+    with pytest.raises(InputError, match="In row 1, column 0 is nan"):
+        runner.transform([[1.0, 1.0, 1.0], [np.nan, 1.0, 1.0]])
+
+
+def test_the_largest_error_includes_noise():
+    rows = RNG.normal(size=(30, 2)).astype(np.float32)
+    process = GaussianProcessRegressor(DotProduct(), alpha=1e-3, optimizer=None).fit(rows, rows[:, 0] ** 2)
+    model, want = to_onnx(process, rows), process.predict(rows)
+    seen = np.abs(onnxctx.load(model).predict(rows) - want).max() / np.abs(want).max()
+    assert verify(model, process, rows).largest_error >= seen * 0.999 > 0
+
+
+def test_a_long_run_shows_progress_on_a_terminal_only(monkeypatch):
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    for is_terminal in (False, True):
+        monkeypatch.setattr(sys, "stderr", stream := io.StringIO())
+        stream.isatty = lambda answer=is_terminal: answer
+        to_onnx(StandardScaler().fit(X), X)
+        assert ("Verifying: row 0 of 60" in stream.getvalue()) == is_terminal
+
+
+@pytest.mark.parametrize(
+    ("function", "wrong"),
+    [
+        (lambda a, b: (a + b, a * b), lambda a, b: (a + b, a - b)),
+        (lambda X: {"product": X["a"] * X["b"]}, lambda X: {"product": X["a"] * 2}),
+        (lambda b, a: a + b, lambda b, a: a),
+    ],
+)
+def test_any_model_against_a_function(function, wrong):
+    ctx = onnxctx.OnnxContext()
+    a, b = (onnxctx.Value(ctx, ctx.add_input_variable(name, np.float64, ["N", 2, 2])) for name in "ab")
+    ctx.add_output_variable((a + b).name, name="sum")
+    ctx.add_output_variable((a * b).name, name="product")
+    inputs = dict(zip("ab", RNG.normal(size=(2, 5, 2, 2)), strict=True))
+    assert verify(ctx.make_model(), function, inputs).rows == 5
+    with pytest.raises(VerificationError, match="differs"):
+        verify(ctx.make_model(), wrong, inputs)
+
+
+def test_export_leaves_the_estimator_s_data_frames_alone():
+    class Noting:
+        table = None
+
         def transform(self, X):
-            seen.append(X.copy())
-            return super().transform(X)
+            self.table["seen"] = True
+            return X
 
-    @onnxctx.exports(Watched, "transform")
-    def _(_, x):
-        x.note_thresholds([1, 1, 1], [0.5, 0.5, 0.25])
-        return x.map(lambda values: (values > 0.5).astype(x.dtype))
-
-    rows = X.astype(np.float32)
-    to_onnx(Watched(threshold=0.5).fit(rows), rows)
-    probes = seen[0][len(rows) :]
-    np.testing.assert_array_equal(probes[:, 0], rows[[0, 0, 0, -1, -1, -1], 0])
-    around = [np.nextafter(np.float32(edge), np.float32([0, edge, 1])) for edge in (0.5, 0.25)]
-    np.testing.assert_array_equal(probes[:, 1], np.ravel(around))
-
-
-def test_a_batch_dependent_step_is_asked_again_after_gaps_are_rejected():
-    class Shifted(StandardScaler):
-        def transform(self, X):
-            return X + (len(X) > len(TABLE))
-
-    onnxctx.exports(Shifted, "transform")(lambda _, x: x)
-    steps = make_pipeline(Shifted(), LogisticRegression()).fit(X, y)
-    assert verify(to_onnx(steps, X), steps, X).largest_error < 1e-12
+    onnxctx.exports(Noting, "transform")(lambda _, x: x)
+    (step := Noting()).table = pd.DataFrame({"a": [1.0]})
+    to_onnx(step, X)
+    assert list(step.table) == ["a"]
 
 
 def test_gaps_that_one_column_takes_are_probed_though_another_rejects_them():
     columns = ColumnTransformer([("filled", SimpleImputer(), [0]), ("plain", "passthrough", [1])])
     steps = make_pipeline(columns, LogisticRegression()).fit(X, y)
-    assert {check.count for check in verify(to_onnx(steps, X), steps, X).checks if "missing" in check.rows} == {1}
+    check = next(check for check in verify(to_onnx(steps, X), steps, X).checks if "missing" in check.rows)
+    assert (check.count, check.rejected) == (1, 1)
 
 
 def test_a_mismatch_in_a_long_sample_names_the_user_s_own_row():

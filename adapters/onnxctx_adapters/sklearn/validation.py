@@ -1,0 +1,112 @@
+"""The rows that scikit-learn's own methods reject: those with infinity and, for most estimators, with NaN."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn import ensemble, feature_selection, impute, manifold, multioutput, neighbors, preprocessing
+from sklearn.decomposition import NMF, LatentDirichletAllocation, MiniBatchNMF
+from sklearn.utils import get_tags
+
+from onnxctx import Frame
+from onnxctx.array import require_all
+from onnxctx.export.registry import validation
+from onnxctx_adapters.sklearn.base import output_container
+from onnxctx_adapters.sklearn.tree import are_plain_trees
+
+# The estimators of these modules look at no values themselves. Their children, if any, do.
+_UNCHECKED = (
+    "sklearn.calibration",
+    "sklearn.compose",
+    "sklearn.dummy",
+    "sklearn.ensemble._bagging",
+    "sklearn.ensemble._iforest",
+    "sklearn.ensemble._stacking",
+    "sklearn.ensemble._voting",
+    "sklearn.feature_extraction._dict_vectorizer",
+    "sklearn.feature_extraction._hash",
+    "sklearn.frozen",
+    "sklearn.linear_model._ransac",
+    "sklearn.model_selection",
+    "sklearn.multiclass",
+    "sklearn.multioutput",
+    "sklearn.pipeline",
+    "sklearn.semi_supervised._self_training",
+)
+# These round their input to float32 first, which turns a huge number into infinity.
+_TREES = ("sklearn.tree", "sklearn.ensemble._forest", "sklearn.ensemble._gb")
+_ENCODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder, preprocessing.TargetEncoder)
+_HISTOGRAM_BOOSTING = (ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor)
+
+
+@validation("sklearn")
+def _reject_as_it_does(estimator: Any, method: str, x: Frame) -> None:
+    module = next(base.__module__ for base in type(estimator).__mro__ if base.__module__.startswith("sklearn."))
+    if module in ("sklearn.ensemble._bagging", "sklearn.ensemble._weight_boosting") and are_plain_trees(estimator):
+        # Their members are exported together, so none of them checks its own columns.
+        seen = np.unique(getattr(estimator, "estimators_features_", np.arange(x.width)))
+        _reject_as_it_does(estimator.estimators_[0], method, x.select(seen))
+    if isinstance(estimator, _HISTOGRAM_BOOSTING):
+        encoded = [] if estimator.is_categorical_ is None else estimator.is_categorical_
+        _floats(x.select(encoded)).require_finite(allow_nan=True)
+    elif (
+        isinstance(estimator, neighbors.RadiusNeighborsClassifier)
+        or getattr(estimator, "handle_missing", "") == "zeros"
+    ):
+        # Some settings of these skip the check, and what they then answer is an accident of their arithmetic.
+        values = _floats(x).map(lambda values: np.isinf(values) if _allows_nan(estimator) else ~np.isfinite(values))
+        if values.width:
+            require_all(values.row_sums() == 0, "a value is missing or infinite", limit=True)
+    elif module.startswith(_TREES):
+        _floats(x).astype(np.float32).require_finite(allow_nan=_allows_nan(estimator) and not x.sparse)
+    elif _checks_values(estimator, module, x):
+        _floats(x).require_finite(allow_nan=_allows_nan(estimator))
+        if isinstance(estimator, preprocessing.LabelBinarizer | feature_selection.SelectorMixin):
+            x.select(x.kinds == "O").require_present()
+    if method == "transform":
+        _reject_by_sign(estimator, x)
+
+
+def _reject_by_sign(estimator: Any, x: Frame) -> None:
+    if isinstance(estimator, NMF | MiniBatchNMF | LatentDirichletAllocation):
+        # MiniBatchNMF forgets this check, and its updates then never settle on an answer.
+        _require_none_negative(x, limit=isinstance(estimator, MiniBatchNMF))
+    if isinstance(estimator, NMF) and estimator._beta_loss <= 0:
+        require_all(x.dense() != 0, "a value is 0, for which this beta_loss has no answer")
+    if isinstance(estimator, preprocessing.QuantileTransformer) and x.sparse and not estimator.ignore_implicit_zeros:
+        _require_none_negative(x.fill_missing(0))
+
+
+def _floats(x: Frame) -> Frame:
+    return x if (x.kinds == "f").all() else x.select(x.kinds == "f")
+
+
+def _require_none_negative(x: Frame, *, limit: bool = False) -> None:
+    require_all(x.map(lambda values: np.minimum(values, 0)).row_sums() >= 0, "a value is negative", limit=limit)
+
+
+def _allows_nan(estimator: Any) -> bool:
+    if isinstance(estimator, impute.MissingIndicator):
+        return isinstance(estimator.missing_values, float) and bool(np.isnan(estimator.missing_values))
+    if isinstance(estimator, manifold.Isomap):
+        return bool(estimator.metric == "nan_euclidean")
+    return bool(get_tags(estimator).input_tags.allow_nan)
+
+
+def _checks_values(estimator: Any, module: str, x: Frame) -> bool:
+    """Whether the estimator looks for infinity at all. Among objects, scikit-learn never does."""
+    if isinstance(estimator, feature_selection.SelectorMixin):
+        return not _allows_nan(estimator) and not (x.container == "pandas" and output_container(estimator))
+    if isinstance(estimator, preprocessing.FunctionTransformer):
+        return bool(estimator.validate)
+    if isinstance(estimator, _ENCODERS):
+        return x.is_table or x.dtype.kind != "O"
+    if isinstance(estimator, impute.SimpleImputer) and estimator.strategy in ("most_frequent", "constant"):
+        return "O" not in (x.dtype.kind, estimator._fit_dtype.kind)
+    if isinstance(estimator, impute.MissingIndicator):
+        return x.dtype.kind != "O"
+    if isinstance(estimator, preprocessing.LabelEncoder | preprocessing.MultiLabelBinarizer):
+        return False
+    is_chain = isinstance(estimator, multioutput.ClassifierChain | multioutput.RegressorChain)
+    return is_chain or not module.startswith(_UNCHECKED)

@@ -1,0 +1,47 @@
+"""Asks a step with an exporter of its author's own whether it rejects NaN and infinity, as most steps do."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from onnxctx import tables
+from onnxctx.export.frame import Frame
+from onnxctx.export.inputs import sample_at
+from onnxctx.export.oracle import ask, private_copy, quietly
+from onnxctx.graph.types import Array
+
+_MOST_CALLS = 256  # for each kind of value; past that, the columns that are not yet told apart count as one
+
+
+def reject_non_finite_as_it_does(estimator: Any, method: str, x: Frame) -> None:
+    """Add a check for each column in which the step raises on NaN, or on infinity."""
+    floats = np.flatnonzero(x.kinds == "f")
+    rows = sample_at(estimator, method, x, most=2) if len(floats) and hasattr(estimator, method) else None
+    if rows is None or tables.container_of(rows) == "records" or tables.column_count(rows) != x.width:
+        return
+    twin = private_copy(estimator)
+
+    def rejects(columns: Array, value: float) -> bool:
+        try:
+            with quietly():
+                ask(twin, method, tables.with_cells(rows, [(columns, value)]))
+        except Exception:
+            return True
+        return False
+
+    def rejecting(value: float) -> list[int]:
+        found, groups = [], [floats]
+        for group in groups:
+            if rejects(group, value):
+                is_settled = len(group) == 1 or len(groups) > _MOST_CALLS
+                found += group.tolist() if is_settled else []
+                groups += [] if is_settled else np.array_split(group, 2)
+        return sorted(found)
+
+    if not rejects(floats[:0], 0.0):
+        nan, infinite = rejecting(np.nan), rejecting(np.inf)
+        x.select(np.intersect1d(nan, infinite)).require_finite()
+        x.select(np.setdiff1d(infinite, nan)).require_finite(allow_nan=True)
+        x.select(np.setdiff1d(nan, infinite)).require_present()

@@ -1,0 +1,91 @@
+"""The second step: ask the model and the estimator, either of which may reject the rows."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+from onnx import ModelProto
+
+from onnxctx import tables
+from onnxctx.errors import GraphError, InputError, VerificationError
+from onnxctx.export.oracle import Question
+from onnxctx.export.spellings import GAP
+from onnxctx.graph import files
+from onnxctx.graph.types import STRING, Array
+from onnxctx.runner.rejections import Rejection
+from onnxctx.runner.session import Runner
+from onnxctx.verification.steps import Step
+
+# By the name of an output, or by a step.
+Answers: TypeAlias = dict[Any, Any]
+
+
+class RejectedError(Exception):
+    """The model gave no answer."""
+
+    def __init__(self, rejection: Rejection) -> None:
+        self.rejection = rejection
+
+
+class TrialRunner(Runner):
+    """A Runner that does not look for the row at fault, which verification does itself."""
+
+    def __init__(self, model: ModelProto | files.PathLike) -> None:
+        try:
+            super().__init__(model, threads=1, batch_rows=2**31)
+        except GraphError as error:
+            raise (VerificationError(str(error)) if isinstance(model, ModelProto) else error) from None
+
+    def _failure(self, error: Exception, *_: Any) -> Exception:
+        return RejectedError(Rejection.of(error))
+
+    def answer(self, rows: Any) -> dict[str, Any]:
+        try:
+            answers = self.run(rows)
+        except InputError as error:  # an input cannot hold a value, as int64 cannot hold a missing one
+            raise RejectedError(Rejection(str(error), kind="limit")) from None
+        return {name: tables.values_of(a) if getattr(a, "dtype", None) == STRING else a for name, a in answers.items()}
+
+
+def answers_at(steps: list[Step], runner: TrialRunner, rows: Any) -> Answers:
+    answers = runner.answer(rows)
+    return {step: _without_gap_text(answers[step.value.name]) for step in steps}
+
+
+def _without_gap_text(values: Array) -> Array:
+    return np.where(values == np.array(GAP, object), np.array(None), values) if values.dtype == STRING else values
+
+
+def questions_for(function: Callable[..., Any], outputs: list[str], X: Any) -> dict[str, Question]:
+    """How to get each output's answer from a plain function.
+
+    It returns the first output, several in order, or a dict of them. A dict of inputs is passed as keyword arguments
+    if the function takes those.
+    """
+
+    def results(function: Callable[..., Any], X: Any) -> Mapping[str, Any]:
+        result = function(**X) if _takes_keywords(function, X) else function(X)
+        if isinstance(result, Mapping):
+            return result
+        parts = result if isinstance(result, tuple) or (isinstance(result, list) and len(outputs) > 1) else [result]
+        if len(parts) > len(outputs):
+            raise VerificationError(f"the function returns {len(parts)} results, and the model only {outputs}.")
+        return dict(zip(outputs, parts, strict=False))
+
+    def question(name: str) -> Question:
+        return lambda function, X: results(function, X)[name]
+
+    names = list(results(function, X))
+    if unknown := [name for name in names if name not in outputs]:
+        raise VerificationError(f"the function returns {unknown}, and the model's outputs are {outputs}.")
+    return {name: question(name) for name in names}
+
+
+def _takes_keywords(function: Callable[..., Any], X: Any) -> bool:
+    try:
+        return isinstance(X, dict) and bool(inspect.signature(function).bind(**X).arguments)
+    except (TypeError, ValueError):
+        return False

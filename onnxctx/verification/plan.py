@@ -1,0 +1,91 @@
+"""The first step: which rows to try."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from onnxctx import tables
+from onnxctx.export.state import Export
+from onnxctx.graph.types import Array
+from onnxctx.verification.probes import FAR, INFINITIES, THRESHOLDS, Probe, probes_for, spread
+
+SAMPLE, ALONE, MIXED = "sample", "one row", "probes"
+_MOST_ROWS, _MOST_CELLS = 8192, 1 << 23  # of one batch; a hashed row alone has a million cells
+_BASE_ROWS = 512  # of the sample, into which probes are put
+_PARTS = 8
+
+
+@dataclass(frozen=True)
+class Case:
+    """A batch of rows to give to both sides."""
+
+    kind: str
+    rows: Any
+    origins: Array  # the row of the sample that each row is, or was made from
+    probes: Sequence[Probe] = ()  # the change that made each row; empty for rows of the sample
+    repeated: bool = False  # whether each probe appears in several rows
+
+    def __len__(self) -> int:
+        return len(self.origins)
+
+    @property
+    def label(self) -> str:
+        return f"{self.kind}, repeated" if self.repeated else self.kind
+
+    def part(self, rows: slice) -> Case:
+        return replace(
+            self, rows=tables.take_rows(self.rows, rows), origins=self.origins[rows], probes=self.probes[rows]
+        )
+
+    def parts(self) -> Iterator[Case]:
+        size = -(-len(self) // _PARTS)
+        return (self.part(slice(start, start + size)) for start in range(0, len(self), size))
+
+
+class Plan:
+    """The cases for a sample. ``width`` is the most numbers that either side holds for one row."""
+
+    def __init__(self, rows: Any, export: Export | None, width: int) -> None:
+        self._rows, self._export = rows, export
+        self._batch_rows = int(np.clip(_MOST_CELLS // max(width, 1), 8, _MOST_ROWS))
+        self._bases = spread(tables.row_count(rows), min(_BASE_ROWS, self._batch_rows))
+
+    def sample(self) -> Iterator[Case]:
+        """Every row of the sample."""
+        positions = np.arange(tables.row_count(self._rows))
+        for start in range(0, len(positions), self._batch_rows):
+            rows = slice(start, start + self._batch_rows)
+            yield Case(SAMPLE, tables.take_rows(self._rows, rows), positions[rows])
+
+    def probes(self) -> Iterator[Case]:
+        """Each probe once, in a batch with the others of its kind."""
+        for kind, probes in probes_for(tables.take_rows(self._rows, self._bases), self._export).items():
+            for start in range(0, len(probes), self._batch_rows):
+                yield self._case(kind, probes[start : start + self._batch_rows])
+
+    def repeats(self, accepted: Mapping[str, Sequence[Probe]]) -> Iterator[Case]:
+        """The probes that both sides answered, in many rows of the sample.
+
+        That takes them down more branches of a tree, and through the path that a graph keeps for large batches.
+        """
+        large = self._export.batch_rows if self._export else 0
+        ordinary = [
+            probe for kind, own in accepted.items() if kind not in (THRESHOLDS, FAR, INFINITIES) for probe in own
+        ]
+        extreme = [*accepted.get(FAR, ()), *accepted.get(INFINITIES, ())] if large else []
+        for kind, probes in ((MIXED, ordinary), (THRESHOLDS, accepted.get(THRESHOLDS, ())), (FAR, extreme)):
+            if probes:
+                wanted = max(len(probes), min(_BASE_ROWS, len(probes) * len(self._bases)))
+                count = max(large, min(wanted, self._batch_rows))
+                yield replace(self._case(kind, [probes[i % len(probes)] for i in range(count)]), repeated=True)
+        if large > min(tables.row_count(self._rows), self._batch_rows):
+            origins = np.resize(self._bases, large)
+            yield Case(SAMPLE, tables.take_rows(self._rows, origins), origins, repeated=True)
+
+    def _case(self, kind: str, probes: Sequence[Probe]) -> Case:
+        origins = np.random.default_rng(len(probes)).choice(self._bases, len(probes), len(probes) > len(self._bases))
+        return Case(kind, tables.with_cells(tables.take_rows(self._rows, origins), probes), origins, probes)

@@ -1,0 +1,240 @@
+"""Puts each case to both sides, and raises at the first difference."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto
+
+from onnxctx import tables
+from onnxctx.errors import InputError, VerificationError
+from onnxctx.export.conversion import Conversion
+from onnxctx.export.oracle import Oracle, Question
+from onnxctx.graph import files
+from onnxctx.graph.types import Array
+from onnxctx.verification import comparison, steps
+from onnxctx.verification.asking import Answers, RejectedError, TrialRunner, answers_at
+from onnxctx.verification.comparison import as_matrix, distance
+from onnxctx.verification.noise import Noise, tied
+from onnxctx.verification.plan import ALONE, Case
+from onnxctx.verification.probes import FAR, Probe, spread
+from onnxctx.verification.report import Check, Report
+from onnxctx.verification.steps import Step
+
+_ROWS_ALONE = 3
+_ADVICE = "Check that the model was exported from this estimator. If so, give the step a save_as_onnx or an exporter."
+
+
+class Trial:
+    """One model beside one estimator. An export of that estimator, if there is one, adds what it knows of the steps."""
+
+    def __init__(
+        self,
+        model: ModelProto | files.PathLike,
+        runner: TrialRunner,
+        estimator: Any,
+        questions: Mapping[str, Question],
+        conversion: Conversion | None,
+    ) -> None:
+        self.runner, self._estimator, self._questions, self._conversion = runner, estimator, questions, conversion
+        self.export = conversion.export if conversion else None
+        self._steps: list[Step] = []
+        found = steps.inner_steps(conversion) if conversion else []
+        if conversion and found and steps.has_same_nodes(opened := files.open_model(model), conversion):
+            self._steps, self._step_runner = found, TrialRunner(steps.model_of_steps(opened, conversion, found))
+        self._rounded = comparison.rounded_in_float32(self.export.ctx) if self.export else None
+        self._oracle = self._new_oracle()
+        self._scales: dict[Hashable, Array] = {}  # of the answers to the sample
+        self._checks: dict[tuple[str, str], Check] = {}
+        self._tolerances: dict[Hashable, float] = {}
+        self.accepted: defaultdict[str, list[Probe]] = defaultdict(list)
+        self.depends_on_batch = False
+        # False if the estimator rejects a good row on its own, since a rejection then says nothing about the row.
+        self.rejections_count = True
+
+    def _new_oracle(self, change: Callable[[Array], Array] = lambda array: array) -> Oracle:
+        watched = {step: (step.call.estimator, step.call.method, step.select) for step in self._steps}
+        return Oracle(self._estimator, self._questions, change, watched)
+
+    @property
+    def width(self) -> int:
+        """The most numbers that an input, an output or a step holds for one row."""
+        shapes = [own.shape for own in (*self.runner.session.get_outputs(), *(step.value for step in self._steps))]
+        widths = [math.prod(size for size in (shape or ())[1:] if isinstance(size, int)) for shape in shapes]
+        return max(self.runner.width, sum(widths))
+
+    def report(self, name: str) -> Report:
+        order = [*self._questions, "inner steps"]
+        checks = sorted(self._checks.values(), key=lambda check: order.index(check.method))
+        return Report(name, max(self._tolerances[output] for output in self._questions), tuple(checks))
+
+    def settle(self, case: Case) -> Answers | None:
+        """Both sides must give the same answers, or reject the same rows. Returns the estimator's, if it has them."""
+        try:
+            wanted = self._oracle.answer(case.rows)
+        except Exception as error:
+            self._settle_rejected(case, error)
+            return None
+        try:
+            answers = self._answers(case.rows)
+        except RejectedError as error:
+            self._settle_model_failure(case, error)
+            return None
+        for key in (*self._steps, *self._questions):
+            if wanted.get(key) is not None and not (case.kind == FAR and self._is_swamped_far_out(key)):
+                self._compare(key, case, answers[key], wanted[key])
+        self.accepted[case.kind] += () if case.repeated else case.probes
+        return wanted
+
+    def settle_rows_alone(self, case: Case, together: Answers) -> None:
+        """Try a few of the rows on their own, and note whether the estimator then answers them differently."""
+        for row in spread(len(case), _ROWS_ALONE).tolist() if len(case) > 1 else ():
+            single = replace(case.part(slice(row, row + 1)), kind=ALONE, repeated=False)
+            alone = self.settle(single) or {}
+            for output in self._questions if alone and not self.runner.interface.whole_batch else ():
+                want, among_others = as_matrix(alone[output]).reshape(1, -1), as_matrix(together[output])[row : row + 1]
+                if want.shape != among_others.shape or self._wrong_rows(output, single, among_others, want)[0].any():
+                    self.depends_on_batch = True
+
+    def _is_swamped_far_out(self, key: Hashable) -> bool:
+        """Whether the estimator's answer for far values is only rounding residue, as it is after cancellation."""
+        if self.export is None or self.export.cancels_after is None:
+            return False
+        return not isinstance(key, Step) or all(
+            key.call is not c for c in self.export.calls[: self.export.cancels_after]
+        )
+
+    def _answers(self, rows: Any) -> Answers:
+        answers: Answers = {**self.runner.answer(rows)}
+        return answers | answers_at(self._steps, self._step_runner, rows) if self._steps else answers
+
+    def _settle_rejected(self, case: Case, error: Exception) -> None:
+        cause = f"{type(error).__name__}: {error}"
+        if case.kind == ALONE:
+            self.rejections_count = False
+        elif not case.probes:
+            raise InputError(f"the estimator itself fails on the sample, with {cause}") from error
+        elif self.rejections_count and len(case) > 1:
+            for part in case.parts():
+                self.settle(part)
+        elif self.rejections_count:
+            try:
+                self.runner.answer(case.rows)
+            except RejectedError:
+                return self._count(next(iter(self._questions)), case, rejected=1)
+            raise VerificationError(
+                f"the model answers {_place(case, 0)} that the estimator rejects with {cause[:300].rstrip('.')}. "
+                f"The row is {_shown(case, 0)}. An exporter can reject rows with onnxctx.extend.require_all."
+            ) from error
+
+    def _settle_model_failure(self, case: Case, error: RejectedError) -> None:
+        """Only a stated limit lets the model reject a row that the estimator answers, and never one of the sample."""
+        rejection = error.rejection
+        if rejection.kind == "limit" and case.probes and len(case) == 1:
+            return
+        for part in case.parts() if len(case) > 1 else ():
+            self.settle(part)
+        if rejection.kind != "limit" or not case.probes:
+            rows = f"{_place(case, 0)}, {_shown(case, 0)}" if len(case) == 1 else f"a batch of rows ({case.label})"
+            failure = VerificationError(f"the model fails on {rows}, which the estimator accepts: {rejection.cause}")
+            failure.path = rejection.path
+            raise failure
+
+    def _compare(self, key: Hashable, case: Case, answer: Any, wanted: Any) -> None:
+        if isinstance(key, Step):
+            answer, wanted = as_matrix(answer), as_matrix(wanted)
+            if len(answer) != len(wanted):  # the step is given only some of the rows
+                return
+        if not comparison.same_shape(answer, wanted):
+            ours, theirs = comparison.shape_of(answer), comparison.shape_of(wanted)
+            raise self._failure(key, f"has shape {ours} in the model and {theirs} in the estimator.")
+        got = as_matrix(answer)
+        want = as_matrix(wanted).reshape(got.shape)
+        wrong, excused, errors = self._wrong_rows(key, case, got, want)
+        if wrong.any():
+            row = int(wrong.argmax())
+            column, origin = int(errors[row].argmax()), min(row, len(case) - 1)
+            raise self._failure(
+                key,
+                f"differs{f' in column {column}' * (got.shape[1] > 1)} on {_place(case, origin)}: the model gives "
+                f"{got[row].tolist()[column]!r} and the estimator {want[row].tolist()[column]!r} "
+                f"({wrong.sum()} of {len(got)} such rows differ). The row is {_shown(case, origin)}.",
+            )
+        self._count(key, case, len(got), float(errors[np.isfinite(errors)].max(initial=0)), int(excused.sum()))
+
+    def _wrong_rows(self, key: Hashable, case: Case, got: Array, want: Array) -> tuple[Array, Array, Array]:
+        """The rows that differ, those that differ only by noise, and each number's relative error."""
+        tolerance = self._tolerances.setdefault(key, self._tolerance(key, want))
+        usual = self._scales.setdefault(key, comparison.column_scale(want))
+        scale = np.maximum(usual if usual.shape == want.shape[1:] else 1e-300, comparison.magnitude(want))
+        predicts = isinstance(key, str) and self._questions[key] == "predict"
+        is_label = predicts and (want.dtype.kind != "f" or bool(self.runner.interface.classes))
+        error, allowed = distance(got, want), (0 if is_label else tolerance) * scale
+        differs = wrong = np.asarray((error > allowed).any(axis=1))
+        if wrong.any() and is_label:
+            wrong = wrong & ~tied(self._estimator, case.rows, got, want, tolerance)
+        if wrong.any() and len(got) == len(case):
+            wrong = wrong & ~self._noise(key, tolerance).explains(case, got, want, allowed)
+        with np.errstate(over="ignore"):
+            return wrong, differs & ~wrong, error / scale
+
+    def _tolerance(self, key: Hashable, want: Array) -> float:
+        if self._conversion is None or self._rounded is None:
+            single = any(kind.dtype in (np.float32, np.float16) for kind in self.runner.inputs.values())
+        elif isinstance(key, Step):
+            single = key.value.name in self._rounded
+        else:  # a label has no precision of its own, so its ties are judged by that of any scores
+            names = self._conversion.values[str(key)]
+            single = not self._rounded.isdisjoint(names) if want.dtype.kind == "f" else bool(self._rounded)
+        single = single or want.dtype in (np.float32, np.float16)
+        return comparison.TOLERANCE_FLOAT32 if single else comparison.TOLERANCE_FLOAT64
+
+    def _noise(self, key: Hashable, tolerance: float) -> Noise:
+        def ask(change: Callable[[Array], Array], rows: Any) -> Any:
+            return self._new_oracle(change).answer(rows, [key] if isinstance(key, str) else None)[key]
+
+        weights, irregular = (
+            (self.export.weights, self.export.cancels_after is not None) if self.export else ([], False)
+        )
+        return Noise(ask, weights, tolerance == comparison.TOLERANCE_FLOAT32, irregular)
+
+    def _count(
+        self, key: Hashable, case: Case, rows: int = 0, error: float = 0.0, noise: int = 0, rejected: int = 0
+    ) -> None:
+        place = "inner steps" if isinstance(key, Step) else str(key), case.label
+        old = self._checks.get(place) or Check(place[0], place[1], 0, 0.0, 0, 0)
+        totals = old.count + rows, max(old.error, error), old.within_noise + noise, old.rejected + rejected
+        self._checks[place] = Check(old.method, old.rows, *totals)
+
+    def _failure(self, key: Hashable, problem: str) -> VerificationError:
+        failure = VerificationError(f"{key.call.method if isinstance(key, Step) else key} {problem} {_ADVICE}")
+        if self._conversion:
+            failure.path = key.call.path if isinstance(key, Step) else steps.last_step(self._conversion, str(key))
+        return failure
+
+
+def _place(case: Case, row: int) -> str:
+    return f"a probe row ({case.label})" if case.probes else f"row {case.origins[row]} of the sample"
+
+
+def _shown(case: Case, position: int) -> str:
+    """A row as text. In a long one, the columns that a probe changed come first."""
+    if isinstance(case.rows, dict):
+        return f"number {position}"
+    row = tables.take_rows(case.rows, slice(position, position + 1))
+    if tables.is_frame(row):
+        items = {name: row[name].to_list()[0] for name in row.columns}
+    else:
+        items = row[0] if tables.container_of(row) == "records" else tables.values_of(row).tolist()[0]
+    if len(text := repr(items)) <= 300:
+        return text
+    if not case.probes:
+        return f"{text[:300]}…"
+    columns, value = case.probes[position]
+    names = [list(items)[column] if tables.is_frame(row) else column for column in columns[:5].tolist()]
+    return f"row {case.origins[position]} of the sample with {value!r} in the columns {names}{'…' * (len(columns) > 5)}"
