@@ -1,6 +1,6 @@
-"""``Value``, a handle on a variable that speaks numpy, and ``op``, which reaches any operator."""
+"""``Value``, a variable on which numpy code writes nodes, and ``op``, which has a function for each operator."""
 
-from onnxctx.array import functions, reductions, special, ufuncs  # noqa: F401  (they fill Value's tables)
+from onnxctx.array import functions, reductions, special, ufuncs  # noqa: F401  (they register numpy's functions)
 from onnxctx.array.checks import require_all, require_below, require_finite
 from onnxctx.array.control import amend_rows, branch, by_row_chunks, loop, within_memory
 from onnxctx.array.linear import affine

@@ -23,7 +23,7 @@ _WIDEST_ROW, _CHUNK_CELLS = 1 << 11, 1 << 21
 
 @dataclass(frozen=True)
 class Pruned:
-    """A subgraph as an attribute, less the nodes that its outputs do not need. A finished proto would be copied."""
+    """Stands for a subgraph in an attribute, and leaves out the nodes that its outputs do not need."""
 
     body: OnnxContext
 
@@ -85,10 +85,10 @@ def _parts(result: Any) -> tuple[Value, ...]:
 
 
 def by_row_ranges(function: Callable[[Value, Value], Any], like: Value, *, rows: int) -> Any:
-    """``function(start, stop)`` for runs of at most ``rows`` rows of ``like``, joined. The bounds have shape ``[1]``.
+    """Concatenate ``function(start, stop)`` over ranges of at most ``rows`` rows. The bounds have shape ``[1]``.
 
-    All runs are of one length, so the last may overlap the one before it. Loop can then stack the results, where
-    a sequence would be copied at every step.
+    All ranges have the same length, so the last may overlap the one before it. That lets Loop stack the results.
+    Collecting them in a sequence would copy it at every step.
     """
     total = op.Slice(op.Shape(like), [0], [1]).declared([1])
     count = op.Div(op.Sub(total, 1), rows) if rows > 1 else op.Max(op.Sub(total, 1), 0)  # of the runs before the last
@@ -130,9 +130,9 @@ def by_row_chunks(
 ) -> Any:
     """``function(*arrays)``, run on ``rows`` rows at a time, so that its working memory does not grow with the batch.
 
-    It returns a Value or a tuple of them, with a row for each row. If it ``needs_rows``, it is never run on none.
-    ``shortcut`` writes the function a second time, for batches of one chunk, which then skip the cost of a Loop.
-    It may be another function, with the same answers, that suits them better.
+    The function returns a Value or a tuple of them, with one row for each input row. With ``needs_rows`` it never
+    gets an empty batch. With ``shortcut``, a batch that fits one chunk skips the Loop and runs a second copy of the
+    function. ``shortcut`` may also be another function with the same answers, which suits small batches better.
     """
     first = Value(context_of(arrays), arrays[0].name)
     if shortcut:
@@ -155,9 +155,9 @@ def within_memory(function: Callable[..., Any], *arrays: Value, cells: int) -> A
 
 
 def amend_rows(result: Symbolic, sure: Symbolic, function: Callable[..., Any], *arrays: Symbolic) -> Symbolic:
-    """``result``, with ``function`` of the rows of ``arrays`` in place of each row that is not ``sure``.
+    """Recompute the rows of ``result`` that are not ``sure``, by calling ``function`` on those rows of ``arrays``.
 
-    The function costs nothing where no row needs it.
+    The function does not run if all rows are sure.
     """
 
     def amended(result: Value, sure: Value, *arrays: Value) -> Symbolic:

@@ -102,7 +102,7 @@ def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: 
 
 @implements("searchsorted")
 def searchsorted(a: Any, v: Value, side: str = "left") -> Symbolic:
-    """Where ``v`` goes among fixed, sorted edges; NaN goes last. Edges of rank 2 give each column its own row."""
+    """``np.searchsorted`` in fixed edges. If they are a matrix, each column of ``v`` has its own row of edges."""
     edges = _fixed(a, "the edges")
     dtype, count = np.result_type(edges.dtype, v.dtype, np.int8), edges.shape[-1]
     v, edges = cast(v, dtype), edges.astype(dtype)
@@ -114,7 +114,7 @@ def searchsorted(a: Any, v: Value, side: str = "left") -> Symbolic:
     table = np.pad(edges[..., ::-1], [(0, 0)] * (edges.ndim - 1) + [(0, 2**steps - count)], mode="edge").ravel()
     first = np.arange(edges.size // count).reshape(edges.shape[:-1])
     position: Symbolic = first
-    for step in (2**k for k in reversed(range(steps))):  # each step reads its own share of the table
+    for step in (2**k for k in reversed(range(steps))):  # a binary search, with one small table for each level
         position = position * 2 + cast(before(v, shapes.take(table[step - 1 :: 2 * step], position)), np.int64)
     return np.maximum((count + first * 2**steps) - position, 0)
 
@@ -129,12 +129,12 @@ def _digitize(x: Value, bins: Any, right: bool = False) -> Symbolic:
 
 @implements("interp")
 def interp(x: Symbolic, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Symbolic:
-    """Linear interpolation between fixed points. Points of rank 2 give each column its own row."""
+    """``np.interp`` between fixed points. If they are a matrix, each column of ``x`` has its own row of points."""
     x = cast(x, np.float64)
     xp, fp = np.broadcast_arrays(*(_fixed(points, "the points").astype(float) for points in (xp, fp)))
     with np.errstate(all="ignore"):
         slopes = np.diff(fp) / np.diff(xp)
-    # One more segment at each end, flat, so that a single search places every x.
+    # With a flat segment added at each end, one search finds a segment for every x.
     level = np.zeros((*xp.shape[:-1], 1))
     first = fp[..., :1] if left is None else level + left
     tables = [np.concatenate(parts, -1).ravel() for parts in ((xp[..., :1], xp), (first, fp), (level, slopes, level))]
@@ -166,7 +166,7 @@ def _positions(name: str, a: Value, axis: int) -> Array:
 
 
 def _rearranged(name: str, a: Value, argument: Any, axis: int) -> Symbolic:
-    """Whatever numpy does to the positions along a fixed axis, done to the Value."""
+    """Apply numpy's function to the positions along a fixed axis, and take the Value's items in that order."""
     return shapes.take(a, getattr(np, name)(_positions(name, a, axis), argument), axis)
 
 

@@ -1,31 +1,43 @@
-"""Ways round onnxruntime's missing kernels and unsafe rewrites, each with the input that shows the need."""
+"""Chooses the operators for a computation, where the obvious one is missing, wrong or slow in onnxruntime.
+
+Each function names the input or the release that shows the need.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from onnx import TensorProto
 
-from onnxctx.array.ops import constant, context_of, emit, op
+from onnxctx.array import rewrites
+from onnxctx.array.ops import LITERAL_FORMS, constant, context_of, emit, op
 from onnxctx.array.value import Symbolic, Value
 from onnxctx.errors import UnsupportedError
-from onnxctx.graph.types import STRING, DType, as_dtype
+from onnxctx.graph.types import STRING, Array, DType, as_dtype
+
+_LARGEST_FLOAT16 = 65504
+_FLOAT64 = np.dtype(np.float64)
+_LONG_ROW = 16
+_MOST_CLASSIFIER_WEIGHTS = 4096
 
 
 def working_dtype(dtype: DType) -> DType:
-    """Narrow types lack most kernels (int16 Where, uint32 Add), so they are computed wide and cast back."""
+    """The dtype to compute in. Narrow dtypes lack many kernels, such as Where for int16 and Add for uint32."""
     if dtype.kind in "iu" and dtype.itemsize < 8:
         return np.dtype(np.int64)
     return np.dtype(np.float32) if dtype == np.float16 else dtype
 
 
 def cast(x: Any, dtype: Any) -> Symbolic:
-    """A Value or a constant in another dtype."""
+    """A Value or a constant in another dtype. Casts that would differ from Python's for text are refused."""
+    if isinstance(x, Value) and x.dtype is dtype:
+        return x
     target = as_dtype(dtype)
     if not isinstance(x, Value):
-        if type(x) is np.ndarray and x.dtype == target:
-            return x
+        if (type(x) is np.ndarray and x.dtype == target) or (type(x) is float and abs(x) < _LARGEST_FLOAT16):
+            return np.asarray(x, target)  # nothing can overflow
         with np.errstate(over="ignore"):
             return np.asarray(x, dtype=target)
     source = x.dtype
@@ -35,20 +47,18 @@ def cast(x: Any, dtype: Any) -> Symbolic:
         raise UnsupportedError(f"ONNX does not spell {source} values as Python does, so they cannot become text.")
     if source == STRING:  # Cast reads "1_000" and "1.5kg" without complaint
         raise UnsupportedError("ONNX does not parse text as Python does, so it cannot become a number.")
-    if x.origin and x.origin[0] == "widened":
-        return cast(x.origin[1], target)
-    result = op.Cast(x, to=target)
-    exact = target != STRING and np.can_cast(source, target) and (source.kind not in "iu" or source.itemsize < 8)
-    if exact:
-        result.origin = "widened", x, None
-    return result
+    return op.Cast(x, to=target)
 
 
 def arithmetic(op_type: str, a: Any, b: Any) -> Symbolic:
-    """Add, Sub, Mul or Div. The optimiser deletes ``x * (1 + 1e-10)`` and ``x + 1e-60``, judging them as float32."""
+    """Add, Sub, Mul or Div.
+
+    The optimiser rounds a scalar to float32 before it asks whether that is 1 or 0, so it would delete
+    ``x * (1 + 1e-10)`` and ``x + 1e-60``.
+    """
     if op_type in ("Add", "Mul") and not isinstance(a, Value):
         a, b = b, a
-    if not isinstance(b, Value) and b.size == 1 and b.dtype == np.float64 and abs(b.item()) < 2:
+    if not isinstance(b, Value) and b.dtype == _FLOAT64 and b.size == 1 and abs(b.item()) < 2:
         neutral = 0 if op_type in ("Add", "Sub") else 1
         if np.float32(b.item()) == neutral and b.item() != neutral:
             if neutral == 0:
@@ -60,7 +70,7 @@ def arithmetic(op_type: str, a: Any, b: Any) -> Symbolic:
 
 
 def where(condition: Any, a: Any, b: Any) -> Symbolic:
-    """Where, for operands of one dtype. It has no kernel for bool."""
+    """Where, for operands of one dtype. It has no kernel for bool, uint64 or the narrow integers."""
     ctx = context_of((condition, a, b))
     condition, dtype = constant(ctx, condition), as_dtype(a.dtype)
     if dtype.kind == "b":
@@ -70,12 +80,8 @@ def where(condition: Any, a: Any, b: Any) -> Symbolic:
 
 
 def negated(x: Value) -> Symbolic:
-    """``-x``. Negating it again costs nothing."""
-    if x.origin and x.origin[0] == "negated":
-        return x.origin[1]
-    result = op.Neg(x)
-    result.origin = "negated", x, None
-    return result
+    original = rewrites.before_negating(x)
+    return op.Neg(x) if original is None else original
 
 
 def expit(x: Value) -> Symbolic:
@@ -90,6 +96,25 @@ def integer_sum(x: Value, axes: list[int], keepdims: bool) -> Symbolic:
         pads[axis] = 1
         x = op.Slice(op.CumSum(op.Pad(x, pads=pads), np.int64(axis)), [-1], [2**62], [axis])
     return x if keepdims else op.Squeeze(x, axes=axes)
+
+
+def integer_product(x: Value, axes: list[int], keepdims: bool) -> Symbolic:
+    """From onnxruntime 1.27 on, ReduceProd multiplies int64 as doubles. A Loop multiplies one factor at a time."""
+    for axis in axes:
+        body, ones = x.ctx.subgraph(), op.ReduceProd(np.ones_like(x), axes=[axis], keepdims=1)
+        kinds: list[Any] = [("step", np.int64, []), ("going", bool, []), ("product", np.int64, ones.shape)]
+        step, going, product = (Value(body, body.add_input_variable(*kind)) for kind in kinds)
+        body.add_output_variable(going.name)
+        body.add_output_variable((product * op.Gather(x, step.reshape(1), axis=axis)).name)
+        x = op.Loop(np.shape(x)[axis], np.True_, ones, body=body, types=[(np.int64, ones.shape)], check=False)
+    return x if keepdims else x.squeeze(tuple(axes))
+
+
+def integer_power(base: Value, exponent: int) -> Symbolic:
+    """Pow computes in doubles, in which ``3**39`` is not exact. Repeated squaring is."""
+    if exponent < 2:
+        return base if exponent else base * 0 + 1
+    return integer_power(base * base, exponent // 2) * (base if exponent % 2 else 1)
 
 
 def extreme(op_type: str, a: Any, b: Any) -> Symbolic:
@@ -114,13 +139,35 @@ def integer_extreme(op_type: str, x: Value, axes: list[int], keepdims: bool) -> 
     return result if keepdims else op.Squeeze(result, axes=axes)
 
 
+def integer_mod(a: Any, b: Any) -> Symbolic:
+    """Mod for integers. The kernel can fail on a divisor of 0 or -1, where numpy gives 0."""
+    return op.Mod(a, np.where((b == 0) | (b == -1), 1, b))
+
+
+def gemm(x: Value, weights: Array, bias: Any) -> Symbolic:
+    """``x @ weights + bias`` in one dtype. For one float32 output, Gemm is up to four times quicker transposed."""
+    if isinstance(bias, Value):
+        return op.Gemm(x, weights, bias)
+    if x.dtype == np.float32 and weights.shape[1] == 1 and len(weights) >= _LONG_ROW and x.ndim == 2:
+        return op.Gemm(weights.T, x, bias.reshape(1), transB=1).reshape(-1, 1)
+    if bias.any():
+        return op.Gemm(x, weights, np.broadcast_to(bias, weights.shape[1:]))
+    return op.Gemm(x, weights) if x.ndim == 2 and x.ctx.get_opset_version() >= 11 else matmul(x, weights)
+
+
+def suits_linear_classifier(weights: TensorProto) -> bool:
+    """Whether LinearClassifier is quicker than Gemm and ArgMax. It computes only in float32."""
+    inputs, classes = weights.dims
+    return weights.data_type == TensorProto.FLOAT and classes > 1 and inputs * classes <= _MOST_CLASSIFIER_WEIGHTS
+
+
 def matmul(a: Any, b: Any) -> Symbolic:
     """MatMul, in a form that the optimiser does not fuse with its neighbours if it is in float64.
 
     onnxruntime 1.26 to 1.31 round the 0.1 of ``(a @ b) * 0.1`` to float32, and earlier releases cannot load
     ``a.T @ b``. Neither happens to Gemm, nor across a change of shape.
     """
-    if b.ndim == 1 and a.ndim > 1:  # the kernel mishandles no rows times a vector
+    if b.ndim == 1 and a.ndim > 1:  # the kernel gets an empty batch times a vector wrong
         return matmul(a, b[:, None])[..., 0]
     if a.ndim <= 2 < b.ndim:  # before 1.32, one matrix on the left does not broadcast against an empty stack
         order = (*range(b.ndim - 2), b.ndim - 1, b.ndim - 2)
@@ -146,8 +193,41 @@ def cos(x: Value) -> Symbolic:
     return op.Sub(1, op.Mul(op.Mul(half, half), 2))
 
 
+def gather(a: Any, indices: Any, axis: int) -> Symbolic:
+    """Gather. Where it would copy single numbers from a vector, GatherElements is seven times quicker."""
+    is_batch = isinstance(indices, Value) and sum(not isinstance(size, int) for size in indices.shape) == 1
+    if not is_batch or a.ndim != 1 or a.dtype == STRING or 0 in indices.shape or indices.ctx.get_opset_version() < 11:
+        return op.Gather(a, indices, axis=axis)
+    picked = op.GatherElements(a, indices.ravel())
+    return picked.reshape([size if isinstance(size, int) else -1 for size in indices.shape]).declared(indices.shape)
+
+
+def pick_columns(x: Value, columns: Array) -> Symbolic:
+    """``x[:, columns]`` for fixed columns of any shape. GatherElements is several times quicker than Gather here."""
+    shape: Any = np.shape(x)[0], columns.size
+    indices = np.broadcast_to(constant(x.ctx, columns.ravel()), shape)
+    return op.GatherElements(x, indices, axis=1).reshape(-1, *columns.shape)
+
+
+def _beside_a_column(literal: Any, operands: Sequence[Any]) -> Any:
+    """Broadcasting a scalar against ``[N, 1]`` is 15 times slower than broadcasting a ``[1, 1]`` constant."""
+    for operand in operands:
+        if isinstance(operand, Value) and (operand.ctx.peek_type(operand.name).shape or ())[1:] == (1,):
+            rank = np.ndim(literal)
+            if rank < 2 and np.size(literal) == 1:
+                return literal.reshape(1, 1) if hasattr(literal, "dtype") else [literal] if rank else [[literal]]
+    return literal
+
+
+_BROADCASTING = "Add Div Max Min Mod Mul Pow Sub Sum Where Equal Greater GreaterOrEqual Less LessOrEqual"
+LITERAL_FORMS.update(dict.fromkeys(_BROADCASTING.split(), _beside_a_column))
+
+
 def with_a_spare_row(function: Callable[..., Any], *operands: Any) -> Symbolic:
-    """``function``, with one more zero along each axis that varies. TopK and Einsum kill the process on no rows."""
+    """Call ``function`` with a row of zeros added along each axis that varies, and drop that row from the result.
+
+    On an empty batch, TopK and Einsum crash the process.
+    """
 
     def varying(x: Any) -> list[int]:
         return [axis for axis, size in enumerate(x.shape) if not isinstance(size, int)]

@@ -1,4 +1,4 @@
-"""Tables: values by key, and labels by score."""
+"""Look-ups in fixed tables: values by their keys, and class labels by their scores."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from onnxctx.array import rewrites
 from onnxctx.array.kernels import cast
 from onnxctx.array.linear import both_signs, first_highest
 from onnxctx.array.ops import op
@@ -28,8 +29,8 @@ def lookup(x: Value, keys: Any, values: Any, default: Any) -> Symbolic:
     values = as_array(values if len(values) else [default])[: len(keys)]
     if x.dtype == STRING:
         keys = np.array(keys, dtype=object)
-        if x.origin and x.origin[0] == "replaced":  # read through the replacement, which copies every string
-            _, x, replaced = x.origin
+        if earlier := rewrites.before_replacing(x):
+            x, replaced = earlier
             table = dict(zip(keys[::-1], values[::-1], strict=True))
             table |= {old: table.get(new, default) for old, new in replaced.items()}
             keys, values = np.array(list(table), dtype=object), np.array(list(table.values()), dtype=values.dtype)
@@ -37,7 +38,7 @@ def lookup(x: Value, keys: Any, values: Any, default: Any) -> Symbolic:
         keys = as_array(keys)
         whole = x.dtype.kind != "f" and keys.dtype.kind != "f"
         x, keys = cast(x, np.int64 if whole else np.float64), keys.astype(np.int64 if whole else np.float64)
-    if not len(keys):  # the operator needs one
+    if not len(keys):  # the operator needs at least one key
         keys, values = (
             np.array(["" if x.dtype == STRING else 0], dtype=x.dtype),
             np.array([default], dtype=values.dtype),
@@ -45,22 +46,22 @@ def lookup(x: Value, keys: Any, values: Any, default: Any) -> Symbolic:
     stored = values.dtype if values.dtype == np.float32 and x.dtype == STRING else _table_dtype(values.dtype)
     if np.float64 in (x.dtype, stored):
         x.ctx.check_opset_version(4, "a table of float64", ML)
-    fallback = {f"default_{_SUFFIXES[stored.name]}": np.array([default], stored) if stored == np.float64 else default}
+    fallback: dict[Any, Any] = {
+        f"default_{_SUFFIXES[stored.name]}": np.array([default], stored) if stored == np.float64 else default
+    }
     table = _attribute("keys", keys) | _attribute("values", values.astype(stored))
-    types = [(stored, x.ctx.retrieve_type(x.name).shape)]  # inference would copy the table
+    types = [(stored, x.ctx.retrieve_type(x.name).shape)]  # stated here, since inference would copy the table
     found = op.LabelEncoder(x, types=types, check=False, **table, **fallback)
-    found.origin = "looked up", x, (keys, values, default)
     return cast(found, values.dtype)
 
 
 def by_code(table: Array, code: Value, otherwise: Callable[[Value], Any] | None = None) -> Symbolic:
     """``table[code]`` for a vector. Where the code was looked up by key, the table's items are looked up instead.
 
-    ``otherwise`` is a quicker way than Gather from any other code to the same items.
+    For any other code this calls ``otherwise``, if the caller knows a quicker way than Gather.
     """
-    if code.origin and code.origin[0] == "looked up" and code.ctx.get_opset_version(ML) >= 4:
-        _, x, (keys, codes, default) = code.origin
-        return lookup(x, keys, table[codes], table[default])
+    if code.ctx.get_opset_version(ML) >= 4 and (codes := rewrites.looked_up_codes(code)):
+        return lookup(codes.source, codes.keys, table[codes.values], table[codes.default])
     return otherwise(code) if otherwise else op.Gather(table, code)
 
 
@@ -71,20 +72,21 @@ def _attribute(role: str, items: Array) -> dict[Any, Any]:
 
 
 def replace(x: Value, replacements: Mapping[str, str]) -> Symbolic:
-    """Text with some values swapped for others."""
-    if x.origin and x.origin[0] == "replaced":
-        _, x, earlier = x.origin
+    """Replace each string that equals a key of ``replacements``."""
+    if replaced := rewrites.before_replacing(x):
+        x, earlier = replaced
         replacements = {**replacements, **{old: replacements.get(new, new) for old, new in earlier.items()}}
     if not replacements:
         return x
     keys = list(replacements)
-    result = op.Where(lookup(x, keys, [True] * len(keys), False), lookup(x, keys, list(replacements.values()), ""), x)
-    result.origin = "replaced", x, dict(replacements)
-    return result
+    return op.Where(lookup(x, keys, [True] * len(keys), False), lookup(x, keys, list(replacements.values()), ""), x)
 
 
 def take_label(labels: Any, scores: Value, *, from_zero: bool = False) -> Symbolic:
-    """The label of each row's first highest score. One score a row gives the second label above, or from, zero."""
+    """The label of each row's highest score, or of the first of several.
+
+    A vector of scores chooses the second label where it is above zero or, with ``from_zero``, at least zero.
+    """
     if scores.ndim == 1 and from_zero:
         return labels_at(labels, op.ArgMax(both_signs(scores), axis=1, keepdims=0, select_last_index=1))
     return labels_at(labels, first_highest(both_signs(scores) if scores.ndim == 1 else scores))

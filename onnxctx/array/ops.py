@@ -3,30 +3,38 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
 from onnxctx.array.catalog import Catalog
 from onnxctx.array.outputs import COUNTED, count_outputs
-from onnxctx.array.value import Symbolic, Value
+from onnxctx.array.value import Symbolic, Value, new_value
 from onnxctx.errors import GraphError
 from onnxctx.graph.constants import as_array
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.operators import Operator
-from onnxctx.graph.types import STRING, Shape
+from onnxctx.graph.types import Shape
 
 if TYPE_CHECKING:
     from onnxctx.array.signatures import Operators
 
 _NO_CONTEXT = "no operand is a Value, so there is no context to write to. Pass ctx=."
-_RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
-_BROADCASTING = {
-    *("Add", "Div", "Max", "Min", "Mod", "Mul", "Pow", "Sub", "Sum", "Where"),
-    *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"),
+_RANDOM = {
+    "Bernoulli",
+    "Dropout",
+    "Multinomial",
+    *(f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")),
 }
+# The operators whose literal operands need another shape to run quickly, and what gives it. See kernels.py.
+LITERAL_FORMS: dict[str, Callable[[Any, Sequence[Any]], Any]] = {}
 _FIXED_DTYPES = {"tensor(int64)": np.int64, "tensor(float)": np.float32, "tensor(int32)": np.int32}
+_PLAIN = {np.ndarray, np.float32, np.float64, np.int64}  # types of constant that need no conversion
+_SIMPLE = {int, float, str, *_PLAIN}
+_FLOATS: dict[Any, Any] = {np.dtype(np.float32): np.float32, np.dtype(np.float64): np.float64}
+_LITERAL = "Constant", ()
 _LARGEST_KEY = 1 << 22  # bytes; a larger constant is known by its digest, so that it is not held twice
 _LARGEST_LOCAL = 256  # elements; larger constants go to the outermost graph, to be shared and stored externally
 
@@ -57,18 +65,21 @@ def constant(ctx: OnnxContext, value: Any, dtype: Any = None) -> Value:
     """``value`` as a Value of this context."""
     if isinstance(value, Value):
         return value
-    plain = dtype is None and type(value) is np.ndarray and value.dtype.kind in "fib"
-    array = value if plain else as_array(value, dtype)
-    while array.size > _LARGEST_LOCAL and ctx.parent and not ctx.holds_tables:
+    if dtype is not None or type(value) not in _PLAIN or value.dtype.kind not in "fib":
+        value = as_array(value, dtype)
+    while value.size > _LARGEST_LOCAL and ctx.parent and not ctx.holds_tables:
         ctx = ctx.parent
-    if array.dtype == STRING:
-        content: Hashable = tuple(array.flat)
+    content: Hashable
+    if value.dtype.hasobject:
+        content = tuple(value.flat)
     else:
-        content = hashlib.sha256(array.tobytes()).digest() if array.nbytes > _LARGEST_KEY else array.tobytes()
-    key = array.dtype, array.shape, content
-    found: Value | None = ctx.reusable.get(key)
+        content = hashlib.sha256(value.tobytes()).digest() if value.nbytes > _LARGEST_KEY else value.tobytes()
+    key = value.dtype, value.shape, content
+    written = ctx.reusable
+    found: Value | None = written.get(key)
     if found is None:
-        found = ctx.reusable[key] = Value(ctx, ctx.add_initializer(array))
+        found = written[key] = new_value(ctx, name := ctx.add_initializer(value))
+        written[name] = _LITERAL
     return found
 
 
@@ -77,42 +88,41 @@ def emit(op_type: str, /, *operands: Any, **keywords: Any) -> Symbolic:
     return _write(op_type, operands, keywords)
 
 
-def _write(op_type: str, operands: tuple[Any, ...], attributes: dict[str, Any]) -> Symbolic:
+def _write(op_type: str, operands: Sequence[Any], attributes: dict[str, Any]) -> Any:
     options = _DEFAULTS if _OPTIONS.isdisjoint(attributes) else _take_options(op_type, attributes)
     ctx = _context(operands, attributes, options.ctx)
-    checkpoint = ctx.checkpoint()
+    operator, count = ctx.operator(op_type, options.domain), options.outputs
+    if op_type in COUNTED and operator.schema:
+        count = count_outputs(operator, operands, attributes, count)
+    recipe: Hashable = ()  # the attributes as a key, or None if the node must not be shared
+    if attributes:
+        if not attributes.keys() <= operator.attribute_kinds.keys():
+            operands = _with_named_inputs(operator, attributes, operands)
+        recipe = _hashable_attributes(attributes)
+    count, checkpoint = count or operator.fewest_outputs, ctx.checkpoint()
     try:
-        return _write_to(ctx, op_type, list(operands), attributes, options)
+        inputs, names = [], []
+        for operand in operands:
+            if not isinstance(operand, Value):
+                operand = _literal(ctx, operator, operands, len(names))
+            inputs.append(operand)
+            names.append("" if operand is None else operand.name)
+        written, key = ctx.reusable, (operator, recipe, count, options.name, *names)
+        values, types = written.get(key), options.types
+        if values is None:
+            known, types = ((), types) if options.check else (types, ())
+            values, call = (), (op_type, tuple(inputs))
+            for name in ctx.create_typed_node(op_type, names, count, options.name, options.domain, attributes, known):
+                values += (new_value(ctx, name),)
+                written[name] = call  # for the rules in rewrites.py
+            if recipe is not None and op_type not in _RANDOM:
+                written[key] = values
+        if types:
+            for value, (dtype, shape) in zip(values, types, strict=False):
+                ctx.declare(value.name, dtype, shape)
     except GraphError:
         ctx.roll_back(checkpoint)  # its literals have become constants
         raise
-
-
-def _write_to(
-    ctx: OnnxContext, op_type: str, inputs: list[Any], attributes: dict[str, Any], options: _Options
-) -> Symbolic:
-    operator = ctx.operator(op_type, options.domain)
-    recipe: Hashable = None if op_type.startswith(_RANDOM) else ()
-    count = options.outputs
-    if op_type in COUNTED and operator.schema:
-        count = count_outputs(operator, inputs, attributes, count)
-    if attributes:
-        if not attributes.keys() <= operator.attribute_kinds.keys():
-            _move_to_inputs(operator, attributes, inputs)
-        recipe = recipe if recipe is None else _hashable([*attributes, *attributes.values()])
-    names = [v.name if isinstance(v, Value) else _literal(ctx, operator, inputs, i) for i, v in enumerate(inputs)]
-    count = count or operator.fewest_outputs
-    key = operator, recipe, count, options.name, *names
-    values = ctx.reusable.get(key)
-    undeclared = options.types
-    if values is None:
-        known, undeclared = ((), options.types) if options.check else (options.types, ())
-        made = ctx.create_typed_node(op_type, names, count, options.name, options.domain, attributes, known)
-        values = tuple(Value(ctx, variable) for variable in made)
-        if recipe is not None:
-            ctx.reusable[key] = values
-    for value, (dtype, shape) in zip(values, undeclared, strict=False):
-        ctx.declare(value.name, dtype, shape)
     return values[0] if count == 1 and op_type != "Split" else values
 
 
@@ -151,11 +161,17 @@ def _take_options(op_type: str, keywords: dict[str, Any]) -> _Options:
     raise GraphError(f"op.{op_type}: {problem}.")
 
 
-def _context(operands: tuple[Any, ...], attributes: dict[str, Any], asked: OnnxContext | None) -> OnnxContext:
+def _context(operands: Sequence[Any], attributes: dict[str, Any], asked: OnnxContext | None) -> OnnxContext:
     """The context to write to: the one asked for, or else the innermost among the operands and around the subgraphs."""
     found = asked
-    for item in (*operands, *attributes.values()):
-        own = item.ctx if isinstance(item, Value) else item.parent if isinstance(item, OnnxContext) else None
+    for item in (*operands, *attributes.values()) if attributes else operands:
+        own = (
+            item.ctx
+            if isinstance(item, Value)
+            else item.parent
+            if type(item) not in _SIMPLE and isinstance(item, OnnxContext)
+            else None
+        )
         if own is not None and own is not found:
             found = own if found is None else _inner(found, own)
     if asked is not None and found is not asked:
@@ -171,38 +187,61 @@ def _refuse_nested_values(operands: Iterable[Any]) -> None:
         raise GraphError("an operand is a list that holds Values. Pass each on its own, or join them with np.stack.")
 
 
-def _move_to_inputs(operator: Operator, attributes: dict[str, Any], inputs: list[Any]) -> None:
-    """Inputs may be given by name. That also spans the opsets in which ``axes`` went from attribute to input."""
+def _with_named_inputs(operator: Operator, attributes: dict[str, Any], operands: Sequence[Any]) -> list[Any]:
+    """Move the inputs that were given by name out of the attributes. So ``axes=`` works whichever of the two it is."""
+    inputs = list(operands)
     for position, formal in enumerate(operator.inputs):
         if formal.name in attributes and formal.name not in operator.attribute_kinds:
             if position < len(inputs) and inputs[position] is not None:
                 raise GraphError(f"op.{operator.op_type}: its input {formal.name} is given twice.")
             inputs += [None] * (position + 1 - len(inputs))
             inputs[position] = attributes.pop(formal.name)
+    return inputs
 
 
-def _literal(ctx: OnnxContext, operator: Operator, inputs: list[Any], position: int) -> str:
-    literal, formals = inputs[position], operator.inputs
+def _literal(ctx: OnnxContext, operator: Operator, operands: Sequence[Any], position: int) -> Value | None:
+    """An operand that is not a Value, as a constant. Without a dtype of its own, it takes that of its fellows."""
+    literal, dtype = operands[position], None
     if literal is None:
-        return ""
-    _refuse_nested_values([literal])
-    dtype = None
-    if formals and not hasattr(literal, "dtype"):
-        kinds = [formals[min(i, len(formals) - 1)].type_str for i in range(len(inputs))]
-        peers = (v for v, kind in zip(inputs, kinds, strict=True) if kind == kinds[position] and hasattr(v, "dtype"))
-        dtype = next((peer.dtype for peer in peers), _FIXED_DTYPES.get(kinds[position]))
-    if operator.op_type in _BROADCASTING and any(map(_is_column, inputs)):
-        array = as_array(literal, dtype)  # onnxruntime takes a column row by row, 15x slower, unless the ranks agree
-        return constant(ctx, array.reshape(1, 1) if array.shape in ((), (1,)) else array).name
-    return constant(ctx, literal, dtype).name
+        return None
+    if not hasattr(literal, "dtype"):
+        if type(literal) not in _SIMPLE:
+            _refuse_nested_values([literal])
+        fellows, dtype = _of_the_same_type(operator, position, len(operands))
+        for fellow in fellows:
+            if (found := getattr(operands[fellow], "dtype", None)) is not None:
+                dtype = found
+                break
+        if type(literal) is float and dtype in _FLOATS and abs(literal) < 1e38:  # it fits, so skip the range checks
+            literal, dtype = _FLOATS[dtype](literal), None
+    if form := LITERAL_FORMS.get(operator.op_type):
+        literal = form(literal, operands)
+    return constant(ctx, literal, dtype)
 
 
-def _is_column(operand: Any) -> bool:
-    return isinstance(operand, Value) and (operand.ctx.peek_type(operand.name).shape or ())[1:] == (1,)
+@lru_cache(maxsize=1024)
+def _of_the_same_type(operator: Operator, position: int, count: int) -> tuple[list[int], Any]:
+    """The other inputs that must have the dtype of this one, and that dtype if the schema fixes it."""
+    if not (formals := operator.inputs):
+        return [], None
+    kinds = [formals[min(i, len(formals) - 1)].type_str for i in range(count)]
+    fellows = [i for i, kind in enumerate(kinds) if kind == kinds[position] and i != position]
+    return fellows, _FIXED_DTYPES.get(kinds[position])
+
+
+def _hashable_attributes(attributes: dict[str, Any]) -> Hashable:
+    keys = tuple(attributes)
+    for value in attributes.values():
+        if (key := _hashable(value)) is None:
+            return None
+        keys += (key,)
+    return keys
 
 
 def _hashable(value: Any) -> Hashable:
     """A key for an attribute, or None for one that is too large to compare."""
+    if type(value) is float and value:  # 0.0 would equal -0.0
+        return float, value
     if isinstance(value, (str, int, bytes, np.dtype, type)):
         return value
     if isinstance(value, np.ndarray):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,12 @@ from onnxctx.errors import GraphError
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.operators import Operator
 
-# The subgraph whose outputs the node passes on, and how many of them it keeps for itself.
+# The attribute with the subgraph whose outputs the node returns, and how many of them it does not return.
 _BODIES = {"If": ("then_branch", 0), "Loop": ("body", 1), "Scan": ("body", 0), "SequenceMap": ("body", 0)}
 COUNTED = {*_BODIES, "Split"}
 
 
-def count_outputs(operator: Operator, inputs: list[Any], attributes: dict[str, Any], asked: int | None) -> int:
+def count_outputs(operator: Operator, inputs: Sequence[Any], attributes: dict[str, Any], asked: int | None) -> int:
     """The number of outputs that the node's arguments imply, which must be the number ``asked`` for, if any."""
     if operator.op_type == "Split":
         found = _count_parts(operator, inputs, attributes, asked)
@@ -35,7 +36,7 @@ def count_outputs(operator: Operator, inputs: list[Any], attributes: dict[str, A
     return found
 
 
-def _count_parts(operator: Operator, inputs: list[Any], attributes: dict[str, Any], asked: int | None) -> int:
+def _count_parts(operator: Operator, inputs: Sequence[Any], attributes: dict[str, Any], asked: int | None) -> int:
     """Older opsets have no attribute ``num_outputs``, and newer ones need it. The caller need not know which."""
     sizes = attributes.get("split", inputs[1] if len(inputs) > 1 else None)
     count = attributes.pop("num_outputs", None)

@@ -1,16 +1,16 @@
-"""numpy's reductions on Values. NaN spreads as it does in numpy, where the runtime would drop it."""
+"""numpy's reductions on Values. A NaN in the input gives NaN, as in numpy, although ONNX's operators may skip it."""
 
 from __future__ import annotations
 
 import math
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from onnxctx.array.control import loop
-from onnxctx.array.kernels import cast, integer_extreme, integer_sum, with_a_spare_row, working_dtype
+from onnxctx.array import kernels
+from onnxctx.array.kernels import cast, with_a_spare_row, working_dtype
 from onnxctx.array.ops import emit, op
 from onnxctx.array.shapes import size_of
 from onnxctx.array.ufuncs import as_operand
@@ -26,31 +26,18 @@ def _reduce(op_type: str, a: Symbolic, axis: Any, keepdims: bool) -> Symbolic:
     axes = _axes(a, axis)
     if all(a.shape[i] == 1 for i in axes):
         return a if keepdims else a.squeeze(tuple(axes))
-    if a.dtype.kind == "b":  # counts of flags are exact in any kernel
+    if a.dtype.kind == "b":  # there are no kernels for bool, and int32 counts them exactly
         return _reduce(op_type, a.astype(np.int32), axis, keepdims)
     work = a if a.dtype == np.int32 and op_type != "ReduceProd" else cast(a, working_dtype(a.dtype))
     if work.dtype != np.int64:
         return emit(op_type, work, axes=axes, keepdims=int(keepdims))
     if op_type in ("ReduceMax", "ReduceMin"):
-        return integer_extreme(op_type, work, axes, keepdims)
-    return (integer_sum if op_type == "ReduceSum" else _integer_product)(work, axes, keepdims)
-
-
-def _integer_product(a: Symbolic, axes: list[int], keepdims: bool) -> Symbolic:
-    """One factor at a time, since from onnxruntime 1.27 on ReduceProd multiplies int64 as doubles."""
-
-    def along(a: Symbolic, axis: int) -> Symbolic:
-        def step(index: Symbolic, product: Symbolic) -> Any:
-            return True, [product * op.Gather(a, index.reshape(1), axis=axis)]
-
-        ones = op.ReduceProd(np.ones_like(a), axes=[axis], keepdims=1)
-        return loop(size_of(a, axis), [ones], step)[0]
-
-    product = reduce(along, axes, a)
-    return product if keepdims else product.squeeze(tuple(axes))
+        return kernels.integer_extreme(op_type, work, axes, keepdims)
+    return (kernels.integer_sum if op_type == "ReduceSum" else kernels.integer_product)(work, axes, keepdims)
 
 
 def _accumulated(name: str, a: Symbolic, dtype: Any) -> Any:
+    """The dtype that numpy's function of this name returns for ``a``."""
     return getattr(np, name)(np.ones(1, a.dtype), dtype=dtype).dtype
 
 

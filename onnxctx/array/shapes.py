@@ -1,4 +1,4 @@
-"""Reshaping, joining and indexing. A size that varies is never written as a number."""
+"""Reshaping, joining and indexing. A size that varies between runs is read from the data when the model runs."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from onnxctx.array.kernels import cast
+from onnxctx.array import rewrites
+from onnxctx.array.kernels import cast, gather
 from onnxctx.array.ops import constant, context_of, op
 from onnxctx.array.ufuncs import as_operand, as_values, is_text
 from onnxctx.array.value import Symbolic, Value, implements
@@ -22,21 +23,19 @@ _END = 2**63 - 1
 def size_of(x: Value, axis: int = 0) -> Symbolic:
     """The size of an axis: an int if it is fixed, else a Value."""
     size = x.shape[axis]
-    if isinstance(size, int):
-        return size
-    result = op.Gather(op.Shape(x), np.int64(axis % x.ndim))
-    result.origin = "size", x, axis % x.ndim
-    return result
+    return size if isinstance(size, int) else op.Gather(op.Shape(x), np.int64(axis % x.ndim))
 
 
 def sizes_of(x: Value) -> list[Symbolic]:
     return [size_of(x, axis) for axis in range(x.ndim)]
 
 
-def _dim(size: Any) -> Dim:
+def as_dim(size: Any) -> Dim:
+    """How a shape spells this size: as a number, as the name of the axis that it measures, or as None."""
     if not isinstance(size, Value):
         return int(size) if size >= 0 else None
-    return size.origin[1].shape[size.origin[2]] if size.origin and size.origin[0] == "size" else None
+    measured = rewrites.measured_axis(size)
+    return measured[0].shape[measured[1]] if measured else None
 
 
 def _shape_operand(shape: Sequence[Any]) -> Symbolic:
@@ -47,13 +46,14 @@ def _shape_operand(shape: Sequence[Any]) -> Symbolic:
 
 
 def _as_vector(size: Value) -> Symbolic:
-    if not size.origin or size.origin[0] != "size":
+    if not (measured := rewrites.measured_axis(size)):
         return size.reshape(1)
-    _, x, axis = size.origin
+    x, axis = measured
     return op.Shape(x) if x.ndim == 1 else op.Gather(op.Shape(x), np.array([axis]))
 
 
 def as_shape(shape: Any) -> list[Any]:
+    """numpy's ``shape`` argument as a list of ints and Values."""
     sizes = list(shape) if isinstance(shape, list | tuple) else [shape]
     if any(size is None or isinstance(size, str) for size in sizes):
         raise UnsupportedError(
@@ -71,18 +71,18 @@ def _with_own_sizes(a: Value, shape: Any) -> Any:
 
 
 def filled(like: Value, shape: Sequence[Any], value: Any) -> Symbolic:
-    """An array of ``value`` in the context of ``like``. Sizes are ints or come from :func:`size_of`."""
+    """An array filled with ``value``, in the context of ``like``. Each size is an int or comes from :func:`size_of`."""
     return broadcast_to(constant(context_of([like, *shape]), value), shape)
 
 
 @implements("broadcast_to")
 def broadcast_to(array: Any, shape: Any) -> Symbolic:
     shape = as_shape(shape)
-    return op.Expand(array, _shape_operand(shape)).declared([_dim(size) for size in shape])
+    return op.Expand(array, _shape_operand(shape)).declared([as_dim(size) for size in shape])
 
 
 def common_dtype(operands: Sequence[Any]) -> DType:
-    """numpy's result type, in which Python numbers give way to arrays."""
+    """The dtype that numpy gives a result of these operands. A Python number takes the dtype of the arrays."""
     text = [is_text(operand) for operand in operands]
     if any(text) and not all(text):
         raise UnsupportedError("one ONNX tensor cannot hold both text and numbers.")
@@ -95,7 +95,7 @@ def reshape(a: Value, shape: Any) -> Symbolic:
     varying = [size for size in have if not isinstance(size, int)]
     fixed = math.prod(size for size in have if isinstance(size, int))
     known = math.prod(int(size) for size in shape if not isinstance(size, Value) and size >= 0)
-    dims = [_dim(size) for size in shape]
+    dims = [as_dim(size) for size in shape]
     open_ = [i for i, size in enumerate(shape) if isinstance(size, Value) or size < 0]
     if varying and not open_:
         raise UnsupportedError(f"reshaping to {shape} would fix the number of rows. Use -1 for it.")
@@ -103,29 +103,24 @@ def reshape(a: Value, shape: Any) -> Symbolic:
         shape[open_[0]] = -1
         dims[open_[0]] = fixed // known if not varying else varying[0] if len(varying) == 1 and fixed == known else None
     elif len(open_) == 2 and known and _keeps_only(varying, dims):
-        # (rows, -1) fails on no rows, so work the -1 out and leave the rows open instead.
+        # Reshaping an empty batch to (rows, -1) fails, so compute the other size and write -1 for the rows.
         rest = next((i for i in open_ if not isinstance(shape[i], Value)), None)
         if rest is not None:
             shape = [fixed // known if i == rest else -1 if i in open_ else size for i, size in enumerate(shape)]
             dims[rest] = fixed // known
-    if a.origin and a.origin[0] == "reshaped":
-        a = a.origin[1]
+    if (original := rewrites.before_reshaping(a)) is not None:
+        a = original
     static = not any(isinstance(size, Value) for size in shape)
     pairs = enumerate(zip(dims, a.shape, strict=False))
     if static and len(dims) == a.ndim and all(m == n or (i in open_ and not isinstance(n, int)) for i, (m, n) in pairs):
         return a
     zeros = {"allowzero": 1} if not static or 0 in shape else {}
-    return _reshaped(op.Reshape(a, _shape_operand(shape), **zeros).declared(dims), a)
+    return op.Reshape(a, _shape_operand(shape), **zeros).declared(dims)
 
 
 def _keeps_only(varying: Sequence[Dim], dims: Sequence[Dim]) -> bool:
-    """Whether the new sizes hold the one size that varies, and one more that is left open."""
+    """Whether the new shape holds the array's only varying size, and exactly one other size that is still unknown."""
     return len(varying) == 1 and varying[0] in dims and dims.count(None) == 1 + (varying[0] is None)
-
-
-def _reshaped(result: Value, source: Value) -> Value:
-    result.origin = "reshaped", source.origin[1] if source.origin and source.origin[0] == "reshaped" else source, None
-    return result
 
 
 def _varying_axes(a: Value) -> int:
@@ -136,7 +131,7 @@ def _varying_axes(a: Value) -> int:
 def expand_dims(a: Value, axis: Any) -> Symbolic:
     axes = sorted(normalize_axis_tuple(axis, a.ndim + len(as_shape(axis))))
     if _varying_axes(a) > 1 or 0 in a.shape:
-        return _reshaped(op.Unsqueeze(a, axes=axes), a)
+        return op.Unsqueeze(a, axes=axes)
     shape = [size if isinstance(size, int) else -1 for size in a.shape]
     for position in axes:
         shape.insert(position, 1)
@@ -147,7 +142,7 @@ def expand_dims(a: Value, axis: Any) -> Symbolic:
 def squeeze(a: Value, axis: Any = None) -> Symbolic:
     axes = [i for i, size in enumerate(a.shape) if size == 1] if axis is None else normalize_axis_tuple(axis, a.ndim)
     if _varying_axes(a) > 1 or 0 in a.shape or any(a.shape[i] != 1 for i in axes):
-        return _reshaped(op.Squeeze(a, axes=list(axes)), a) if axes else a
+        return op.Squeeze(a, axes=list(axes)) if axes else a
     return reshape(a, [size if isinstance(size, int) else -1 for i, size in enumerate(a.shape) if i not in axes])
 
 
@@ -159,14 +154,7 @@ def ravel(a: Value) -> Symbolic:
 @implements("transpose")
 def transpose(a: Value, axes: Any = None) -> Symbolic:
     order = list(range(a.ndim))[::-1] if axes is None else list(normalize_axis_tuple(axes, a.ndim))
-    if a.origin and a.origin[0] == "transposed":
-        _, a, earlier = a.origin
-        order = [earlier[axis] for axis in order]
-    if order == sorted(order):
-        return a
-    result = op.Transpose(a, perm=order)
-    result.origin = "transposed", a, order
-    return result
+    return a if order == sorted(order) else op.Transpose(a, perm=order)
 
 
 @implements("concatenate")
@@ -178,31 +166,9 @@ def concatenate(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Symbolic:
     for position, sizes in enumerate(zip(*(part.shape for part in parts), strict=False)):
         if position != axis and len({isinstance(size, int) for size in sizes}) > 1:
             raise UnsupportedError("joining an array of a fixed number of rows would fix the batch size.")
-    parts = _rejoined(parts, axis)
-    if len(parts) == 1:
-        return parts[0]
-    result = op.Concat(*parts, axis=axis)
-    result.origin = "joined", next(part for part in parts if isinstance(part, Value)), (axis, parts)
-    return result
-
-
-def joined_parts(x: Value, axis: int) -> list[Any]:
-    """The arrays that ``x`` was concatenated from, so that a wider join need not copy them twice."""
-    return list(x.origin[2][1]) if x.origin and x.origin[0] == "joined" and x.origin[2][0] == axis else [x]
-
-
-def _rejoined(parts: list[Any], axis: int) -> list[Any]:
-    """Neighbours that were cut from one array, as one cut."""
-    runs: list[Any] = []
-    for part in parts:
-        origin = part.origin if isinstance(part, Value) else None
-        if not origin or origin[0] != "cut" or origin[2][0] != axis:
-            runs.append(part)
-        elif runs and isinstance(runs[-1], list) and runs[-1][0] is origin[1] and runs[-1][2] == origin[2][1]:
-            runs[-1][2] = origin[2][2]
-        else:
-            runs.append([origin[1], *origin[2][1:]])
-    return [_slice(run[0], axis, slice(*run[1:])) if isinstance(run, list) else run for run in runs]
+    if runs := rewrites.adjacent_slices(parts, axis):
+        parts = [_slice(r.source, axis, slice(r.start, r.stop)) if isinstance(r, rewrites.Run) else r for r in runs]
+    return parts[0] if len(parts) == 1 else op.Concat(*parts, axis=axis)
 
 
 @implements("stack")
@@ -228,7 +194,7 @@ def vstack(tup: Any) -> Symbolic:
 
 @implements("take")
 def take(a: Any, indices: Any, axis: int | None = None) -> Symbolic:
-    """``np.take``, which numpy does not hand over when only the indices are a Value."""
+    """``np.take``, where the array, the indices or both are Values."""
     if not isinstance(a, Value) and not isinstance(indices, Value):
         return np.take(a, indices, axis)
     a = a if isinstance(a, Value) else np.asarray(a)
@@ -242,14 +208,7 @@ def take(a: Any, indices: Any, axis: int | None = None) -> Symbolic:
             return squeeze(take(a, indices[None], axis), axis)
         if indices.ndim == 1 and len(indices) and (np.diff(indices) == 1).all():
             return _slice(a, axis, slice(int(indices[0]), int(indices[-1]) + 1))
-    if a.ndim == 1 and a.dtype != STRING and _is_batch(indices) and indices.ctx.get_opset_version() >= 11:
-        picked = op.GatherElements(a, ravel(indices))  # Gather is seven times slower on single numbers
-        return picked.reshape([size if isinstance(size, int) else -1 for size in indices.shape]).declared(indices.shape)
-    return op.Gather(a, indices, axis=axis)
-
-
-def _is_batch(x: Any) -> bool:
-    return isinstance(x, Value) and _varying_axes(x) == 1 and 0 not in x.shape
+    return gather(a, indices, axis)
 
 
 @implements("take_along_axis")
@@ -262,17 +221,19 @@ def _slice(a: Value, axis: int, part: slice) -> Symbolic:
     whole = isinstance(size, int) and range(size)[part] == range(size)
     if whole or (part.start is None and part.stop is None and step == 1):
         return a
+    if step < 0 and part.start is not None and part.start < -1:
+        # Going backwards from before the first item, numpy takes nothing and Slice takes that item. So cut first.
+        end, stop = int(part.start) + 1, part.stop
+        stop = min(stop - end, -1) if stop is not None and stop < 0 else stop
+        return _slice(_slice(a, axis, slice(end)), axis, slice(None, stop, step))
     first, last = (0, _END) if step > 0 else (_END, -_END)
     start, stop = first if part.start is None else int(part.start), last if part.stop is None else int(part.stop)
     steps = {} if step == 1 else {"steps": [step]}  # opset 9 has none
-    result = op.Slice(a, starts=[start], ends=[stop], axes=[axis], **steps)
-    if step == 1 and isinstance(size, int):
-        result.origin = "cut", a, (axis, *part.indices(size)[:2])
-    return result
+    return op.Slice(a, starts=[start], ends=[stop], axes=[axis], **steps)
 
 
 def full_key(key: Any, ndim: int) -> list[Any]:
-    """An index with one item for each axis, besides any None; lists become arrays of positions or masks."""
+    """The index with its ellipsis written out, so that each axis has an item. Lists become arrays."""
     items = list(key) if isinstance(key, tuple) else [key]
     missing = ndim - sum(item is not None and item is not Ellipsis for item in items)
     if missing < 0:

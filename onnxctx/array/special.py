@@ -1,4 +1,4 @@
-"""Functions that have no float64 kernel, built from those that do, to full precision."""
+"""Mathematical functions for which ONNX has no float64 operator, computed to full precision from those that it has."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def _pieces(function: Callable[[float], float], end: float) -> Array:
     """Polynomials that interpolate a smooth function on equal parts of [0, end]."""
 
     def fit(piece: int) -> Array:
-        middle = function((piece + 0.5) * end / _PIECES)  # fitted apart, so that rounding scales with the change
+        middle = function((piece + 0.5) * end / _PIECES)  # left out of the fit, which makes its error smaller
         change = np.vectorize(lambda u: function((piece + (u + 1) / 2) * end / _PIECES) - middle)
         coefficients = (Chebyshev.interpolate(change, _DEGREE).convert(kind=Polynomial) + middle).coef
         return np.pad(coefficients, (0, _DEGREE + 1 - len(coefficients)))
@@ -64,7 +64,7 @@ def _tabulated(function: Callable[[float], float], end: float, x: Symbolic) -> S
 
 
 def _exact_at_powers(base: float) -> Callable[[Any], Any]:
-    """``floor(log10(1000))`` must be 3, which a bare quotient of logarithms misses."""
+    """A logarithm that is exact at powers of the base. ``log(1000) / log(10)`` is just below 3."""
 
     def logarithm(x: Symbolic) -> Symbolic:
         rough = np.log(x) / math.log(base)
@@ -143,7 +143,7 @@ def _scaled_tail(t: float) -> float:
 @ufunc("erfc", in_float64=True)
 def erfc(x: Symbolic) -> Symbolic:
     size = np.minimum(abs(x), 40)
-    t, coarse = 2 / (2 + size), np.floor(size * 4096) / 4096  # coarse squares without rounding
+    t, coarse = 2 / (2 + size), np.floor(size * 4096) / 4096  # the square of coarse is exact
     tail = t * _tabulated(_scaled_tail, 1, t) * np.exp(-coarse * coarse) * np.exp((coarse - size) * (coarse + size))
     return np.where(x < 0, 2 - tail, tail)
 
@@ -180,7 +180,7 @@ def ndtri(p: Symbolic) -> Symbolic:
 
 @ufunc("gammaln", in_float64=True)
 def gammaln(x: Symbolic) -> Symbolic:
-    """Stirling's series, ten steps up; reflected below zero."""
+    """``log|gamma(x)|`` from Stirling's series at ``x + 10``, and from the reflection formula below zero."""
     positive = np.where(x < 0, 1 - x, x)
     z = positive + 10
     series = horner(1 / (z * z), [b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, 1)]) / z

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,37 +18,53 @@ from onnxctx.errors import UnsupportedError
 from onnxctx.graph.types import STRING, DType, as_dtype
 
 _FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
+_PYTHON_NUMBERS = {int, float}
+
+
+class _Plan(NamedTuple):
+    """How to compute a ufunc on operands of certain dtypes."""
+
+    casts: list[tuple[int, DType]]  # in order: an operand's position, and a dtype to cast it to
+    result: DType
+    is_logical: bool
 
 
 @lru_cache(maxsize=1024, typed=True)  # typed, since float == np.dtype(float) and the two promote differently
-def _resolved(ufunc: np.ufunc, dtype: Any, *given: Any) -> tuple[list[DType], DType]:
-    """The dtypes that numpy computes in, and its result's."""
+def _plan(ufunc: np.ufunc, in_float64: bool, dtype: Any, *given: Any) -> _Plan | None:
+    """Cast each operand as numpy would, and then to a dtype that has kernels. Returns None for text."""
+    if any(isinstance(held, np.dtype) and held.kind in "OSUT" for held in given):
+        return None
     try:
         options: Any = {} if dtype is None else {"signature": (*[None] * len(given), np.dtype(dtype))}
         *loop, result = ufunc.resolve_dtypes((*given, None), **options)
     except TypeError as error:
         raise UnsupportedError(f"numpy refuses {ufunc.__name__} on these types: {error}") from None
-    return loop, result
+    casts = []
+    for position, (held, wanted) in enumerate(zip(given, loop, strict=True)):
+        work = _FLOAT64 if in_float64 else _INT64 if wanted.kind == "b" else working_dtype(wanted)
+        if not (held is wanted or (held is int and wanted.kind in "iu")):
+            casts.append((position, held := wanted))
+        if held is not work:
+            casts.append((position, work))
+    return _Plan(casts, result, loop[0].kind == "b")
 
 
 def define(name: str, formula: Callable[..., Any], *, in_float64: bool = False, on_bool: str | None = None) -> None:
     """Register a ufunc. ``formula`` gets its operands, Values or arrays, in the dtype that numpy would use."""
 
-    def run(ufunc: np.ufunc, *operands: Any, dtype: Any = None) -> Any:
-        operands = tuple(map(as_operand, operands))
-        given: tuple[Any, ...] = tuple(type(v) if type(v) in (int, float) else v.dtype for v in operands)
-        if any(isinstance(held, np.dtype) and held.kind in "OSUT" for held in given):
+    def run(ufunc: np.ufunc, *arguments: Any, dtype: Any = None) -> Any:
+        operands, given = [], []
+        for argument in arguments:
+            operands.append(operand := as_operand(argument))
+            given.append(type(operand) if type(operand) in _PYTHON_NUMBERS else operand.dtype)
+        plan = _plan(ufunc, in_float64, dtype, *given)
+        if plan is None:
             return _on_text(name, *operands)
-        loop, result = _resolved(ufunc, dtype, *given)
-        if loop[0].kind == "b" and on_bool:
+        if plan.is_logical and on_bool:
             return emit(on_bool, *(cast(v, bool) for v in operands))
-        typed = []
-        for operand, held, wanted in zip(operands, given, loop, strict=True):
-            work = _FLOAT64 if in_float64 else _INT64 if wanted.kind == "b" else working_dtype(wanted)
-            if not (held is wanted or (held is int and wanted.kind in "iu")):
-                operand, held = cast(operand, wanted), wanted
-            typed.append(operand if held is work else cast(operand, work))
-        return cast(formula(*typed), result)
+        for position, target in plan.casts:
+            operands[position] = cast(operands[position], target)
+        return cast(formula(*operands), plan.result)
 
     UFUNCS[name] = run
 
@@ -63,8 +79,8 @@ def ufunc(*names: str, in_float64: bool = False) -> Callable[[F], F]:
 
 
 def as_operand(value: Any) -> Any:
-    """A Value, an array, or a Python number, which takes the other operand's dtype."""
-    if isinstance(value, Value) or type(value) in (int, float):
+    """An operand as a Value or an array. A Python number stays one, since it takes the other operand's dtype."""
+    if type(value) in _PYTHON_NUMBERS or isinstance(value, Value):
         return value
     array = np.array(value, dtype=object) if isinstance(value, str) else np.asarray(value)
     numbers = array.dtype == object and all(isinstance(item, int | float | np.number) for item in array.flat)
@@ -141,12 +157,10 @@ define("tanh", partial(emit, "Tanh"))
 @ufunc("power", "float_power")
 def _power(base: Any, exponent: Any) -> Symbolic:
     fixed = exponent.item() if not isinstance(exponent, Value) and exponent.ndim == 0 else None
-    if base.dtype.kind != "f":  # Pow goes through doubles, and 3**39 does not fit one
+    if base.dtype.kind != "f":
         if fixed is None or fixed < 0:
             raise UnsupportedError("an integer can be raised only to a fixed power of 0 or more. Cast it to float.")
-        if fixed < 2:
-            return base if fixed else base * 0 + 1
-        return _power(base * base, exponent // 2) * (base if fixed % 2 else 1)
+        return kernels.integer_power(base, fixed)
     shortcuts: dict[Any, Any] = {1: np.positive, 2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
     return shortcuts[fixed](base) if fixed in shortcuts else op.Pow(base, exponent)
 
@@ -158,8 +172,8 @@ def _fmod(a: Any, b: Any) -> Symbolic:
 
 @ufunc("remainder")
 def _remainder(a: Any, b: Any) -> Symbolic:
-    if a.dtype.kind != "f":  # numpy gives 0 where the kernel raises or traps
-        return op.Mod(a, np.where((b == 0) | (b == -1), 1, b))
+    if a.dtype.kind != "f":
+        return kernels.integer_mod(a, b)
     rest = op.Mod(a, b, fmod=1)
     return np.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
 
@@ -183,6 +197,6 @@ def _hypot(a: Any, b: Any) -> Symbolic:
 
 
 def as_values(*operands: Any) -> list[Value]:
-    """Constants among the operands as Values too."""
+    """The operands, with each constant among them turned into a Value."""
     ctx = context_of(operands)
     return [constant(ctx, operand) for operand in operands]

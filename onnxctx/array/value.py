@@ -1,4 +1,8 @@
-"""A typed handle on a variable. numpy's protocols lead from here to the tables that the other modules fill."""
+"""``Value``, which stands for a variable in numpy code.
+
+numpy hands each call on a Value to this class, which looks it up in ``UFUNCS`` or ``FUNCTIONS``.
+Other modules fill those.
+"""
 
 # mypy: disable-error-code="override, assignment"
 from __future__ import annotations
@@ -13,6 +17,7 @@ import numpy as np
 
 from onnxctx.errors import GraphError, UnsupportedError
 from onnxctx.graph.context import OnnxContext
+from onnxctx.graph.node import OnnxNode
 from onnxctx.graph.types import Dim, DType, Shape
 
 # Type checkers take a Value for an array, so that it passes wherever numpy's stubs or users' annotations ask for one.
@@ -25,13 +30,13 @@ F = TypeVar("F", bound=Callable[..., Any])
 _Method: TypeAlias = Callable[..., "Symbolic"]
 _Operator: TypeAlias = Callable[[Any, Any], "Symbolic"]
 
-# By name, so that scipy's ufuncs need no import of scipy.
+# The keys are names, so that scipy's ufuncs can be listed without importing scipy.
 UFUNCS: dict[str, Callable[..., Any]] = {}
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 
 def implements(*names: str) -> Callable[[F], F]:
-    """Register a function as what these numpy functions do to a Value."""
+    """Register a function as the implementation of these numpy functions for Values."""
 
     def register(function: F) -> F:
         FUNCTIONS.update(dict.fromkeys(names, function))
@@ -83,7 +88,9 @@ class Value(_ArrayBase):
     (dtype('float32'), ('N',))
     """
 
-    __slots__ = ("ctx", "name", "origin")
+    __slots__ = ("ctx", "name")
+    ctx: OnnxContext
+    name: str
     __array_priority__ = 1000
     __pandas_priority__ = 5000
 
@@ -94,21 +101,31 @@ class Value(_ArrayBase):
     def __init__(self, ctx: OnnxContext, variable: str) -> None:
         if not ctx.is_variable_defined(variable):
             raise GraphError(f"{variable!r} is not a variable. For a column, use ctx.get_variable_name(column).")
-        self.ctx, self.name = ctx, variable
-        # How it was made, where a later step can use that to skip a node: (kind, source, details).
-        self.origin: tuple[str, Value, Any] | None = None
+        _set_ctx(self, ctx)
+        _set_name(self, variable.name if isinstance(variable, Value) else variable)
+
+    def __setattr__(self, name: str, item: Any) -> NoReturn:
+        raise AttributeError(f"a Value never changes, so its {name} cannot be set. Make a new one.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return new_value, (self.ctx, self.name)
+
+    @property
+    def node(self) -> OnnxNode | None:
+        """The node that writes this variable, or None for an input or an initializer."""
+        return self.ctx.get_producer(self.name)
 
     @property
     def dtype(self) -> DType:
         """The element type. Text is ``object``."""
-        dtype = self.ctx.retrieve_dtype(self.name)
+        dtype = self.ctx.peek_type(self.name).dtype
         if dtype is None:
             raise GraphError(f"the dtype of {self.name!r} is not known. Declare it with the variable.")
         return dtype
 
     @property  # type: ignore[misc]
     def shape(self) -> tuple[Dim, ...]:
-        """Sizes. One that varies is a name or None."""
+        """The size of each axis. A size that varies between runs is a name or None."""
         shape = self.ctx.retrieve_type(self.name).shape
         if shape is None:
             raise GraphError(f"the shape of {self.name!r} is not known. Declare it with the variable.")
@@ -168,7 +185,7 @@ class Value(_ArrayBase):
             raise UnsupportedError(
                 f"the ufunc {name}{'' if method == '__call__' else f'.{method}'} has no ONNX form here."
             )
-        if unknown := options.keys() - {"dtype"}:
+        if options and (unknown := options.keys() - {"dtype"}):
             raise UnsupportedError(f"{name} on a Value does not take {', '.join(sorted(unknown))}.")
         return UFUNCS[name](ufunc, *inputs, **options)
 
@@ -183,7 +200,7 @@ class Value(_ArrayBase):
         self._has_no_data("a branch (use np.where instead)")
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray[Any, Any]:
-        self._has_no_data("conversion to a numpy array")
+        self._has_no_data("conversion to a numpy array (to index a fixed table, use op.Gather(table, index))")
 
     def __float__(self) -> NoReturn:
         self._has_no_data("conversion to a Python number")
@@ -286,6 +303,17 @@ class Value(_ArrayBase):
     ravel: ClassVar[_Method] = _method("ravel")
     flatten: ClassVar[_Method] = _method("ravel")
     copy: ClassVar[_Method] = _method("copy")
+
+
+_set_ctx, _set_name = (getattr(Value, slot).__set__ for slot in Value.__slots__)
+
+
+def new_value(ctx: OnnxContext, variable: str) -> Value:
+    """The Value of a variable that is known to exist."""
+    value: Value = object.__new__(Value)
+    _set_ctx(value, ctx)
+    _set_name(value, variable)
+    return value
 
 
 _REDUCTIONS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}

@@ -10,6 +10,7 @@ from typing import Any
 
 from onnxctx.array import Symbolic, Value
 from onnxctx.array.checks import guarded, has_pending_checks
+from onnxctx.array.fixed_tables import take_accepting_values
 from onnxctx.errors import UnsupportedError
 from onnxctx.export import components, registry
 from onnxctx.export.blocks.dense import Dense
@@ -94,7 +95,7 @@ def _registered(estimator: Any, key: tuple[type, str], x: Frame, options: dict[s
         reject_non_finite_as_it_does(estimator, method, x)
     elif validate := registry.find_validation(key[0]):
         validate(estimator, method, x)
-    with x.export.noting_requests() as requests:
+    with x.export.noting_requests() as requests, take_accepting_values():
         result = exporter(estimator, x, **options)
     x.export.note_requests(requests)
     return as_answer(method, result) if all((id(estimator), name) in requests for name in replaced) else None

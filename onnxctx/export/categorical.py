@@ -74,9 +74,8 @@ def filled(export: Export, block: Block, fills: Array, marker: Any) -> Iterator[
             problem = f"{export.describe(source)} holds text, and is filled with {fill!r}"
             raise ColumnTypeError.of(source, "numbers", problem)
         export.spellings.learn(source, [fill])
-        yield Dense(
-            replace(column.value, dict.fromkeys(_spellings(export, column, marker), fill)), column.known_sources
-        )
+        fill_of = dict.fromkeys(_spellings(export, column, marker), fill)
+        yield Dense(replace(column.value, fill_of), column.known_sources, imputed=column.imputed or GAP in fill_of)
     if text:
         return
     if words := [position for position, fill in enumerate(fills) if isinstance(fill, str)]:
@@ -131,9 +130,8 @@ def encoded(export: Export, column: Dense, categories: Any, values: Array, defau
 
 def _gap_keys(export: Export, column: Dense, gaps: Any, values: Array) -> list[Any]:
     """The key, if any, under which the column's missing values meet the ones that were learned as categories."""
-    source, origin, kinds = int(column.sources.columns[0]), column.value.origin, set(map(str, gaps))
-    imputed = origin is not None and origin[0] == "replaced" and GAP in origin[2]
-    if len(np.unique(values)) > 1 or ("None" in kinds and imputed):
+    source, kinds = int(column.sources.columns[0]), set(map(str, gaps))
+    if len(np.unique(values)) > 1 or ("None" in kinds and column.imputed):
         raise UnsupportedError(
             f"{export.describe(source)} treats None and NaN differently, and ONNX has one way to say missing. "
             "Replace None with np.nan, and fit again."

@@ -7,6 +7,7 @@ from typing import Any
 
 from onnx import ModelProto
 
+from onnxctx.array.fusion import fuse_linear_classifiers
 from onnxctx.errors import GraphError
 from onnxctx.export.components import save_component
 from onnxctx.export.fitted import FittedSteps, as_fitted_step
@@ -61,6 +62,7 @@ def export_components(
         if ctx.is_variable_defined(name) and not ctx.is_variable_read(name):
             ctx.remove_variable(name)
     model = ctx.make_model(prune=has_estimators)  # their exporters write nodes that may turn out not to be needed
+    fuse_linear_classifiers(model, ctx)
     name_outputs(model, variables, inputs)
     return model
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import Value
+from onnxctx.array.fixed_tables import take_accepting_values
 from onnxctx.errors import OnnxCtxError, UnsupportedError
 from onnxctx.export.frame import Frame
 from onnxctx.graph.context import OnnxContext
@@ -24,7 +25,8 @@ def save_component(component: Any, ctx: OnnxContext) -> None:
         raise UnsupportedError("it has no save_as_onnx method, and is not an estimator. Give it that method.")
     if hasattr(component, "can_save_onnx") and not component.can_save_onnx(ctx):
         raise UnsupportedError("its can_save_onnx says that it cannot be saved. Remove it, or change its settings.")
-    result = component.save_as_onnx(ctx)
+    with take_accepting_values():
+        result = component.save_as_onnx(ctx)
     if isinstance(result, bool | np.bool_) and not result:
         raise UnsupportedError(
             "its save_as_onnx returned False, so it was not saved. Remove it, or change its settings."

@@ -13,6 +13,7 @@ from onnx import ModelProto
 
 from onnxctx import tables
 from onnxctx.array import Value
+from onnxctx.array.fusion import fuse_linear_classifiers
 from onnxctx.errors import GraphError, InputError, UnsupportedError
 from onnxctx.export import registry
 from onnxctx.export.calls import as_answer, call
@@ -83,6 +84,7 @@ def convert(estimator: Any, X: Any, methods: Methods, options: Mapping[str, Any]
         inputs = set(export.column_names) or {"X"}
         variables = add_outputs(export.ctx, {name: value.name for name, value in outputs.items()}, inputs)
         model = export.ctx.make_model(prune=True)
+        fuse_linear_classifiers(model, export.ctx)
     transformed = next((answers[name] for name, question in questions.items() if question == "transform"), None)
     interface = _interface(estimator, export, sample, name_outputs(model, variables, inputs), transformed)
     names = [info.name for info in model.graph.input]

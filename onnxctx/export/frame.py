@@ -66,9 +66,14 @@ class Frame:
         return Frame((block,) if len(levels) else (), code, "sparse")
 
     @staticmethod
-    def from_entries(rows: Value, columns: Value, values: Value, width: int, like: Value) -> Frame:
-        """A sparse matrix from vectors of its distinct entries. ``like`` has one item for each row."""
-        return Frame((Entries(rows, columns, values, width, like),), like, "sparse")
+    def from_entries(
+        rows: Value, columns: Value, values: Value, width: int, like: Value, *, repeats: Value | None = None
+    ) -> Frame:
+        """A sparse matrix from vectors of its distinct entries. ``like`` has one item for each row.
+
+        ``repeats`` counts entries that were added up here, although the estimator's matrix stores them apart.
+        """
+        return Frame((Entries(rows, columns, values, width, like, repeats),), like, "sparse")
 
     @staticmethod
     def concat(frames: Sequence[Frame | Symbolic], container: Container | None = None) -> Frame:

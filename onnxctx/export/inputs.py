@@ -10,6 +10,7 @@ import numpy as np
 
 from onnxctx import tables
 from onnxctx.array import Value, op
+from onnxctx.array.rewrites import before_replacing
 from onnxctx.errors import GraphError, InputError
 from onnxctx.export.blocks.base import Block, Unreadable
 from onnxctx.export.blocks.dense import Dense, Sources
@@ -98,7 +99,8 @@ def _frame(blocks: list[Block], container: tables.Container, names: Any) -> Fram
 
 def _as_given(column: Value) -> Value:
     """The input behind a text column, so that counting the rows does not need the translation of its missing values."""
-    return column.origin[1] if column.origin and column.origin[0] == "replaced" else column
+    replaced = before_replacing(column)
+    return replaced[0] if replaced else column
 
 
 def _input(export: Export, name: str, dtype: Any, shape: list[Any]) -> Value:

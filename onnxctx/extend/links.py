@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from onnxctx.array import Symbolic, affine, op
+from onnxctx.array.kernels import pick_columns
 from onnxctx.array.linear import both_signs
-from onnxctx.array.picking import pick_columns
 from onnxctx.array.special import expit, softmax
 
 # Up to here a matrix of pairs by classes is small, and a product with it is the quickest way to add up.

@@ -251,7 +251,8 @@ class OnnxContext(ColumnMap):
 
     def peek_type(self, variable: Variable) -> VariableType:
         """As :meth:`retrieve_type`, for a caller that writes none of the sizes into the graph."""
-        return self._scope.type_of(self._defined_name(variable))
+        known = self._scope.types.get(variable) if type(variable) is str else None
+        return known or self._scope.type_of(self._defined_name(variable))
 
     def retrieve_dtype(self, variable: Variable) -> DType | None:
         """The variable's dtype, or None if it cannot be inferred."""

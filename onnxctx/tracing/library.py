@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import filled, op, take
-from onnxctx.array.shapes import as_shape
+from onnxctx.array.shapes import as_dim, as_shape
 from onnxctx.array.value import F, apply
 from onnxctx.export.frame import Frame
 from onnxctx.graph.types import STRING
@@ -60,8 +60,7 @@ for _name, _fill in {"zeros": 0, "ones": 1, "empty": 0}.items():
 def _arange(stop: Any) -> Any:
     if not isinstance(stop, Count) or stop.dtype.kind != "i":
         refuse("np.arange up to anything but the number of rows")
-    size, origin = stop.value, stop.value.origin
-    return RowNumbers(op.Range(0, size, 1).declared([origin[1].shape[origin[2]] if origin else None]))
+    return RowNumbers(op.Range(0, stop.value, 1).declared([as_dim(stop.value)]))
 
 
 def _over_a_list(name: str, a: Any, *args: Any, **options: Any) -> Any:

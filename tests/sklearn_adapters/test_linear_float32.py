@@ -38,5 +38,5 @@ def test_tied_scores_give_the_first_label_from_one_product(seed, classes, method
     for name in ("coef_", "intercept_"):
         setattr(model, name, rng.integers(-1, 2, getattr(model, name).shape).astype(np.float32))
     used = operators(assert_exact(model, X, X, methods=methods, verify=False))
-    assert ("LinearClassifier" in used) == ("ArgMax" not in used) == (methods[0] == "predict")
+    assert "LinearClassifier" in used and "ArgMax" not in used
     assert sum(name in ("Gemm", "MatMul", "LinearClassifier") for name in used) == 1 + (classes == 2)

@@ -12,7 +12,7 @@ from sklearn.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 from onnxctx import Frame, UnsupportedError, call, exports
 from onnxctx.array import Symbolic, affine, filled, loop, op, size_of, take, take_label
-from onnxctx.array.picking import pick_columns
+from onnxctx.array.kernels import pick_columns
 from onnxctx.array.special import expit
 from onnxctx.extend.links import inlier_labels, one_against_one, pair_totals
 from onnxctx.graph.types import Array

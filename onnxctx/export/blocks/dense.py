@@ -61,6 +61,7 @@ class Dense(Block):
     shortcut: Callable[[Array, Array], Value] | None = None  # gives `value @ weights + bias` without `value`
     time_zone: str | None = None  # of a datetime column, whose value counts in UTC
     table_dtype: Any = None  # the pandas or polars dtype of a sample column that no step has changed
+    imputed: bool = False  # whether a step has filled this text column's missing values
 
     @property
     def width(self) -> int:

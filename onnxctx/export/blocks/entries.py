@@ -21,11 +21,6 @@ _TERMS_AT_A_TIME = 1 << 16
 _MANY_COLUMNS = 1 << 15
 
 
-def note_merged(rows: Value, count: Value) -> None:
-    """Record that the entries in these rows are what is left after ``count`` others were added to them."""
-    rows.origin = "merged", count, None
-
-
 @dataclass(frozen=True, eq=False)
 class Entries(Block):
     """``matrix[rows[k], columns[k]] = values[k]``, and 0 elsewhere. No cell is listed twice."""
@@ -35,6 +30,7 @@ class Entries(Block):
     values: Value
     column_count: int
     like: Value  # anything with one item for each row
+    repeats: Value | None = None  # how many entries were added to others here, but stay apart in the estimator's matrix
 
     @property
     def width(self) -> int:
@@ -51,17 +47,11 @@ class Entries(Block):
         cells = np.stack([self.rows, self.columns], axis=1)
         return op.ScatterND(self._blank([self.width], absent, self.dtype), cells, self.values)
 
-    @property
-    def _repeats(self) -> Value | None:
-        """How many entries were added to others here, where the estimator's matrix stores them side by side."""
-        origin = self.rows.origin
-        return origin[1] if origin and origin[0] == "merged" else None
-
     def _require_no_repeats(self) -> None:
         """Only sums treat two entries of a cell as one. What else happens to them varies from library to library."""
-        if self._repeats is not None:
+        if self.repeats is not None:
             cause = "a row gives one feature twice, which only linear steps add up. Remove the repeat"
-            require_all(self._repeats == 0, cause, limit=True)
+            require_all(self.repeats == 0, cause, limit=True)
 
     def select(self, columns: Array) -> Block:
         self._require_no_repeats()
@@ -79,7 +69,7 @@ class Entries(Block):
         zeros = np.zeros(self.width if any(row.ndim for row in rows) else 1, self.dtype)
         with np.errstate(all="ignore"):
             keeps_zeros = not function(zeros, *rows).any()
-            if self._repeats is not None:
+            if self.repeats is not None:
                 one, many = (function(zeros + np.array(count).astype(self.dtype), *rows) for count in (1, 64))
                 if not np.array_equal(64 * one.astype(float), many):
                     self._require_no_repeats()
@@ -88,7 +78,7 @@ class Entries(Block):
         return replace(self, values=function(self.values, *(self._own(row) if row.ndim else row for row in rows)))
 
     def scale_rows(self, function: Callable[[Any, Any], Any], factors: Value) -> Entries:
-        return replace(self, values=function(self.values, op.GatherElements(factors, self.rows)))
+        return replace(self, values=function(self.values, take(factors, self.rows)))
 
     def entries(self) -> tuple[Symbolic, Symbolic, Symbolic]:
         self._require_no_repeats()
@@ -101,7 +91,7 @@ class Entries(Block):
         counts = self._by_row(op.Expand(np.int64(1), op.Shape(self.rows)), "add")
         offsets = op.Concat([0], counts.cumsum(), axis=0)
         first, last = op.Gather(offsets, start), op.Gather(offsets, stop)
-        vectors = rows, op.GatherElements(self.columns, order), op.GatherElements(self.values, order)
+        vectors = rows, take(self.columns, order), take(self.values, order)
         rows, columns, values = (rows_between(vector, first, last) for vector in vectors)
         return Entries(rows - start, columns, values, self.width, op.Expand(False, stop - start).declared([None]))
 
@@ -125,8 +115,8 @@ class Entries(Block):
         return op.ScatterElements(self._blank([], 0, terms.dtype), self.rows, terms, reduction=reduction)
 
     def _own(self, row: Array) -> Symbolic:
-        """Each entry's item of a row of constants. On vectors GatherElements takes a tenth of Gather's time."""
-        return op.GatherElements(*self._table(row))
+        """Each entry's item of a row of constants."""
+        return take(*self._table(row))
 
     def _table(self, table: Array) -> tuple[Array, Symbolic]:
         """What has to be stored of a table with a row for each column, and each entry's place in that."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from onnxctx.array import Symbolic, affine, op
 from onnxctx.array.lookup import by_code
-from onnxctx.array.shapes import joined_parts
+from onnxctx.array.rewrites import concatenated_parts
 from onnxctx.export.blocks.base import Block, Product
 from onnxctx.export.blocks.dense import multiply_all
 from onnxctx.graph.types import Array, DType
@@ -24,7 +24,11 @@ def dot(blocks: Sequence[Block], weights: Array, bias: Array, dtype: DType, *, f
         tables = []
     if matrices:
         values = [value.astype(dtype) for value, _ in matrices]
-        parts = values if len(values) == 1 else [part for value in values for part in joined_parts(value, 1)]
+        parts = (
+            values
+            if len(values) == 1
+            else [part for value in values for part in concatenated_parts(value, 1) or [value]]
+        )
         terms.append(affine(np.concatenate(parts, 1), np.concatenate([w for _, w in matrices]).astype(dtype), bias))
         bias = np.zeros_like(bias)
     rows = []

@@ -11,6 +11,7 @@ from sklearn.ensemble import AdaBoostClassifier, AdaBoostRegressor
 
 from onnxctx import Frame, call, exports
 from onnxctx.array import Symbolic, filled, labels_at, lookup, op, size_of, take, take_label
+from onnxctx.array.kernels import with_a_spare_row
 from onnxctx.array.special import softmax
 from onnxctx.extend.trees import leaf_values, sum_leaves
 from onnxctx_adapters.sklearn.tree import are_plain_trees, log_shares, read
@@ -60,8 +61,7 @@ def _probabilities(boost: Any, x: Frame) -> Symbolic:
 def _weighted_median(boost: Any, x: Frame) -> Symbolic:
     members = boost.estimators_
     answers = leaf_values(read(members), x) if are_plain_trees(members) else np.stack(_predictions(boost, x), axis=1)
-    # With one more row, since TopK on none crashes onnxruntime 1.21.
-    ordered, order = op.TopK(op.Pad(answers, [1, 0, 0, 0]), [len(members)], axis=1, largest=0)
+    order = with_a_spare_row(lambda rows: op.TopK(rows, [len(members)], axis=1, largest=0)[1], answers)
     reached = take(boost.estimator_weights_, order).cumsum(axis=1)
     median = np.argmax(reached >= 0.5 * reached[:, -1:], axis=1, keepdims=True)
-    return np.take_along_axis(ordered, median, axis=1)[1:, 0]
+    return np.take_along_axis(answers, np.take_along_axis(order, median, axis=1), axis=1)[:, 0]

@@ -10,7 +10,6 @@ from sklearn.feature_extraction import DictVectorizer, FeatureHasher
 
 from onnxctx import Frame, InputError, UnsupportedError, exports
 from onnxctx.array import Symbolic, Value, op, require_all, require_finite, size_of
-from onnxctx.export.blocks.entries import note_merged
 from onnxctx.export.inputs import record_fields, sample_of
 from onnxctx.export.state import UNKNOWN_SOURCE
 from onnxctx.graph.types import STRING
@@ -82,8 +81,8 @@ def _by_key(vectorizer: DictVectorizer, x: Frame) -> Frame:
     if any(keys.texts.values()) or max(sources) > 1:  # a row may give one feature twice
         matrix = summed(rows, columns, values, None, width, inputs[0]).astype(vectorizer.dtype)
         if vectorizer.sparse:
-            merged = matrix.entries()[0]
-            note_merged(merged, op.Size(rows) - op.Size(merged))
+            merged = matrix.entries()
+            matrix = Frame.from_entries(*merged, width, inputs[0], repeats=op.Size(rows) - op.Size(merged[0]))
     else:
         matrix = Frame.from_entries(rows, columns, values, width, inputs[0])
     return matrix.as_array(sparse=vectorizer.sparse)

@@ -11,7 +11,7 @@ import scipy.sparse
 
 from onnxctx import Frame
 from onnxctx.array import Symbolic, affine, by_row_chunks, filled, op, size_of
-from onnxctx.array.picking import pick_columns
+from onnxctx.array.kernels import pick_columns
 from onnxctx.export.state import Export
 from onnxctx.graph.types import Array, DType
 
