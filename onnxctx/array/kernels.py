@@ -202,7 +202,7 @@ def gather(a: Any, indices: Any, axis: int) -> Symbolic:
     return picked.reshape([size if isinstance(size, int) else -1 for size in indices.shape]).declared(indices.shape)
 
 
-def pick_columns(x: Value, columns: Array) -> Symbolic:
+def pick_columns(x: Symbolic, columns: Array) -> Symbolic:
     """``x[:, columns]`` for fixed columns of any shape. GatherElements is several times quicker than Gather here."""
     shape: Any = np.shape(x)[0], columns.size
     indices = np.broadcast_to(constant(x.ctx, columns.ravel()), shape)

@@ -101,7 +101,8 @@ def _write(op_type: str, operands: Sequence[Any], attributes: dict[str, Any]) ->
         recipe = _hashable_attributes(attributes)
     count, checkpoint = count or operator.fewest_outputs, ctx.checkpoint()
     try:
-        inputs, names = [], []
+        inputs: list[Value | None] = []
+        names: list[str] = []
         for operand in operands:
             if not isinstance(operand, Value):
                 operand = _literal(ctx, operator, operands, len(names))
@@ -230,7 +231,7 @@ def _of_the_same_type(operator: Operator, position: int, count: int) -> tuple[li
 
 
 def _hashable_attributes(attributes: dict[str, Any]) -> Hashable:
-    keys = tuple(attributes)
+    keys: tuple[Hashable, ...] = tuple(attributes)
     for value in attributes.values():
         if (key := _hashable(value)) is None:
             return None

@@ -16,7 +16,8 @@ import numpy as np
 from onnxctx.array.value import Value
 from onnxctx.graph.types import Array
 
-P, R = ParamSpec("P"), TypeVar("R")
+P = ParamSpec("P")
+R = TypeVar("R")
 
 # Whether each rule is on, by its name. Tests and benchmarks switch them off here.
 RULES: dict[str, bool] = {}
@@ -64,8 +65,9 @@ def before_reshaping(x: Value) -> Value | None:
     made = _made_by(x, *_RESHAPES)
     if not made or x.ctx.peek_type(made[0][0].name).shape is None:
         return None
-    earlier = before_reshaping(made[0][0])
-    return made[0][0] if earlier is None else earlier
+    source: Value = made[0][0]
+    earlier = before_reshaping(source)
+    return source if earlier is None else earlier
 
 
 @rule

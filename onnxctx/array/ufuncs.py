@@ -53,7 +53,8 @@ def define(name: str, formula: Callable[..., Any], *, in_float64: bool = False, 
     """Register a ufunc. ``formula`` gets its operands, Values or arrays, in the dtype that numpy would use."""
 
     def run(ufunc: np.ufunc, *arguments: Any, dtype: Any = None) -> Any:
-        operands, given = [], []
+        operands: list[Any] = []
+        given: list[Any] = []
         for argument in arguments:
             operands.append(operand := as_operand(argument))
             given.append(type(operand) if type(operand) in _PYTHON_NUMBERS else operand.dtype)

@@ -10,17 +10,19 @@ from typing import Any
 from onnx import GraphProto, ModelProto, NodeProto, SparseTensorProto
 
 from onnxctx.errors import GraphError
-from onnxctx.graph import walking, wire
+from onnxctx.graph import assembly, walking, wire
 from onnxctx.graph.attributes import checked_captures, from_proto
 from onnxctx.graph.constants import tensor_from_proto
 from onnxctx.graph.names import Names
-from onnxctx.graph.operators import Operator, find_operator, is_runtime_operator
+from onnxctx.graph.operators import ML, Operator, find_operator, is_runtime_operator
 from onnxctx.graph.opsets import convert, opsets_of
 from onnxctx.graph.records import NodeRecord
 from onnxctx.graph.scope import Scope, Shared
 from onnxctx.graph.types import UNKNOWN, merged, type_from_proto
 
 _GRAPH_CONTENTS = {"node", "initializer", "sparse_initializer", "input", "output", "value_info"}
+_OLDER_TREES = {(ML, "TreeEnsembleClassifier"), (ML, "TreeEnsembleRegressor")}
+_LAST_WITH_OLDER_TREES = 4
 _NODE_BASICS = {"op_type", "domain", "name", "input", "output", "attribute"}
 
 
@@ -47,6 +49,7 @@ def adopt(scope: Scope, model: ModelProto) -> None:
 def inline(scope: Scope, model: ModelProto, inputs: Sequence[str] | Mapping[str, str]) -> list[str]:
     """Add a model's nodes under fresh names, reading ``inputs``. Returns the variables that hold its outputs."""
     shared = scope.shared
+    _allow_older_trees(scope, model)
     model = convert(model, shared.opsets)
     graph = GraphProto()
     graph.CopyFrom(model.graph)
@@ -70,6 +73,30 @@ def inline(scope: Scope, model: ModelProto, inputs: Sequence[str] | Mapping[str,
     for info in graph.output:
         scope.type_of(info.name)
     return [info.name for info in graph.output]
+
+
+def _allow_older_trees(scope: Scope, model: ModelProto) -> None:
+    """Lower the context to the last opset of ai.onnx.ml that has the model's tree operators, as skl2onnx writes them.
+
+    TreeEnsemble is the only other difference between that opset and the next, so all other nodes keep their meaning.
+    """
+    shared, bodies = scope.shared, [node for function in model.functions for node in function.node]
+    older = _OLDER_TREES.intersection((n.domain, n.op_type) for n in walking.all_nodes([*model.graph.node, *bodies]))
+    if not older or shared.opsets[ML] != _LAST_WITH_OLDER_TREES + 1:
+        return
+    stored = walking.all_nodes(node for function in shared.header.functions for node in function.node)
+    used = {(node.domain, node.op_type) for node in stored} | {found.full_name for found in shared.operators.values()}
+    scopes = [scope, *shared.function_bodies.values()]
+    for other in scopes:
+        used |= assembly.operators_in(other.nodes)
+        scopes += [other.parent] if other.parent else []
+    if (ML, "TreeEnsemble") in used:
+        raise GraphError(
+            f"the model uses {min(older)[1]} and the context uses TreeEnsemble, and no opset of {ML} has both. "
+            f'Make the context, and any model that you export for it, with opset={{"{ML}": {_LAST_WITH_OLDER_TREES}}}.'
+        )
+    shared.opsets[ML] = _LAST_WITH_OLDER_TREES
+    shared.operators.clear()
 
 
 def _bind(scope: Scope, graph: GraphProto, inputs: Sequence[str] | Mapping[str, str]) -> dict[str, str]:

@@ -5,9 +5,10 @@ import onnx
 import pytest
 from onnx import parser
 from onnx.backend.test.case.node import collect_testcases
+from sklearn.tree import DecisionTreeRegressor
 
 from agreement import run
-from onnxctx import GraphError, OnnxContext, Value
+from onnxctx import GraphError, OnnxContext, Value, call, op, to_onnx
 from onnxctx.graph.walking import all_nodes
 
 RICH = """
@@ -135,7 +136,6 @@ def test_an_older_opset_keeps_its_meaning():
         (simple(21, "y = Neg(x)", "double[N, 2, 2]"), ["x"], "declared as float64"),
         (simple(21, "t = Neg(x) y = Not(t)"), ["x"], "net/Not"),
         (simple(24, "y = Swish(x)"), ["x"], "cannot be converted"),
-        (simple(21, "y = ai.onnx.ml.TreeEnsembleRegressor(x)", imports=', "ai.onnx.ml" : 1'), ["x"], "ai.onnx.ml"),
     ],
 )
 def test_a_model_that_does_not_fit_changes_nothing(model, inputs, message):
@@ -168,3 +168,35 @@ def test_opening_at_an_opset_converts_only_the_domains_that_it_names():
         OnnxContext.from_model(simple(21, "y = Gelu(x)"), opset=13)
     with pytest.raises(GraphError, match="not available"):
         OnnxContext.from_model(model, opset=99)
+
+
+def older_trees():
+    """A stump as skl2onnx writes it: 1 up to the threshold 0.5, and 3 above it."""
+    stump = """y = ai.onnx.ml.TreeEnsembleRegressor<n_targets=1, nodes_treeids=[0,0,0], nodes_nodeids=[0,1,2],
+        nodes_featureids=[0,0,0], nodes_modes=["BRANCH_LEQ","LEAF","LEAF"], nodes_values=[0.5,0.0,0.0],
+        nodes_truenodeids=[1,0,0], nodes_falsenodeids=[2,0,0],
+        target_treeids=[0,0], target_nodeids=[1,2], target_ids=[0,0], target_weights=[1.0,3.0]>(x)"""
+    return simple(17, stump, "float[N, 1]", ', "ai.onnx.ml" : 1')
+
+
+def test_older_tree_operators_lower_the_opset_of_their_domain():
+    ctx, rows = OnnxContext(), np.float32([[0], [1], [2], [3]])
+    x = Value(ctx, ctx.add_input_variable("x", np.float32, ["N", 1]))
+    (y,) = ctx.add_model(older_trees(), op.Binarizer(x, threshold=1))
+    tree = DecisionTreeRegressor().fit(rows, [0, 10, 20, 30])
+    ctx.add_output_variable(call(tree, "predict", Value(ctx, y)), name="out")
+    assert ctx.get_opset_version("ai.onnx.ml") == 4
+    assert outputs(ctx, {"x": rows}) == {"out": [10, 10, 30, 30]}
+
+
+def test_older_and_newer_tree_operators_do_not_mix():
+    rows = np.arange(200, dtype=np.float32)[:, None]
+    tree = DecisionTreeRegressor().fit(rows, rows[:, 0])
+    ctx = OnnxContext.from_model(to_onnx(tree, rows, verify=False))
+    before = ctx.make_model()
+    with pytest.raises(GraphError, match=r'no opset of ai.onnx.ml has both.*"ai.onnx.ml": 4'):
+        ctx.add_model(older_trees(), "X")
+    assert ctx.make_model() == before
+    advised = OnnxContext.from_model(to_onnx(tree, rows, opset={"ai.onnx.ml": 4}))
+    advised.add_output_variable(advised.add_model(older_trees(), "X")[0])
+    assert outputs(advised, {"X": rows[:2]}) == {"predict": [0, 1], "y": [[1], [3]]}

@@ -12,7 +12,7 @@ from onnxctx.errors import GraphError
 from onnxctx.graph import walking
 from onnxctx.graph.inference import ONNX_ERRORS
 from onnxctx.graph.names import Names
-from onnxctx.graph.operators import canonical_domain
+from onnxctx.graph.operators import canonical_domain, is_runtime_operator
 from onnxctx.graph.opsets.rules import NEWEST_KNOWN, RULES, SUCCESSORS
 from onnxctx.graph.opsets.step import NoEquivalent, Step, default_of, kind_of
 from onnxctx.graph.opsets.variables import Variables, is_constant, names_read, with_inferred_types
@@ -156,7 +156,7 @@ def _next_step(domain: str, op_type: str, opset: int, final: int) -> tuple[defs.
     history = _histories().get((domain, op_type), [])
     position = sum(schema.since_version <= opset for schema in history) - 1
     if position < 0:
-        if domain in NEWEST_KNOWN and not history:
+        if (domain in NEWEST_KNOWN and not history) or is_runtime_operator(op_type, domain, {"": max(opset, final)}):
             return None  # a runtime's own operator, such as SimplifiedLayerNormalization, has no versions here
         raise NoEquivalent(f"onnx does not describe the operator at opset {opset}")
     source = history[position]
