@@ -1,8 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+ECOSYSTEM := $(VENV)/ecosystem
+PROVEN ?= check
 
-.PHONY: demo test lint bench test-runtimes test-release docs
+.PHONY: demo test lint bench test-ecosystem test-runtimes test-release docs
 
 demo: $(VENV)/demo.ready
 	$(BIN)/python examples/demo.py
@@ -15,6 +17,10 @@ lint: $(VENV)/test.ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Other libraries' steps, in an environment of their own. PROVEN=write updates the list for docs/supported.md.
+test-ecosystem: $(ECOSYSTEM)/ready
+	$(ECOSYSTEM)/bin/pytest -q -n auto --dist loadfile tests/ecosystem --proven=$(PROVEN)
 
 # It needs Node.js 20 or newer.
 test-runtimes: $(VENV)/test.ready
@@ -42,4 +48,9 @@ $(VENV)/demo.ready: pyproject.toml | $(BIN)/uv
 
 $(VENV)/test.ready $(VENV)/bench.ready: $(VENV)/%.ready: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[lightgbm,catboost,cli,mlflow]" --group $*
+	touch $@
+
+$(ECOSYSTEM)/ready: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(ECOSYSTEM)
+	$(BIN)/uv pip install --quiet --python $(ECOSYSTEM)/bin/python --editable ".[sklearn,lightgbm]" --group ecosystem
 	touch $@
