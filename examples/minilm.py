@@ -1,7 +1,7 @@
 """Turn a sentence encoder into a classifier with an adjustable temperature, and verify it against numpy.
 
-It downloads Xenova/all-MiniLM-L6-v2 (90 MB) from Hugging Face, and needs huggingface-hub and tokenizers. The example
-sentences are model-written and model-labelled.
+It downloads Xenova/all-MiniLM-L6-v2 (90 MB) from Hugging Face, and needs huggingface-hub and tokenizers 1.0. The
+example sentences are model-written and model-labelled.
 """
 
 import numpy as np
@@ -23,8 +23,7 @@ NEW = ["Bake the cake until it is golden.", "The goalkeeper saved a penalty.", "
 
 encoder_path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
 encoder = onnxruntime.InferenceSession(encoder_path)
-tokenizer = Tokenizer.from_file(hf_hub_download("Xenova/all-MiniLM-L6-v2", "tokenizer.json"))
-tokenizer.enable_padding()
+tokenizer = Tokenizer.from_file(hf_hub_download("Xenova/all-MiniLM-L6-v2", "tokenizer.json")).compile()  # it pads
 
 
 def tokenize(sentences):
