@@ -53,6 +53,16 @@ def test_the_demo_runs(tmp_path, monkeypatch, capsys):
     assert "1,114 of 1,114 unseen rows get the same label" in capsys.readouterr().out
 
 
+@pytest.mark.elsewhere
+def test_the_minilm_example_runs(tmp_path, monkeypatch, capsys):
+    """It downloads the model."""
+    monkeypatch.chdir(tmp_path)
+    example = runpy.run_path(ROOT / "examples" / "minilm.py")
+    assert capsys.readouterr().out.count("The model agrees with in_numpy") == 2
+    assert example["head"].classes_[example["usual"].argmax(axis=1)].tolist() == ["cooking", "sport", "weather"]
+    assert (example["sharper"].max(axis=1) > example["usual"].max(axis=1)).all()
+
+
 @pytest.mark.skipif(not sklearn.__version__.startswith("1.9."), reason="the table lists the classes of 1.9")
 def test_generated_pages_are_current(tmp_path):
     """In a process of its own, where no test has registered an exporter."""

@@ -67,6 +67,9 @@ class Runner:
             raise InputError(f"the model has no {unknown}, only {list(self.methods)}. Export it with methods=.")
         if unknown := [name for name in parameters if name not in self.parameters]:
             raise InputError(f"the model has no parameter {unknown}, only {list(self.parameters)}.")
+        if isinstance(X, Mapping) and (named := X.keys() & self.parameters):  # a dict of inputs may hold them too
+            parameters = {name: X[name] for name in named} | parameters
+            X = {name: X[name] for name in X if name not in named}
         overrides = {name: np.asarray(value, self.parameters[name].dtype) for name, value in parameters.items()}
         outputs = [self.methods[name] for name in methods]
 

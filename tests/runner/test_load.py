@@ -102,3 +102,12 @@ def test_dask_scores_partitions_on_a_local_cluster(path):
         parts = dask.dataframe.from_pandas(X, npartitions=4)
         labels = parts.map_partitions(score, onnxctx.load(path, threads=1), meta=(None, "str")).compute()
     assert labels.tolist() == PIPELINE.predict(X).tolist()
+
+
+def test_a_dict_of_inputs_may_override_a_default():
+    ctx = onnxctx.OnnxContext()
+    x = onnxctx.Value(ctx, ctx.add_input_variable("x", np.float64, ["N", 1]))
+    ctx.make_input(ctx.add_initializer(2.0, "factor"))
+    ctx.add_output_variable(x * onnxctx.Value(ctx, "factor"), name="y")
+    model = onnxctx.load(ctx.make_model())
+    assert [model.y(feeds).item() for feeds in ({"x": [[1.0]]}, {"x": [[1.0]], "factor": 5})] == [2, 5]
