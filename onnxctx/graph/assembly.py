@@ -120,7 +120,8 @@ def subgraph_attribute(name: str, body: Scope, outer: Scope) -> Attribute | None
     if body.parent is not outer or body.started_at != outer.shared.revision:
         return None
     graph = EncodedGraph(body)
-    captured, operators, depth = {}, set(), 0
+    captured: dict[str, None] = {}
+    operators, depth = set(), 0
     for node in body.nodes:
         operators.add(node.operator.full_name)
         for variable in node.reads:
@@ -160,7 +161,8 @@ def operators_in(nodes: list[NodeRecord]) -> set[tuple[str, str]]:
 
 
 def write_model(scope: Scope, graph: EncodedGraph, place: Placer | None = None) -> ModelProto:
-    shared, model = scope.shared, copy_placing(scope.shared.header, ModelProto(), place)
+    shared, model = scope.shared, ModelProto()
+    copy_placing(shared.header, model, place)
     graph.write(model.graph, place)
     for (domain, name), body in shared.function_bodies.items():
         if body is not scope:

@@ -55,8 +55,8 @@ def _lines(scope: Scope) -> Iterator[str]:
             yield from islice(_lines(body), 1, None)
         for function in scope.shared.header.functions:
             yield f"function {_name(function.domain)}.{_name(function.name)}"
-            inputs, outputs = ([{"name": name} for name in names] for names in (function.input, function.output))
-            yield from _graph(GraphProto(input=inputs, node=function.node, output=outputs))
+            takes, gives = ([{"name": name} for name in names] for names in (function.input, function.output))
+            yield from _graph(GraphProto(input=takes, node=function.node, output=gives))
 
 
 def _graph(graph: GraphProto) -> Iterator[str]:
@@ -112,7 +112,7 @@ def _attribute_value(value: Any) -> str:
         more = [f"... {len(value)} in all"] if len(value) > _MOST_ITEMS else []
         return f"[{', '.join([*map(_attribute_value, value[:_MOST_ITEMS]), *more])}]"
     if isinstance(value, TensorProto | SparseTensorProto):
-        kind = tensor_type(getattr(value, "values", value).data_type, tuple(value.dims))
+        kind = tensor_type((value if isinstance(value, TensorProto) else value.values).data_type, tuple(value.dims))
         return f"{kind} {_values(tensor_from_proto(value)) if math.prod(kind.dims) <= _MOST_ITEMS else '...'}"
     if isinstance(value, TypeProto):
         return str(type_from_proto(value))

@@ -263,42 +263,40 @@ class Scope:
                         self.infer_nodes([node])
 
     def infer_nodes(self, nodes: Iterable[NodeRecord]) -> None:
-        """Give these nodes' outputs their types, unless they have them."""
-        types, declared = self.types, self.declared
+        """Give these nodes' outputs their types, unless they have them. Equal cases are inferred once."""
+        types, declared, cases = self.types, self.declared, self.shared.inferred
         for node in nodes:
-            if node.inferred is None:
-                kinds, position = self.infer_outputs(node), 0
-                for name in node.outputs:
-                    kind = kinds[position]
-                    position += 1  # noqa: SIM113 (zip or enumerate would double the cost of this loop)
-                    if name in declared and declared[name] is not kind:
-                        kind = merged(declared[name], kind, f"{node}: its output {name!r}")
-                    if name:
-                        types[name] = kind
-                node.inferred = kinds
+            if node.inferred is not None:
+                continue
+            case = cases[node.operator]
+            for attribute in node.attributes:
+                case = case[attribute.key]
+            for name in node.inputs:
+                case = case[types[name] if name in types else name and self.type_of(name)]
+            if node.operator.shape_inputs:
+                case = case[tuple(self._shape_values(node))]
+            outputs = node.outputs
+            kinds = case.get(len(outputs))
+            if kinds is None or "" in outputs:
+                kinds = self.infer_outputs(node)
+                if "" not in outputs and all(attribute.key is not None for attribute in node.attributes):
+                    case[len(outputs)] = kinds
+            position = 0
+            for name in outputs:
+                kind = kinds[position]
+                position += 1  # noqa: SIM113 (zip or enumerate would double the cost of this loop)
+                if name in declared and declared[name] is not kind:
+                    kind = merged(declared[name], kind, f"{node}: its output {name!r}")
+                if name:
+                    types[name] = kind
+            node.inferred = kinds
 
     def infer_outputs(self, node: NodeRecord) -> tuple[VariableType, ...]:
-        """The types that follow from the node's inputs and attributes. Equal cases are inferred once."""
-        case = self.shared.inferred[node.operator]
-        for attribute in node.attributes:
-            case = case[attribute.key]
-        for name in node.inputs:
-            case = case[self.types.get(name) or (name and self.type_of(name))]
-        if node.operator.shape_inputs:
-            case = case[tuple(self._shape_values(node))]
-        outputs = "skips some" if "" in node.outputs else len(node.outputs)
-        kinds: tuple[VariableType, ...] | None = case.get(outputs)
-        if kinds is None:
-            kinds = self._infer_anew(node)
-            if "" not in node.outputs and all(attribute.key is not None for attribute in node.attributes):
-                case[outputs] = kinds
-        return kinds
-
-    def _infer_anew(self, node: NodeRecord) -> tuple[VariableType, ...]:
+        """Check a node, and return the types that follow from its inputs and attributes."""
         shared, types = self.shared, {name: self.type_of(name) for name in node.reads if name}
         if body := shared.function_bodies.get(node.operator.full_name):
             return body.result_types(node, types)
-        known = [(node.inputs[position], *rest) for position, *rest in self._shape_values(node)]
+        known = [(node.inputs[position], tensor, default) for position, tensor, default in self._shape_values(node)]
         fixed = {name: tensor for name, tensor, overridable in known if not overridable}
         kinds = infer(node, types, fixed, shared.opsets, shared.header.functions)
         if len(fixed) == len(known):
@@ -312,7 +310,7 @@ class Scope:
             for kind, other in zip(kinds, usual, strict=True)
         )
 
-    def _shape_values(self, node: NodeRecord) -> Iterator[tuple[int, Any, bool]]:
+    def _shape_values(self, node: NodeRecord) -> Iterator[tuple[int, Tensor, bool]]:
         """For each constant input that decides a shape: its position, its value, and whether that is only a default."""
         for position in node.operator.shape_inputs:
             name = node.inputs[position] if position < len(node.inputs) else ""

@@ -1,4 +1,4 @@
-"""``Names`` keeps runs of names as their length. A plain set of every name is the oracle."""
+"""A plain set of every name is the oracle."""
 
 import pytest
 from hypothesis import given, settings
