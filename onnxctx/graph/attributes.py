@@ -97,8 +97,10 @@ def make_attribute(scope: Scope, node: NodeRecord, name: str, value: Any) -> Att
     """An attribute for this node, of the kind that the operator's schema gives it."""
     try:
         kind = node.operator.attribute_kinds.get(name)
-        if kind == _FLOAT:  # no operator's types depend on the value of a float
-            return Attribute(name, name, _before_float(name) + _pack_float(_real(value)).decode("latin-1"))
+        if kind == _FLOAT:
+            if type(value) is not float or not -_FLOAT32_MAX <= value <= _FLOAT32_MAX:
+                value = _real(value)
+            return _float_attribute(name, value) if value else _float_attribute.__wrapped__(name, value)  # 0.0 == -0.0
         if kind is None:
             is_list = is_ordered_iterable(value) and not isinstance(value, np.ndarray) and not hasattr(value, "tocoo")
             value = list(value) if is_list else value
@@ -121,6 +123,12 @@ def checked_captures(scope: Scope, node: NodeRecord, attribute: Attribute) -> At
         for variable in attribute.subgraphs.captured:
             scope.check_readable(variable, "the subgraph", before=node.position)
     return attribute
+
+
+@lru_cache(maxsize=256)
+def _float_attribute(name: str, value: float) -> Attribute:
+    """Its key is only its name, since no operator's types depend on the value of a float."""
+    return Attribute(name, name, _before_float(name) + _pack_float(value).decode("latin-1"))
 
 
 @lru_cache(maxsize=1024)

@@ -16,7 +16,7 @@ from onnxctx.graph.constants import tensor_from_proto
 from onnxctx.graph.names import Names
 from onnxctx.graph.operators import ML, Operator, find_operator, is_runtime_operator
 from onnxctx.graph.opsets import convert, opsets_of
-from onnxctx.graph.records import NodeRecord
+from onnxctx.graph.records import new_node
 from onnxctx.graph.scope import Scope, Shared
 from onnxctx.graph.types import UNKNOWN, merged, type_from_proto
 
@@ -140,11 +140,10 @@ def _add_contents(scope: Scope, graph: GraphProto, prefix: str) -> None:
         else:
             operator = find_operator(proto.op_type, proto.domain, shared.opsets)
         name = shared.node_names.take(prefix + (proto.name or proto.op_type))
-        node = NodeRecord(operator, name, tuple(proto.input), tuple(proto.output), len(scope.nodes))
+        node = new_node(operator, name, tuple(proto.input), tuple(proto.output), len(scope.nodes))
         node.attributes = tuple(checked_captures(scope, node, from_proto(copy.deepcopy(a))) for a in proto.attribute)
         node.extras = _encoded_others(proto, _NODE_BASICS)
-        scope.checked_inputs(node, node.inputs)
-        scope.check_outputs(node)
+        scope.check_wiring(node)
         scope.append(node)
 
 

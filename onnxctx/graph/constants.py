@@ -7,7 +7,7 @@ import math
 import operator
 import struct
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -28,59 +28,50 @@ _RAW = {d: code for d, code in ELEMENT_TYPES.items() if d.type.__module__ == "nu
 if sys.byteorder == "big":
     _RAW.clear()
 
-_SCALAR_NAMES = {"float32": "float", "float64": "double", "object": "string", "uint32": "uint64"}
-_SCALAR_NAMES |= dict.fromkeys(("int8", "int16", "uint8", "uint16"), "int32")
-_NAMES = {code: _SCALAR_NAMES.get(dtype.name, dtype.name) for dtype, code in ELEMENT_TYPES.items()}
-_PLURALS = {code: "uints" if name == "uint64" else f"{name}s" for code, name in _NAMES.items()}
-
+_NDARRAY = np.ndarray  # numpy's attributes are slow to look up
 _STRUCT_CODES = {"bool": "?", "float16": "e", "float32": "f", "float64": "d"}
 _STRUCT_CODES |= {"int8": "b", "int16": "h", "int32": "i", "int64": "q"}
 _STRUCT_CODES |= {"uint8": "B", "uint16": "H", "uint32": "I", "uint64": "Q"}
 
 
-def _packers() -> Iterator[tuple[tuple[type, Any], tuple[VariableType, Callable[..., bytes], str]]]:
-    """How ``struct`` stores a number, by its type and the dtype asked for. It checks ranges, far quicker than numpy."""
-    for name, code in _STRUCT_CODES.items():
-        dtype = np.dtype(name)
-        packer = tensor_type(ELEMENT_TYPES[dtype], ()), struct.Struct(f"<{code}").pack, code
-        fitting = (bool,) if dtype.kind == "b" else (int, float) if dtype.kind == "f" else (int,)
-        natural = [source for source in fitting if np.dtype(source) == dtype]
-        for source in (dtype.type, *fitting):
-            for spelling in (dtype, dtype.type, name, *natural):
-                yield (source, spelling), packer
-        for source in (dtype.type, *natural):
-            yield (source, None), packer
-
-
-_PACKERS = dict(_packers())
-
-
-@lru_cache(maxsize=1024)
-def default_name(kind: VariableType) -> str:
-    """ML.NET's name for a constant that was given none."""
-    return (_PLURALS if kind.shape else _NAMES).get(kind.element, "constant")
+@lru_cache(maxsize=1024, typed=True)
+def _packer(item_type: type, dtype: Any, count: int, *dims: Any) -> tuple[VariableType, Callable[..., bytes]] | None:
+    """How to store ``count`` numbers of one type without numpy, if that is possible. ``struct`` checks their range."""
+    if item_type not in (bool, int, float) and not issubclass(item_type, np.number | np.bool_):
+        return None
+    source = as_dtype(item_type)
+    target = source if dtype is None else as_dtype(dtype)
+    fits = source == target or (item_type is int and target.kind in "iuf") or (item_type is float and target.kind == "f")
+    if not fits or target.name not in _STRUCT_CODES or math.prod(sizes := _checked_dims(dims)) != count:
+        return None
+    return tensor_type(ELEMENT_TYPES[target], sizes), struct.Struct(f"<{count}{_STRUCT_CODES[target.name]}").pack
 
 
 def tensor_of(value: Any, dtype: Any = None, dims: Iterable[int] | None = None) -> Tensor:
     """A copy of ``value``, with ``dtype`` and ``dims`` if they are given."""
-    sizes = None if dims is None else _checked_dims(dims)
+    value_type = type(value)
     try:
-        if type(value) is list:
+        if value_type is _NDARRAY:
+            if dtype is None and dims is None:
+                return tensor_type(_RAW[value.dtype], value.shape), value.tobytes()
+        elif value_type is not list:
+            if dims is None and (packer := _packer(value_type, dtype, 1)):
+                return packer[0], packer[1](value)
+        elif dims is None or type(dims) is list:
             (item_type,) = set(map(type, value))
-            kind, _, code = _PACKERS[item_type, dtype]
-            if sizes is None or math.prod(sizes) == len(value):
-                data = struct.pack(f"<{len(value)}{code}", *value)
-                return tensor_type(kind.element, (len(value),) if sizes is None else sizes), data
-        elif sizes is None and (packer := _PACKERS.get((type(value), dtype))):
-            return packer[0], packer[1](value)
+            if packer := _packer(item_type, dtype, len(value), *([len(value)] if dims is None else dims)):
+                return packer[0], packer[1](*value)
     except (KeyError, TypeError, ValueError, OverflowError, struct.error):
         pass  # numpy takes over, and says what is wrong if anything is
-    if type(value) is not np.ndarray or dtype is not None or value.dtype not in _RAW:
-        if isinstance(value, TensorProto | SparseTensorProto) and dtype is None and sizes is None:
-            return tensor_from_proto(_checked(value))
-        if hasattr(value, "tocoo"):
-            return _sparse(value, dtype, sizes)
-        value = as_array(value, dtype)
+    return _through_numpy(value, dtype, None if dims is None else _checked_dims(dims))
+
+
+def _through_numpy(value: Any, dtype: Any, sizes: tuple[int, ...] | None) -> Tensor:
+    if isinstance(value, TensorProto | SparseTensorProto) and dtype is None and sizes is None:
+        return tensor_from_proto(_checked(value))
+    if hasattr(value, "tocoo"):
+        return _sparse(value, dtype, sizes)
+    value = as_array(value, dtype)
     if sizes is not None:
         value = _reshaped(value, sizes)
     if element := _RAW.get(value.dtype):
@@ -164,13 +155,16 @@ def array_of(tensor: Tensor) -> Array:
     return dense
 
 
-def tensor_to_fill(kind: VariableType, value: Any, where: str) -> Tensor:
+def tensor_to_fill(
+    kind: VariableType, value: Any, where: str, dtype: Any = None, dims: Iterable[int] | None = None
+) -> Tensor:
     """``value`` for a variable of this type. Python values take its dtype, and one number fills a shape such as [1]."""
+    if dtype is None and not hasattr(value, "dtype") and not isinstance(value, TensorProto | SparseTensorProto):
+        dtype = kind.dtype
+    if dims is None and np.isscalar(value) and set(kind.shape or ()) == {1}:
+        dims = kind.dims
     try:
-        if hasattr(value, "dtype") or isinstance(value, TensorProto | SparseTensorProto):
-            return tensor_of(value)
-        single = np.isscalar(value) and set(kind.shape or ()) == {1}
-        return tensor_of(value, kind.dtype, kind.dims if single else None)
+        return tensor_of(value, dtype, dims)
     except GraphError as error:
         raise GraphError(f"{where}: {error}") from None
 

@@ -12,9 +12,9 @@ from onnx import GraphProto, ModelProto
 from onnxctx.errors import GraphError
 from onnxctx.graph import assembly, composition, editing, evaluation, files, printing
 from onnxctx.graph.columns import ColumnMap, Variable
-from onnxctx.graph.constants import array_of, default_name, is_ordered_iterable, tensor_of, tensor_to_fill
+from onnxctx.graph.constants import array_of, is_ordered_iterable, tensor_of
 from onnxctx.graph.names import checked_name, checked_text
-from onnxctx.graph.node import OnnxNode, add_attributes, finish_bodies
+from onnxctx.graph.node import OnnxNode, add_attributes, finish_bodies, public_node
 from onnxctx.graph.operators import (
     Operator,
     asked_opsets,
@@ -25,7 +25,7 @@ from onnxctx.graph.operators import (
     read_opsets,
 )
 from onnxctx.graph.opsets import convert
-from onnxctx.graph.records import MAX_NESTING, NodeRecord
+from onnxctx.graph.records import MAX_NESTING, new_node
 from onnxctx.graph.scope import Scope, Shared
 from onnxctx.graph.types import (
     UNKNOWN,
@@ -204,25 +204,17 @@ class OnnxContext(ColumnMap):
         make_unique_name: bool = True,
     ) -> str:
         """Add a copy of ``value`` as a constant. Under an input's own name it becomes that input's default."""
-        scope, names = self._scope, self._shared.variable_names
-        if name is not None and type(name) is not str:
-            name = self._name(name)
-        is_taken = not make_unique_name and name is not None and name in names
-        if is_taken and name in scope.inputs and dtype is None and dims is None:
-            tensor = tensor_to_fill(scope.inputs[name], value, f"constant {name!r}")
-        else:
-            try:
-                tensor = tensor_of(value, dtype, dims)
-            except GraphError as error:
-                raise GraphError(f"constant{f' {name!r}' if name else ''}: {error}") from None
-        if not is_taken:
-            name = names.take(default_name(tensor[0]) if name is None else name)
-            scope.constants[name], scope.types[name], scope.sources[name] = tensor, tensor[0], None
-        elif name in scope.inputs and name not in scope.constants:
-            editing.set_default(scope, name, tensor)
-        else:
-            raise GraphError(f"the name {name!r} is taken. Choose another, or leave make_unique_name on.")
-        return name
+        scope = self._scope
+        if not make_unique_name and name is not None and self._name(name) in self._shared.variable_names:
+            return editing.add_default(scope, self._name(name), value, dtype, dims)
+        try:
+            kind, _ = tensor = tensor_of(value, dtype, dims)
+        except GraphError as error:
+            raise GraphError(f"constant{'' if name is None else f' {name!r}'}: {error}") from None
+        prefix = kind.constant_name if name is None else name if type(name) is str else self._name(name)
+        variable = self._shared.variable_names.take(prefix)
+        scope.constants[variable], scope.types[variable], scope.sources[variable] = tensor, kind, None
+        return variable
 
     def is_variable_defined(self, variable: Variable) -> bool:
         """Whether this context, or one around it, has the variable."""
@@ -314,9 +306,10 @@ class OnnxContext(ColumnMap):
         return str(variable.name)
 
     def _names(self, variables: Any) -> tuple[str, ...]:
-        if hasattr(variables, "ctx") or not is_ordered_iterable(variables):  # a Value would iterate over its rows
-            variables = [variables]
-        return tuple(map(self._name, variables))
+        if type(variables) is str:
+            return (variables,)
+        is_one = type(variables) is not list and (hasattr(variables, "ctx") or not is_ordered_iterable(variables))
+        return (self._name(variables),) if is_one else tuple(map(self._name, variables))
 
     def _locate(self, variable: Variable) -> tuple[Scope, str]:
         """The scope that defines a variable, and the variable's name."""
@@ -366,7 +359,7 @@ class OnnxContext(ColumnMap):
         """The node that writes the variable, or None if no node does."""
         scope, name = self._locate(variable)
         record = scope.sources.get(name)
-        return None if record is None else OnnxNode(scope, record)
+        return None if record is None else public_node(scope, record)
 
     def replace_uses(self, old: Variable, new: Variable) -> None:
         """Give ``new`` to every node, output and column that has ``old``, but for the nodes that make ``new``.
@@ -424,18 +417,20 @@ class OnnxContext(ColumnMap):
     ) -> OnnxNode:
         """Add a node. ``""`` skips an optional input or output, and ``doc_string=`` describes the node."""
         scope, shared = self._scope, self._shared
-        operator = self.operator(op_type, domain)
-        reads: Any = (
-            (inputs,) if type(inputs) is str else tuple(inputs) if type(inputs) is list else self._names(inputs)
-        )
-        writes: Any = (outputs,) if type(outputs) is str else self._names(outputs)
-        node = NodeRecord(operator, name or op_type, reads, writes, len(scope.nodes))
-        for variable in reads:
-            if type(variable) is not str or variable not in scope.sources:
-                node.inputs = scope.checked_inputs(node, map(self._name, reads))
-                break
-        if len(writes) != 1 or writes[0] not in scope.unassigned:
-            scope.check_outputs(node)
+        reads: Any = (inputs,) if type(inputs) is str else tuple(inputs) if type(inputs) is list else None
+        writes: Any = (outputs,) if type(outputs) is str else tuple(outputs) if type(outputs) is list else None
+        try:  # whether a glance shows that the node is wired correctly
+            operator = shared.operators[op_type if domain is None else (op_type, domain)]
+            is_wired = len(writes) == 1 and writes[0] in scope.unassigned
+            for variable in reads:
+                if variable not in scope.sources:
+                    is_wired = False
+        except (KeyError, TypeError):  # a new operator, or a Value, which cannot be hashed
+            operator, is_wired = self.operator(op_type, domain), False
+        node = new_node(operator, name or op_type, reads, writes, len(scope.nodes))
+        if not is_wired:
+            node.inputs, node.outputs = self._names(inputs), self._names(outputs)
+            scope.check_wiring(node)
         if attributes:
             add_attributes(scope, node, attributes)
         if name is None:
@@ -449,7 +444,7 @@ class OnnxContext(ColumnMap):
         scope.append(node)
         if operator.may_have_body:
             finish_bodies(scope, node, attributes.values())
-        return OnnxNode(scope, node)
+        return public_node(scope, node)
 
     def create_typed_node(
         self,
@@ -466,7 +461,7 @@ class OnnxContext(ColumnMap):
         Given the outputs' ``known`` types, it checks nothing. That spares large trees and subgraphs several copies.
         """
         scope, shared, prefix = self._scope, self._shared, op_type.lower() + "_"
-        node = NodeRecord(self.operator(op_type, domain), label or op_type, tuple(inputs), (), len(scope.nodes))
+        node = new_node(self.operator(op_type, domain), label or op_type, tuple(inputs), (), len(scope.nodes))
         for variable in inputs:
             if variable not in scope.sources and variable:
                 scope.check_readable(variable, node)
@@ -506,17 +501,17 @@ class OnnxContext(ColumnMap):
 
     def nodes(self) -> Iterator[OnnxNode]:
         """The nodes so far, in order."""
-        return (OnnxNode(self._scope, record) for record in list(self._scope.nodes))
+        return (public_node(self._scope, record) for record in list(self._scope.nodes))
 
     # Opsets
 
     def operator(self, op_type: str, domain: str | None = None) -> Operator:
         """The operator that ``op_type`` means at this context's opsets."""
         try:
-            return self._shared.operators[(op_type, domain) if domain is not None else op_type]
+            return self._shared.operators[op_type if domain is None else (op_type, domain)]
         except (KeyError, TypeError):
             operator = find_operator(checked_name(op_type), domain, self._shared.opsets)
-        return self._shared.operators.setdefault((op_type, domain) if domain is not None else op_type, operator)
+        return self._shared.operators.setdefault(op_type if domain is None else (op_type, domain), operator)
 
     def get_opset_version(self, domain: str = "") -> int:
         """The version of a domain that the model imports."""

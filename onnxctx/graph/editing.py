@@ -16,7 +16,7 @@ from onnxctx.graph.attributes import from_proto, make_attribute
 from onnxctx.graph.constants import Tensor, copy_into, tensor_to_fill
 from onnxctx.graph.names import checked_name
 from onnxctx.graph.operators import find_operator, shape_inputs
-from onnxctx.graph.records import Attribute, NodeRecord
+from onnxctx.graph.records import Attribute, NodeRecord, new_node
 from onnxctx.graph.scope import Scope
 from onnxctx.graph.types import UNKNOWN, Dim, VariableType, merged, tensor_type, type_from_proto, with_sizes
 
@@ -173,7 +173,7 @@ def require_constant(scope: Scope, name: str) -> Tensor:
 def set_constant(scope: Scope, name: str, value: Any) -> None:
     before, _ = require_constant(scope, name)
     if name in scope.inputs:
-        set_default(scope, name, tensor_to_fill(before, value, f"constant {name!r}"))
+        _set_default(scope, name, tensor_to_fill(before, value, f"constant {name!r}"))
         return
     after, _ = tensor = tensor_to_fill(before, value, f"constant {name!r}")
     if before.proto != after.proto:
@@ -188,7 +188,14 @@ def set_constant(scope: Scope, name: str, value: Any) -> None:
         edit.value_changed(name)
 
 
-def set_default(scope: Scope, name: str, tensor: Tensor) -> None:
+def add_default(scope: Scope, name: str, value: Any, dtype: Any, dims: Iterable[int] | None) -> str:
+    if name not in scope.inputs or name in scope.constants:
+        raise GraphError(f"the name {name!r} is taken. Choose another, or leave make_unique_name on.")
+    _set_default(scope, name, tensor_to_fill(scope.inputs[name], value, f"constant {name!r}", dtype, dims))
+    return name
+
+
+def _set_default(scope: Scope, name: str, tensor: Tensor) -> None:
     _require_main_graph(scope)
     _check_fits(scope, name, tensor, "given this default")
     if not scope.readers(name):
@@ -396,7 +403,7 @@ def _move_output(edit: _Edit, name: str, source: str) -> None:
         edit.put(scope.opened, name, scope.opened[renamed])
     edit.put(outputs, name, _updated(outputs[name], before, after, name in scope.opened, interface=True))
     identity = find_operator("Identity", "", shared.opsets)
-    node = NodeRecord(identity, shared.node_names.take(f"{shared.prefix}Identity"), (source,), (name,))
+    node = new_node(identity, shared.node_names.take(f"{shared.prefix}Identity"), (source,), (name,), len(scope.nodes))
     edit.undo.callback(shared.node_names.release, node.name)
     edit.set_nodes([*scope.nodes, node])
     edit.put(scope.sources, name, node)

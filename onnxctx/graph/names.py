@@ -4,8 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain, count, filterfalse, repeat
+from operator import concat
+from typing import Any
 
 from onnxctx.errors import GraphError
+
+_BELOW_100, _TWO_DIGITS = [str(n) for n in range(100)], [f"{n:02}" for n in range(100)]
+
+
+def _numbered(prefix: str) -> Iterator[Any]:
+    """``x0``, ``x1`` and so on. Joining two strings takes a third of the time that formatting a number does."""
+    later = (map(concat, repeat(f"{prefix}{hundreds}"), _TWO_DIGITS) for hundreds in count(1))
+    return chain.from_iterable(chain([map(concat, repeat(prefix), _BELOW_100)], later))
 
 
 class Names:
@@ -13,44 +24,43 @@ class Names:
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self._taken = dict.fromkeys(taken)
-        self._next_suffix: dict[str, int] = {}  # for each prefix that is itself taken
+        self._free: dict[str, Iterator[str]] = {}  # for each prefix that is itself taken
 
     def __contains__(self, name: str) -> bool:
         return name in self._taken
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Names, (list(self._taken),)
 
     def add(self, name: str) -> None:
         self._taken[name] = None
 
     def take(self, prefix: str) -> str:
         """Reserve and return the first free name that starts with ``prefix``, in constant time."""
-        taken = self._taken
         try:
-            suffix = self._next_suffix[prefix]
-        except (KeyError, TypeError):
-            if checked_name(prefix) not in taken:
-                taken[prefix] = None
-                return prefix
-            suffix = 0
-        while (name := f"{prefix}{suffix}") in taken:
-            suffix += 1
-        taken[name] = None
-        self._next_suffix[prefix] = suffix + 1
+            name = next(self._free[prefix])
+        except (KeyError, TypeError, StopIteration):  # an interrupt can stop an iterator for good
+            name = checked_name(prefix)
+            if name in self._taken:
+                self._free[prefix] = filterfalse(self._taken.__contains__, _numbered(prefix))
+                name = next(self._free[prefix])
+        self._taken[name] = None
         return name
 
     def release(self, name: str) -> None:
         self._taken.pop(name, None)
-        self._next_suffix.pop(name, None)
+        self._free.pop(name, None)
 
     @contextmanager
     def undone_on_error(self) -> Iterator[None]:
         """Free what the block took, if it fails."""
-        count = len(self._taken)
+        before = len(self._taken)
         try:
             yield
         except BaseException:
-            while len(self._taken) > count:
+            while len(self._taken) > before:
                 self._taken.popitem()
-            self._next_suffix.clear()
+            self._free.clear()
             raise
 
 

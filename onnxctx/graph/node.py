@@ -20,10 +20,8 @@ class OnnxNode:
     """A node of the graph, as :meth:`OnnxContext.create_node` and :meth:`OnnxContext.get_producer` return it."""
 
     __slots__ = ("_record", "_scope")
-
-    def __init__(self, scope: Scope, record: NodeRecord) -> None:
-        self._scope = scope
-        self._record = record
+    _scope: Scope
+    _record: NodeRecord
 
     @property
     def name(self) -> str:
@@ -118,6 +116,12 @@ class OnnxNode:
 
     def __repr__(self) -> str:
         return f"<{self}>"
+
+
+def public_node(scope: Scope, record: NodeRecord) -> OnnxNode:
+    node = OnnxNode()
+    node._scope, node._record = scope, record
+    return node
 
 
 def add_attributes(scope: Scope, record: NodeRecord, values: Mapping[str, Any]) -> None:

@@ -48,18 +48,18 @@ class Attribute:
         return self.large or NodeProto.FromString(self.encoded.encode("latin-1")).attribute[0]
 
 
-@dataclass(slots=True, eq=False)
 class NodeRecord:
-    """One node. Users reach it through an ``OnnxNode``."""
+    """One node, as :func:`new_node` makes it. Users reach it through an ``OnnxNode``."""
 
+    __slots__ = ("attributes", "extras", "inferred", "inputs", "name", "operator", "outputs", "position")
     operator: Operator
     name: str
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
-    position: int = 0  # among the nodes of its graph
-    attributes: tuple[Attribute, ...] = ()
-    extras: str = ""  # the NodeProto's rarer fields, such as doc_string, as wire.py writes them
-    inferred: tuple[VariableType, ...] | None = None  # the types of its outputs, once inference has found them
+    position: int  # among the nodes of its graph
+    attributes: tuple[Attribute, ...]
+    extras: str  # the NodeProto's rarer fields, such as doc_string, as wire.py writes them
+    inferred: tuple[VariableType, ...] | None  # the types of its outputs, once inference has found them
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -72,3 +72,12 @@ class NodeRecord:
 
     def __str__(self) -> str:
         return f"node {self.name!r} ({self.operator.op_type})"
+
+
+def new_node(operator: Operator, name: str, inputs: tuple[str, ...], outputs: tuple[str, ...], position: int) -> NodeRecord:
+    """Python takes twice as long to run an ``__init__`` as to run this function."""
+    node = NodeRecord()
+    node.operator, node.name, node.position = operator, name, position
+    node.inputs, node.outputs = inputs, outputs
+    node.attributes, node.extras, node.inferred = (), "", None
+    return node

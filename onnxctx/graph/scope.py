@@ -119,16 +119,11 @@ class Scope:
         if variable in scope.unassigned or (writer and before is not None and writer.position >= before):
             raise GraphError(f"{reader} reads {variable!r} before any node writes it. Create that node first.")
 
-    def checked_inputs(self, node: NodeRecord, inputs: Iterable[str]) -> tuple[str, ...]:
-        """A node may read only what has a value."""
-        names = tuple(inputs)
-        for name in names:
+    def check_wiring(self, node: NodeRecord) -> None:
+        """A node may read only what has a value, and write only what has none."""
+        for name in node.inputs:
             if name:
                 self.check_readable(name, node)
-        return names
-
-    def check_outputs(self, node: NodeRecord) -> None:
-        """A node may write only what has no value yet."""
         written = [name for name in node.outputs if name]
         if not written:
             raise GraphError(f"{node} has no output.")

@@ -22,6 +22,12 @@ STRING: DType = np.dtype(object)
 DTYPES: dict[int, DType] = {code: helper.tensor_dtype_to_np_dtype(code) for code in helper.get_all_tensor_dtypes()}
 ELEMENT_TYPES: dict[DType, int] = {dtype: code for code, dtype in DTYPES.items()}
 
+# ML.NET's names for the constants that are given none.
+_SCALAR_NAMES = {"float32": "float", "float64": "double", "object": "string", "uint32": "uint64"}
+_SCALAR_NAMES |= dict.fromkeys(("int8", "int16", "uint8", "uint16"), "int32")
+_NAMES = {code: _SCALAR_NAMES.get(dtype.name, dtype.name) for dtype, code in ELEMENT_TYPES.items()}
+_PLURALS = {code: "uints" if name == "uint64" else f"{name}s" for code, name in _NAMES.items()}
+
 
 def as_dtype(spec: Any) -> DType:
     """Read a numpy dtype, a Python type, a dtype's name or a ``TensorProto`` code. Text is ``object``."""
@@ -41,7 +47,7 @@ def as_dtype(spec: Any) -> DType:
 class VariableType:
     """A variable's type. Equal types are nearly always one object, so that identity serves as a quick key."""
 
-    __slots__ = ("dtype", "element", "is_tensor", "proto", "shape")
+    __slots__ = ("constant_name", "dtype", "element", "is_tensor", "proto", "shape")
 
     def __init__(self, proto: TypeProto) -> None:
         tensor = proto.tensor_type
@@ -55,6 +61,7 @@ class VariableType:
                 dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or None
                 for dim in tensor.shape.dim
             )
+        self.constant_name = (_PLURALS if self.shape else _NAMES).get(self.element, "constant")
 
     @property
     def dims(self) -> tuple[int, ...]:

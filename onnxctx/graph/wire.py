@@ -20,6 +20,7 @@ from onnxctx.graph.types import UNKNOWN, VariableType
 LARGEST_DATA = 256  # bytes; a larger constant or attribute is quicker to copy than to encode
 
 
+@lru_cache(maxsize=4096)
 def _header(number: int, length: int) -> str:
     """A field's tag and length. Each byte of the length holds seven bits, and its eighth says that another follows."""
     header = chr(number << 3 | 2)
@@ -40,7 +41,8 @@ def field(number: int, content: str) -> str:
 
 
 def text_field(number: int, text: str) -> str:
-    return field(number, text if text.isascii() else text.encode().decode("latin-1"))
+    content = text if text.isascii() else text.encode().decode("latin-1")
+    return _SHORT[number][len(content)] + content if len(content) < 0x80 else field(number, content)
 
 
 def encode(message: Any) -> str:
@@ -49,6 +51,7 @@ def encode(message: Any) -> str:
 
 _INPUT, _OUTPUT, _NAME = NodeProto.INPUT_FIELD_NUMBER, NodeProto.OUTPUT_FIELD_NUMBER, NodeProto.NAME_FIELD_NUMBER
 _NODE, _CONSTANT = GraphProto.NODE_FIELD_NUMBER, GraphProto.INITIALIZER_FIELD_NUMBER
+_DATA = TensorProto.RAW_DATA_FIELD_NUMBER
 _TENSOR_NAME, _VARIABLE_NAME = TensorProto.NAME_FIELD_NUMBER, ValueInfoProto.NAME_FIELD_NUMBER
 
 
@@ -63,23 +66,24 @@ def encode_nodes(nodes: Iterable[NodeRecord], left_out: list[tuple[int, NodeReco
                 text = f"{text}{inputs[len(name)]}{name}"
             for name in node.outputs:
                 text = f"{text}{outputs[len(name)]}{name}"
-        except IndexError:
-            text = _encode_any_names(node)
-        else:
             if not text.isascii():
                 text = _encode_any_names(node)
-        text = bare = f"{text}{node.operator.encoded}{node.extras}"
+        except IndexError:
+            text = _encode_any_names(node)
+        rest = node.operator.encoded + node.extras
         for attribute in node.attributes:
             if not attribute.encoded:
                 left_out.append((len(parts), node))
-                text = bare
+                rest = node.operator.encoded + node.extras
                 break
-            text += attribute.encoded
-        parts.append(headers[len(text)] + text if len(text) < 0x80 else field(_NODE, text))
+            rest += attribute.encoded
+        length = len(text) + len(rest)
+        parts.append(f"{headers[length] if length < 0x80 else _header(_NODE, length)}{text}{rest}")
     return "".join(parts)
 
 
 def _encode_any_names(node: NodeRecord) -> str:
+    """Names may be long, and their length counts in bytes of UTF-8."""
     text = text_field(_NAME, node.name)
     for name in node.inputs:
         text += text_field(_INPUT, name)
@@ -91,24 +95,19 @@ def _encode_any_names(node: NodeRecord) -> str:
 def encode_constants(constants: Iterable[tuple[str, Tensor]], left_out: list[tuple[int, str]]) -> str:
     """A graph's dense constants. One that is not a few raw bytes is written empty, and noted with its index."""
     names, headers = _SHORT[_TENSOR_NAME], _SHORT[_CONSTANT]
+    starts: dict[VariableType, str] = {}  # the fields of a tensor of each type, up to the first byte of its data
     parts: list[str] = []
     for name, (kind, data) in constants:
-        if type(data) is bytes and len(data) <= LARGEST_DATA:
-            start = names[len(name)] if len(name) < 0x80 and name.isascii() else ""
-            text = f"{start}{name if start else text_field(_TENSOR_NAME, name)}{_before_data(kind, len(data))}"
-            text += data.decode("latin-1")
-        else:
+        if type(data) is not bytes or len(data) > LARGEST_DATA:
             left_out.append((len(parts), name))
-            text = ""
+            parts.append(headers[0])
+            continue
+        if kind not in starts:
+            starts[kind] = encode(TensorProto(data_type=kind.element, dims=kind.dims)) + _header(_DATA, len(data))
+        name = names[len(name)] + name if len(name) < 0x80 and name.isascii() else text_field(_TENSOR_NAME, name)
+        text = f"{name}{starts[kind]}{data.decode('latin-1')}"
         parts.append(headers[len(text)] + text if len(text) < 0x80 else field(_CONSTANT, text))
     return "".join(parts)
-
-
-@lru_cache(maxsize=1024)
-def _before_data(kind: VariableType, size: int) -> str:
-    """The fields of a tensor of this type, up to the first byte of its data."""
-    start = encode(TensorProto(data_type=kind.element, dims=kind.dims))
-    return start + _header(TensorProto.RAW_DATA_FIELD_NUMBER, size)
 
 
 def encode_variable(number: int, name: str, kind: VariableType, extras: str) -> str:
