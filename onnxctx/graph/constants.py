@@ -41,7 +41,9 @@ def _packer(item_type: type, dtype: Any, count: int, *dims: Any) -> tuple[Variab
         return None
     source = as_dtype(item_type)
     target = source if dtype is None else as_dtype(dtype)
-    fits = source == target or (item_type is int and target.kind in "iuf") or (item_type is float and target.kind == "f")
+    fits = (
+        source == target or (item_type is int and target.kind in "iuf") or (item_type is float and target.kind == "f")
+    )
     if not fits or target.name not in _STRUCT_CODES or math.prod(sizes := _checked_dims(dims)) != count:
         return None
     return tensor_type(ELEMENT_TYPES[target], sizes), struct.Struct(f"<{count}{_STRUCT_CODES[target.name]}").pack

@@ -382,6 +382,8 @@ class OnnxContext(ColumnMap):
             if self._columns.get(before) == before:
                 self._columns.setdefault(new, new)
             self._rebind_columns(before, new)
+            if before in (slot_names := self.attachments.get(ColumnMap, {})):
+                slot_names[new] = slot_names.pop(before)
         return new
 
     def set_dimension(self, name: str, size: Dim) -> None:
@@ -419,7 +421,7 @@ class OnnxContext(ColumnMap):
         scope, shared = self._scope, self._shared
         reads: Any = (inputs,) if type(inputs) is str else tuple(inputs) if type(inputs) is list else None
         writes: Any = (outputs,) if type(outputs) is str else tuple(outputs) if type(outputs) is list else None
-        try:  # whether a glance shows that the node is wired correctly
+        try:  # A quick test of the wiring. If the node fails it, the full check below decides.
             operator = shared.operators[op_type if domain is None else (op_type, domain)]
             is_wired = len(writes) == 1 and writes[0] in scope.unassigned
             for variable in reads:
@@ -427,7 +429,7 @@ class OnnxContext(ColumnMap):
                     is_wired = False
         except (KeyError, TypeError):  # a new operator, or a Value, which cannot be hashed
             operator, is_wired = self.operator(op_type, domain), False
-        node = new_node(operator, name or op_type, reads, writes, len(scope.nodes))
+        node = new_node(operator, name if type(name) is str else op_type, reads, writes, len(scope.nodes))
         if not is_wired:
             node.inputs, node.outputs = self._names(inputs), self._names(outputs)
             scope.check_wiring(node)
@@ -440,7 +442,7 @@ class OnnxContext(ColumnMap):
         elif checked_name(name) in shared.node_names:
             raise GraphError(f"{node}: another node has this name. Use get_node_name({name!r}) for a unique one.")
         else:
-            shared.node_names.add(name)
+            node.name = shared.node_names.take(name)
         scope.append(node)
         if operator.may_have_body:
             finish_bodies(scope, node, attributes.values())

@@ -44,6 +44,11 @@ class _Edit:
         self.undo.callback(self.scope.set_nodes, self.scope.nodes)
         self.scope.set_nodes(nodes)
 
+    def remove_node(self, node: NodeRecord) -> None:
+        counts = {name: count - (count > node.position) for name, count in self.scope.shapes_read.items()}
+        self.assign(self.scope, "shapes_read", counts)
+        self.set_nodes([other for other in self.scope.nodes if other is not node])
+
     def value_changed(self, name: str) -> None:
         """Note that a constant has another value, or may be given one when the model runs."""
         for node in self.scope.readers(name):
@@ -226,7 +231,7 @@ def make_input(scope: Scope, name: str) -> None:
         raise GraphError(f"{name!r} is already an input. To change its default, use set_initializer.")
     with _editing(scope) as edit:
         if node := scope.sources[name]:
-            edit.set_nodes([other for other in scope.nodes if other is not node])
+            edit.remove_node(node)
             edit.put(scope.sources, name, None)
         if not isinstance(tensor[1], bytes | TensorProto):  # only a dense tensor can be a default
             tensor = kind, copy_into(TensorProto(), tensor)
@@ -366,7 +371,7 @@ def remove_variable(scope: Scope, name: str) -> None:
     else:
         scope.shared.variable_names.release(name)
         if writer:
-            scope.set_nodes([node for node in scope.nodes if node is not writer])
+            _Edit(scope, ExitStack()).remove_node(writer)
     scope.forget(name)
 
 

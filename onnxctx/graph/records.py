@@ -74,7 +74,9 @@ class NodeRecord:
         return f"node {self.name!r} ({self.operator.op_type})"
 
 
-def new_node(operator: Operator, name: str, inputs: tuple[str, ...], outputs: tuple[str, ...], position: int) -> NodeRecord:
+def new_node(
+    operator: Operator, name: str, inputs: tuple[str, ...], outputs: tuple[str, ...], position: int
+) -> NodeRecord:
     """Python takes twice as long to run an ``__init__`` as to run this function."""
     node = NodeRecord()
     node.operator, node.name, node.position = operator, name, position
