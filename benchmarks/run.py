@@ -64,7 +64,8 @@ def targets(results, built):
         return summary([row[column] for row in rows.values()])
 
     return [
-        ("Building 30,000 nodes with `create_node`", built["create_node"], 2),
+        ("Building by name, nine styles", built["by name"], 2),
+        ("Building with `op` and `Value`, four styles", built["on Values"], 0.8),
         ("Export, all workloads", over(results, "export"), 4),
         ("Export, trees", over(trees, "export"), 10),
         ("Export with verification, trees", over(trees, "verified"), 3),
@@ -91,7 +92,7 @@ def main(only):
     print("\n| Measure | Ratio | Target |\n|---|--:|--:|")
     for name, figure, target in targets(results, built):
         print(f"| {name} | {figure:.2f} | {target}{'' if figure >= target else ' (missed)'} |")
-    print(f"\nBuilding with op: {built['op']:.2f}; with Value: {built['Value']:.2f}")
+    print("\nBuilding:", "; ".join(f"{style} {ratio:.2f}" for style, ratio in built.items()))
     RESULTS.parent.mkdir(exist_ok=True)
     RESULTS.write_text(json.dumps(results, indent=1))
     chart.draw(results, RESULTS.with_suffix(".svg"))

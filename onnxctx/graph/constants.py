@@ -51,7 +51,7 @@ def _packer(item_type: type, dtype: Any, count: int, *dims: Any) -> tuple[Variab
 
 def tensor_of(value: Any, dtype: Any = None, dims: Iterable[int] | None = None) -> Tensor:
     """A copy of ``value``, with ``dtype`` and ``dims`` if they are given."""
-    value_type = type(value)
+    value_type: Any = type(value)
     try:
         if value_type is _NDARRAY:
             if dtype is None and dims is None:
