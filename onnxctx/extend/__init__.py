@@ -17,6 +17,7 @@ from onnxctx.array import (
 )
 from onnxctx.export.inputs import sample_at
 from onnxctx.export.registry import validation
+from onnxctx.extend.asking import ask_bins, ask_categories
 from onnxctx.extend.sharing import once
 from onnxctx.graph.types import Array
 from onnxctx.tracing import trace_function
@@ -24,6 +25,8 @@ from onnxctx.tracing import trace_function
 __all__ = [
     "Array",
     "amend_rows",
+    "ask_bins",
+    "ask_categories",
     "branch",
     "by_row_chunks",
     "filled",
