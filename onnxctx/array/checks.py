@@ -9,7 +9,8 @@ after the cause. Each answer is broadcast to the ``If``'s result, the shape ``[1
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -24,10 +25,14 @@ from onnxctx.graph.context import OnnxContext
 
 _ONE = np.ones(1, np.int64)
 
+# The flags of the elements that fail a check, its cause, and whether it is a limit of the model.
+Failure = tuple[Symbolic, str, bool]
+
 
 @dataclass(frozen=True)
 class _Check:
     node_name: str
+    label: str
     value: Value  # flags that must all be true, or numbers that must be finite
     allow_nan: bool = False
     then: Callable[[Value], Any] | None = None
@@ -45,7 +50,7 @@ def _pending(ctx: OnnxContext) -> _Pending:
 def _record(value: Value, label: str, allow_nan: bool = False, then: Callable[[Value], Any] | None = None) -> None:
     checks, key = _pending(value.ctx)[value.ctx], (value.name, allow_nan, then)
     if key not in checks:  # a slash would read as the end of a step's name
-        checks[key] = _Check(value.ctx.get_node_name(f"{label}.".replace("/", "∕")), value, allow_nan, then)
+        checks[key] = _Check(value.ctx.get_node_name(f"{label}.".replace("/", "∕")), label, value, allow_nan, then)
 
 
 def require_all(condition: Symbolic, cause: str, *, limit: bool = False) -> None:
@@ -72,6 +77,20 @@ def require_finite(
     """
     if values.dtype.kind == "f":
         _record(values, f"check: {cause}", allow_nan, then)
+
+
+@contextmanager
+def diverted(ctx: OnnxContext) -> Iterator[list[Failure]]:
+    """Keep the checks that are recorded inside the block from rejecting rows. The list is filled with them instead."""
+    pending, failures = _pending(ctx), list[Failure]()
+    before = pending.pop(ctx, {})
+    try:
+        yield failures
+        for check in pending[ctx].values():
+            kind, _, cause = check.label.partition(": ")
+            failures.append((_failures(check, check.value), cause, kind == "limit"))
+    finally:
+        pending[ctx] = before
 
 
 def has_pending_checks(ctx: OnnxContext) -> bool:
@@ -136,14 +155,17 @@ def _count(flags: list[Value]) -> Symbolic:
     return op.Sum(*counts) if len(counts) > 1 else counts[0]
 
 
+def _failures(check: _Check, value: Value) -> Symbolic:
+    """Flags for the elements of the check's value that fail it."""
+    if value.dtype == bool:
+        return op.Not(value)
+    value = check.then(value) if check.then else value
+    return op.IsInf(value) if check.allow_nan else op.IsNaN(op.Sub(value, value))
+
+
 def _tested(body: OnnxContext, check: _Check) -> Value:
     """The vector ``[1]``, from a node that fails if the check does."""
-    value = Value(body, check.value.name)
-    if value.dtype == bool:
-        failures = op.Not(value)
-    else:
-        value = check.then(value) if check.then else value
-        failures = op.IsInf(value) if check.allow_nan else op.IsNaN(op.Sub(value, value))
+    failures = _failures(check, Value(body, check.value.name))
     size = op.Where(op.Cast(_count([failures]), to=bool), 2 * _ONE, _ONE)
     passed = body.add_intermediate_variable("passed", np.int64, [1])
     body.create_node("Reshape", [constant(body, _ONE).name, size.name], passed, check.node_name)

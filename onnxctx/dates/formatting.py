@@ -17,7 +17,7 @@ from onnxctx.graph.types import DType
 from onnxctx.text.formatting import with_zeros
 from onnxctx.text.strings import text_constant
 
-_SHORTHANDS = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%R": "%H:%M", "%D": "%m/%d/%y"}
+SHORTHANDS = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%R": "%H:%M", "%D": "%m/%d/%y"}
 
 
 def directives(form: str) -> list[str]:
@@ -37,7 +37,7 @@ def _two_digits(numbers: Symbolic, filler: str = "0") -> Symbolic:
     return op.Gather(text_constant(*(str(number).rjust(2, filler) for number in range(100))), numbers)
 
 
-def _offset_text(offsets: Symbolic, separator: str) -> Symbolic:
+def offset_text(offsets: Symbolic, separator: str) -> Symbolic:
     size, colon = abs(offsets), text_constant(separator)
     seconds = op.Where(size % 60 > 0, colon + _two_digits(size % 60), "")
     sign = op.Where(offsets < 0, text_constant("-"), "+")
@@ -81,14 +81,14 @@ def strftime(ticks: Symbolic, dtype: DType, form: str, offsets: Symbolic | None 
     def written(part: str) -> Symbolic:
         if part == "%%" or not part.startswith("%"):
             return text_constant(part.replace("%%", "%"))
-        if part in _SHORTHANDS:
-            return strftime(ticks, dtype, _SHORTHANDS[part])
+        if part in SHORTHANDS:
+            return strftime(ticks, dtype, SHORTHANDS[part])
         if part in named:
             return op.Gather(text_constant(*names(part)), named[part]())
         if part == "%e":
             return _two_digits(field("day"), " ")
         if part == "%z":
-            return text_constant("") if offsets is None else _offset_text(offsets, "")
+            return text_constant("") if offsets is None else offset_text(offsets, "")
         if part[-1] not in numbers or part == "%-f":
             raise UnsupportedError(f"the directive {part} in the date format {form!r} cannot be exported.")
         number, width = numbers[part[-1]]
@@ -106,4 +106,4 @@ def isoformat(ticks: Symbolic, dtype: DType, separator: str = "T", offsets: Symb
     nanoseconds = calendar.nanoseconds(ticks, dtype)
     decimals = op.Where(nanoseconds % 1000 > 0, with_zeros(nanoseconds, 9), with_zeros(nanoseconds // 1000, 6))
     texts = texts + op.Where(nanoseconds > 0, text_constant(".") + decimals, "")
-    return texts if offsets is None else texts + _offset_text(offsets, ":")
+    return texts if offsets is None else texts + offset_text(offsets, ":")

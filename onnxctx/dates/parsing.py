@@ -34,12 +34,12 @@ _NUMBERS: dict[str, tuple[Any, ...]] = {
     "S": (2, r"[0-5]\d", r"6[01]|\d"),
 }
 _NAMES = "aAbBp"
-_OFFSET = r"(?:(?-i:Z)|(?P<sign>[+-])(?P<hours>\d\d)(?::?(?P<minutes>[0-5]\d)){})"
+_OFFSET = r"(?:(?-i:Z)|(?P<sign>[+-])(?P<hours>\d\d)(?::?(?P<minutes>[0-5]\d))?)"
 _WIDTHS = {name: width for name, (width, *_) in _NUMBERS.items()} | {"hours": 2, "minutes": 2}
 ISO = re.compile(
     r"(?P<Y>[0-9]{4})-(?P<m>0[1-9]|1[0-2])-(?P<d>[0-3][0-9])"
     r"(?:(?:(?P<T>T)| )(?P<H>[01][0-9]|2[0-3]):(?P<M>[0-5][0-9])(?::(?P<S>[0-5][0-9])(?:\.(?P<f>[0-9]{1,9}))?)?"
-    rf"(?P<z>{_OFFSET.format('?')})?)?",
+    rf"(?P<z>{_OFFSET})?)?",
     re.ASCII,
 )
 _OPTIONAL_PARTS = {"T": 2, "H": 4, "S": 8, "f": 16, "z": 32}  # the bit 1 is set for every valid text
@@ -62,10 +62,10 @@ class Parsed:
 
 
 @remembered
-def strptime(texts: Value, form: str, short_offsets: bool = False) -> Parsed:
-    """``datetime.strptime``, with up to nine decimals. ``short_offsets`` lets ``%z`` be hours alone."""
+def strptime(texts: Value, form: str, *, strict: bool = False) -> Parsed:
+    """As pandas reads a format. ``datetime.strptime`` is ``strict``: it has six decimals at most, and no leap second."""
     texts.ctx.check_opset_version(20, "text")
-    return _parsed(texts, _pattern(form, short_offsets), [form])
+    return _parsed(texts, _pattern(form, strict), [form])
 
 
 @remembered
@@ -95,18 +95,20 @@ def _parsed(texts: Value, pattern: re.Pattern[str], usual_forms: list[str]) -> P
     return Parsed(layout > 0, seconds, nanoseconds, offset, layout)
 
 
-def _pattern(form: str, short_offsets: bool) -> re.Pattern[str]:
+def _pattern(form: str, strict: bool) -> re.Pattern[str]:
     source, parts = "", directives(form)
     for part in parts:
         name = part[1:]
         if part == "%%" or not part.startswith("%"):
             source += r"\s+".join(map(re.escape, re.split(r"\s+", part.replace("%%", "%"))))
+        elif name == "S" and strict:
+            source += r"(?P<S>[0-5]\d|(?!6[01])\d)"
         elif name in _NUMBERS:
             source += f"(?P<{name}>{'|'.join(_NUMBERS[name][1:])})"
         elif name and name in _NAMES:
             source += f"(?P<{name}>{'|'.join(map(re.escape, sorted(names(part), key=len, reverse=True)))})"
         elif name in ("f", "z"):
-            source += "(?P<f>[0-9]{1,9})" if name == "f" else f"(?P<z>{_OFFSET.format('?' if short_offsets else '')})"
+            source += f"(?P<f>[0-9]{{1,{6 if strict else 9}}})" if name == "f" else f"(?P<z>{_OFFSET})"
         else:
             raise UnsupportedError(f"the directive {part} in the date format {form!r} cannot be exported.")
     given = [part[1:] for part in parts if part.startswith("%") and part != "%%"]

@@ -14,6 +14,7 @@ from onnxctx.array.fixed_tables import take_accepting_values
 from onnxctx.errors import UnsupportedError
 from onnxctx.export import components, registry
 from onnxctx.export.blocks.dense import Dense
+from onnxctx.export.edits import Edits
 from onnxctx.export.frame import Frame
 from onnxctx.export.overrides import replaced_methods
 from onnxctx.export.rejected import reject_non_finite_as_it_does
@@ -39,14 +40,17 @@ def call(estimator: Any, method: str, x: Frame | Symbolic, *, step: str | None =
     on_its_own = not export.in_a_step and not export.ties_checks
     x = export.answers.setdefault((Frame, x.name), Frame.of(x)) if isinstance(x, Value) else x
     options = _without_defaults(estimator, method, options) if options else options
+    given, edits = x, Edits.of(x)
+    x = x if export.in_parallel else edits.current(x)
     key = id(estimator), method, id(x), *((name, _identity(value)) for name, value in options.items())
-    if key not in export.answers:
-        with export.step(estimator, step), export.noting_requests() as export.requests[key]:
-            proceed = partial(_export, estimator, method, options)
-            result = export.answers[key] = _conventionally(estimator, method, x, proceed)
-            export.calls.append(Call(" > ".join(export.path), estimator, method, x, result, options))
-        if on_its_own and has_pending_checks(x.ctx):
-            export.answers[key] = _with_checks(x.ctx, result)
+    with edits.answering(key, given, x):
+        if key not in export.answers:
+            with export.step(estimator, step), export.noting_requests() as export.requests[key]:
+                proceed = partial(_export, estimator, method, options)
+                result = export.answers[key] = _conventionally(estimator, method, x, proceed)
+                export.calls.append(Call(" > ".join(export.path), estimator, method, x, result, options))
+            if on_its_own and has_pending_checks(x.ctx):
+                export.answers[key] = _with_checks(x.ctx, result)
     export.note_requests({(id(estimator), method)} | {other for other in export.requests[key] if other[0] == key[0]})
     return export.answers[key]
 

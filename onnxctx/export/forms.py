@@ -33,6 +33,8 @@ def refused_forms(export: Export, sample: Sample, inputs: Collection[str]) -> di
         categories = tables.reader_of(read(source)).categories(read(source)) if read else None
         if categories is None or categories.dtype.kind in "iuf":  # text cannot be mistaken for codes
             refused["categories" if categories is None else "codes"] |= names([source])
+    if export.needs_default_index:
+        refused["index"] = set(inputs)
     for source, kind in export.gap_kinds.items():
         for form in _OTHER_GAPS.get(kind, ()):
             refused[form] |= names([source])

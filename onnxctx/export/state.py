@@ -66,6 +66,7 @@ class Export:
         self.calls: list[Call] = []
         self.batch_size: int | None = None  # The number of rows in every batch, or None for any number.
         self.whole_batch = False
+        self.needs_default_index = False  # traced code pairs the input's index with one that counts from 0
         self.has_components = False
         self.ties_checks = False  # whether this export will make its outputs depend on the checks that steps record
         # What `load` must not convert, by input column.
@@ -100,6 +101,11 @@ class Export:
     @property
     def in_a_step(self) -> bool:
         return bool(self._steps)
+
+    @property
+    def in_parallel(self) -> bool:
+        """Whether the current step runs its own steps in other processes, each on a copy of the rows."""
+        return bool(self._steps) and getattr(self._steps[-1][1], "n_jobs", None) not in (None, 1)
 
     @property
     def path(self) -> list[str]:

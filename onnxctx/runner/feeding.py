@@ -83,7 +83,7 @@ class Feeder:
         if self.records is not None:
             fields = self.records.feed(X)
             return {name: fields[name] for name in self._names}
-        self._check_sparsity(X)
+        self._check_form(X)
         from_dicts, inputs = isinstance(X, tables.Columns), {}
         for column, data in zip(self._inputs, self._split(X), strict=True):
             if column.plain and type(data) is np.ndarray and data.dtype == column.dtype and data.ndim == 1:
@@ -92,10 +92,15 @@ class Feeder:
                 inputs[column.name] = column.feed(data, loose=from_dicts and getattr(data, "dtype", 0) == STRING)
         return inputs
 
-    def _check_sparsity(self, X: Any) -> None:
+    def _check_form(self, X: Any) -> None:
         refused = self._interface.refused_forms
         if not refused:
             return
+        if "index" in refused and not tables.has_default_index(X):
+            raise InputError(
+                "the rows' index is not 0, 1, 2..., and the estimator's code pairs it with one that is, so the "
+                "estimator would mix the rows up. Pass X.reset_index(drop=True)."
+            )
         form = "sparse" if tables.reader_of(X).container == "sparse" else "dense"
         if form in refused:
             other = "dense" if form == "sparse" else "sparse"

@@ -31,6 +31,7 @@ Form: TypeAlias = Literal[
     "categories",  # a category dtype, where the sample had none
     "codes",  # no category dtype, where the sample had one
     "frames",  # named columns, where the sample was a matrix that holds the codes of categories
+    "index",  # pandas rows whose labels are not 0 to n - 1
     "nan",  # missing text, held as this value
     "None",
     "<NA>",

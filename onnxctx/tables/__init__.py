@@ -29,6 +29,7 @@ __all__ = [
     "column_reader",
     "container_of",
     "foreign_types",
+    "has_default_index",
     "is_frame",
     "is_missing",
     "reader_of",
@@ -125,6 +126,12 @@ def as_rows(X: Any) -> Any:
     if array.ndim == 0:
         raise InputError(f"expected rows in an array, a data frame, a sparse matrix or a list, not {type(X).__name__}.")
     return array
+
+
+def has_default_index(X: Any) -> bool:
+    """False only for pandas rows whose labels are not 0 to n - 1."""
+    reader = reader_of(X)
+    return not isinstance(reader, PandasRows) or reader.has_default_index(X)
 
 
 def take_rows(X: Any, rows: Any) -> Any:

@@ -26,7 +26,11 @@ class PandasRows(Rows):
     has_named_columns = True
 
     def take(self, X: Any, rows: Array | slice) -> Any:
-        return X.iloc[rows]
+        """Rows that count from 0 still do, since some code relies on that."""
+        return X.iloc[rows].reset_index(drop=True) if self.has_default_index(X) else X.iloc[rows]
+
+    def has_default_index(self, X: Any) -> bool:
+        return bool(X.index.equals(sys.modules["pandas"].RangeIndex(len(X))))
 
     def labels(self, X: Any) -> list[Hashable]:
         return list(np.asarray(X.columns, dtype=object).tolist())

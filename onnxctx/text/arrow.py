@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, Literal
 
 from onnxctx.errors import UnsupportedError, require
 from onnxctx.text.characters import Characters, as_text, matched_by, points_with_forms
@@ -22,6 +23,14 @@ def _compute(kernel: str, texts: list[str], **options: Any) -> list[Any]:
 
 
 ARROW = Dialect(lambda method, texts: _compute(_KERNELS.get(method, f"utf8_{re.sub('^is', 'is_', method)}"), texts))
+
+
+@cache
+def decomposed_differently(form: Literal["NFD", "NFKD"]) -> Characters:
+    """The characters that only the newer of Arrow's and Python's Unicode versions decomposes or sorts as a mark."""
+    trials = ["\u0345" + character for character in as_text(points_with_forms())]  # any other mark sorts before this
+    answers = zip(trials, _compute("utf8_normalize", trials, form=form), strict=True)
+    return Characters.of(trial[1] for trial, answer in answers if answer != unicodedata.normalize(form, trial))
 
 
 @dataclass(frozen=True)

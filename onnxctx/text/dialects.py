@@ -26,13 +26,17 @@ class Dialect:
         return _white_space(self)
 
 
-@cache
-def _members(dialect: Dialect, method: str, before: str, after: str) -> Characters:
+def characters_where(test: Callable[[list[str]], Any]) -> Characters:
+    """The characters that pass a library's test, which is given many at once."""
     # Nothing is assigned in planes 4 to 13, and planes 15 and 16 are private. They are all like the last code point.
     spans = (0, SURROGATES.start), (SURROGATES.stop, 0x40001), (0xE0000, 0xE1001), (END - 1, END)
     points = np.concatenate([np.arange(start, stop) for start, stop in spans])
-    trials = [before + character + after for character in as_text(points)]
-    return Characters.from_pieces(points, np.array(dialect.ask(method, trials), dtype=bool))
+    return Characters.from_pieces(points, np.array(test(list(as_text(points))), dtype=bool))
+
+
+@cache
+def _members(dialect: Dialect, method: str, before: str, after: str) -> Characters:
+    return characters_where(lambda characters: dialect.ask(method, [before + c + after for c in characters]))
 
 
 @cache

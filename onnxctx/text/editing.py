@@ -62,14 +62,15 @@ def strip(texts: Symbolic, members: Characters | None = None, side: Side = "both
 
 
 def starts_with(texts: Symbolic, prefixes: Iterable[str]) -> Symbolic:
-    return has_match(texts, Regex(re.compile(_any_of(prefixes)), "match"))
+    return has_match(texts, Regex(re.compile(any_of(prefixes)), "match"))
 
 
 def ends_with(texts: Symbolic, suffixes: Iterable[str]) -> Symbolic:
-    return has_match(texts, Regex(re.compile(rf"{_any_of(suffixes)}\Z")))
+    return has_match(texts, Regex(re.compile(rf"{any_of(suffixes)}\Z")))
 
 
-def _any_of(texts: Iterable[str]) -> str:
+def any_of(texts: Iterable[str]) -> str:
+    """A pattern for these fixed texts."""
     options = list(map(re.escape, texts))
     return f"(?:{'|'.join(options)})" if options else r"[^\s\S]"
 

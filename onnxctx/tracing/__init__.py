@@ -1,9 +1,10 @@
-"""Runs users' numpy and pandas code on symbolic rows, and records what it does."""
+"""Runs users' numpy, pandas and polars code on symbolic rows, and records what it does."""
 
 from onnxctx.export import registry
-from onnxctx.tracing import pandas_functions  # noqa: F401  (it fills the table of replacements)
+from onnxctx.tracing import arrays, dates, frames, polars, text, values  # noqa: F401  (they fill the tables of operations)
+from onnxctx.tracing.documents import trace_documents, trace_tokens
 from onnxctx.tracing.running import trace_function, trace_method
 
 registry.fallback = trace_method
 
-__all__ = ["trace_function", "trace_method"]
+__all__ = ["trace_documents", "trace_function", "trace_method", "trace_tokens"]

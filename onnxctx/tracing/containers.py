@@ -2,140 +2,84 @@
 
 from __future__ import annotations
 
-import importlib
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from onnxctx import tables
+from onnxctx.export.blocks.dense import Dense
 from onnxctx.export.frame import Frame
 from onnxctx.export.inputs import Sample
-from onnxctx.tracing.arrays import Array, as_array, frame_shape
-from onnxctx.tracing.columns import Column, dtype_of
-from onnxctx.tracing.symbolic import Traced, refuse
-from onnxctx.tracing.tables import DataFrame, Series, distinct
+from onnxctx.tracing.arrays.array import TracedArray
+from onnxctx.tracing.arrays.sparse import SparseMatrix
+from onnxctx.tracing.engine.loops import gathered
+from onnxctx.tracing.engine.symbolic import Opaque, Traced, refuse
+from onnxctx.tracing.frames.index import RowIndex
+from onnxctx.tracing.frames.tables import DataFrame, Series, Table, distinct
+from onnxctx.tracing.polars import tables as polars_tables
+from onnxctx.tracing.values.columns import Column, dtype_of
+from onnxctx.tracing.values.lists import RowList
 
 
-class Handed(Traced):
-    """A polars frame or a list of dicts. It can become an array, or go to a fitted step as it is."""
+class _Described(dict[int, tuple[Column, bool]]):
+    """What a Frame cannot say of the blocks that traced code has returned: their column, and if it was renumbered."""
 
-    title = "polars frame or list of dicts"
 
+class _Records(Opaque):
     def __init__(self, x: Frame) -> None:
+        super().__init__("the sample's list of dicts", "Hand it to DictVectorizer, or export with a data frame.", list)
         self._x = x
 
-    def frame(self) -> Frame:
+    def frame(self) -> Frame:  # type: ignore[override]
         return self._x
-
-    def imitates(self) -> type:
-        if self._x.container == "records":
-            return list
-        found: type = getattr(importlib.import_module("polars"), "Series" if self._x.flat else "DataFrame")
-        return found
-
-    @property
-    def shape(self) -> tuple[Any, ...]:
-        return frame_shape(self._x)
-
-    def to_numpy(self) -> Any:
-        return as_array(self)
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if len(inputs) > 1 or self._x.flat:  # polars' own operators have other rules
-            refuse(f"{ufunc.__name__} on a {self.title}")
-        return getattr(ufunc, method)(as_array(self), **options)
-
-
-class SparseMatrix(Traced):
-    title = "sparse matrix"
-    ndim = 2
-
-    def __init__(self, x: Frame) -> None:
-        self._x = x
-
-    def frame(self) -> Frame:
-        return self._x
-
-    def imitates(self) -> type:
-        return importlib.import_module("scipy.sparse").csr_matrix  # type: ignore[no-any-return]
-
-    @property
-    def shape(self) -> tuple[Any, ...]:
-        return frame_shape(self._x)
-
-    @property
-    def dtype(self) -> Any:
-        return self._x.dtype
-
-    def toarray(self) -> Any:
-        return as_array(self)
-
-    def todense(self) -> Any:
-        return _DenseMatrix(self._x.as_array(sparse=False))
-
-    def copy(self) -> SparseMatrix:
-        return self
-
-    tocsr = tocsc = copy
-
-    def astype(self, dtype: Any) -> SparseMatrix:
-        return SparseMatrix(self._x.astype(dtype))
-
-    def __getitem__(self, key: Any) -> Any:
-        rows, columns = key if isinstance(key, tuple) else (key, 0)
-        if not isinstance(rows, slice) or rows != slice(None) or isinstance(columns, int | Traced):
-            refuse("indexing a sparse matrix by anything but a list or slice of columns")
-        return SparseMatrix(self._x.select(columns))
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if ufunc is np.matmul and inputs[0] is self and isinstance(inputs[1], np.ndarray):
-            weights = np.asarray(inputs[1])
-            return Array(self._x.project(weights) if weights.ndim == 2 else self._x.project(weights[:, None]).column(0))
-
-        def function(values: Any) -> Any:
-            return ufunc(*(values if item is self else item for item in inputs))
-
-        with_scalars = all(item is self or np.isscalar(item) for item in inputs)
-        if method != "__call__" or options or not with_scalars or function(np.zeros(1)).any():
-            refuse(f"{ufunc.__name__} on a sparse matrix")
-        if ufunc is np.power or sum(item is self for item in inputs) > 1:
-            refuse("a product or power whose meaning differs between sparse arrays and matrices")
-        return SparseMatrix(self._x.astype(self._x.dtype).map(function))
-
-
-class _DenseMatrix(SparseMatrix):
-    """``todense`` may give an ``np.matrix``, whose operators differ from an array's."""
-
-    title = "numpy matrix (pass it through np.asarray)"
-
-    @property
-    def A(self) -> Any:
-        return as_array(self)
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return Traced.__array_ufunc__(self, ufunc, method, *inputs, **options)
 
 
 def stand_in_for(x: Frame) -> Traced:
-    if x.container != "pandas":
-        return Array(x) if x.container == "array" else SparseMatrix(x) if x.sparse else Handed(x)
-    parts = [Column(column, _sample_dtype(column) or dtype_of(column)) for column in x.columns()]
-    return (Series if x.flat else DataFrame)(distinct(zip(x.names or [None], parts, strict=True)), x.like)
+    if x.container == "polars":
+        return polars_tables.stand_in_for(x)
+    if x.container == "records" and not x.blocks:
+        return _Records(x)
+    if x.container not in ("pandas", "records"):
+        return SparseMatrix(x) if x.sparse else TracedArray(x)
+    described = x.ctx.attachments.setdefault(_Described, _Described())
+    columns, renumbered = [], False
+    for part in x.columns():
+        own = part.table_dtype if type(part.table_dtype).__module__.startswith(("pandas", "numpy")) else dtype_of(part)
+        column, own_index = described.get(id(part.blocks[0]), (Column(part, own), False))
+        columns.append(replace(column, x=part))
+        renumbered |= own_index
+    named = distinct(zip(x.names or [None], columns, strict=True))
+    if x.container == "records":
+        return RowList(named, dict)
+    sample = x.ctx.attachments.get(Sample)
+    renumbered |= sample is not None and tables.container_of(sample.rows) != "pandas"
+    return (Series if x.flat else DataFrame)(named, RowIndex(x.like, renumbered))
 
 
-def _sample_dtype(column: Frame) -> Any:
-    """The pandas dtype of a column that comes untouched from the sample. Its Frame does not say if it is nullable."""
-    sample, blocks = column.ctx.attachments.get(Sample), column.blocks
-    name = getattr(getattr(blocks[0], "value", None), "name", None)
-    if sample is None or tables.container_of(sample.rows) != "pandas" or name not in column.export.column_names:
-        return None
-    return sample.rows.dtypes.iloc[column.source]
+def frame_of(rows: Traced) -> Frame:
+    """The rows for another step, in such a way that a traced one sees the same dtypes and index."""
+    x = rows.frame()
+    if not isinstance(rows, Table):
+        return x
+    described = x.ctx.attachments.setdefault(_Described, _Described())
+    blocks = [replace(block) if isinstance(block, Dense) else block for block in x.blocks]
+    for block, column in zip(blocks, rows._columns.values(), strict=True):
+        if isinstance(block, Dense):
+            described[id(block)] = replace(column, x=replace(column.x, blocks=(block,))), rows._index.renumbered
+    return replace(x, blocks=tuple(blocks))
+
+
+def require_rows(answer: Any) -> Any:
+    """What the user's code returned, as a stand-in or a list or tuple of them."""
+    answer = gathered(answer)
+    if isinstance(answer, list | tuple) and answer and all(isinstance(gathered(item), Traced) for item in answer):
+        return type(answer)(map(require_rows, answer)) if type(answer) in (list, tuple) else require_rows(tuple(answer))
+    if not isinstance(answer, Traced):
+        refuse(f"a result of type {type(answer).__name__} that does not come from the rows")
+    return answer
 
 
 def result_of(answer: Any) -> Any:
-    """What the user's code returned, as a Frame, a Value or a list of them."""
-    if isinstance(answer, list | tuple) and answer and all(isinstance(item, Traced) for item in answer):
-        return [result_of(item) for item in answer]
-    if not isinstance(answer, Traced):
-        refuse(f"a result of type {type(answer).__name__} that does not come from the rows")
-    return answer.value if isinstance(answer, Array) and answer.ndim > 2 else answer.frame()
+    """A stand-in as a Frame or a Value, or a list or tuple of them likewise."""
+    if isinstance(answer, list | tuple):
+        return type(answer)(map(result_of, answer))
+    return answer.value if isinstance(answer, TracedArray) and answer.ndim > 2 else frame_of(answer)

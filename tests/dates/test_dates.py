@@ -66,7 +66,7 @@ def test_strptime(form):
     def python(text):
         return (datetime.strptime(text, form) - EPOCH) // timedelta(microseconds=1)
 
-    check_against(lambda x: microseconds(parsing.strptime(x, form)), python, damaged([form]))
+    check_against(lambda x: microseconds(parsing.strptime(x, form, strict=True)), python, damaged([form]))
 
 
 def test_iso_text():

@@ -1,5 +1,7 @@
 """The vectorizers' options, alone and ahead of other steps."""
 
+import re
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -240,10 +242,8 @@ class Stemming(TfidfVectorizer):
 @pytest.mark.parametrize(
     ("vectorizer", "message"),
     [
-        (CountVectorizer(analyzer=str.split), "callable analyzer"),
-        (TfidfVectorizer(tokenizer=str.split), "callable tokenizer"),
-        (HashingVectorizer(preprocessor=str.upper), "callable preprocessor"),
-        (CountVectorizer(strip_accents=str.upper), "callable strip_accents"),
+        (TfidfVectorizer(tokenizer=lambda text: sorted(text.split()), token_pattern=None), "cannot trace"),
+        (CountVectorizer(tokenizer=lambda text: [len(text)], token_pattern=None), "list of texts"),
         (Stemming(), "its own build_analyzer"),
         (HashingVectorizer(input="filename"), "cannot read files"),
         (HashingVectorizer(ngram_range=(1, 65)), "n-grams run from 1 to 64"),
@@ -268,6 +268,40 @@ def test_a_missing_document_is_rejected(cls, gap):
         session_of(model).run(None, {"X": rows})
     spelled = ["nan", "None", "<NA>"]
     np.testing.assert_allclose(onnxctx.load(model).transform(spelled), vectorizer.transform(spelled).toarray())
+
+
+def long_words(text):
+    return [word.strip(".,") for word in text.split() if len(word) > 2]
+
+
+def without_digits(text):
+    return re.sub(r"\d+", "#", text).upper()
+
+
+@pytest.mark.parametrize(
+    "vectorizer",
+    [
+        CountVectorizer(analyzer=str.split),
+        TfidfVectorizer(tokenizer=long_words, token_pattern=None, ngram_range=(1, 2), stop_words=["the"]),
+        CountVectorizer(tokenizer=lambda text: text.split(","), token_pattern=None, strip_accents="unicode"),
+        CountVectorizer(tokenizer=re.compile(r"(?<!\d)[a-z]+\b").findall, token_pattern=None, strip_accents="ascii"),
+        HashingVectorizer(preprocessor=without_digits, n_features=64),
+        CountVectorizer(preprocessor=str.title, analyzer="char_wb", ngram_range=(2, 3)),
+        CountVectorizer(strip_accents=lambda text: text.replace("é", "e")),
+    ],
+)
+def test_callables_are_traced(vectorizer):
+    rows = ["The café, the ΟΔΟΣ 12b, İz", "", ",\x01,the night ferry.", "nan", *SENTENCES[:3]]
+    runner = onnxctx.load(onnxctx.to_onnx(vectorizer.fit(SENTENCES + rows[:3]), SENTENCES))
+    np.testing.assert_allclose(runner.transform(rows), vectorizer.transform(rows).toarray())
+    assert runner.transform([]).shape[0] == 0
+
+
+def test_documents_may_be_lists_of_tokens():
+    X = pd.DataFrame({"tags": [["sea view", "lift"], [], ["lift", "lift", "garden"]]})
+    step = make_column_transformer((CountVectorizer(analyzer=lambda tags: tags), "tags"), sparse_threshold=0).fit(X)
+    rows = pd.DataFrame({"tags": [["garden", "pool"], ["lift"] * 5, []]})
+    np.testing.assert_array_equal(onnxctx.load(onnxctx.to_onnx(step, X)).transform(rows), step.transform(rows))
 
 
 def test_long_texts_are_counted_alike():

@@ -13,6 +13,8 @@ import numpy as np
 
 from onnxctx import UnsupportedError
 from onnxctx.array import Symbolic, Value, lookup, op
+from onnxctx.text import accents
+from onnxctx.text.case import change_case
 from onnxctx.text.characters import Characters, as_text, points_with_forms
 from onnxctx.text.folding import Folding
 from onnxctx.text.patterns import Scanner, translate
@@ -36,14 +38,17 @@ class Analyzer:
     pattern: re.Pattern[str] = re.compile(r"\S+")  # finds the words
     stop_words: frozenset[str] = frozenset()
 
-    def terms(self, texts: Value) -> Terms:
-        """The terms of a vector of texts."""
+    def _check(self, texts: Value) -> None:
         texts.ctx.check_opset_version(20, "text")
         if not 1 <= self.shortest <= self.longest <= LONGEST_NGRAM:
             raise UnsupportedError(
                 f"n-grams run from 1 to {LONGEST_NGRAM} units, not from {self.shortest} to {self.longest}. "
                 "Fit with a range within that."
             )
+
+    def terms(self, texts: Value) -> Terms:
+        """The terms of a vector of texts."""
+        self._check(texts)
         if self.unit == "word":
             return self._words(texts)
         documents = Documents.of(texts, self.folding, _SEPARATORS[0])
@@ -68,11 +73,18 @@ class Analyzer:
         words = find_all(documents.text, f"{scanner.find}|{Characters.of(separator)}")
         rows = documents.rows(op.Equal(words, text_constant(separator)))
         wanted = matches(words, scanner.keep) if scanner.keep else None
-        terms = Terms(words, rows, wanted, self.stop_words | {separator})
+        return self._word_ngrams(Terms(words, rows, wanted, self.stop_words | {separator}))
+
+    def of_tokens(self, words: Value, rows: Value) -> Terms:
+        """The terms of words that were found in some other way, given in order with their rows."""
+        self._check(words)
+        return self._word_ngrams(Terms(words, rows, None, self.stop_words))
+
+    def _word_ngrams(self, terms: Terms) -> Terms:
         if self.longest == 1:
             return terms
         kept = terms.kept()
-        words, rows = words[kept], rows[kept]
+        words, rows = terms.texts[kept], terms.rows[kept]
         grams = _ngrams(words, op.StringConcat(text_constant(" "), words), rows, rows, self.longest)
         return _together(list(grams)[self.shortest - 1 :])
 
@@ -104,6 +116,16 @@ class Analyzer:
             part = parts[size - 1]
             parts.append(Terms(part.texts, part.rows, part.kept() & edge[: 1 - size] & edge[size - 1 :]))
         return _together(parts[self.shortest - 1 :])
+
+
+def folded_one_by_one(texts: Value, folding: Folding) -> Symbolic:
+    """Each text folded by itself, for code that takes one document at a time."""
+    texts = change_case(texts, "lower") if folding.lowercase else texts
+    if folding.accents is None:
+        return texts
+    return (accents.only_ascii if folding.accents == "ascii" else accents.without_marks)(
+        accents.decompose(texts, "NFKD")
+    )
 
 
 @cache

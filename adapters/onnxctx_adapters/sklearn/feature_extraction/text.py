@@ -16,9 +16,10 @@ from onnxctx import Frame, InputError, UnsupportedError, call, convention, expor
 from onnxctx.array import Symbolic, Value, lookup, require_all
 from onnxctx.errors import ColumnTypeError
 from onnxctx.graph.types import STRING
+from onnxctx.tracing import trace_documents, trace_tokens
 from onnxctx_adapters.sklearn.preprocessing.scalers import normalize
-from onnxctx_adapters.text import Analyzer, Folding, counted, hashed
-from onnxctx_adapters.text.analysis import LONGEST_NGRAM
+from onnxctx_adapters.text import Analyzer, Folding, Terms, counted, hashed
+from onnxctx_adapters.text.analysis import LONGEST_NGRAM, folded_one_by_one
 
 # What a subclass overrides to stem or to tokenise in its own way.
 _HOOKS = (
@@ -38,11 +39,11 @@ def _without_a_check_of_the_fit(vectorizer: Any, method: str, x: Frame, proceed:
 
 @exports(CountVectorizer, "transform")
 def _counts(vectorizer: CountVectorizer, x: Frame) -> Frame:
-    texts, analyzer, vocabulary = _texts(x), _analyzer(vectorizer), _vocabulary(vectorizer)
+    analyzer, vocabulary = _analyzer(vectorizer), _vocabulary(vectorizer)
     if analyzer.longest > LONGEST_NGRAM:  # the vocabulary may need far less
         sizes = (term.count(" ") + 1 if analyzer.unit == "word" else len(term) for term in vocabulary)
         analyzer = replace(analyzer, longest=min(analyzer.longest, max(analyzer.shortest, *sizes)))
-    counts = counted(analyzer.terms(texts), vocabulary, texts).astype(vectorizer.dtype)
+    counts = counted(_terms(vectorizer, analyzer, x), vocabulary, x.like).astype(vectorizer.dtype)
     return _map_stored(counts, np.ones_like) if vectorizer.binary else counts
 
 
@@ -55,9 +56,8 @@ def _weighted_counts(vectorizer: TfidfVectorizer, x: Frame) -> Any:
 
 @exports(HashingVectorizer, "transform")
 def _hashed_counts(vectorizer: HashingVectorizer, x: Frame) -> Frame:
-    texts = _texts(x)
-    terms = _analyzer(vectorizer).terms(texts)
-    counts = hashed(terms, vectorizer.n_features, texts, signed=vectorizer.alternate_sign, dtype=vectorizer.dtype)
+    terms = _terms(vectorizer, _analyzer(vectorizer), x)
+    counts = hashed(terms, vectorizer.n_features, x.like, signed=vectorizer.alternate_sign, dtype=vectorizer.dtype)
     counts = _map_stored(counts, np.ones_like) if vectorizer.binary else counts
     return normalize(counts, vectorizer.norm) if vectorizer.norm else counts
 
@@ -88,17 +88,30 @@ def _map_stored(x: Frame, function: Callable[[Any], Any]) -> Frame:
     return Frame.from_entries(rows, columns, function(values), x.width, x.like)
 
 
-def _texts(x: Frame) -> Symbolic:
+def _terms(vectorizer: Any, analyzer: Analyzer, x: Frame) -> Terms:
+    """The vectorizer's callables are traced, and the analyzer does the rest."""
     if not x.flat:
         raise InputError(
             "it takes one text for each row, and is given a table. Pass a list or a series of texts; "
             'in a ColumnTransformer, name the column as "text", not as ["text"].'
         )
-    texts = x.value()
-    if texts.dtype != STRING:
+    if x.dtype != STRING:
         raise ColumnTypeError.of(x.source, "text", f"{x.describe()} holds numbers where text is needed")
-    require_all(~x.is_missing().dense(), f"a document is missing in {x.describe()}")
-    return texts
+    if x.lists is None:
+        require_all(~x.is_missing().dense(), f"a document is missing in {x.describe()}")
+    if callable(vectorizer.analyzer):
+        return Terms(*trace_tokens(vectorizer.analyzer, x))
+    tokenizes = vectorizer.analyzer == "word" and vectorizer.tokenizer is not None
+    if vectorizer.preprocessor is not None:
+        x = trace_documents(vectorizer.preprocessor, x)
+    elif x.lists is None and (tokenizes or _has_own_accents(vectorizer)):
+        x = Frame.of(folded_one_by_one(x.value(), _folding(vectorizer)))
+        x = trace_documents(vectorizer.strip_accents, x) if _has_own_accents(vectorizer) else x
+    elif x.lists is not None and _folding(vectorizer) != Folding():
+        raise InputError("it is given lists, which it cannot fold. Pass lowercase=False, or a callable analyzer.")
+    if tokenizes:
+        return analyzer.of_tokens(*trace_tokens(vectorizer.tokenizer, x))
+    return analyzer.terms(x.value())
 
 
 def _vocabulary(vectorizer: CountVectorizer) -> Any:
@@ -110,32 +123,30 @@ def _vocabulary(vectorizer: CountVectorizer) -> Any:
     return {term: column for column, term in enumerate(copy.copy(vectorizer).get_feature_names_out())}
 
 
+def _has_own_accents(vectorizer: Any) -> bool:
+    return callable(vectorizer.strip_accents) and vectorizer.strip_accents not in _ACCENTS
+
+
+def _folding(vectorizer: Any) -> Folding:
+    return Folding(bool(vectorizer.lowercase), _ACCENTS.get(vectorizer.strip_accents))
+
+
 def _analyzer(vectorizer: Any) -> Analyzer:
-    _refuse_own_code(vectorizer)
-    accents = _ACCENTS[vectorizer.strip_accents] if vectorizer.strip_accents else None
-    folding, (shortest, longest) = Folding(bool(vectorizer.lowercase), accents), map(int, vectorizer.ngram_range)
+    _refuse_overrides(vectorizer)
+    if callable(vectorizer.analyzer):
+        return Analyzer("word", Folding())
+    folds = vectorizer.preprocessor is None and not _has_own_accents(vectorizer)
+    folding, (shortest, longest) = _folding(vectorizer) if folds else Folding(), map(int, vectorizer.ngram_range)
     if vectorizer.analyzer != "word":
         return Analyzer(vectorizer.analyzer, folding, shortest, longest)
-    pattern, stop_words = re.compile(vectorizer.token_pattern), frozenset(vectorizer.get_stop_words() or ())
-    return Analyzer("word", folding, 1 if longest == 1 else shortest, longest, pattern, stop_words)
+    stop_words = frozenset(vectorizer.get_stop_words() or ())
+    words = Analyzer("word", folding, 1 if longest == 1 else shortest, longest, stop_words=stop_words)
+    return words if vectorizer.tokenizer is not None else replace(words, pattern=re.compile(vectorizer.token_pattern))
 
 
-def _refuse_own_code(vectorizer: Any) -> None:
+def _refuse_overrides(vectorizer: Any) -> None:
     if vectorizer.input != "content":
         raise UnsupportedError(f'a model cannot read files, as input={vectorizer.input!r} asks. Use input="content".')
-    advice = {
-        "analyzer": 'Use analyzer="word", "char" or "char_wb"',
-        "preprocessor": "Use lowercase and strip_accents",
-        "strip_accents": 'Use strip_accents="unicode" or "ascii"',
-    }
-    if vectorizer.analyzer == "word":
-        advice["tokenizer"] = r'Use a token_pattern (r"\S+" does what str.split does)'
-    for option, instead in advice.items():
-        value = getattr(vectorizer, option)
-        if callable(value) and not (option == "strip_accents" and value in _ACCENTS):
-            raise UnsupportedError(
-                f"a callable {option} cannot be exported. {instead}, or register an exporter with onnxctx.exports."
-            )
     stock = HashingVectorizer if isinstance(vectorizer, HashingVectorizer) else CountVectorizer
     for hook in _HOOKS:
         if hook in vars(vectorizer) or getattr(type(vectorizer), hook, None) is not getattr(stock, hook, None):

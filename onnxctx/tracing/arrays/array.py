@@ -1,0 +1,675 @@
+"""The stand-in for a numpy array. Value does the arithmetic; this adds assignment, views and the row count."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from onnxctx.array import Symbolic, Value, constant, op, take
+from onnxctx.array.kernels import cast
+from onnxctx.array.shapes import broadcast_to, full_key, sizes_of
+from onnxctx.array.ufuncs import as_operand
+from onnxctx.array.value import UFUNCS, apply
+from onnxctx.export.blocks.base import Block
+from onnxctx.export.blocks.dense import Dense
+from onnxctx.export.frame import Frame
+from onnxctx.export.inputs import BATCH
+from onnxctx.export.spellings import GAP
+from onnxctx.export.state import Export
+from onnxctx.graph.types import STRING, DType
+from onnxctx.tables import is_missing
+from onnxctx.tracing.engine import paths
+from onnxctx.tracing.engine.symbolic import (
+    Traced,
+    holds_traced,
+    provides,
+    refuse,
+    traced_in,
+    unwrapped,
+    varies,
+    with_batch,
+)
+from onnxctx.tracing.values.casting import converted
+from onnxctx.tracing.values.columns import INT64, OBJECT, Column, any_of, elementwise
+from onnxctx.tracing.values.counts import BatchNumber, RowCount, Tally, row_count, sizes
+from onnxctx.tracing.values.lists import loop_over
+
+# These keep their operand's shape, so only the axis shows that rows meet. Each has the axis that it defaults to.
+_ALONG_AN_AXIS = {"cumsum": None, "cumprod": None, "sort": -1, "argsort": -1}
+_ALONG_AN_AXIS |= {"scipy.special.softmax": None, "scipy.special.log_softmax": None}
+# These give integers for integers.
+_KEEPING_INTEGERS = {
+    "where",
+    "select",
+    "clip",
+    "add",
+    "subtract",
+    "multiply",
+    "negative",
+    "absolute",
+    "minimum",
+    "maximum",
+}
+_KEEPING_INTEGERS |= {
+    "floor_divide",
+    "remainder",
+    "power",
+    "square",
+    "sign",
+    "nan_to_num",
+    "round",
+    "sum",
+    "max",
+    "min",
+}
+_KEEPING_INTEGERS |= {"concatenate", "stack", "hstack", "column_stack", "sort", "index", "take", "cumsum", "diff"}
+_METHODS = (
+    *("all", "any", "argmax", "argmin", "argsort", "clip", "cumprod", "cumsum", "dot", "max", "mean", "min", "prod"),
+    *("repeat", "round", "squeeze", "std", "sum", "swapaxes", "take", "var"),
+)
+_SHARED = "Call .copy() first, so that the two do not share memory."
+
+
+def wrapped(result: Any) -> Any:
+    """The stand-in for a Value or a list of them."""
+    if isinstance(result, list | tuple):
+        return type(result)(map(wrapped, result))
+    return result if not isinstance(result, Value) else TracedArray(result) if result.ndim else BatchNumber(result)
+
+
+def computed(name: str, function: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    """``function`` on the arguments' Values, noting whether a row's answer now depends on other rows."""
+    given = [to_array(item) for item in traced_in([args, options])]
+    operands = [item.value for item in given]
+    result = function(*unwrapped(args), **unwrapped(options))
+    if not isinstance(result, Value):
+        return wrapped(result)
+    export = Export.of(result.ctx)
+    elementwise = name in ("where", "clip", "select") or name in UFUNCS.keys() - {"matmul"}
+    if elementwise and any(map(varies, operands)) and not varies(result):
+        refuse("pairing the rows with a fixed number of values, which would fix the batch size,")
+    if name in _ALONG_AN_AXIS:
+        axis = options.get("axis", args[1] if len(args) > 1 else _ALONG_AN_AXIS[name])
+        export.whole_batch |= axis is None or not isinstance(operands[0].shape[axis], int)
+    if name in ("take", "take_along_axis") and isinstance(args[0], Traced):
+        axis = options.get("axis", args[2] if len(args) > 2 else None)
+        export.whole_batch |= axis is None or not isinstance(operands[0].shape[axis], int)
+    if name in ("matmul", "dot", "einsum"):
+        export.weights += [operand for operand in args if isinstance(operand, np.ndarray)]
+        export.whole_batch |= sum(map(varies, operands)) > 1 and not _pairs_rows(name, args, operands, result)
+    export.whole_batch |= any(map(varies, operands)) and result.shape.count(BATCH) != 1
+    array = wrapped(result)
+    widens = any_of(*(getattr(item, "widens", None) for item in given if isinstance(item, TracedArray)))
+    if widens is not None and name in _KEEPING_INTEGERS and result.dtype.kind == "f" and result.ndim:
+        array.widens = None if _holds_floats([args, options]) else widens
+    return array
+
+
+def _holds_floats(item: Any) -> bool:
+    if isinstance(item, list | tuple | dict):
+        return any(map(_holds_floats, item.values() if isinstance(item, dict) else item))
+    if isinstance(item, Traced):
+        return to_array(item).value.dtype.kind == "f" and getattr(to_array(item), "widens", None) is None
+    return np.asarray(item).dtype.kind == "f"
+
+
+def _pairs_rows(name: str, args: tuple[Any, ...], operands: list[Value], result: Value) -> bool:
+    """Whether a product of several arrays with rows multiplies each row only with itself."""
+    if name != "einsum":
+        return all(operand.ndim > 2 for operand in operands if varies(operand))
+    terms = zip(args[0].replace(" ", "").partition("->")[0].split(","), args[1:], strict=True)
+    return len({term[0] for term, item in terms if isinstance(item, Traced)}) == 1 and all(
+        v.shape[0] == BATCH for v in operands
+    )
+
+
+def to_array(item: Any) -> Any:
+    """What ``np.asarray`` makes of a stand-in, or of nested lists that hold some."""
+    if isinstance(item, TracedArray | BatchNumber):
+        return item
+    if isinstance(item, Traced):
+        return item._array() if hasattr(type(item), "_array") else TracedArray(item.frame().as_array(sparse=False))
+    return np.stack([to_array(part) for part in item]) if holds_traced(item) else item
+
+
+class TracedArray(Traced):
+    """A mutable array. A view reads and writes through its base, as numpy's do."""
+
+    noun = "numpy array"
+    mutable = True
+    widens: Symbolic | None = None  # as for a Column: it holds integers, unless one of these flags is set
+    on_write: Callable[[], None] | None = None  # tells a table that shares its memory
+    stale = False  # something that may share its memory has been changed
+    version = 0
+    contiguous = False  # whether it is known to be laid out row by row
+
+    def __init__(self, state: Frame | Symbolic) -> None:
+        self._own = state
+        self._columns: dict[int, Block] = {}  # assigned, and not yet joined to the others
+
+    @staticmethod
+    def of(column: Column) -> TracedArray:
+        array = TracedArray(replace(column.x.as_array(), flat=True))
+        array.widens = column.widens if column.dtype.kind in "iu" else None
+        return array
+
+    def _get(self) -> Frame | Symbolic:
+        """A Frame for as long as possible, since that can hold text beside numbers and keeps blocks sparse."""
+        if self.stale:
+            refuse("reading an array after a change to something that may share its memory", _SHARED)
+        if self._columns:
+            x, start, blocks = Frame.of(self._own), 0, []
+            for position in [*sorted(self._columns), x.width]:
+                blocks += [*x.select(slice(start, position)).blocks, *filter(None, [self._columns.get(position)])]
+                start = position + 1
+            self._own, self._columns = Frame(tuple(blocks), x.like), {}
+        return self._own
+
+    def _set(self, value: Frame | Symbolic) -> None:
+        self._own, self._columns = value, {}
+        self._written()
+
+    def _written(self) -> None:
+        self.version += 1
+        if self.on_write:
+            self.on_write()
+
+    def _peek(self) -> Frame | Symbolic:
+        """Something of the same shape and dtype."""
+        return self._own if self._columns else self._get()
+
+    def _part(self, key: Any) -> Frame | Symbolic:
+        """``self[key]``. Whole columns are read without joining them, so a loop over the columns stays linear."""
+        positions = self._column_positions(key) if self._columns else None
+        if positions is None:
+            return _indexed(self._get(), key)
+        x = Frame.of(self._own)
+        blocks = [self._columns.get(p) or x.select([p]).blocks[0] for p in positions.ravel().tolist()]
+        return Frame(tuple(blocks), x.like, flat=positions.ndim == 0)
+
+    def _column_positions(self, key: Any) -> Any:
+        state = self._peek()
+        is_table = not state.flat if isinstance(state, Frame) else state.ndim == 2 and state.shape[0] == BATCH
+        return _chosen_columns(key, state.width) if is_table and isinstance(self.shape[1], int) else None
+
+    def imitates(self) -> type:
+        return np.ndarray
+
+    def frame(self) -> Frame:
+        state = self._get()
+        if isinstance(state, Value) and not (state.ndim in (1, 2) and not isinstance(state.shape[0], int)):
+            refuse(f"a result of shape {state.shape}, without one row for each input row,")
+        return Frame.of(state)
+
+    def as_column(self) -> Column:
+        """A vector as a column."""
+        x = replace(self.frame(), flat=True)
+        if self.widens is not None:
+            return Column(x, INT64, widens=self.widens)
+        return Column(x, x.time_dtype or x.dtype)
+
+    @property
+    def _times(self) -> DType | None:
+        state = self._peek()
+        blocks = state.blocks if isinstance(state, Frame) else ()
+        return next((block.time_dtype for block in blocks if isinstance(block, Dense) and block.time_dtype), None)
+
+    @property
+    def value(self) -> Symbolic:
+        if self._times:
+            refuse("this operation on an array of datetimes", "Do it on the pandas column.")
+        return as_value(self._get())
+
+    @property
+    def dtype(self) -> DType:
+        if self.widens is not None and not paths.decide_any(self.widens):
+            return INT64
+        return self._times or self._peek().dtype
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        state = self._peek()
+        if isinstance(state, Frame):
+            return frame_shape(state)
+        pairs = zip(state.shape, sizes_of(state), strict=True)
+        return tuple(
+            RowCount(n) if dim == BATCH else n if isinstance(n, int) else BatchNumber(n, False) for dim, n in pairs
+        )
+
+    @property
+    def ndim(self) -> int:
+        state = self._peek()
+        return (1 if state.flat else 2) if isinstance(state, Frame) else state.ndim
+
+    @property
+    def size(self) -> Any:
+        return self.shape[0] if self.ndim == 1 else math.prod(self.shape)
+
+    @property
+    def T(self) -> TracedArray:
+        return self.transpose()
+
+    def transpose(self, *axes: Any) -> TracedArray:
+        order = (axes[0] if len(axes) == 1 else axes) or range(self.ndim)[::-1]
+        back = np.argsort(np.arange(self.ndim)[list(order)])
+        return View(
+            self,
+            lambda: self.value.transpose(list(order)),
+            lambda part: self._set(as_value(part).transpose(list(back))),
+        )
+
+    def reshape(self, *shape: Any, order: str = "C") -> TracedArray:
+        wanted = sizes(shape[0] if len(shape) == 1 else shape)
+        if order != "C":
+            refuse("reshape in another order than C's")
+        before, after = self.value.shape, self.value.reshape(wanted).shape
+        if varies(self.value):
+            rows_stay = BATCH in before and BATCH in after and _size_before_rows(before) == _size_before_rows(after)
+            Export.of(self.value.ctx).whole_batch |= not rows_stay
+        if self.contiguous or [n for n in before if n != 1] == [n for n in after if n != 1]:
+            return View(
+                self,
+                lambda: self.value.reshape(wanted),
+                lambda part: self._set(as_value(part).reshape(sizes_of(self.value))),
+            )
+        return ViewOrCopy(self, self.value.reshape(wanted))
+
+    def ravel(self) -> TracedArray:
+        flat = self.reshape(-1)
+        return ViewOrCopy(self, flat.value) if isinstance(self, View) else flat
+
+    def flatten(self) -> TracedArray:
+        return self.reshape(-1).copy()
+
+    def copy(self, order: str = "C") -> TracedArray:
+        copied = TracedArray(self._get())
+        copied.widens, copied.contiguous = self.widens, order == "C"
+        return copied
+
+    def astype(self, dtype: Any, copy: bool = True) -> TracedArray:
+        state, target = self._get(), np.dtype(dtype)
+        if self.widens is None and (self._times or state.dtype) == target:
+            return self.copy("K") if copy else self
+        if target == OBJECT and not self._times:
+            return self.copy("K")
+        if target.kind in "fiub" and state.dtype.kind in "fiub" and not self._times:
+            return TracedArray(state.astype(target) if isinstance(state, Frame) else state.astype(target))
+        parts = [_converted(TracedArray.as_column(self._sibling(part)), target) for part in self.frame().columns()]
+        return TracedArray(replace(Frame.concat([part.x for part in parts]), flat=self.ndim == 1))
+
+    def _sibling(self, state: Frame | Symbolic) -> TracedArray:
+        """An array of values that were taken from this one."""
+        array = TracedArray(state)
+        array.widens = self.widens
+        return array
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def __bool__(self) -> bool:
+        if varies(self.value):
+            refuse("the truth of an array with several rows", "Use .any() or .all().")
+        return paths.decide_any(self.value.astype(bool).reshape(()), sys._getframe(1))
+
+    def __iter__(self) -> Iterator[Any]:
+        count = self.shape[0]
+        return iter([self[i] for i in range(count)]) if isinstance(count, int) else loop_over(self)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(item, Traced) and hasattr(type(item), "_each") for item in inputs):
+            return NotImplemented  # a pandas table decides
+        return apply_ufunc(ufunc, method, *inputs, **options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        return apply_function(function, args, options)
+
+    def _in_place(self, name: str, other: Any) -> Any:
+        result = self._operate(name, other, False)
+        if (
+            self.widens is None
+            and not np.can_cast(to_array(result).dtype, self.dtype, "same_kind")
+            and self.dtype != OBJECT
+        ):
+            refuse(f"putting {to_array(result).dtype} values into an array of {self.dtype} in place")
+        return _store(self, result)
+
+    def __getitem__(self, key: Any) -> Any:
+        items = key if isinstance(key, tuple) else (key,)
+        if items and isinstance(items[0], RowNumbers) and len(items) == 2 and isinstance(items[1], Traced):
+            index = within(to_array(items[1]).value, self.shape[1])
+            return self._sibling(np.take_along_axis(self.value, index[:, None], 1)[:, 0])
+        if items and is_mask(items[0]):
+            whole = self[(slice(None), *items[1:])] if items[1:] else self
+            return Selection(whole.value, to_array(items[0]).value)
+        if holds_traced(key):
+            Export.of(self.value.ctx).whole_batch = True
+        key = unwrapped(key)
+        picked = self._part(key)
+        if isinstance(picked, Value) and varies(self.value):
+            Export.of(picked.ctx).whole_batch |= picked.shape.count(BATCH) != 1 or _reverses_rows(key, self.value)
+        if isinstance(picked, Value) and not picked.ndim:
+            return BatchNumber(picked)
+        if all(item is None or item is Ellipsis or isinstance(item, slice | int | np.integer) for item in items):
+            return View(self, lambda: self._part(key), lambda part: self.__setitem__(key, TracedArray(part)))
+        return self._sibling(picked)
+
+    def __setitem__(self, key: Any, new: Any) -> None:
+        items = key if isinstance(key, tuple) else (key,)
+        if isinstance(new, Traced) and not isinstance(new, BatchNumber):
+            new = to_array(new)
+        if items and isinstance(items[0], RowNumbers) and len(items) == 2 and isinstance(items[1], Traced):
+            chosen = within(to_array(items[1]).value, self.shape[1])[:, None] == np.arange(self.shape[1])
+            values = self._operand(new, self.value)
+            self._set(np.where(chosen, values[:, None] if values.ndim else values, self.value))
+        elif items and is_mask(items[0]):
+            rest = (slice(None), *items[1:]) if items[1:] else ...
+            self[rest] = TracedArray(self._masked(self[rest].value, to_array(items[0]).value, new))
+        elif not self._set_columns(unwrapped(key), new):
+            self._set(_assigned(self.value, unwrapped(key), self._operand(new, self.value)))
+
+    def _operand(self, new: Any, old: Value) -> Any:
+        """What is assigned, in the dtype of the values that it replaces."""
+        if not holds_traced(new) and np.ndim(new) == 0 and is_missing(new):
+            if old.dtype.kind in "iu":
+                refuse("assigning a missing value to an array of integers")
+            new = GAP if old.dtype == STRING else np.nan
+        return cast(as_operand(unwrapped(to_array(new))), old.dtype)
+
+    def _set_columns(self, key: Any, new: Any) -> bool:
+        """Assign to whole columns, if that is what the key chooses."""
+        positions = None if isinstance(self, View) else self._column_positions(key)
+        if positions is None or len(set(positions.ravel().tolist())) == self.shape[1] > 1:
+            return False
+        if self._peek().dtype == STRING and isinstance(new, TracedArray) and new.ndim == positions.ndim + 1:
+            x = new.frame()  # objects take values of any kind
+        else:
+            old = as_value(self._part(key))
+            x = Frame.of(_spread(self._operand(new, old), old))
+        for position, column in zip(positions.ravel().tolist(), x.columns(), strict=True):
+            self._columns[position] = column.blocks[0]
+        self._written()
+        return True
+
+    def _masked(self, old: Value, mask: Value, new: Any) -> Symbolic:
+        """``old`` after ``old[mask] = new``."""
+        if isinstance(new, Selection) and new.lazy and new.mask.name == mask.name:
+            new = cast(new.whole, old.dtype)
+        else:
+            new = self._operand(new, old)
+            if isinstance(new, Value) and mask.ndim == 1 and new.ndim == old.ndim and new.shape[0] != BATCH:
+                rows = op.NonZero(mask).declared([1, None]).T  # `new` was worked out from the rows under the mask
+                return op.ScatterND(old, rows, new)
+            if np.ndim(new) > old.ndim - mask.ndim:
+                refuse("assigning an array under a mask that it was not selected with")
+        return np.where(mask[(..., *[None] * (old.ndim - mask.ndim))], new, old)
+
+
+def _method(name: str) -> Callable[..., Any]:
+    def method(self: TracedArray, *args: Any, **options: Any) -> Any:
+        return getattr(np, name)(self, *args, **options)
+
+    method.__name__ = name
+    return method
+
+
+for _name in _METHODS:
+    setattr(TracedArray, _name, _method(_name))
+
+
+class View(TracedArray):
+    def __init__(self, base: TracedArray, read: Callable[[], Any], write: Callable[[Any], None]) -> None:
+        self._base, self._read, self._write, self._columns = base, read, write, {}
+        self.widens = base.widens
+
+    def _get(self) -> Frame | Symbolic:
+        return self._read()
+
+    def _set(self, value: Frame | Symbolic) -> None:
+        self._write(value)
+
+    @property
+    def version(self) -> int:  # type: ignore[override]
+        return self._base.version
+
+
+class ViewOrCopy(TracedArray):
+    """What numpy gives as a view or as a copy, by how the input lies in memory. Only one of the two may change."""
+
+    def __init__(self, base: TracedArray, state: Frame | Symbolic) -> None:
+        super().__init__(state)
+        self._base, self._seen, self.widens = base, base.version, base.widens
+
+    def _get(self) -> Frame | Symbolic:
+        self.stale |= self._base.version != self._seen
+        return super()._get()
+
+    def _written(self) -> None:
+        super()._written()
+        base = self._base
+        while isinstance(base, View | ViewOrCopy):
+            base.stale, base = True, base._base
+        base.stale = True
+        if base.on_write:
+            base.on_write()
+
+
+class Selection(TracedArray):
+    """``X[mask]``. It stays the whole array and its mask while it can, so that ``X[m] = f(X[m])`` is one Where."""
+
+    def __init__(self, whole: Symbolic, mask: Value) -> None:
+        self.whole, self.mask, self.lazy, self._columns = whole, mask, True, {}
+
+    def _get(self) -> Frame | Symbolic:
+        if not self.lazy:
+            return super()._get()
+        Export.of(self.mask.ctx).whole_batch = True
+        return self.whole[self.mask] if self.mask.ndim == 1 else self.whole.ravel()[self.mask.ravel()]
+
+    def _set(self, value: Frame | Symbolic) -> None:
+        self._own, self.lazy = value, False
+
+    def _length(self) -> Any:
+        return Tally(self.mask, "count") if self.lazy else super()._length()
+
+    def _in_place(self, name: str, other: Any) -> Any:
+        return self._operate(name, other, False)
+
+    def astype(self, dtype: Any, copy: bool = True) -> TracedArray:
+        numbers = np.dtype(dtype).kind in "fiub" and self.lazy and self.whole.dtype != STRING
+        return Selection(self.whole.astype(dtype), self.mask) if numbers else super().astype(dtype, copy)
+
+    def pairs_with(self, other: Any) -> bool:
+        if isinstance(other, Selection):
+            return other.lazy and other.mask.name == self.mask.name and other.whole.ndim == self.whole.ndim
+        return not isinstance(other, Traced) and np.ndim(other) <= self.whole.ndim - self.mask.ndim
+
+
+class RowNumbers(TracedArray):
+    """``np.arange(len(X))``, which people use to pick one item from each row."""
+
+    def _get(self) -> Frame | Symbolic:
+        Export.of(self._own.ctx).whole_batch = True
+        return super()._get()
+
+
+# numpy's protocols
+
+
+def apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+    out, mask = options.pop("out", None), options.pop("where", True)
+    inputs, operation = tuple(map(to_array, inputs)), getattr(ufunc, method)
+    arrays = [item for item in inputs if isinstance(item, TracedArray)]
+    selections = [item for item in arrays if isinstance(item, Selection) and item.lazy]
+    if selections and method == "__call__" and all(selections[0].pairs_with(item) for item in inputs):
+        whole = operation(*(item.whole if isinstance(item, Selection) else item for item in inputs), **options)
+        result: Any = Selection(whole, selections[0].mask)
+    elif method == "__call__" and any(item._times or item._peek().dtype == STRING for item in arrays):
+        result = _column_by_column(ufunc, inputs)
+    else:
+        name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
+        result = computed(name, operation, *_weakened(inputs), **options)
+    if mask is not True:
+        result = np.where(mask, result, out[0]) if out else refuse("where= without out=")
+    return _store(out[0], result) if out else result
+
+
+@provides(BatchNumber, "_computed")
+def _ufunc_on_numbers(self: BatchNumber, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+    return apply_ufunc(ufunc, method, *inputs, **options)
+
+
+@provides(BatchNumber, "__array_function__")
+def _function_on_numbers(self: BatchNumber, function: Any, types: Any, args: Any, options: Any) -> Any:
+    return apply_function(function, args, options)
+
+
+def _column_by_column(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> TracedArray:
+    """A ufunc on text or datetimes, whose missing values follow the rules for columns."""
+    arrays = [item for item in inputs if isinstance(item, Traced)]
+    if len({item.ndim for item in arrays}) > 1 or any(np.ndim(item) for item in inputs if not isinstance(item, Traced)):
+        refuse(f"{ufunc.__name__} on arrays of text or datetimes whose shapes differ")
+    columns = [
+        [TracedArray(x).as_column() for x in item.frame().columns()] if isinstance(item, Traced) else None
+        for item in inputs
+    ]
+    results = []
+    for position in range(max(len(own) for own in columns if own)):
+        operands = [own[position % len(own)] if own else item for own, item in zip(columns, inputs, strict=True)]
+        if ufunc is np.isnat:
+            results.append(Column.of(operands[0].gaps()))
+            continue
+        texts = [item for item in operands if isinstance(item, Column) and item.kind == "text"]
+        if texts and ufunc not in (np.equal, np.not_equal):
+            paths.raise_where(any_of(*(item.gaps() for item in texts)), TypeError("a value among text is missing"))
+        results.append(elementwise(ufunc, operands))
+    return TracedArray(replace(Frame.concat([column.x for column in results]), flat=arrays[0].ndim == 1))
+
+
+def _converted(column: Column, target: DType) -> Column:
+    if column.kind == "number" and target.kind in "fiub":
+        return Column.of(column.matrix.astype(target))
+    return converted(column, target)
+
+
+# What numpy's functions do to stand-ins, where that is more than what they do to Values.
+ARRAY_FUNCTIONS: dict[str, Callable[..., Any]] = {}
+
+
+def apply_function(function: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    name, out = f"{function.__module__}.{function.__name__}".removeprefix("numpy."), options.pop("out", None)
+    result = ARRAY_FUNCTIONS[name](*args, **options) if name in ARRAY_FUNCTIONS else on_values(name, *args, **options)
+    return result if out is None else _store(out, result)
+
+
+def on_values(name: str, *args: Any, **options: Any) -> Any:
+    return computed(name, lambda *a, **k: apply(name, *a, **k), *args, **options)
+
+
+# Shapes and indices
+
+
+def frame_shape(x: Frame) -> tuple[Any, ...]:
+    return (row_count(x.like),) if x.flat else (row_count(x.like), x.width)
+
+
+def as_value(state: Frame | Symbolic) -> Symbolic:
+    return with_batch(state.value()) if isinstance(state, Frame) else state
+
+
+def within(index: Value, size: int) -> Symbolic:
+    """Positions from 0 up. One that is out of range raises IndexError, and does not fail the node that uses it."""
+    if index.dtype.kind not in "iu":
+        refuse(f"indexing by an array of {index.dtype}")
+    index = cast(index, np.int64)
+    outside = (index < -size) | (index >= size)
+    paths.raise_where(outside, IndexError(f"an index is out of bounds for an axis of size {size}"))
+    return index % size
+
+
+def _size_before_rows(shape: tuple[Any, ...]) -> int:
+    return int(math.prod(shape[: shape.index(BATCH)]))
+
+
+def _is_all(item: Any) -> bool:
+    return isinstance(item, slice) and item.start in (None, 0) and item.stop is None and item.step in (None, 1)
+
+
+def is_mask(item: Any) -> bool:
+    return isinstance(item, Traced) and not isinstance(item, RowNumbers) and to_array(item).dtype == bool
+
+
+def _reverses_rows(key: Any, value: Value) -> bool:
+    items = [item for item in full_key(key, value.ndim) if item is not None]
+    return any(dim == BATCH and not _is_all(item) for dim, item in zip(value.shape, items, strict=False))
+
+
+def _chosen_columns(key: Any, width: int) -> Any:
+    """The positions, if the key takes whole columns of a matrix."""
+    items = full_key(key, 2)
+    if len(items) != 2 or not _is_all(items[0]) or items[1] is None or isinstance(items[1], Value):
+        return None
+    positions = np.arange(width)[items[1] if isinstance(items[1], slice) or items[1].size else slice(0)]
+    return np.asarray(positions) if positions.ndim < 2 else None
+
+
+def _indexed(state: Frame | Symbolic, key: Any) -> Frame | Symbolic:
+    if isinstance(state, Frame):
+        items = full_key(key, 1 if state.flat else 2)
+        if state.flat and len(items) == 2 and _is_all(items[0]) and items[1] is None:
+            return replace(state, flat=False)
+        if all(map(_is_all, items)):
+            return state
+        if not state.flat and (positions := _chosen_columns(key, state.width)) is not None:
+            return state.select(positions) if positions.ndim else state.column(int(positions))
+    return as_value(state)[key]
+
+
+def _weakened(inputs: tuple[Any, ...]) -> list[Any]:
+    """The operands, with each Python number in the dtype that it would take beside the others."""
+    weak = [isinstance(item, BatchNumber) and not item.of_numpy for item in inputs]
+    dtypes = [
+        item.value.dtype if isinstance(item, Traced) else item.dtype
+        for item, own in zip(inputs, weak, strict=True)
+        if hasattr(type(item), "dtype") and not own
+    ]
+    if not dtypes:
+        return list(inputs)
+    return [
+        v.astype(np.result_type(*dtypes, v.imitates()(0))) if own else v for v, own in zip(inputs, weak, strict=True)
+    ]
+
+
+def _spread(new: Any, like: Value) -> Symbolic:
+    if not isinstance(new, Value):
+        if new.ndim == like.ndim and not isinstance(like.shape[0], int) and len(new) != 1:
+            refuse("assigning a fixed number of rows")
+        return broadcast_to(constant(like.ctx, new), sizes_of(like))
+    return new if new.shape == like.shape else broadcast_to(new, sizes_of(like))
+
+
+def _assigned(old: Value, key: Any, new: Any) -> Symbolic:
+    """``old`` after ``old[key] = new``."""
+    partial = [(axis, item) for axis, item in enumerate(full_key(key, old.ndim)) if not _is_all(item)]
+    if not partial:
+        return _spread(new, old)
+    axis, item = partial[0]
+    size = old.shape[axis]
+    if len(partial) > 1 or item is None or isinstance(item, Value) or not isinstance(size, int):
+        refuse("assigning to chosen rows, other than by a mask,")
+    positions = np.arange(size)[item]
+    new = _spread(new, take(old, positions, axis))
+    order = np.arange(size)
+    order[positions.ravel()] = size + np.arange(positions.size)
+    return take(np.concatenate([old, np.expand_dims(new, axis) if positions.ndim == 0 else new], axis), order, axis)
+
+
+def _store(target: Any, result: Any) -> TracedArray:
+    if not isinstance(target, TracedArray):
+        refuse("writing the rows into a fixed array or a table", "Assign the result instead.")
+    target[...] = result
+    return target

@@ -1,0 +1,117 @@
+"""``Series.dt``. pandas itself is asked, on an example, for each result's dtype."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from onnxctx.array import Symbolic
+from onnxctx.dates import calendar
+from onnxctx.export.spellings import GAP
+from onnxctx.graph.types import STRING
+from onnxctx.tracing.dates.times import DATES, Times
+from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
+from onnxctx.tracing.engine.symbolic import Traced, pandas, provides, refuse
+from onnxctx.tracing.frames.tables import Series
+from onnxctx.tracing.text.methods import require_fixed, require_signature
+from onnxctx.tracing.text.numbers import with_text
+from onnxctx.tracing.values.columns import Column
+
+_PERIODS = {"D": "%Y-%m-%d", "M": "%Y-%m", "Q-DEC": "%YQ", "Y-DEC": "%Y"}
+
+
+@provides(Series, "dt", attribute=True)
+class Calendar(Traced):
+    noun = "Series.dt"
+
+    def __init__(self, series: Series) -> None:
+        self._series, self._column = series, series._only
+        self._column.require_datetimes(".dt")
+        if self._column.dtype == DATES:
+            raise genuine(AttributeError("Can only use .dt accessor with datetimelike values"))
+        self._times = Times(self._column)
+
+    def imitates(self) -> type:
+        return type(self._column.example().dt)
+
+    def _with_gaps(self, values: Symbolic, dtype: Any) -> Column:
+        gaps = self._column.gaps()
+        if values.dtype == STRING:
+            return Column.of(np.where(gaps, GAP, values), dtype)
+        return Column.of(values & ~gaps) if dtype.kind == "b" else Column.with_gaps(values, gaps, dtype)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in calendar.FIELDS[self._times.unit.kind]:
+            return super().__getattr__(name)
+        return self._series._each(
+            lambda c: self._with_gaps(self._times.field(name), getattr(c.example().dt, name).dtype)
+        )
+
+    def _call(self, name: str, /, *args: Any, **options: Any) -> Any:
+        require_fixed(f".dt.{name}", args, options)
+        with asking_the_library():
+            dtype = getattr(self._column.example().dt, name)(*args, **options).dtype
+        method, args = (
+            (self._times.rounded, (name, *args)) if name in _ROUNDINGS else (getattr(self._times, name), args)
+        )
+        require_signature(f".dt.{name}", method, *args, **options)
+        with self._series._rows():
+            result = method(*args, **options)
+        return self._series._each(lambda _: result if isinstance(result, Column) else self._with_gaps(result, dtype))
+
+    @property
+    def tz(self) -> Any:
+        return self._times.tz
+
+    @property
+    def unit(self) -> str:
+        return np.datetime_data(self._times.unit)[0]
+
+    @property
+    def date(self) -> Any:
+        return self._series._each(lambda _: self._times.date())
+
+    def isocalendar(self) -> Any:
+        example, parts = self._column.example().dt.isocalendar(), calendar.iso_calendar(self._times.days)
+        pairs = zip(example.dtypes.items(), parts, strict=True)
+        return self._series._frame({label: self._with_gaps(part, dtype) for (label, dtype), part in pairs})
+
+    def to_period(self, freq: str) -> _Periods:
+        with asking_the_library():
+            name = self._column.example().dt.tz_localize(None).dt.to_period(freq).dt.freq.freqstr
+        form = _PERIODS.get({"ME": "M", "QE-DEC": "Q-DEC", "YE-DEC": "Y-DEC"}.get(name, name))
+        if form is None:
+            refuse(f"to_period({freq!r})", 'The periods "D", "M", "Q" and "Y" are traced.')
+        texts = self._times.strftime(form)
+        return _Periods(self._series, texts + self._times.field("quarter").astype(str) if "Q" in form else texts)
+
+
+class _Periods(Traced):
+    noun = "Series of periods (convert it with astype(str))"
+
+    def __init__(self, series: Series, texts: Symbolic) -> None:
+        self._series, self._texts = series, texts
+
+    def imitates(self) -> type:
+        return pandas().Series  # type: ignore[no-any-return]
+
+    def astype(self, dtype: Any) -> Any:
+        if dtype not in (str, "str", "string"):
+            refuse(f"converting periods to {dtype}")
+        return self._series._each(lambda column: with_text(column, self._texts, dtype))
+
+
+def _add_method(name: str) -> None:
+    def method(self: Calendar, /, *args: Any, **options: Any) -> Any:
+        return self._call(name, *args, **options)
+
+    method.__name__ = name
+    setattr(Calendar, name, method)
+
+
+_ROUNDINGS = ("floor", "ceil", "round")
+for _name in (*_ROUNDINGS, "normalize", "total_seconds", "day_name", "month_name", "strftime", "as_unit"):
+    _add_method(_name)
+for _name in ("tz_localize", "tz_convert"):
+    _add_method(_name)

@@ -1,0 +1,11 @@
+"""Stand-ins for pandas' Series and DataFrame. ``tables`` defines the classes, and the other modules add methods."""
+
+from onnxctx.tracing.frames import (  # noqa: F401
+    applying,
+    elementwise,
+    functions,
+    labels,
+    merging,
+    picks,
+    reductions,
+)

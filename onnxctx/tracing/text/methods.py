@@ -1,0 +1,125 @@
+"""The methods of ``str``, with their own arguments, on a vector or a column of texts.
+
+One row's text and pandas' ``.str`` both call these. Each gives a Value, Lists, or a tuple of Values.
+"""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partialmethod
+from typing import Any
+
+import numpy as np
+
+from onnxctx.array import Symbolic
+from onnxctx.text import case, editing, lists
+from onnxctx.text.characters import Characters
+from onnxctx.text.dialects import PYTHON, Dialect
+from onnxctx.text.lists import Lists
+from onnxctx.text.programs import Regex, literal
+from onnxctx.text.searching import count_matches
+from onnxctx.tracing.engine.symbolic import holds_traced, refuse
+
+_LINE_BREAKS = "\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"
+
+
+@dataclass(frozen=True, eq=False)
+class Methods:
+    texts: Symbolic
+    dialect: Dialect = PYTHON
+
+    def _change_case(self, name: str) -> Symbolic:
+        return case.change_case(self.texts, name, self.dialect)
+
+    def _test(self, name: str) -> Symbolic:
+        return case.holds_only(self.texts, name, self.dialect)
+
+    def _strip(self, side: editing.Side, chars: str | None = None) -> Symbolic:
+        return editing.strip(self.texts, self.dialect.white_space() if chars is None else Characters.of(chars), side)
+
+    def _pad(self, side: editing.Side, width: int, fillchar: str = " ") -> Symbolic:
+        return editing.pad(self.texts, int(width), side, fillchar)
+
+    strip, lstrip, rstrip = partialmethod(_strip, "both"), partialmethod(_strip, "left"), partialmethod(_strip, "right")
+    center, ljust, rjust = partialmethod(_pad, "both"), partialmethod(_pad, "right"), partialmethod(_pad, "left")
+
+    def zfill(self, width: int) -> Symbolic:
+        return editing.zero_fill(self.texts, int(width))
+
+    def startswith(self, prefix: str | tuple[str, ...]) -> Symbolic:
+        return editing.starts_with(self.texts, [prefix] if isinstance(prefix, str) else prefix)
+
+    def endswith(self, suffix: str | tuple[str, ...]) -> Symbolic:
+        return editing.ends_with(self.texts, [suffix] if isinstance(suffix, str) else suffix)
+
+    def removeprefix(self, prefix: str) -> Symbolic:
+        return editing.remove_prefix(self.texts, prefix)
+
+    def removesuffix(self, suffix: str) -> Symbolic:
+        return editing.remove_suffix(self.texts, suffix)
+
+    def find(self, sub: str) -> Symbolic:
+        return editing.find(self.texts, sub)
+
+    def rfind(self, sub: str) -> Symbolic:
+        return editing.find(self.texts, sub, last=True)
+
+    def count(self, sub: str) -> Symbolic:
+        return count_matches(self.texts, literal(sub))
+
+    def replace(self, old: str, new: str, count: int = -1) -> Symbolic:
+        return editing.replace(self.texts, old, new, _limit(count))
+
+    def translate(self, table: Any) -> Symbolic:
+        if type(table) is not dict:
+            refuse("translate with a table that is not a dict", "Build it with str.maketrans.")
+        pairs = tuple((chr(point), chr(point).translate(table)) for point in table if isinstance(point, int))
+        return editing.translate(self.texts, pairs)
+
+    def split(self, sep: str | None = None, maxsplit: int = -1) -> Lists:
+        return lists.split(self.texts, sep, _limit(maxsplit))
+
+    def rsplit(self, sep: str | None = None, maxsplit: int = -1) -> Lists:
+        return lists.split(self.texts, sep, _limit(maxsplit), from_end=True)
+
+    def splitlines(self) -> Lists:
+        line = re.compile(f"(?!\\Z)([^{_LINE_BREAKS}]*)(?:\r\n|[{_LINE_BREAKS}]|\\Z)")
+        return lists.find_all(self.texts, Regex(line), 1)
+
+    def partition(self, sep: str) -> tuple[Symbolic, ...]:
+        parts = self.split(sep, 1)
+        after, found = parts.item(1)
+        return parts.item(0)[0], np.where(found, sep, ""), np.where(found, after, "")
+
+    def rpartition(self, sep: str) -> tuple[Symbolic, ...]:
+        parts = self.rsplit(sep, 1)
+        before, found = parts.item(-2)
+        return np.where(found, before, ""), np.where(found, sep, ""), parts.item(-1)[0]
+
+
+for _name in case.CASE_CHANGES:
+    setattr(Methods, _name, partialmethod(Methods._change_case, _name))
+for _name in case.TESTS:
+    setattr(Methods, _name, partialmethod(Methods._test, _name))
+
+METHOD_NAMES = [name for name in vars(Methods) if hasattr(str, name) and not name.startswith("_")]
+
+
+def _limit(count: int) -> int | None:
+    return int(count) if count >= 0 else None
+
+
+def require_fixed(title: str, *arguments: Any) -> None:
+    if holds_traced(arguments):
+        refuse(f"`{title}` with an argument that depends on the rows")
+
+
+def require_signature(title: str, function: Callable[..., Any], *args: Any, **options: Any) -> None:
+    """Refuse the arguments that the real function takes and ours does not."""
+    try:
+        inspect.signature(function).bind(*args, **options)
+    except TypeError:
+        refuse(f"`{title}` with these arguments")

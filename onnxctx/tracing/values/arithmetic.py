@@ -1,0 +1,204 @@
+"""Element-wise operations on columns of numbers and of categories. pandas itself is asked for each result's dtype."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from onnxctx.array import Symbolic, Value, filled, size_of
+from onnxctx.array.kernels import cast
+from onnxctx.errors import ColumnTypeError
+from onnxctx.tables import is_missing
+from onnxctx.tracing.engine import paths
+from onnxctx.tracing.engine.exceptions import asking_the_library
+from onnxctx.tracing.engine.symbolic import COMPARISONS, pandas, refuse
+from onnxctx.tracing.values.casting import without_categories
+from onnxctx.tracing.values.columns import (
+    FLOAT64,
+    OBJECT,
+    OPERATIONS,
+    Column,
+    any_of,
+    elementwise,
+    example_of,
+    held_dtype,
+    is_nullable,
+    operates,
+    python_scalar,
+)
+from onnxctx.tracing.values.lookups import tabulated
+
+BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert, np.left_shift, np.right_shift)
+DIVISIONS = (np.floor_divide, np.remainder)
+LARGEST_EXACT = 2.0**53
+_ON_OBJECTS = (np.add, np.subtract, np.multiply, np.divide, np.negative, np.absolute, *COMPARISONS.values())
+
+
+def integer_power(base: Any, exponent: Any) -> Symbolic:
+    """``base ** exponent`` for int64, where the exponent is not negative."""
+    if not isinstance(exponent, Value):
+        return np.power(base, exponent)
+    result = np.rint(np.power(cast(base, FLOAT64), cast(exponent, FLOAT64)))
+    paths.reject(abs(result) >= LARGEST_EXACT, "a power of integers is above 2**53")
+    return result.astype(np.int64)
+
+
+def _result_dtype(ufunc: np.ufunc, operands: list[Any], options: dict[str, Any], wide: bool = False) -> Any:
+    """The dtype that pandas gives. If it raises an error for operands of these types, so does this."""
+    described = [
+        ("column", item.wide_dtype if wide else item.dtype)
+        if isinstance(item, Column)
+        else (None, item.dtype.type(1).item() if isinstance(item, Value) else item)
+        for item in operands
+    ]
+    with asking_the_library():
+        return _asked(ufunc, options.get("dtype"), *(part for pair in described for part in pair))
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _asked(ufunc: np.ufunc, dtype: Any, *parts: Any) -> Any:
+    examples = [
+        example_of(item, "number") if role else item for role, item in zip(parts[::2], parts[1::2], strict=True)
+    ]
+    return ufunc(*examples, **({} if dtype is None else {"dtype": dtype})).dtype
+
+
+@operates("number")
+def _on_numbers(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
+    operands = [_prepared(ufunc, item) for item in operands]
+    columns = [item for item in operands if isinstance(item, Column)]
+    like, others = columns[0].matrix, [item for item in operands if not isinstance(item, Column | Value | int | float)]
+    if others and type(others[0]).__name__ != "NAType":
+        if isinstance(others[0], str):
+            columns[0].x.export.met_text.add(columns[0].x.source)
+        if ufunc not in (np.equal, np.not_equal) and not isinstance(others[0], str | None):
+            return OPERATIONS["time"](ufunc, operands)
+        dtype = _result_dtype(ufunc, operands, options)
+        if ufunc not in (np.equal, np.not_equal):
+            refuse(f"{ufunc.__name__} of numbers and {others[0]!r}")
+        unequal = filled(like, [size_of(like), 1], ufunc is np.not_equal)
+        return Column.with_gaps(unequal, columns[0].gaps(), dtype) if is_nullable(dtype) else Column.of(unequal)
+    dtype = _result_dtype(ufunc, operands, options)
+    if is_nullable(dtype):
+        return _on_nullable(ufunc, operands, dtype)
+    if others or (any(column.dtype == OBJECT for column in columns) and ufunc not in _ON_OBJECTS):
+        refuse(f"{ufunc.__name__} on a column of objects", "Convert it with astype first.")
+    values = [item.matrix if isinstance(item, Column) else item for item in operands]
+    if dtype == OBJECT:
+        if ufunc is np.divide:
+            paths.raise_where(values[1] == 0, ZeroDivisionError("division by zero"))
+        return Column.of(ufunc(*(cast(value, FLOAT64) for value in values)), OBJECT)
+    widens = any_of(*(column.widens for column in columns))
+    if widens is not None and _result_dtype(ufunc, operands, options, wide=True) not in (dtype, FLOAT64):
+        return _on_numbers(
+            ufunc, [item.settled() if isinstance(item, Column) else item for item in operands], **options
+        )
+    whole = [(item.dtype if isinstance(item, Column | Value) else np.asarray(item)) for item in operands]
+    if all(getattr(item, "dtype", item).kind in "iub" for item in whole):
+        if ufunc in DIVISIONS and (isinstance(values[1], Value) or values[1] == 0):
+            return _divided_integers(
+                ufunc, values, _result_dtype(ufunc, [operands[0], _nonzero(operands[1])], {}), widens
+            )
+        if ufunc is np.power and isinstance(values[1], Value):
+            if widens is not None:
+                return _on_numbers(ufunc, [item.settled() if isinstance(item, Column) else item for item in operands])
+            paths.raise_where(values[1] < 0, ValueError("Integers to negative integer powers are not allowed."))
+            return Column.of(integer_power(*(cast(value, np.int64) for value in values)).astype(dtype))
+    result = ufunc(*values, **options)
+    if widens is None or dtype.kind not in "iu":
+        return Column.of(cast(result, dtype) if widens is None else result)
+    if dtype.itemsize < 8 and ufunc in (np.multiply, np.power, np.square):
+        paths.reject(abs(result) > np.iinfo(dtype).max, f"a product overflows {dtype}")
+    return replace(Column.of(cast(result, FLOAT64), dtype), widens=widens)
+
+
+def _prepared(ufunc: np.ufunc, operand: Any) -> Any:
+    """Booleans and bits mean something else once pandas has widened them, so their dtype must be known."""
+    if not isinstance(operand, Column):
+        return python_scalar(operand)
+    matters = ufunc in BITWISE or (operand.dtype.kind == "b" and ufunc not in COMPARISONS.values())
+    return operand.settled() if matters else operand
+
+
+def _nonzero(divisor: Any) -> Any:
+    return divisor if isinstance(divisor, Column | Value) else 1
+
+
+def _divided_integers(ufunc: np.ufunc, values: list[Any], dtype: Any, widens: Symbolic | None) -> Column:
+    """pandas divides integers by 0 as it does floats, and then gives floats for the whole batch."""
+    a, b = (cast(value, FLOAT64) for value in values)
+    zero = b == 0
+    if not isinstance(zero, Value):
+        return Column.of(ufunc(a, b))
+    if widens is None:
+        exact = ufunc(*(cast(value, np.int64) for value in values)).astype(FLOAT64)
+        result = np.where(zero, a / b if ufunc is np.floor_divide else np.nan, exact)
+    else:
+        result = ufunc(a, b)
+    return replace(Column.of(result, dtype), widens=any_of(widens, paths.among_chosen_rows(zero)))
+
+
+def _on_nullable(ufunc: np.ufunc, operands: list[Any], dtype: Any) -> Column:
+    """pandas computes on the values under the mask with numpy's rules, and joins the masks."""
+    operands = [item.settled() if isinstance(item, Column) else item for item in operands]
+    values, masks = zip(*map(_under_the_mask, operands), strict=True)
+    gaps = any_of(*masks)
+    assert gaps is not None
+    if ufunc in (np.bitwise_and, np.bitwise_or) and dtype.kind == "b":  # a known side may decide alone
+        for value, mask in zip(values, masks, strict=True):
+            decides = np.logical_not(value) if ufunc is np.bitwise_and else value
+            gaps = gaps & ~(decides if mask is None else decides & ~mask)
+    if ufunc is np.power:
+        for value, mask, neutral in zip(values, masks, (1, 0), strict=True):
+            gaps = gaps & ~((value == neutral) & (np.True_ if mask is None else ~mask))
+    if ufunc is np.power and dtype.kind in "iu" and isinstance(values[1], Value):
+        paths.raise_where(values[1] < 0, ValueError("Integers to negative integer powers are not allowed."))
+        result = integer_power(*(cast(value, np.int64) for value in values))
+    else:
+        result = ufunc(*values)
+    if dtype.kind in "iu" and ufunc in (np.multiply, np.power):
+        paths.reject(abs(result.astype(FLOAT64)) > LARGEST_EXACT, "a nullable integer is above 2**53")
+    column = Column.of(np.where(gaps, np.nan, result.astype(held_dtype(dtype))), dtype)
+    return replace(column, absent=gaps) if dtype.kind == "f" and _keeps_nan(ufunc in BINARY_UFUNCS) else column
+
+
+BINARY_UFUNCS = (np.add, np.subtract, np.multiply, np.divide, np.power, *DIVISIONS)
+
+
+def _under_the_mask(operand: Any) -> tuple[Any, Any]:
+    if not isinstance(operand, Column):
+        masked = not isinstance(operand, Value | float) and is_missing(operand)
+        return (True, np.True_) if masked else (operand, None)
+    if not operand.nullable:
+        return operand.matrix, None
+    values = operand.matrix if operand.dtype.kind == "f" else np.where(operand.gaps(), 1.0, operand.matrix)
+    return values.astype(operand.dtype.numpy_dtype), operand.gaps()
+
+
+def _keeps_nan(operator: bool) -> bool:
+    """Whether a NaN that an operation gives on nullable numbers is a value, as before pandas 3, and not missing."""
+    zero = pandas().Series([0.0], dtype="Float64")
+    return not (zero / zero if operator else np.sqrt(zero - 1)).isna().all()
+
+
+@operates("category")
+def _on_categories(ufunc: np.ufunc, operands: list[Any]) -> Column:
+    columns = [item for item in operands if isinstance(item, Column)]
+    first = columns[0]
+    if (
+        len(columns) == 1
+        and not any(isinstance(item, Value) for item in operands)
+        and (first.listed or first.dtype.ordered)
+    ):
+        keys = first.dtype.categories
+        return tabulated(first, keys, lambda series: ufunc(*(series if item is first else item for item in operands)))
+    if ufunc not in (np.equal, np.not_equal):
+        if first.kind == "text" and ufunc is not np.add and ufunc not in COMPARISONS.values():
+            raise ColumnTypeError.of(
+                first.x.source, "numbers", f"{first.x.describe()} holds text where numbers are needed"
+            )
+        refuse(f"{ufunc.__name__} on categories", "Convert them with astype first.")
+    return elementwise(ufunc, [without_categories(item) if isinstance(item, Column) else item for item in operands])

@@ -1,0 +1,193 @@
+"""Look-ups that are not imitated: the real operation is run on each value that matters, and the graph holds a table."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from onnxctx.array import Symbolic, Value, lookup, take
+from onnxctx.array.lookup import by_code
+from onnxctx.export.categorical import as_key
+from onnxctx.export.spellings import GAP, UNKNOWN_SOURCE
+from onnxctx.export.state import Export
+from onnxctx.graph.types import Array
+from onnxctx.tables import is_missing
+from onnxctx.tracing.engine import paths
+from onnxctx.tracing.engine.exceptions import asking_the_library
+from onnxctx.tracing.engine.symbolic import pandas, refuse
+from onnxctx.tracing.values.columns import BOOL, FLOAT64, OBJECT, Column, held_dtype, kind_of, time_details
+
+_NUMBERS = (int, float, np.number, np.bool_)
+
+
+def objects(items: Iterable[Any]) -> Array:
+    return np.fromiter(items, dtype=object)
+
+
+def candidates(column: Column, keys: Iterable[Any]) -> list[Any]:
+    """The distinct values that the column can hold and that may equal one of the keys."""
+    keys = [key for key in keys if not is_missing(key)]
+    if column.listed:
+        return list(column.dtype.categories)
+    if column.kind == "text":
+        return list(dict.fromkeys(str.__str__(key) for key in keys if isinstance(key, str)))
+    if column.kind == "time":
+        return list(dict.fromkeys(found for key in keys for found in _as_time(key, column.dtype)))
+    if column.kind != "number":
+        refuse("looking up a list")
+    if keys and all(isinstance(key, str) for key in keys):
+        column.x.export.met_text.add(column.x.source)
+    dtype = _value_dtype(column)
+    if dtype.kind == "b":
+        return [False, True]
+    numbers = [key for key in keys if isinstance(key, _NUMBERS)]
+    if dtype.kind in "iu":
+        limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
+        return list(dict.fromkeys(int(key) for key in numbers if limits.min <= key <= limits.max and key == int(key)))
+    return list(dict.fromkeys(np.array(numbers, dtype=column.x.dtype).tolist()))
+
+
+def _value_dtype(column: Column) -> Any:
+    """A dtype that can hold each value of the column, and any new one."""
+    dtype = column.dtype.categories.dtype if column.categorical else column.dtype
+    return FLOAT64 if column.widens is not None and dtype.kind != "b" else dtype
+
+
+def _as_time(key: Any, dtype: Any) -> list[Any]:
+    with contextlib.suppress(TypeError, ValueError):
+        return [] if isinstance(key, _NUMBERS) else pandas().Series([key]).astype(dtype).tolist()
+    return []
+
+
+def _unseen(column: Column, known: list[Any]) -> list[Any]:
+    """A value that is not among the known ones, unless the column can hold no other."""
+    if column.listed or _value_dtype(column).kind == "b":
+        return []
+    if column.kind == "text":
+        return [GAP]
+    taken = set(known)
+    if column.kind == "time":
+        first, day = column.example().iloc[0], pandas().Timedelta(days=1)
+        return [next(moment for n in range(len(taken) + 1) if (moment := first + n * day) not in taken)]
+    return [next(number for number in range(101, 102 + len(taken)) if number not in taken)]
+
+
+def positions(column: Column, known: Sequence[Any]) -> Symbolic:
+    """Each row's position among the known values; their count for any other, and one more for a missing value."""
+    keys, export, source = [as_key(key) for key in known], column.x.export, column.x.source
+    if column.kind == "time":
+        keys = [int(column.held(key)) for key in keys]
+    else:
+        export.categories.setdefault(source, objects(keys))
+    if column.kind == "text":
+        export.spellings.learn(source, keys)
+    elif column.x.dtype.kind == "f":
+        export.jumps.append((column.matrix.name, False))
+    gaps = [column.held(None)] if column.may_have_gaps and column.absent is None else []
+    codes = np.array([*range(len(keys)), *[len(keys) + 1] * len(gaps)], dtype=np.int64)
+    found = _lookup(column.matrix, [*keys, *gaps], codes, len(keys))
+    return found if column.absent is None else np.where(column.absent, len(keys) + 1, found)
+
+
+_lookup = paths.remembered(lookup)
+
+
+@paths.remembered
+def items_at(code: Value, table: Array) -> Symbolic:
+    """``table[code]``. The code is within the table."""
+    return by_code(table, code, lambda code: take(table, code))
+
+
+def tabulated(column: Column, keys: Iterable[Any], operation: Callable[[Any], Any]) -> Column:
+    """``operation(series)``, for one that treats each row alone, and all values alike that are not among the keys."""
+    known, pd = candidates(column, keys), pandas()
+    dtype = column.dtype if column.listed else _value_dtype(column)
+    unseen = _unseen(column, known)
+    gap = column.gap_values() if column.may_have_gaps else []
+    holds_gaps = not isinstance(dtype, np.dtype) or dtype.kind not in "iub"
+    gap_dtype = dtype if holds_gaps else OBJECT if dtype.kind == "b" else FLOAT64
+    with asking_the_library():
+        answers = operation(pd.Series([*known, *unseen], dtype=dtype))
+        narrow = operation(
+            pd.Series([v for v, ok in zip([*known, *unseen], answers.notna(), strict=True) if ok], dtype=dtype)
+        )
+        for_gaps = [operation(pd.Series([value], dtype=gap_dtype)).iloc[0] for value in gap]
+    if len({None if is_missing(answer) else answer for answer in for_gaps}) > 1:
+        column.gap_value()
+    items = answers.astype(object).tolist()
+    items += items[-1:] * (1 - len(unseen)) or [np.nan] * (1 - len(unseen))
+    items += for_gaps[:1] or items[-1:]
+    return from_table(items, positions(column, known), narrow.dtype if len(narrow) else answers.dtype)
+
+
+def by_edges(column: Column, edges: Any, operation: Callable[[Any], Any]) -> Column:
+    """``operation(series)``, for one that treats all numbers between two edges alike. It is asked at and between them."""
+    if column.kind != "number":
+        if column.kind == "text":
+            column.x.floats()  # names the column that is not numbers
+        refuse(f"putting a column of {column.dtype} into bins")
+    edges = np.unique(np.asarray(edges, dtype=float))
+    below = np.nextafter(edges, -np.inf)
+    points = pandas().Series([*np.column_stack([below, edges]).ravel(), np.nextafter(edges[-1], np.inf), np.nan])
+    with asking_the_library():
+        answers = operation(points)
+        dtype = operation(points[answers.notna()]).dtype
+    items, values = answers.astype(object).tolist(), column.matrix.astype(float)
+    column.x.note_thresholds(0, edges)
+    spelled = [None if is_missing(item) else item for item in items]
+    side = next(
+        (side for side, start in (("left", 0), ("right", 2)) if spelled[1:-1:2] == spelled[start:-1:2][: len(edges)]),
+        None,
+    )
+    if side is None:  # some edges belong to the bin on their left, and others to that on their right
+        code = np.searchsorted(edges, values, "left") + np.searchsorted(edges, values, "right")
+    else:
+        code, items = np.searchsorted(edges, values, side), [*items[:-1:2], items[-1]]
+    if column.may_have_gaps and spelled[-1] != spelled[-2]:  # NaN sorts last
+        code = np.where(column.gaps(), len(items) - 1, code)
+    return from_table(items, code, dtype)
+
+
+def from_table(items: Sequence[Any], code: Symbolic, dtype: Any) -> Column:
+    """The column of ``items[code]``. ``dtype`` is what pandas gives it in a batch with no missing item."""
+    gaps = np.array([is_missing(item) for item in items], dtype=bool)
+    present = [item for item, gap in zip(items, gaps, strict=True) if not gap]
+    gap = next((item for item, gap in zip(items, gaps, strict=True) if gap), np.nan)
+    categories = getattr(dtype, "categories", None)
+    details = {} if categories is None else {"categories": categories.to_numpy()}
+    kind = kind_of(dtype)
+    if kind == "text" and present and all(isinstance(item, _NUMBERS) for item in present):
+        kind, dtype = (
+            "number",
+            BOOL if all(isinstance(item, bool | np.bool_) for item in present) and gaps.any() else dtype,
+        )
+    if kind == "time":
+        plain = dtype if categories is None else categories.dtype
+        ticks = pandas().Series(list(items), dtype=plain).array.asi8
+        return Column.of(items_at(code, ticks), plain, **time_details(plain))
+    if kind == "text":
+        texts = [GAP if gap else as_key(item) for item, gap in zip(items, gaps, strict=True)]
+        if not all(isinstance(text, str) for text in texts):
+            kinds = sorted({type(item).__name__ for item in present})
+            refuse(f"a column that holds values of type {' and '.join(kinds)}", "Make them all text, or all numbers.")
+        Export.of(code.ctx).spellings.learn(UNKNOWN_SOURCE, texts)
+        column = Column.of(items_at(code, objects(map(str.__str__, texts))), dtype, **details)
+        return replace(column, gap=gap, listed=categories is not None)
+    plain = isinstance(dtype, np.dtype) and dtype.kind in "iub"
+    fractions = plain and dtype.kind != "b" and any(isinstance(item, float | np.floating) for item in present)
+    held = held_dtype(dtype, gaps.any() or fractions) if categories is None else FLOAT64
+    table = np.array([np.nan if gap else item for item, gap in zip(items, gaps, strict=True)], dtype=held)
+    column = replace(Column.of(items_at(code, table), dtype, **details), gap=gap, listed=categories is not None)
+    if plain and held != dtype:
+        return replace(column, widens=paths.among_chosen_rows(items_at(code, table != np.rint(table))))
+    return column
+
+
+def is_in(column: Column, members: Iterable[Any]) -> Column:
+    """``Series.isin``."""
+    members = list(members)
+    return tabulated(column, members, lambda series: series.isin(members))

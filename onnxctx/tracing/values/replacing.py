@@ -1,0 +1,207 @@
+"""Putting other values into some rows of a column: ``where``, ``fillna``, ``clip``, ``replace`` and assignment."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from onnxctx.array import Symbolic, Value
+from onnxctx.array.kernels import cast
+from onnxctx.array.lookup import replace as replace_text
+from onnxctx.errors import ColumnTypeError
+from onnxctx.export.spellings import GAP
+from onnxctx.tables import is_missing
+from onnxctx.tracing.engine import paths
+from onnxctx.tracing.engine.exceptions import asking_the_library
+from onnxctx.tracing.engine.symbolic import pandas, refuse
+from onnxctx.tracing.values.casting import without_categories
+from onnxctx.tracing.values.columns import (
+    BOOL,
+    EITHER_GAP,
+    FLOAT64,
+    OBJECT,
+    Column,
+    any_of,
+    held_dtype,
+    python_scalar,
+)
+from onnxctx.tracing.values.lookups import candidates, from_table, is_in, items_at, positions, tabulated
+
+
+def truth(condition: Any) -> Symbolic:
+    """The flags of a column that is used as a mask. A nullable one is false where it is missing."""
+    if not isinstance(condition, Column):
+        return condition
+    if condition.dtype.kind != "b" and condition.dtype != OBJECT:
+        refuse(f"a mask of {condition.dtype}")
+    if condition.x.dtype == BOOL:
+        return condition.matrix
+    if not condition.nullable:
+        paths.raise_where(condition.gaps(), ValueError("a mask holds a missing value"))
+    return condition.matrix == 1
+
+
+def put(column: Column, rows: Symbolic, other: Any, *, assigning: bool = False) -> Column:
+    """The column with ``other`` in the flagged rows. ``assigning`` is for ``.loc``, which may refuse to change a dtype."""
+    other = Column.constant(column.x.like, other) if isinstance(other, Value) else python_scalar(other)
+    varying = isinstance(other, Column)
+    if varying and other.blank:
+        other, varying = other.gap_values()[0], False
+    if column.blank and (other.kind != "number" if varying else not isinstance(other, int | float | None)):
+        column = (other if varying else Column.constant(column.x.like, other)).blank_like()
+    if column.categorical:
+        return _put_category(column, rows, other)
+    other = without_categories(other) if varying else other
+    kind = other.kind if varying else column.kind if is_missing(other) else _kind_of_constant(other, column)
+    if kind != column.kind or kind == "list":
+        wanted, held = ("text", "numbers") if column.kind == "number" else ("numbers", column.kind)
+        shown = f"a column of {other.dtype}" if varying else repr(other)
+        raise ColumnTypeError.of(column.x.source, wanted, f"{column.x.describe()} holds {held}, and is given {shown}")
+    if kind == "number":
+        return _put_numbers(column, rows, other, assigning)
+    result = column.with_values(np.where(rows, column.held(other), column.matrix))
+    gaps = other.gap_values() if varying else [other] if is_missing(other) else None
+    if gaps is not None and column.dtype == OBJECT and list(map(str, gaps)) != [str(column.gap)]:
+        return replace(Column.of(result.matrix, OBJECT), gap=EITHER_GAP)
+    return result
+
+
+def _kind_of_constant(value: Any, column: Column) -> str:
+    if isinstance(value, str):
+        return "time" if column.kind == "time" else "text"
+    return "number" if isinstance(value, int | float) else "time"
+
+
+def _put_category(column: Column, rows: Symbolic, other: Any) -> Column:
+    error = TypeError("Cannot setitem on a Categorical with a new category")
+    if isinstance(other, Column):
+        if not column.listed:
+            refuse("putting a column's values into categories that the code does not list")
+        paths.raise_where(rows & ~is_in(other, column.dtype.categories).matrix & ~other.gaps(), error)
+    elif not is_missing(other) and len(column.dtype.categories) and other not in column.dtype.categories:
+        paths.raise_where(np.True_ if column.listed else rows, error)
+    elif not is_missing(other) and not len(column.dtype.categories):
+        refuse("putting a value into categories that depend on the batch", "Do that before converting to categories.")
+    return column.with_values(np.where(rows, column.held(other), column.matrix))
+
+
+def _put_numbers(column: Column, rows: Symbolic, other: Any, assigning: bool) -> Column:
+    varying, dtype = isinstance(other, Column), column.dtype
+    new, rows_here = column.held(other), paths.among_chosen_rows(rows)
+    is_bool = other.dtype.kind == "b" if varying else isinstance(other, bool)
+    if dtype != OBJECT and (dtype.kind == "b") != is_bool and (varying or not is_missing(other)):
+        return _put_among_objects(column, rows, other, assigning)
+    held, lossy = column.x.dtype, None
+    if dtype.kind in "iub":
+        lossy = _does_not_fit(new, getattr(dtype, "numpy_dtype", dtype), column.nullable)
+    if lossy is not None:
+        if column.nullable or (assigning and _assignment_keeps_dtype()):
+            column = column.settled()
+            if column.dtype.kind in "iub":
+                paths.raise_where(rows & lossy, TypeError(f"Invalid value for dtype {dtype}"))
+            held, lossy = column.x.dtype, None
+        else:
+            held, lossy = FLOAT64, rows_here & lossy
+    elif varying and dtype.kind == "f" and not column.nullable:
+        held = np.result_type(held, new.dtype) if new.dtype.kind == "f" else held
+        column = replace(column, dtype=held)
+    held = FLOAT64 if dtype == OBJECT else held
+    result = column.with_values(np.where(rows, cast(new, held), cast(column.matrix, held)))
+    absent = None
+    if column.absent is not None or (varying and other.absent is not None and column.nullable):
+        absent = np.where(rows, other.gaps() if varying else is_missing(other), column.gaps())
+    return replace(
+        result, widens=any_of(column.widens, lossy), absent=absent, gap=np.nan if lossy is not None else column.gap
+    )
+
+
+def _does_not_fit(new: Any, dtype: Any, nullable: bool) -> Symbolic | None:
+    """Flags for the values that integers or booleans of this dtype cannot hold, or None if there can be none."""
+    if isinstance(new, Value) and np.can_cast(new.dtype, dtype):
+        return None
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    floats = cast(new, FLOAT64)
+    flags = (floats != np.rint(floats)) | (floats < float(low)) | (floats > float(high))
+    flags = flags & ~np.isnan(floats) if nullable else flags
+    return flags if isinstance(flags, Value) or flags else None
+
+
+def _assignment_keeps_dtype() -> bool:
+    """From version 3 on, pandas raises an error where an assignment would need a wider dtype."""
+    return int(pandas().__version__.partition(".")[0]) >= 3
+
+
+def _put_among_objects(column: Column, rows: Symbolic, other: Any, assigning: bool) -> Column:
+    """Booleans beside other numbers make a column of objects."""
+    if column.nullable or (assigning and _assignment_keeps_dtype()):
+        column = column.settled()
+        if column.dtype != OBJECT:
+            paths.raise_where(rows, TypeError(f"Invalid value for dtype {column.dtype}"))
+            return column
+    values = np.where(rows, cast(column.held(other), FLOAT64), cast(column.matrix, FLOAT64))
+    if column.dtype.kind == "b":
+        widens = any_of(column.widens, paths.among_chosen_rows(rows))
+        return replace(Column.of(values, BOOL), widens=widens, gap=column.gap)
+    return replace(Column.of(values, OBJECT), gap=np.nan)
+
+
+def fill(column: Column, value: Any) -> Column:
+    """``Series.fillna``."""
+    if not column.may_have_gaps or (not isinstance(value, Column | Value) and is_missing(value)):
+        return column
+    if column.kind == "text" and isinstance(value, str) and not column.categorical:
+        column.held(value)
+        return column.with_values(replace_text(column.matrix, {GAP: value}))
+    result = put(column, column.gaps(), value)
+    if result.widens is not None and result.dtype.kind == "b" and isinstance(value, bool) and _fill_narrows_objects():
+        return Column.of(result.matrix.astype(bool))
+    return result
+
+
+def _fill_narrows_objects() -> bool:
+    """Before version 3, pandas gave a column of objects the dtype of its values after filling it."""
+    return bool(pandas().Series([True, np.nan]).fillna(False).dtype == BOOL)
+
+
+def substitute(column: Column, keys: Iterable[Any], operation: Callable[[Any], Any]) -> Column:
+    """``operation(series)``, for one that changes only values among the keys, as ``Series.replace`` does."""
+    keys = list(keys)
+    if column.listed:
+        return tabulated(column, keys, operation)
+    column = without_categories(column)
+    known = candidates(column, keys)
+    gaps = column.gap_values() if column.may_have_gaps else []
+    with asking_the_library():
+        after = operation(pandas().Series(known, dtype=column.wide_dtype if column.dtype.kind != "b" else column.dtype))
+        for_gaps = [operation(pandas().Series([gap], dtype=column.wide_dtype)).iloc[0] for gap in gaps]
+    if len({None if is_missing(answer) else answer for answer in for_gaps}) > 1:
+        column.gap_value()
+    news = after.astype(object).tolist()
+    pairs = [(old, new) for old, new in zip(known, news, strict=True) if is_missing(new) or old != new]
+    filled = [answer for answer in for_gaps[:1] if not is_missing(answer)]
+    if not pairs and not filled:
+        return column
+    written = [new for _, new in pairs if not is_missing(new)] + filled
+    if column.kind == "text" and all(isinstance(new, str) for new in written):
+        column.x.export.spellings.learn(column.x.source, [*known, *written])
+        table = {old: column.held(new) for old, new in pairs} | dict.fromkeys([GAP] * len(filled), *filled)
+        return column.with_values(replace_text(column.matrix, table))
+    olds, items = [old for old, _ in pairs], [new for _, new in pairs]
+    code = positions(column, olds)
+    changed = items_at(code, np.array([True] * len(olds) + [False, bool(filled)]))
+    items += [np.nan, *(filled or [np.nan])]
+    if column.kind == "text" or any(isinstance(new, str) for new in written):
+        cause = f"{column.x.describe()} holds a value that replace leaves as it is, among values of another type"
+        paths.reject(~changed & ~column.gaps(), cause)
+        return from_table(items, code, pandas().Series(written).dtype if after.dtype != OBJECT else OBJECT)
+    if column.kind == "number" and column.dtype.kind == "b":
+        return from_table([*news, np.nan, items[-1]], positions(column, known), after.dtype)
+    items = [
+        item if position != len(olds) and (filled or position < len(olds)) else items[0]
+        for position, item in enumerate(items)
+    ]
+    dtype = column.dtype if column.kind == "time" else held_dtype(pandas().Series(items).infer_objects().dtype)
+    return put(column, changed, items[0] if len(set(map(str, items))) == 1 else from_table(items, code, dtype))
