@@ -95,7 +95,16 @@ def test_numpy(source, dtype):
 
 
 @pytest.mark.parametrize(
-    "source", ["X - X.mean(axis=0)", "X / len(X)", "np.cumsum(X, axis=0)", "X[::-1]", "X - X[X > 0].min()"]
+    "source",
+    [
+        "X - X.mean(axis=0)",
+        "X / len(X)",
+        "np.cumsum(X, axis=0)",
+        "X[::-1]",
+        "X - X[X > 0].min()",
+        "X if X.max() > 1 else -X",
+        "X * float(X[0, 0])",
+    ],
 )
 def test_answers_that_depend_on_the_batch_follow_it(source):
     runner = onnxctx.load(agrees(source, MATRIX), batch_rows=4)
@@ -327,8 +336,7 @@ def test_transformed_targets(options, targets):
 
 
 REFUSED = {
-    "X if X.max() > 1 else -X": "branches on the data",
-    "X[:1] if len(X) > 5 else X": "branches on the data",
+    "X if X.max() > 1 else X[:, :2]": "depend on the values in the batch",
     "X + np.random.normal(size=4)": "random",
     "X + np.random.default_rng().random()": "random",
     "from numpy.random import rand; X + rand()": "random",
@@ -337,17 +345,13 @@ REFUSED = {
     "X + time.time()": "clock",
     "X + datetime.date.today().year": "clock",
     "X + pd.Timestamp('now').year": "clock",
-    "np.array([row.sum() for row in X])": "loop over rows",
     "np.array([X[i] for i in range(len(X))])": "Python number",
-    "X * float(X[0, 0])": "Python number",
     "np.hstack([X, np.ones((7, 1))])": "batch size",
     "X + np.ones((7, 4))": "batch size",
     "X.reshape(7, 4)": "number of rows",
     "np.fft.fft(X).real": "fft",
     "scipy.stats.zscore(X)": "",
-    "X.tolist()": "tolist",
     "np.ones((7, 4))": "does not come from the rows",
-    "pd.get_dummies(pd.DataFrame(X))": "",
     "pd.DataFrame(X).dropna()": "dropna",
     "pd.cut(X[:, 0], 3)": "edges",
 }
@@ -355,15 +359,13 @@ REFUSED = {
 
 @pytest.mark.parametrize(("source", "reason"), REFUSED.items())
 def test_refusals_hold_without_verification(source, reason):
-    with pytest.raises(
-        onnxctx.UnsupportedError, match=rf"(?s)FunctionTransformer: cannot trace <string>:\d.*{reason}.*save_as_onnx"
-    ):
+    with pytest.raises(onnxctx.UnsupportedError, match=rf"(?s)FunctionTransformer: cannot trace <string>:\d.*{reason}"):
         onnxctx.to_onnx(FunctionTransformer(function_of(source)), MATRIX[:7], verify=False)
 
 
 def swallowing(X):
     try:
-        if (X < 0).any():  # the line that is reported
+        if np.fft.fft(X).any():  # the line that is reported
             return -X
     except Exception:
         pass

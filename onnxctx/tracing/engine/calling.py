@@ -21,6 +21,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from onnxctx.export import registry
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.clock import require_repeatable
 from onnxctx.tracing.engine.loops import append, drained, gathered, loops_over_a_stand_in
@@ -40,6 +41,7 @@ _FORMATTING = ("str", "repr", "format", "join", "__mod__")
 CONTAINERS = (list, dict, set, deque)
 _CHANGING = {"append", "appendleft", "extend", "insert", "add", "update", "setdefault", "pop", "popleft", "popitem"}
 _CHANGING |= {"remove", "discard", "clear", "sort", "reverse", "fill", "put", "__setitem__", "__delitem__"}
+_ABOUT_THE_COLUMNS = ("enable_categorical", "cat_features", "nthread", "thread_count")
 _REFITTING = ("fit", "partial_fit", "set_")
 # What these return may have existed before the call.
 _FETCHING = {"get", "setdefault", "pop", "popleft", "getattr", "next", "min", "max", "getitem", "asarray", "vars"}
@@ -100,6 +102,8 @@ def callee(function: Any) -> Any:
     inner = function.__func__ if kind is types.MethodType else function
     if package(inner if isinstance(inner, types.FunctionType) else kind) == "onnxctx":
         return function if getattr(function, "needs_its_caller", False) else partial(_call_ours, function)
+    if isinstance(function, type) and not is_users(function) and registry.is_container(function):
+        return partial(_contained, function)
     if is_users(kind) and not isinstance(function, type):
         return callee(function.__call__)
     if kind is types.FunctionType and package(function) == "functools" and hasattr(function, "dispatch"):
@@ -111,6 +115,14 @@ def callee(function: Any) -> Any:
     if isinstance(function, type) and is_users(function) and not issubclass(function, BaseException | tuple):
         return partial(_constructed, function)
     return partial(_call_theirs, function)
+
+
+def _contained(cls: Any, /, *args: Any, **options: Any) -> Any:
+    """A library's own input class, such as ``DMatrix``. Its exporters take the rows as they are."""
+    if not holds_traced([args, options]):
+        return cls(*args, **options)
+    rows, *others = *args, *(value for name, value in options.items() if name not in _ABOUT_THE_COLUMNS)
+    return gathered(rows) if not others else refuse(f"{cls.__name__} with more than the rows")
 
 
 def _dispatched(function: Any, first: Any, /, *args: Any, **options: Any) -> Any:
