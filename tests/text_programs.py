@@ -350,8 +350,8 @@ def judged(want, got):
         return "both reject" if isinstance(want, Exception) else None if "The estimator rejects" in str(got) else "limit"
     if isinstance(got, Exception):
         return None
-    if isinstance(want, Exception):  # pandas loses a column's dtype, and so its accessor, when all of it is missing
-        return "all missing" if isinstance(want, AttributeError) and "Can only use ." in str(want) else None
+    if isinstance(want, Exception):  # pandas loses a column's dtype, with what that allows, when all of it is missing
+        return "all missing" if re.search(r"Can only use \.|datetime64\[s\] and date", str(want)) else None
     return "exact" if len(got) == len(want) and all(map(same, got, want)) else None
 
 

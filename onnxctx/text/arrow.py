@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any, Literal
 
-from onnxctx.errors import UnsupportedError, require
-from onnxctx.text.characters import Characters, as_text, matched_by, points_with_forms
+from onnxctx.errors import require
+from onnxctx.text.characters import Characters, PatternError, as_text, matched_by, points_with_forms
 from onnxctx.text.dialects import Dialect
 from onnxctx.text.programs import Regex, source_of
 
@@ -39,7 +39,7 @@ class ArrowRegex(Regex):
 
     def parsed(self) -> Any:
         if re.search(r"\[:\^?[a-z]+:\]|\{,", self.pattern.pattern):
-            raise UnsupportedError("pyarrow and Python read it differently")
+            raise PatternError("pyarrow and Python read it differently")
         return super().parsed()
 
     def atom(self, operator: str, operand: Any, flags: int) -> Characters:

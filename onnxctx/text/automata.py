@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
-from onnxctx.errors import UnsupportedError
+from onnxctx.text.characters import PatternError
 
 S = TypeVar("S", bound=Hashable)
 
@@ -26,7 +26,7 @@ def reachable(starts: Iterable[S], successors: Callable[[S], Iterable[S]]) -> It
         found.update(new)
         order += new
         if len(order) > _MOST_STATES:
-            raise UnsupportedError("it is too large")
+            raise PatternError("it is too large")
 
 
 @dataclass(frozen=True)
@@ -75,4 +75,4 @@ def _bypass(paths: dict[tuple[int, int], str], state: int) -> None:
             path = before + staying + after
             paths[source, target] = f"(?:{paths[source, target]}|{path})" if (source, target) in paths else path
             if len(paths[source, target]) > _LONGEST_EXPRESSION:
-                raise UnsupportedError("it is too large")
+                raise PatternError("it is too large")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any, TypeAlias
 
-from onnxctx.errors import UnsupportedError
+from onnxctx.text.characters import PatternError
 from onnxctx.text.programs import MATCH, Program, Regex
 
 # The steps that may still lead to a match, in the order that backtracking would try them; and whether the last
@@ -19,13 +19,13 @@ class Matcher(Program):
     def __init__(self, pattern: re.Pattern[str]) -> None:
         super().__init__(Regex(pattern))
         if self.can_be_empty:
-            raise UnsupportedError("it can match an empty string")
+            raise PatternError("it can match an empty string")
         if pattern.groups and not _captures_all(self.regex.parsed()):
-            raise UnsupportedError("its capturing group is only a part of the match")
+            raise PatternError("its capturing group is only a part of the match")
         if any(step.ahead is not None or step.behind is not None for step in self.steps):
-            raise UnsupportedError("it has a lookahead or lookbehind")
+            raise PatternError("it has a lookahead or lookbehind")
         if any(step.anchor not in (None, "BOUNDARY") for step in self.steps):
-            raise UnsupportedError("it has an anchor")
+            raise PatternError("it has an anchor")
 
     def start(self, after_word: bool) -> State:
         return (self.first,), after_word

@@ -15,6 +15,10 @@ END = 0x110000
 SURROGATES = range(0xD800, 0xE000)
 
 
+class PatternError(Exception):
+    """Why a pattern has no form of some kind. The caller tries another, or refuses and quotes this reason."""
+
+
 def as_text(points: Array) -> str:
     return points.astype("<u4", copy=False).tobytes().decode("utf-32-le", "surrogatepass")
 

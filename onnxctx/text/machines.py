@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxctx.errors import UnsupportedError
 from onnxctx.graph.types import Array
 from onnxctx.text.automata import reachable
+from onnxctx.text.characters import PatternError
 from onnxctx.text.programs import MATCH, Program, Regex, Step
 
 _SEARCHING = -1  # the forward state between matches; any other is the step that the match goes on with
@@ -59,9 +59,9 @@ class Machine:
 
 @lru_cache(maxsize=128)
 def machine_of(regex: Regex) -> Machine:
-    """Raises an UnsupportedError that is only the reason."""
+    """Raises a PatternError if the pattern has none."""
     if regex.pattern.groups > 30:
-        raise UnsupportedError("it has more than 30 groups")
+        raise PatternError("it has more than 30 groups")
     return _Builder(Program(regex)).machine()
 
 
@@ -84,7 +84,7 @@ class _Builder:
         aheads = {state: number for number, state in enumerate(reachable([end], earlier))}
         states = [_SEARCHING, *sorted({step.then[0] for step in self._steps if step.characters})]
         if len(states) * len(aheads) * len(classes) > _LARGEST_TABLE:
-            raise UnsupportedError("it is too large")
+            raise PatternError("it is too large")
         numbers = {state: number for number, state in enumerate(states)}
         moves = [[self._advance(state, behind, ahead) for ahead in aheads for behind in classes] for state in states]
         # One position can end a match, hold an empty one, and begin another. Each has a slot for its marks.

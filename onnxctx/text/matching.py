@@ -10,6 +10,7 @@ from onnxctx.array import Symbolic, Value, constant, op, take
 from onnxctx.array.control import Pruned
 from onnxctx.errors import UnsupportedError
 from onnxctx.graph.types import Array
+from onnxctx.text.characters import PatternError
 from onnxctx.text.distinct import remembered
 from onnxctx.text.machines import Machine, machine_of
 from onnxctx.text.points import CodePoints, counts_before, flagged, previous
@@ -69,7 +70,7 @@ class Matches:
 def checked_machine(regex: Regex) -> Machine:
     try:
         return machine_of(regex)
-    except UnsupportedError as reason:
+    except PatternError as reason:
         raise UnsupportedError(
             f"the pattern {regex.pattern.pattern!r} cannot be exported, because {reason}. "
             "Write it with character classes, repeats, alternatives, groups, anchors and lookaheads."

@@ -12,10 +12,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from onnxctx.errors import UnsupportedError
 from onnxctx.text.automata import Automaton, reachable
 from onnxctx.text.backtracking import Matcher, State
-from onnxctx.text.characters import Characters
+from onnxctx.text.characters import Characters, PatternError
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Scanner:
 
 @lru_cache(maxsize=64)
 def translate(pattern: re.Pattern[str]) -> Scanner:
-    """Raises an UnsupportedError that is only the reason, where the tokens might differ."""
+    """Raises a PatternError where the tokens might differ."""
     matcher = Matcher(pattern)
     kinds = range(len(matcher.in_word))
     tokens = Automaton.of(
@@ -50,7 +49,7 @@ def translate(pattern: re.Pattern[str]) -> Scanner:
     outside = _endings(matcher, tokens, strides, False)
     if all(e.agrees and not e.stops_in_word for e in outside) and not any(ending.python for ending in inside):
         return Scanner(spelled(strides), spelled(tokens), matcher.seen)
-    raise UnsupportedError("its word boundaries depend on more than the token and the word that it is in")
+    raise PatternError("its word boundaries depend on more than the token and the word that it is in")
 
 
 def _or_any_word(tokens: Automaton, in_word: list[bool]) -> Automaton:

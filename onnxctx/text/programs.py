@@ -9,8 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from onnxctx.errors import UnsupportedError
-from onnxctx.text.characters import Characters, matched_by, piece_starts
+from onnxctx.text.characters import Characters, PatternError, matched_by, piece_starts
 
 parser = importlib.import_module("re._parser")  # re has no public way to a pattern's structure
 
@@ -85,7 +84,7 @@ def flags_within(group: Any, flags: int) -> int:
     """The flags inside a parsed group such as ``(?i:...)``."""
     _, added, removed, _ = group
     if added & (re.ASCII | re.UNICODE) & ~flags:
-        raise UnsupportedError("it switches between ASCII and Unicode")
+        raise PatternError("it switches between ASCII and Unicode")
     return int((flags | added) & ~removed)
 
 
@@ -103,10 +102,7 @@ class Step:
 
 
 class Program:
-    """A compiled pattern. Characters that it cannot tell apart are one kind, and kinds are numbered from 0.
-
-    An UnsupportedError from here holds only the reason.
-    """
+    """A compiled pattern. Characters that it cannot tell apart are one kind, and kinds are numbered from 0."""
 
     def __init__(self, regex: Regex) -> None:
         self.regex, parsed = regex, regex.parsed()
@@ -135,7 +131,7 @@ class Program:
     def _add(self, step: Step) -> int:
         self._atoms |= {atom for atom in (step.characters, step.behind) if atom}
         if len(self.steps) > _MOST_STEPS or len(self._atoms) > _MOST_ATOMS:
-            raise UnsupportedError("it is too large")
+            raise PatternError("it is too large")
         self.steps.append(step)
         return len(self.steps) - 1
 
@@ -157,7 +153,7 @@ class Program:
         if operator in ("ASSERT", "ASSERT_NOT"):
             return self._look_around(operand, operator == "ASSERT", flags, then)
         if operator != "SUBPATTERN":
-            raise UnsupportedError(f"it has {_NO_FORM.get(operator, 'a condition')}")
+            raise PatternError(f"it has {_NO_FORM.get(operator, 'a condition')}")
         group, items, flags = operand[0], operand[3], flags_within(operand, flags)
         if group is None:
             return self._sequence(items, flags, then)
@@ -168,19 +164,19 @@ class Program:
         direction, items = operand
         if direction < 0:
             if len(items) != 1 or str(items[0][0]) not in ATOMS:
-                raise UnsupportedError("it has a lookbehind that is not a single character")
+                raise PatternError("it has a lookbehind that is not a single character")
             behind = self.regex.atom(str(items[0][0]), items[0][1], flags)
             return self._add(Step([then], behind=behind, expected=expected))
         before = len(self.steps)
         ahead = self._sequence(items, flags, MATCH)
         if any(step.mark for step in self.steps[before:]):
-            raise UnsupportedError("it has a capturing group inside a lookahead")
+            raise PatternError("it has a capturing group inside a lookahead")
         return self._add(Step([then], ahead=ahead, expected=expected))
 
     def _repeat(self, operand: Any, greedy: bool, flags: int, then: int) -> int:
         least, most, items = operand
         if items.getwidth()[0] == 0 and most > 1:
-            raise UnsupportedError("it repeats something that can be empty")
+            raise PatternError("it repeats something that can be empty")
         endless, entry = most == parser.MAXREPEAT, then
         for _ in range(1 if endless else most - least):
             choice = self._add(Step([]))

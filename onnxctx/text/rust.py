@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from onnxctx.errors import UnsupportedError
-from onnxctx.text.characters import Characters
+from onnxctx.text.characters import Characters, PatternError
 from onnxctx.text.dialects import Dialect, characters_where
 from onnxctx.text.programs import Regex, source_of
 
@@ -31,7 +30,7 @@ class RustRegex(Regex):
 
     def parsed(self) -> Any:
         if _OWN_SYNTAX.search(re.sub(r"\\[][\\&~-]", "", self.pattern.pattern)):
-            raise UnsupportedError("polars and Python read it differently")
+            raise PatternError("polars and Python read it differently")
         return super().parsed()
 
     def atom(self, operator: str, operand: Any, flags: int) -> Characters:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import Symbolic, op, take
-from onnxctx.errors import UnsupportedError
+from onnxctx.text.characters import PatternError
 from onnxctx.text.distinct import on_distinct
 from onnxctx.text.matching import Matches
 from onnxctx.text.points import concatenated, enumerated
@@ -26,7 +26,7 @@ def has_match(texts: Symbolic, regex: Regex) -> Symbolic:
     """Whether each text has a match. The runtime's own engine answers this where it can read the pattern."""
     try:
         body, _ = _for_re2(regex, regex.parsed(), regex.pattern.flags, last=True)
-    except UnsupportedError:
+    except PatternError:
         return count_matches(texts, regex) > 0
     texts.ctx.check_opset_version(20, "text")
     before, after = {"search": (".*", ".*"), "match": ("", ".*"), "fullmatch": ("", "")}[regex.method]
@@ -56,10 +56,10 @@ def _for_re2(regex: Regex, items: Any, flags: int, last: bool, copies: int = 1) 
             part, own = _for_re2(regex, operand[2], flags, False, copies * times)
             part, own = f"(?:{part}){{{least},{most}}}", own * times
         else:
-            raise UnsupportedError("RE2 reads it differently")
+            raise PatternError("RE2 reads it differently")
         source, size = source + (part if name in ATOMS else f"(?:{part})"), size + own
     if copies > _MOST_REPEATS or size > _LONGEST_EXPRESSION:
-        raise UnsupportedError("it is too large")
+        raise PatternError("it is too large")
     return source, size
 
 

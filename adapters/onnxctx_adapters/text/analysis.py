@@ -15,7 +15,7 @@ from onnxctx import UnsupportedError
 from onnxctx.array import Symbolic, Value, lookup, op
 from onnxctx.text import accents
 from onnxctx.text.case import change_case
-from onnxctx.text.characters import Characters, as_text, points_with_forms
+from onnxctx.text.characters import Characters, PatternError, as_text, points_with_forms
 from onnxctx.text.folding import Folding
 from onnxctx.text.patterns import Scanner, translate
 from onnxctx.text.strings import characters_of, find_all, matches, text_constant
@@ -60,8 +60,8 @@ class Analyzer:
             for separator in _SEPARATORS:
                 if separator not in scanner.seen and self.folding.passes_over(separator):
                     return scanner, separator
-            raise UnsupportedError("it leaves no character that always divides tokens")
-        except UnsupportedError as reason:
+            raise PatternError("it leaves no character that always divides tokens")
+        except PatternError as reason:
             raise UnsupportedError(
                 f"the token_pattern {self.pattern.pattern!r} cannot be exported, because {reason}. "
                 r"Write it with character classes, repeats, alternatives and \b."

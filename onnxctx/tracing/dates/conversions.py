@@ -14,7 +14,7 @@ from onnxctx.text.strings import text_constant
 from onnxctx.tracing.dates.reading import parsed_column
 from onnxctx.tracing.dates.times import DATES, LATEST, PANDAS_UNITS, Times, out_of_bounds, time_column, unit_of
 from onnxctx.tracing.engine.exceptions import asking_the_library
-from onnxctx.tracing.engine.paths import decide_any, raise_where, reject
+from onnxctx.tracing.engine.paths import any_chosen_row, raise_where, reject
 from onnxctx.tracing.engine.symbolic import pandas, refuse
 from onnxctx.tracing.text.numbers import with_text
 from onnxctx.tracing.values.casting import without_categories
@@ -71,11 +71,11 @@ def _spells_zoned_times_one_by_one() -> bool:
 def _spelled_alike(times: Times) -> Symbolic:
     """pandas writes as much of the time as any row of the batch needs."""
     given, nanoseconds = ~times.column.gaps(), calendar.nanoseconds(times.clock, times.unit)
-    if times.tz is None and not decide_any((times.clock % calendar.ticks_per("D", times.unit) != 0) & given):
+    if times.tz is None and not any_chosen_row((times.clock % calendar.ticks_per("D", times.unit) != 0) & given):
         return times.strftime("%Y-%m-%d")
     texts = times.strftime("%Y-%m-%d %H:%M:%S")
     for digits in (9, 6, 3):
-        if times.per_second >= 10**digits and decide_any((nanoseconds % 10 ** (12 - digits) != 0) & given):
+        if times.per_second >= 10**digits and any_chosen_row((nanoseconds % 10 ** (12 - digits) != 0) & given):
             texts = texts + text_constant(".") + with_zeros(nanoseconds // 10 ** (9 - digits), digits)
             break
     return texts if times.tz is None else texts + offset_text(times.offsets, ":")
@@ -139,7 +139,7 @@ def _counted(column: Column, convert: Any) -> Column:
     if values.dtype.kind == "f":
         values, gaps = values.astype(np.float64), column.gaps()
         example, finer = asked(0.0, 1.0), asked(0.0, 1.0, 0.5)
-        example = finer if finer.dtype != example.dtype and decide_any((values != np.rint(values)) & ~gaps) else example
+        example = finer if finer.dtype != example.dtype and any_chosen_row((values != np.rint(values)) & ~gaps) else example
     origin, after_one = map(int, example.array.asi8[:2])
     step = after_one - origin
     beyond = abs(values.astype(np.float64)) >= (LATEST - abs(origin)) / step * (1 - 1e-15)

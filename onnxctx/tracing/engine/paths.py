@@ -324,6 +324,11 @@ def decide_any(flags: Symbolic, asker: FrameType | None = None, *, negated: bool
     return batch.fork(flags, _guard(asker, negated) if batch is current() else None) != negated
 
 
+def any_chosen_row(flags: Symbolic) -> bool:
+    """``decide_any`` over the rows that the current operation is on."""
+    return decide_any(among_chosen_rows(flags))
+
+
 def raise_where(flags: Symbolic, error: Exception) -> None:
     """Raise the error on the path of the rows that have their flag set, and return on the path of the others."""
     paths, flags = current(), among_chosen_rows(flags)

@@ -27,7 +27,7 @@ class Expanded(DataFrame):
     def _has_column(self, position: int) -> bool:
         with self._rows():
             beyond = position < 0 or (self._limit is not None and position > self._limit)
-            return not beyond and paths.decide_any(paths.among_chosen_rows(self._counts > position))
+            return not beyond and paths.any_chosen_row(self._counts > position)
 
     @cached_property
     def _columns(self) -> dict[Hashable, Column]:  # type: ignore[override]

@@ -11,7 +11,7 @@ from onnxctx.export.spellings import GAP
 from onnxctx.text import formatting, parsing
 from onnxctx.text.strings import matches
 from onnxctx.tracing.engine.exceptions import asking_the_library
-from onnxctx.tracing.engine.paths import decide_any, raise_where, reject
+from onnxctx.tracing.engine.paths import any_chosen_row, raise_where, reject
 from onnxctx.tracing.engine.symbolic import pandas, refuse
 from onnxctx.tracing.values.columns import Column, converts
 
@@ -59,7 +59,7 @@ def _parsed(column: Column, dtype: Any) -> Column:
     if dtype.kind == "b":
         return Column.of(np.where(gaps, bool(_converted_gap(column, dtype)), texts != ""))
     if dtype.kind == "f":
-        if column.dtype != object or column.gap_value() is pandas().NA:
+        if column.gap_values()[0] is pandas().NA:
             _converted_gap(column, dtype)
         return Column.of(np.where(gaps, np.nan, float_of(texts, ~gaps)).astype(dtype))
     raise_where(gaps, ValueError("cannot convert a missing value to an integer"))
@@ -123,7 +123,7 @@ def to_number(column: Column, errors: str) -> Column:
     reject(whole & (abs(values) >= _EXACT_INTEGERS), _TOO_LARGE)
     values = np.where(numeric, values, np.nan)
     nullable = getattr(column.dtype, "na_value", None) is pandas().NA
-    if decide_any(~(whole | gaps) if nullable else ~whole):
+    if any_chosen_row(~(whole | gaps) if nullable else ~whole):
         return Column.of(values, pandas().Float64Dtype() if nullable else None)
     if nullable:
         return Column.of(values, pandas().Int64Dtype())

@@ -10,7 +10,7 @@ from onnxctx.text.dialects import PYTHON, Dialect
 from onnxctx.text.editing import contains
 from onnxctx.text.programs import Regex
 from onnxctx.text.structure import has_empty_matches_that_matter, looks_back, nodes
-from onnxctx.tracing.engine.paths import decide_any
+from onnxctx.tracing.engine.paths import any_chosen_row
 from onnxctx.tracing.engine.symbolic import pandas, refuse
 from onnxctx.tracing.values.columns import Column
 
@@ -44,14 +44,14 @@ def regex_for(column: Column, pattern: re.Pattern[str], method: Literal["search"
     if _python_reads(column, pattern, "a"):
         return Regex(pattern, method)
     arrow = ArrowRegex(pattern, method)
-    source, parsed = pattern.pattern, arrow.parsed()
+    source, parsed = pattern.pattern, Regex(pattern).parsed()
     if method == "fullmatch" and source.startswith("^") and source.endswith("$") and str(parsed[0][0]) == "BRANCH":
         refuse(f"fullmatch with {source!r}, where pyarrow and Python differ,", "Leave out ^ and $.")
     if _python_reads(column, pattern, "é"):
         return Regex(pattern, method)
     if _python_reads(column, pattern, "\n"):
         alike = not any(name == "SUBPATTERN" and operand[1] & re.IGNORECASE for name, operand in nodes(parsed))
-        if (alike and not pattern.flags & re.IGNORECASE) or decide_any(contains(column.matrix, "\n")):
+        if (alike and not pattern.flags & re.IGNORECASE) or any_chosen_row(contains(column.matrix, "\n")):
             return Regex(pattern, method)
     return arrow
 

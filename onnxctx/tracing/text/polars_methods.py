@@ -128,7 +128,7 @@ class StringMethods:
 
     def _never_empty(self, pattern: str, literal: bool) -> Any:
         regex = Regex(re.compile(re.escape(pattern))) if literal else _regex(pattern)
-        if regex.parsed().getwidth()[0] == 0:
+        if Regex(regex.pattern).parsed().getwidth()[0] == 0:
             refuse(f"finding every match of {pattern!r}, which can be empty,", "Write + in place of *.")
         return regex
 
