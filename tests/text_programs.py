@@ -67,7 +67,19 @@ WORDS = {
     "JUSTIFY": ["ljust", "rjust", "center"],
     "SPLIT": ["split", "rsplit"],
     "ORDER": ["==", "!=", "<", "<=", ">", ">="],
-    "FIELD": ["year", "month", "day", "hour", "minute", "second", "microsecond", "quarter", "dayofweek", "dayofyear", "days_in_month"],
+    "FIELD": [
+        "year",
+        "month",
+        "day",
+        "hour",
+        "minute",
+        "second",
+        "microsecond",
+        "quarter",
+        "dayofweek",
+        "dayofyear",
+        "days_in_month",
+    ],
     "EDGE": ["is_month_end", "is_month_start", "is_quarter_end", "is_year_start", "is_leap_year"],
     "ROUND": ["floor", "ceil", "round"],
     "SIGN": ["+", "-"],
@@ -92,18 +104,20 @@ TEMPLATES = {
         {text}.str.{CASE}() ; {text}.str.{STRIP}() ; {text}.str.{STRIP}({PART}) ; {text}.str[{END}:{END}]
         {text}.str[{INDEX}] ; {text}.str[::-1] ; {text}.str.zfill({WIDTH}) ; {text}.str.{JUSTIFY}({WIDTH}, '*')
         {text}.str.replace({PART}, {NEW}) ; {text}.str.replace({PART}, {NEW}, n=1) ; {text}.str.removeprefix({PART})
-        {text}.str.replace({PATTERN}, {NEW}, regex=True, case={FLAG}) ; {text}.str.replace({GROUP}, r'<\\1>', regex=True)
-        {text}.str.extract({GROUP}, expand=False) ; {text}.str.extract({GROUP}).iloc[:, 0] ; {text}.str.removesuffix({PART})
-        {text}.str.cat({text}, sep={NEW}) ; {text}.str.cat({text}, na_rep='?') ; ({text} + {NEW} + {text})
-        {words}.str[{INDEX}] ; {words}.str.join({NEW}) ; {text}.str.split({PART}, expand=True)[0] ; {text}.fillna({NEW})
-        {text}.str.split({PART}, n=1, expand=True)[1] ; {text}.str.partition({PART})[2] ; {text}.str.rpartition({PART})[0]
+        {text}.str.replace({PATTERN}, {NEW}, regex=True, case={FLAG})
+        {text}.str.replace({GROUP}, r'<\\1>', regex=True) ; {text}.str.extract({GROUP}, expand=False)
+        {text}.str.extract({GROUP}).iloc[:, 0] ; {text}.str.removesuffix({PART}) ; {text}.str.cat({text}, sep={NEW})
+        {text}.str.cat({text}, na_rep='?') ; ({text} + {NEW} + {text}) ; {words}.str[{INDEX}] ; {words}.str.join({NEW})
+        {text}.str.split({PART}, expand=True)[0] ; {text}.fillna({NEW}) ; {text}.str.split({PART}, n=1, expand=True)[1]
+        {text}.str.partition({PART})[2] ; {text}.str.rpartition({PART})[0]
         {text}.str.normalize('NFKD').str.encode('ascii', 'ignore').str.decode('ascii') ; {text}.str.repeat(2)
         {text}.str.translate(str.maketrans('aé', 'xe', '1')) ; {text}.astype(str) ; {text}.astype('string')
         {number}.astype(str) ; {time}.astype(str) ; {time}.dt.strftime({WRITTEN}) ; {time}.dt.day_name()
         {time}.dt.month_name() ; {time}.dt.date.astype(str) ; {naive}.dt.to_period('Q').astype(str)
         {text}.map(lambda s: {Text}, na_action='ignore') ; X.t.apply(lambda s: {Text} if isinstance(s, str) else 'none')
-        pd.Series([{Text} for s in X.u.fillna('')], index=X.index) ; X.d.apply(lambda d: {Written} if pd.notna(d) else None)
-        X.f.apply(lambda v: format(v, {SPEC})) ; X.i.apply(lambda v: '%03d|%s' % (v, v)) ; X.i.map('#{{:+d}}'.format)
+        pd.Series([{Text} for s in X.u.fillna('')], index=X.index)
+        X.d.apply(lambda d: {Written} if pd.notna(d) else None) ; X.f.apply(lambda v: format(v, {SPEC}))
+        X.i.apply(lambda v: '%03d|%s' % (v, v)) ; X.i.map('#{{:+d}}'.format)
         {text}.replace({PATTERN}, {NEW}, regex=True)
     """,
     "words": """
@@ -114,21 +128,22 @@ TEMPLATES = {
     """,
     "number": """
         X.i ; X.f
-        {text}.str.len() ; {words}.str.len() ; {text}.str.count({PATTERN}) ; {text}.str.find({PART}) ; {text}.str.rfind({PART})
-        pd.to_numeric({text}, errors='coerce') ; pd.to_numeric(X.n) ; X.n.astype(float) ; X.n.astype(int)
-        {text}.str.extract(r'(\\d+)', expand=False).astype(float) ; X.n.astype('Float64')
-        {time}.dt.{FIELD} ; {time}.dt.isocalendar().week ; {span}.dt.days ; {span}.dt.seconds ; {span}.dt.total_seconds()
-        ({span} / pd.Timedelta(days=1)) ; ({span} // pd.Timedelta(hours=1)) ; {time}.dt.as_unit('s').astype('int64')
-        X.u.fillna('').apply(lambda s: {Number}) ; X.n.fillna('').apply(lambda s: number_or(s, float))
-        X.n.fillna('').apply(lambda s: number_or(s, int)) ; X.d.apply(lambda d: {Field} if pd.notna(d) else None)
-        X.w.fillna('').apply(lambda s: weekday_or(s, FORMAT))
+        {text}.str.len() ; {words}.str.len() ; {text}.str.count({PATTERN}) ; {text}.str.find({PART})
+        {text}.str.rfind({PART}) ; pd.to_numeric({text}, errors='coerce') ; pd.to_numeric(X.n) ; X.n.astype(float)
+        X.n.astype(int) ; {text}.str.extract(r'(\\d+)', expand=False).astype(float) ; X.n.astype('Float64')
+        {time}.dt.{FIELD} ; {time}.dt.isocalendar().week ; {span}.dt.days ; {span}.dt.seconds
+        {span}.dt.total_seconds() ; ({span} / pd.Timedelta(days=1)) ; ({span} // pd.Timedelta(hours=1))
+        {time}.dt.as_unit('s').astype('int64') ; X.u.fillna('').apply(lambda s: {Number})
+        X.n.fillna('').apply(lambda s: number_or(s, float)) ; X.n.fillna('').apply(lambda s: number_or(s, int))
+        X.d.apply(lambda d: {Field} if pd.notna(d) else None) ; X.w.fillna('').apply(lambda s: weekday_or(s, FORMAT))
     """,
     "flag": """
         X.t.isna()
         {text}.str.{TEST}() ; {text}.str.contains({PATTERN}) ; {text}.str.contains({PATTERN}, case={FLAG}, na={FLAG})
-        {text}.str.contains({PART}, regex=False, case={FLAG}) ; {text}.str.match({PATTERN}) ; {text}.str.fullmatch({PATTERN})
-        {text}.str.startswith({PART}) ; {text}.str.endswith(({PART}, {PART}), na=False) ; ({text} {ORDER} {PART})
-        ({text} == {text}) ; {time}.dt.{EDGE} ; ({time} {ORDER} {DAY}) ; ({naive} {ORDER} {naive}) ; {time}.isna()
+        {text}.str.contains({PART}, regex=False, case={FLAG}) ; {text}.str.match({PATTERN})
+        {text}.str.fullmatch({PATTERN}) ; {text}.str.startswith({PART})
+        {text}.str.endswith(({PART}, {PART}), na=False) ; ({text} {ORDER} {PART}) ; ({text} == {text})
+        {time}.dt.{EDGE} ; ({time} {ORDER} {DAY}) ; ({naive} {ORDER} {naive}) ; {time}.isna()
         ({span} {ORDER} pd.Timedelta('1 day')) ; {naive}.dt.normalize().isin(pd.to_datetime([{DAY}]))
         ({time}.dt.date {ORDER} datetime.date(2021, 3, 28)) ; X.u.fillna('').apply(lambda s: bool({Flag}))
     """,
@@ -136,17 +151,18 @@ TEMPLATES = {
         X.d ; X.e
         pd.to_datetime(X.w, format=FORMAT) ; pd.to_datetime(X.w, format=FORMAT, errors='coerce') ; pd.to_datetime(X.s)
         pd.to_datetime(X.s, errors='coerce') ; pd.to_datetime(X.s, format='ISO8601', errors='coerce')
-        pd.to_datetime(X.w, dayfirst={FLAG}, errors='coerce') ; pd.to_datetime(X.i, unit='D') ; pd.to_datetime(X.f, unit='s')
-        {naive}.dt.normalize() ; {naive}.dt.{ROUND}({STEP}) ; ({naive} {SIGN} {OFFSET}) ; ({naive} {SIGN} {span})
-        {aware}.dt.tz_localize(None) ; {naive}.fillna(pd.Timestamp({DAY})) ; pd.to_datetime({time}.dt.date)
+        pd.to_datetime(X.w, dayfirst={FLAG}, errors='coerce') ; pd.to_datetime(X.i, unit='D')
+        pd.to_datetime(X.f, unit='s') ; {naive}.dt.normalize() ; {naive}.dt.{ROUND}({STEP}) ; ({naive} {SIGN} {OFFSET})
+        ({naive} {SIGN} {span}) ; {aware}.dt.tz_localize(None) ; {naive}.fillna(pd.Timestamp({DAY}))
+        pd.to_datetime({time}.dt.date)
         pd.to_datetime({{'year': 2020, 'month': X.i, 'day': X.d.dt.day}}, errors='coerce')
         X.d.apply(lambda d: {Moment} if pd.notna(d) else None)
     """,
     "aware": """
         X.z
-        {aware}.dt.tz_convert({ZONE}) ; {naive}.dt.tz_localize({ZONE}) ; {aware}.dt.normalize() ; {aware}.dt.{ROUND}({STEP})
-        {naive}.dt.tz_localize({ZONE}, ambiguous={FLAG}, nonexistent='NaT') ; ({aware} {SIGN} {OFFSET})
-        pd.to_datetime(X.s, utc=True, errors='coerce') ; pd.to_datetime({naive}, utc=True)
+        {aware}.dt.tz_convert({ZONE}) ; {naive}.dt.tz_localize({ZONE}) ; {aware}.dt.normalize()
+        {aware}.dt.{ROUND}({STEP}) ; {naive}.dt.tz_localize({ZONE}, ambiguous={FLAG}, nonexistent='NaT')
+        ({aware} {SIGN} {OFFSET}) ; pd.to_datetime(X.s, utc=True, errors='coerce') ; pd.to_datetime({naive}, utc=True)
     """,
     "time": "X.d ; X.z \n {naive} ; {aware}",
     "span": """
@@ -157,29 +173,32 @@ TEMPLATES = {
     """,
     "Text": """
         s
-        {Text}.{CASE}() ; {Text}.{STRIP}() ; {Text}.{STRIP}({PART}) ; {Text}[{END}:{END}] ; {Text}[{INDEX}] ; ({Text} + {NEW})
-        {Text}.replace({PART}, {NEW}) ; {Text}.zfill({WIDTH}) ; re.sub({PATTERN}, {NEW}, {Text}) ; {NEW}.join({Words})
-        {Words}[{INDEX}] ; ({Text} if {Flag} else {Text}) ; ({Text} or {NEW}) ; '{{}}-{{:>4}}'.format({Text}, {Number})
-        ((m := re.search({GROUP}, s)) and m.group(1) or '-') ; {Text}.partition({PART})[{INDEX}] ; str({Number})
-        f'{{s}}:{{len(s):02d}}' ; ''.join(c for c in {Text} if c not in string.punctuation) ; ('%s/%5s' % (s, {Text}))
+        {Text}.{CASE}() ; {Text}.{STRIP}() ; {Text}.{STRIP}({PART}) ; {Text}[{END}:{END}] ; {Text}[{INDEX}]
+        ({Text} + {NEW}) ; {Text}.replace({PART}, {NEW}) ; {Text}.zfill({WIDTH}) ; re.sub({PATTERN}, {NEW}, {Text})
+        {NEW}.join({Words}) ; {Words}[{INDEX}] ; ({Text} if {Flag} else {Text}) ; ({Text} or {NEW})
+        '{{}}-{{:>4}}'.format({Text}, {Number}) ; ((m := re.search({GROUP}, s)) and m.group(1) or '-')
+        {Text}.partition({PART})[{INDEX}] ; str({Number}) ; f'{{s}}:{{len(s):02d}}'
+        ''.join(c for c in {Text} if c not in string.punctuation) ; ('%s/%5s' % (s, {Text}))
         ''.join(c for c in unicodedata.normalize('NFD', {Text}) if unicodedata.category(c) != 'Mn') ; swapped({Text})
     """,
     "Words": """
         s.split()
         {Text}.{SPLIT}({PART}) ; {Text}.{SPLIT}(None, 1) ; re.findall({PATTERN}, {Text}) ; re.split({PATTERN}, {Text})
-        [w.{CASE}() for w in {Words}] ; [w for w in {Words} if len(w) > 1 and w not in ('ab', 'a1')] ; {Words}[{END}:{END}]
-        [w[0] for w in {Words}] ; ({Words} + [s]) ; {Text}.splitlines() ; list({Text}) ; ({Words} if s else [])
+        [w.{CASE}() for w in {Words}] ; [w for w in {Words} if len(w) > 1 and w not in ('ab', 'a1')]
+        {Words}[{END}:{END}] ; [w[0] for w in {Words}] ; ({Words} + [s]) ; {Text}.splitlines() ; list({Text})
+        ({Words} if s else [])
     """,
     "Number": """
         len(s)
         len({Text}) ; len({Words}) ; {Text}.count({PART}) ; {Text}.find({PART}) ; sum(c.{TEST}() for c in {Text})
-        max(len(w) for w in {Words}) ; len(set({Words})) ; {Words}.count({PART}) ; sum(1 for w in {Words} if {PART} in w)
+        max(len(w) for w in {Words}) ; len(set({Words})) ; {Words}.count({PART})
+        sum(1 for w in {Words} if {PART} in w)
     """,
     "Flag": """
         s
-        {Text}.{TEST}() ; ({PART} in {Text}) ; ({Text} in 'abc 1') ; {Text}.startswith({PART}) ; re.match({PATTERN}, {Text})
-        ({Text} {ORDER} {PART}) ; ({PART} in {Words}) ; any(c.{TEST}() for c in {Text}) ; all(w for w in {Words})
-        any(k in s for k in ({PART}, {PART}))
+        {Text}.{TEST}() ; ({PART} in {Text}) ; ({Text} in 'abc 1') ; {Text}.startswith({PART})
+        re.match({PATTERN}, {Text}) ; ({Text} {ORDER} {PART}) ; ({PART} in {Words}) ; any(c.{TEST}() for c in {Text})
+        all(w for w in {Words}) ; any(k in s for k in ({PART}, {PART}))
     """,
     "Moment": """
         d
@@ -347,7 +366,9 @@ def outcomes(seed):
 def judged(want, got):
     """None if the model is wrong."""
     if isinstance(got, onnxctx.InputError):
-        return "both reject" if isinstance(want, Exception) else None if "The estimator rejects" in str(got) else "limit"
+        return (
+            "both reject" if isinstance(want, Exception) else None if "The estimator rejects" in str(got) else "limit"
+        )
     if isinstance(got, Exception):
         return None
     if isinstance(want, Exception):  # pandas loses a column's dtype, with what that allows, when all of it is missing

@@ -63,7 +63,7 @@ class Parsed:
 
 @remembered
 def strptime(texts: Value, form: str, *, strict: bool = False) -> Parsed:
-    """As pandas reads a format. ``datetime.strptime`` is ``strict``: it has six decimals at most, and no leap second."""
+    """As pandas reads a format. ``datetime.strptime`` is ``strict``, with six decimals and no leap second."""
     texts.ctx.check_opset_version(20, "text")
     return _parsed(texts, _pattern(form, strict), [form])
 

@@ -7,13 +7,21 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from text_programs import outcomes, plain
 from sklearn.preprocessing import FunctionTransformer
 
 import onnxctx
+from text_programs import outcomes, plain
 
 TEXTS = ["Braund, Mr. Owen", " 36 months", "zoë84@Example.org", "ΟΔΟΣ İß, ǅ x", "", "nan", None]
-TIMES = ["2021-03-28 00:30", "2021-10-31 01:30", "2020-02-29 23:59:59", "1969-12-31 12:00", "2024-12-30", "2150-07-01", None]
+TIMES = [
+    "2021-03-28 00:30",
+    "2021-10-31 01:30",
+    "2020-02-29 23:59:59",
+    "1969-12-31 12:00",
+    "2024-12-30",
+    "2150-07-01",
+    None,
+]
 
 
 def table(dtype="str"):

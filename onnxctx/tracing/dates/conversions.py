@@ -139,7 +139,9 @@ def _counted(column: Column, convert: Any) -> Column:
     if values.dtype.kind == "f":
         values, gaps = values.astype(np.float64), column.gaps()
         example, finer = asked(0.0, 1.0), asked(0.0, 1.0, 0.5)
-        example = finer if finer.dtype != example.dtype and any_chosen_row((values != np.rint(values)) & ~gaps) else example
+        example = (
+            finer if finer.dtype != example.dtype and any_chosen_row((values != np.rint(values)) & ~gaps) else example
+        )
     origin, after_one = map(int, example.array.asi8[:2])
     step = after_one - origin
     beyond = abs(values.astype(np.float64)) >= (LATEST - abs(origin)) / step * (1 - 1e-15)

@@ -105,7 +105,7 @@ for _name, _own in _TOTALS.items():
 
 
 def parsed_times(texts: Symbolic, given: Symbolic, form: str | None, dtype: Any, is_date: bool) -> Column:
-    """The dates of the ``given`` texts. polars' parser forgives much, so a text must be in the usual shape or hopeless."""
+    """The dates of the ``given`` texts. polars forgives much, so a text with digits must have the usual shape."""
     if form is None:
         parsed = parsing.from_iso(texts)
         clock = "" if is_date else "(?:[T ][0-9:]{8})?"

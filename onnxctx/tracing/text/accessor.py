@@ -1,4 +1,4 @@
-"""``Series.str``. pandas itself is asked, on an example, for each result's dtype and what becomes of a missing value."""
+"""``Series.str``. pandas is asked, on an example, for each result's dtype and what becomes of a missing value."""
 
 from __future__ import annotations
 

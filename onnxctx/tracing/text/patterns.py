@@ -30,7 +30,7 @@ def compiled(pattern: str | re.Pattern[str], flags: int = 0, case: bool | None =
 
 
 def _python_reads(column: Column, pattern: re.Pattern[str], text: str) -> bool:
-    """Whether pandas turns to Python for this pattern in a batch that holds this text. Version 3.1 looks at the batch."""
+    """Whether pandas turns to Python for this pattern in a batch with this text. Version 3.1 looks at the batch."""
     if dialect_of(column) is PYTHON:
         return True
     array = pandas().array([text], dtype=column.dtype)
