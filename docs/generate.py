@@ -10,7 +10,9 @@ from sklearn.utils import all_estimators
 
 from onnxctx.array.value import FUNCTIONS, UFUNCS
 from onnxctx.export import registry
-from onnxctx.tracing import accessors, arrays, containers, dates, library, symbolic, tables
+from onnxctx.tracing.arrays.array import ARRAY_FUNCTIONS
+from onnxctx.tracing.engine.replacements import METHOD_REPLACEMENTS, REPLACEMENTS
+from onnxctx.tracing.engine.symbolic import Traced
 
 BOOSTERS = {
     "lightgbm": ["Booster", "LGBMClassifier", "LGBMRanker", "LGBMRegressor"],
@@ -32,11 +34,27 @@ TRACED = """# The traced subset
 
 `make docs` generates this page from the code. These operations work in [traced code](own-code.md), along with
 arithmetic, comparisons, `@`, slices, integer and mask indexing, and assignment. Most of numpy's also work on a `Value`.
-An argument that is not supported is refused, like an operation that is not listed.
+[Text and dates](text-and-dates.md) have a page of their own.
 
-| Where | Operations |
-|---|---|
+Each function and method is listed with the arguments that it takes, and an attribute with none. numpy's and scipy's
+element-wise functions take their operands, `dtype`, `out` and `where`. Any other argument is refused, like an operation
+that is not listed. So is a value that would drop, add or reorder rows, such as `axis=0` in `concat`.
 """
+# The stand-ins that the page lists, by the name of their class.
+STAND_INS = {
+    "TracedArray": "A numpy array",
+    "SparseMatrix": "A sparse matrix",
+    "Table": "A pandas Series or DataFrame",
+    "Series": "A pandas Series",
+    "DataFrame": "A pandas DataFrame",
+    "Categories": "`.cat`",
+    "Row": "A row in `apply`",
+    "RowVector": "A row of an array",
+    "Number": "One row's number",
+    "PolarsFrame": "A polars DataFrame",
+    "PolarsSeries": "A polars Series",
+}
+INTERNAL = {"frame", "imitates", "value", "of", "as_column", "matrix", "cls", "settled"}
 
 
 def listed(names):
@@ -64,33 +82,66 @@ def supported():
     return "\n".join([SUPPORTED, *refusals, "", *exports, ""])
 
 
+def with_arguments(name, function, skipped=0):
+    """The name with those of the parameters, as in ``clip(lower, upper, axis)``."""
+    prefixes = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
+    parameters = list(inspect.signature(function).parameters.values())[skipped:]
+    return f"{name}({', '.join(prefixes.get(parameter.kind, '') + parameter.name for parameter in parameters)})"
+
+
+def has_named_parameters(function):
+    kinds = {parameter.kind for parameter in inspect.signature(function).parameters.values()}
+    return kinds.isdisjoint({inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD})
+
+
+def implementation(path):
+    """Of the functions that handle this name in turn, the first that does not just hand its arguments on."""
+    name = path.removeprefix("numpy.")
+    found = [own for own in (REPLACEMENTS.get(path), ARRAY_FUNCTIONS.get(name), FUNCTIONS.get(name)) if own]
+    return next(filter(has_named_parameters, found), found[0])
+
+
+def subclasses(cls):
+    return {own.__name__: own for direct in cls.__subclasses__() for own in (direct, *subclasses(direct).values())}
+
+
 def members(cls):
-    return {name for name in dir(cls) if not name.startswith("_")} - {*dir(symbolic.Traced), "title"}
+    for name, member in vars(cls).items():
+        if name.startswith("_") or name in INTERNAL:
+            continue
+        if isinstance(member, property):
+            yield name
+        elif name in FUNCTIONS and inspect.isfunction(member) and member.__module__.endswith("arrays.array"):
+            yield with_arguments(name, member if has_named_parameters(member) else implementation(f"numpy.{name}"), 1)
+        elif inspect.isfunction(member):
+            yield with_arguments(name, member, 1)
 
 
 def traced():
-    groups = defaultdict(set)
+    groups, methods = defaultdict(set), defaultdict(set)
     for name in UFUNCS:
         groups["numpy" if hasattr(importlib.import_module("numpy"), name) else "scipy.special"].add(name)
-    for path in (*(name if name.startswith("scipy") else f"numpy.{name}" for name in FUNCTIONS), *library.REPLACEMENTS):
+    functions = (name if name.startswith("scipy") else f"numpy.{name}" for name in (*FUNCTIONS, *ARRAY_FUNCTIONS))
+    for path in (*functions, *REPLACEMENTS):
         module, _, name = path.rpartition(".")
-        groups[module] |= set() if name.startswith("_") else {name}
+        if not name.startswith("_"):
+            groups[module].add(with_arguments(name, implementation(path)))
     groups["numpy"].add("c_")
-    rows = dict(sorted(groups.items()))
-    shared = members(tables.Series) & members(tables.DataFrame)
-    rows |= {
-        "an array": members(arrays.Array),
-        "a sparse matrix": members(containers.SparseMatrix),
-        "a Series or DataFrame": shared,
-        "a Series": members(tables.Series) - shared,
-        "a DataFrame": members(tables.DataFrame) - shared,
-        "`.dt` of datetimes": dates.FIELDS["M"],
-        "`.dt` of durations": [*dates.FIELDS["m"], *members(accessors.Calendar)],
-        "`.str`": members(accessors.Strings),
-        "`.cat`": members(accessors.Categories),
-        "a polars frame": members(containers.Handed),
+    operators = {"__getitem__": "[key]", "__setitem__": "[key] = value", "__contains__": "in", "__mod__": "%"}
+    for (cls, name), function in METHOD_REPLACEMENTS.items():
+        if not cls.rpartition(".")[2].startswith("_") and "._" not in cls and not cls.startswith("_"):
+            methods[f"`{cls.removeprefix('builtins.')}`"].add(operators.get(name) or with_arguments(name, function, 1))
+    classes = subclasses(Traced)
+    sections = {
+        "Functions": dict(sorted(groups.items())),
+        "The rows": {title: set(members(classes[name])) for name, title in STAND_INS.items() if name in classes},
+        "Fitted objects that are given the rows": dict(sorted(methods.items())),
     }
-    return TRACED + "".join(f"| {where} | {listed(sorted(names))} |\n" for where, names in rows.items())
+    return TRACED + "".join(
+        f"\n## {title}\n\n| Where | Operations |\n|---|---|\n"
+        + "".join(f"| {where} | {listed(sorted(names))} |\n" for where, names in rows.items())
+        for title, rows in sections.items()
+    )
 
 
 PAGES = {"supported.md": supported, "traced.md": traced}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import Value, filled, op, take
-from onnxctx.array.shapes import as_shape
+from onnxctx.array.shapes import as_dim, as_shape
 from onnxctx.export.spellings import GAP
 from onnxctx.graph.types import STRING
 from onnxctx.tables import is_missing
@@ -76,7 +76,7 @@ for _name, _fill in {"zeros": 0, "ones": 1, "empty": 0}.items():
 def _arange(stop: Any) -> Any:
     if not isinstance(stop, RowCount):
         refuse("np.arange up to anything but the number of rows")
-    return RowNumbers(op.Range(0, stop.size_value, 1).declared(filled(stop.size_value, [stop.size_value], 0).shape))
+    return RowNumbers(op.Range(0, stop.size_value, 1).declared([as_dim(stop.size_value)]))
 
 
 def _with_rows(name: str, a: Any, repeats: Any, axis: Any = None) -> Any:

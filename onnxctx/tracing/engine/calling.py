@@ -69,7 +69,8 @@ def package(item: Any) -> str:
 
 
 def is_users(item: Any) -> bool:
-    return package(item) not in _LIBRARIES
+    """The class of a compiled function is in a module of Cython's own."""
+    return package(item) not in _LIBRARIES and not package(item).startswith("_cython")
 
 
 def writing(item: Any) -> Any:

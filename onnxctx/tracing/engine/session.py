@@ -253,7 +253,8 @@ def _is_estimator(cls: type) -> bool:
 def _is_answer(cls: type, name: str) -> bool:
     """Whether the method may have an exporter."""
     registry.find_convention(cls)  # which loads its library's exporters
-    return name in ANSWERS or any((base, name) in registry.EXPORTERS for base in cls.__mro__)
+    compiled = not hasattr(cls, "fit") and not is_users(cls)  # as scikit-learn's Tree is
+    return (name in ANSWERS and not compiled) or any((base, name) in registry.EXPORTERS for base in cls.__mro__)
 
 
 def _rows_and_options(method: Any, args: tuple[Any, ...], options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
