@@ -365,14 +365,14 @@ def outcomes(seed):
 
 def judged(want, got):
     """None if the model is wrong."""
-    if isinstance(got, onnxctx.InputError):
-        return (
-            "both reject" if isinstance(want, Exception) else None if "The estimator rejects" in str(got) else "limit"
-        )
     if isinstance(got, Exception):
-        return None
+        if not isinstance(got, onnxctx.InputError) or "the model failed" in str(got):
+            return None
+        if isinstance(want, Exception):
+            return "both reject"
+        return None if "The estimator rejects" in str(got) else "limit"
     if isinstance(want, Exception):  # pandas loses a column's dtype, with what that allows, when all of it is missing
-        return "all missing" if re.search(r"Can only use \.|datetime64\[s\] and date", str(want)) else None
+        return "all missing" if re.search(r"Can only use \.|\] and date", str(want)) else None
     return "exact" if len(got) == len(want) and all(map(same, got, want)) else None
 
 
@@ -388,17 +388,17 @@ def answer_of(program, X):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     first, count = map(int, sys.argv[1:3])
-    totals, reasons = collections.Counter(), collections.Counter()
+    totals, reasons = collections.Counter(), collections.defaultdict(list)
     for seed in range(first, first + count):
         try:
             found = outcomes(seed)
         except AssertionError as wrong:
             found = [("WRONG", "", "")]
             print(wrong, end="\n\n", flush=True)
-        totals.update(outcome for outcome, _, _ in found)
-        reasons.update(
-            re.sub(r"^.*?<string>:1: | In row.*| Rewrite it.*", "", why)[:170]
-            for outcome, _, why in found
-            if outcome in ("refused", "limit")
-        )
-    print(*(f"{times:5} {reason}" for reason, times in reasons.most_common(40)), dict(totals), sep="\n")
+        for outcome, source, why in found:
+            totals[outcome] += 1
+            if outcome in ("refused", "limit"):
+                reasons[re.sub(r"^.*?<string>:1: | In row.*| Rewrite it.*", "", why)].append(f"{seed}: {source}")
+    for reason, programs in reasons.items():
+        print(f"{len(programs):5} {reason}\n      {min(programs, key=len)}")
+    print(dict(totals))

@@ -85,11 +85,18 @@ def _parsed(texts: Value, pattern: re.Pattern[str], usual_forms: list[str]) -> P
             return op.Gather(_by_pattern(distinct.texts, pattern), distinct.positions)
         usual = matches(texts, _usual_pattern(forms[0]))
         example = text_constant(_EXAMPLE.strftime(forms[0]))
-        fields = _by_splitting(op.Where(usual, texts, example), forms[0])
+        fields = _by_splitting(
+            amend_rows(texts, usual, lambda rest: op.Expand(example, op.Shape(rest)), texts), forms[0]
+        )
         layout = sum(_OPTIONAL_PARTS.get(part[-1], 0) for part in directives(forms[0]))
         return amend_rows(_combined(fields, layout), usual, lambda rest: read(rest, forms[1:]), texts)
 
-    table = read(texts.ravel(), [form for form in usual_forms if _can_be_split(form)])
+    forms = [form for form in usual_forms if _can_be_split(form)]
+    if "%M" in usual_forms[0]:
+        table = read(texts.ravel(), forms)
+    else:  # days repeat, where times of day seldom do
+        distinct = Distinct.of(texts)
+        table = op.Gather(read(distinct.texts, forms), distinct.positions.ravel())
     parts = (table[:, k] if texts.ndim == 1 else table[:, k : k + 1] for k in range(4))
     layout, seconds, nanoseconds, offset = (part.declared(texts.shape) for part in parts)
     return Parsed(layout > 0, seconds, nanoseconds, offset, layout)
@@ -170,7 +177,7 @@ def _by_pattern(texts: Symbolic, pattern: re.Pattern[str]) -> Symbolic:
     found = Matches.of(texts, Regex(pattern, "match"))
     points, numbers = found.points, np.where(found.counts > 0, found.firsts, -1)
     digits = np.maximum(digit_values(points), 0)
-    fields, layout = {}, 0
+    fields, layout = {}, np.zeros_like(numbers)
     for name, group in pattern.groupindex.items():
         starts, stops = (take(places, numbers) for places in found.span(group))
         if name in _OPTIONAL_PARTS:

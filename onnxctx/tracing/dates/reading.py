@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, lookup, op
+from onnxctx.array import Symbolic, amend_rows, lookup, op
 from onnxctx.dates import calendar, parsing
 from onnxctx.dates.parsing import Parsed
 from onnxctx.export.inputs import Sample
@@ -31,6 +31,7 @@ _NAMES = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sa
 # The parser that pandas falls back on reads almost anything with a digit or a name in it.
 _MAY_BE_A_DATE = rf"(?is).*(?:\p{{N}}|{_NAMES}).*"
 _ISO_SHAPE = r"[1-9]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::[0-57-9]\d(?:\.\d{1,9})?)?(?:Z|[+-][01]\d(?::?[0-5]\d)?)?)?"
+_YEAR_1000 = int(np.datetime64("1000-01-01", "s").astype(np.int64))  # pandas guesses no format for an earlier date
 _OTHER_FORMAT = "a date is not in a format that the model reads. Give pd.to_datetime a format"
 
 
@@ -86,14 +87,20 @@ def _steady_format(form: str | None, dayfirst: bool) -> str:
     return form
 
 
+def _matches_among(texts: Symbolic, rows: Symbolic, pattern: str) -> Symbolic:
+    """Which of these rows match. They are few, so the others are not read."""
+    flat, none = texts.ravel(), np.zeros_like(rows, bool).ravel()
+    return amend_rows(none, ~rows.ravel(), lambda few: matches(few, pattern), flat)[:, None]
+
+
 def _by_format(texts: Symbolic, form: str) -> _Reading:
     parsed = parsing.strptime(texts, form)
-    # For formats like ISO's, pandas has a second parser, which also reads years before 1 and more kinds of offset.
-    odd = r"(?:-[0-9]{4}|0000)(?:[-/. ]?[0-9]).*" if form.startswith("%Y") else None
-    odd = "|".join(
-        filter(None, [odd, r".*\.[0-9]{10}.*|.*\.(?:[^0-9].*)?" * ("%f" in form), ".*[0-9].*[-+Z].*" * ("%z" in form)])
-    )
-    return _Reading(parsed, parsed.valid, ~parsed.valid & matches(texts, f"(?s){odd}") if odd else np.False_)
+    # pandas also reads years before 1, any number of decimals, and more kinds of offset.
+    odd = [r"(?:-[0-9]{4}|0000)[-/. ]?[0-9].*"] if form.startswith("%Y") else []
+    odd += [r".*\.(?:[0-9]{10}.*|[^0-9].*)?"] if "%f" in form else []
+    odd += [".*[0-9].*[-+Z].*"] if "%z" in form else []
+    doubtful = _matches_among(texts, ~parsed.valid, f"(?s){'|'.join(odd)}") if odd else np.False_
+    return _Reading(parsed, parsed.valid, doubtful)
 
 
 def _of_first(values: Symbolic, given: Symbolic) -> Symbolic:
@@ -104,23 +111,22 @@ def _of_first(values: Symbolic, given: Symbolic) -> Symbolic:
 
 def _as_iso(texts: Symbolic, given: Symbolic, likely_form: str | None, *, same_layout: bool) -> _Reading:
     parsed = parsing.from_iso(texts, likely_form)
-    unknown = ~parsed.valid & matches(texts, _MAY_BE_A_DATE)
+    unknown = _matches_among(texts, ~parsed.valid, _MAY_BE_A_DATE)
     if not same_layout:
         return _Reading(parsed, parsed.valid, unknown)
     layout = _of_first(np.where(parsed.seconds < _YEAR_1000, 0, parsed.layout), given)
-    nearly = matches(texts, r"(?s)-?\p{Nd}{4}-\p{Nd}{1,2}-.*") & ~matches(texts, _ISO_SHAPE)
-    doubtful = np.where(layout > 0, nearly & ~parsed.valid, unknown | (parsed.valid & (parsed.seconds < _YEAR_1000)))
+    nearly = _matches_among(texts, unknown, r"(?s)-?\p{Nd}{4}-\p{Nd}{1,2}-.*") & ~_matches_among(
+        texts, unknown, _ISO_SHAPE
+    )
+    doubtful = np.where(layout > 0, nearly, unknown | (parsed.valid & (parsed.seconds < _YEAR_1000)))
     return _Reading(parsed, parsed.valid & ((parsed.layout == layout) | (layout == 0)), doubtful)
-
-
-_YEAR_1000 = int(np.datetime64("1000-01-01", "s").astype(np.int64))
 
 
 def _by_guess(texts: Symbolic, given: Symbolic, form: str, *, each: bool) -> _Reading:
     reading = _by_format(texts, form)
     usual = reading.valid & (reading.parsed.seconds >= _YEAR_1000) & matches(texts, "[!-~]+(?: [!-~]+)*")
     usual = usual & ~matches(texts, ".*:6[01].*")
-    unknown = ~usual & matches(texts, _MAY_BE_A_DATE)
+    unknown = _matches_among(texts, ~usual, _MAY_BE_A_DATE)
     doubtful = unknown if each else np.where(_of_first(usual, given) > 0, reading.doubtful, unknown)
     return _Reading(reading.parsed, reading.valid, doubtful)
 
