@@ -257,13 +257,9 @@ class _ItemLoop(Loop):
 
         def item(node: paths.Node) -> Any:
             own = next(iter(appended(node)), None)
-            return (
-                own.matrix
-                if isinstance(own, Scalar)
-                else own
-                if own is None or isinstance(own, str)
-                else np.array(own)[()]
-            )
+            if isinstance(own, Scalar):
+                return own.column.x.dense()  # now that the loop has ended, `matrix` would declare a value for each row
+            return own if own is None or isinstance(own, str) else np.array(own)[()]
 
         kept = tree.select(lambda node: np.bool_(len(appended(node)) > 0))
         return Items(

@@ -89,7 +89,8 @@ def with_text(column: Column, texts: Symbolic, dtype: Any) -> Column:
     """The result of ``astype`` to a text dtype. Before pandas 3, ``astype(str)`` spells a missing value out."""
     with asking_the_library():
         examples = column.example().reset_index(drop=True).reindex([0, 1]).astype(dtype)
-    gap = _converted_gap(column, dtype) if isinstance(examples[1], str) else None
+    gap = examples[1] if isinstance(examples[1], str) else None
+    gap = _converted_gap(column, dtype) if gap and column.dtype == object else gap
     if texts is column.matrix and gap is None:
         return Column(column.x, examples.dtype)
     return Column.of(np.where(column.gaps(), gap or GAP, texts), examples.dtype)
