@@ -84,12 +84,17 @@ def encode_nodes(nodes: Iterable[NodeRecord], left_out: list[tuple[int, NodeReco
 
 def _encode_any_names(node: NodeRecord) -> str:
     """Names may be long, and their length counts in bytes of UTF-8."""
-    text = text_field(_NAME, node.name)
-    for name in node.inputs:
-        text += text_field(_INPUT, name)
-    for name in node.outputs:
-        text += text_field(_OUTPUT, name)
-    return text
+    data = _header_bytes(_NAME, len(name := node.name.encode())) + name
+    for variable in node.inputs:
+        data += _header_bytes(_INPUT, len(name := variable.encode())) + name
+    for variable in node.outputs:
+        data += _header_bytes(_OUTPUT, len(name := variable.encode())) + name
+    return data.decode("latin-1")
+
+
+@lru_cache(maxsize=4096)
+def _header_bytes(number: int, length: int) -> bytes:
+    return _header(number, length).encode("latin-1")
 
 
 def encode_constants(constants: Iterable[tuple[str, Tensor]], left_out: list[tuple[int, str]]) -> str:
