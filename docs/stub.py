@@ -30,7 +30,7 @@ from typing import Unpack as _Unpack  # an operator has this name too
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import GraphProto, TensorProto
 
-from onnxctx.array.value import Symbolic
+from onnxctx.array.value import Result, Value
 
 class _Subgraph(Protocol):
     def make_graph(self) -> GraphProto: ...
@@ -45,7 +45,7 @@ class _Options(TypedDict, total=False):
     types: Any
     check: Any
 
-_In: TypeAlias = Symbolic | ArrayLike | TensorProto
+_In: TypeAlias = Value | ArrayLike | TensorProto
 _Int: TypeAlias = SupportsIndex
 _Float: TypeAlias = SupportsFloat
 _Text: TypeAlias = str | bytes
@@ -93,10 +93,10 @@ def parameters(versions):
 def result(versions):
     counts = {count for schema in versions for count in (max(schema.min_output, 1), schema.max_output)}
     if versions[-1].name == "Split":
-        return "tuple[Symbolic, ...]"
+        return "tuple[Result, ...]"
     if len(counts) > 1:
         return "Any"
-    return "Symbolic" if counts == {1} else f"tuple[{', '.join(['Symbolic'] * counts.pop())}]"
+    return "Result" if counts == {1} else f"tuple[{', '.join(['Result'] * counts.pop())}]"
 
 
 def stub():

@@ -19,14 +19,14 @@ import numpy as np
 
 from onnxctx.array.ops import constant, op
 from onnxctx.array.screens import finite_witnesses
-from onnxctx.array.value import Symbolic, Value
+from onnxctx.array.value import Value
 from onnxctx.errors import UnsupportedError
 from onnxctx.graph.context import OnnxContext
 
 _ONE = np.ones(1, np.int64)
 
 # The flags of the elements that fail a check, its cause, and whether it is a limit of the model.
-Failure = tuple[Symbolic, str, bool]
+Failure = tuple[Value, str, bool]
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def _record(value: Value, label: str, allow_nan: bool = False, then: Callable[[V
         checks[key] = _Check(value.ctx.get_node_name(f"{label}.".replace("/", "∕")), label, value, allow_nan, then)
 
 
-def require_all(condition: Symbolic, cause: str, *, limit: bool = False) -> None:
+def require_all(condition: Value, cause: str, *, limit: bool = False) -> None:
     """Reject each row for which the condition is false anywhere. ``cause`` becomes the error's text.
 
     ``limit`` says that the estimator would answer such a row, and that the model cannot give the same answer.
@@ -61,7 +61,7 @@ def require_all(condition: Symbolic, cause: str, *, limit: bool = False) -> None
     _record(condition, f"{'limit' if limit else 'check'}: {cause}")
 
 
-def require_below(codes: Symbolic, count: int, cause: str, *, limit: bool = False) -> Symbolic:
+def require_below(codes: Value, count: int, cause: str, *, limit: bool = False) -> Value:
     """Reject each row with a code of ``count`` or more. Returns codes that are safe to use as indices."""
     known = codes < count
     require_all(known, cause, limit=limit)
@@ -69,7 +69,7 @@ def require_below(codes: Symbolic, count: int, cause: str, *, limit: bool = Fals
 
 
 def require_finite(
-    values: Symbolic, cause: str, *, allow_nan: bool = False, then: Callable[[Value], Any] | None = None
+    values: Value, cause: str, *, allow_nan: bool = False, then: Callable[[Value], Any] | None = None
 ) -> None:
     """Reject each row that holds an infinity or, unless it is allowed, NaN.
 
@@ -146,16 +146,16 @@ def _by_shape(values: list[Value]) -> list[list[Value]]:
     return list(groups.values())
 
 
-def _joined(values: list[Value]) -> Symbolic:
+def _joined(values: list[Value]) -> Value:
     return op.Concat(*values, axis=0) if len(values) > 1 else values[0]
 
 
-def _count(flags: list[Value]) -> Symbolic:
+def _count(flags: list[Value]) -> Value:
     counts = [op.ReduceSum(op.Cast(own, to=np.float32), keepdims=0) for own in flags]
     return op.Sum(*counts) if len(counts) > 1 else counts[0]
 
 
-def _failures(check: _Check, value: Value) -> Symbolic:
+def _failures(check: _Check, value: Value) -> Value:
     """Flags for the elements of the check's value that fail it."""
     if value.dtype == bool:
         return op.Not(value)

@@ -14,7 +14,7 @@ from onnx import GraphProto
 from onnxctx.array.checks import guarded
 from onnxctx.array.ops import constant, context_of, op
 from onnxctx.array.shapes import size_of
-from onnxctx.array.value import Symbolic, Value
+from onnxctx.array.value import Value
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.types import Dim
 
@@ -41,7 +41,7 @@ def _body(ctx: OnnxContext) -> tuple[OnnxContext, Value, Value]:
 
 
 def loop(
-    count: Symbolic,
+    count: Value | int,
     state: Sequence[Value],
     step: Callable[..., tuple[Any, Sequence[Value]]],
     *,
@@ -104,9 +104,9 @@ def by_row_ranges(function: Callable[[Value, Value], Any], like: Value, *, rows:
     seam = op.Mul(count, length)
     from_the_end = op.Sub(seam, total)
 
-    def joined(stack: Value) -> Symbolic:
+    def joined(stack: Value) -> Value:
         if all(isinstance(size, int) and size for size in stack.shape[2:]):
-            flat = op.Reshape(stack, [-1, *stack.shape[2:]])
+            flat = op.Reshape(stack, np.array([-1, *stack.shape[2:]]))
         else:
             shape = op.Concat(op.Mul(runs, length), op.Slice(op.Shape(stack), [2], [stack.ndim]), axis=0)
             flat = op.Reshape(stack, shape, allowzero=1).declared(stack.shape[1:])
@@ -116,7 +116,7 @@ def by_row_ranges(function: Callable[[Value, Value], Any], like: Value, *, rows:
     return tuple(map(joined, _parts(stacks))) if isinstance(result, tuple) else joined(stacks)
 
 
-def rows_between(array: Value, start: Value, stop: Value) -> Symbolic:
+def rows_between(array: Value, start: Value, stop: Value) -> Value:
     """``array[start:stop]``, for bounds of shape ``[1]``."""
     return op.Slice(array, start, stop, [0]).declared([None, *array.shape[1:]])
 
@@ -154,13 +154,13 @@ def within_memory(function: Callable[..., Any], *arrays: Value, cells: int) -> A
     return by_row_chunks(function, *arrays, rows=max(16, _CHUNK_CELLS // cells))
 
 
-def amend_rows(result: Symbolic, sure: Symbolic, function: Callable[..., Any], *arrays: Symbolic) -> Symbolic:
+def amend_rows(result: Value, sure: Value, function: Callable[..., Any], *arrays: Value) -> Value:
     """Recompute the rows of ``result`` that are not ``sure``, by calling ``function`` on those rows of ``arrays``.
 
     The function does not run if all rows are sure.
     """
 
-    def amended(result: Value, sure: Value, *arrays: Value) -> Symbolic:
+    def amended(result: Value, sure: Value, *arrays: Value) -> Value:
         positions = op.Gather(op.NonZero(op.Not(sure)).declared([sure.ndim, None]), np.int64(0))
         rows = function(*(op.Gather(array, positions) for array in arrays))
         return op.ScatterND(result, positions[:, None], rows).declared(result.shape)

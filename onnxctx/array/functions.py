@@ -14,7 +14,7 @@ from onnxctx.array.lookup import lookup
 from onnxctx.array.ops import op
 from onnxctx.array.special import horner
 from onnxctx.array.ufuncs import as_operand, is_text
-from onnxctx.array.value import FUNCTIONS, Symbolic, Value, implements
+from onnxctx.array.value import FUNCTIONS, Value, implements
 from onnxctx.errors import UnsupportedError
 from onnxctx.graph.types import Array
 
@@ -29,12 +29,12 @@ def _fixed(value: Any, role: str) -> Array:
 
 
 @implements("astype")
-def _astype(x: Value, dtype: Any, *, copy: bool = True) -> Symbolic:
+def _astype(x: Value, dtype: Any, *, copy: bool = True) -> Value:
     return x if dtype in (object, "object", "O") else cast(x, dtype)
 
 
 @implements("where")
-def where(condition: Any, x: Any, y: Any) -> Symbolic:
+def where(condition: Any, x: Any, y: Any) -> Value:
     x, y = as_operand(x), as_operand(y)
     dtype = shapes.common_dtype([x, y])
     x, y, condition = cast(x, dtype), cast(y, dtype), cast(condition, bool)
@@ -48,7 +48,7 @@ def where(condition: Any, x: Any, y: Any) -> Symbolic:
 
 
 @implements("select")
-def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Symbolic:
+def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Value:
     *choices, result = operands = [as_operand(choice) for choice in (*choicelist, default)]
     result = cast(result, shapes.common_dtype(operands))
     for condition, choice in reversed(list(zip(condlist, choices, strict=True))):
@@ -57,14 +57,14 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Symbolic:
 
 
 @implements("clip")
-def _clip(a: Symbolic, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Symbolic:
+def _clip(a: Value, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Value:
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     a = a if low is None else np.maximum(a, low)
     return a if high is None else np.minimum(a, high)
 
 
 @implements("round", "around")
-def _round(a: Value, decimals: int = 0) -> Symbolic:
+def _round(a: Value, decimals: int = 0) -> Value:
     if decimals >= 0 and a.dtype.kind != "f":
         return a
     scale = 10.0 ** abs(decimals)
@@ -74,7 +74,7 @@ def _round(a: Value, decimals: int = 0) -> Symbolic:
 
 
 @implements("nan_to_num")
-def _nan_to_num(x: Value, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Symbolic:
+def _nan_to_num(x: Value, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Value:
     if x.dtype.kind != "f":
         return x
     limits = np.finfo(x.dtype)
@@ -84,7 +84,7 @@ def _nan_to_num(x: Value, copy: bool = True, nan: Any = 0.0, posinf: Any = None,
 
 
 @implements("isin")
-def _isin(element: Value, test_elements: Any, assume_unique: bool = False, invert: bool = False) -> Symbolic:
+def _isin(element: Value, test_elements: Any, assume_unique: bool = False, invert: bool = False) -> Value:
     keys = [
         key
         for key in _fixed(np.array(test_elements, dtype=object), "the members").flat
@@ -95,13 +95,13 @@ def _isin(element: Value, test_elements: Any, assume_unique: bool = False, inver
 
 
 @implements("isclose")
-def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Symbolic:
+def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Value:
     close = ((abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b)) | (a == b)
     return close | (np.isnan(a) & np.isnan(b)) if equal_nan else close
 
 
 @implements("searchsorted")
-def searchsorted(a: Any, v: Value, side: str = "left") -> Symbolic:
+def searchsorted(a: Any, v: Value, side: str = "left") -> Value:
     """``np.searchsorted`` in fixed edges. If they are a matrix, each column of ``v`` has its own row of edges."""
     edges = _fixed(a, "the edges")
     dtype, count = np.result_type(edges.dtype, v.dtype, np.int8), edges.shape[-1]
@@ -113,14 +113,14 @@ def searchsorted(a: Any, v: Value, side: str = "left") -> Symbolic:
     steps = math.ceil(math.log2(count + 1))
     table = np.pad(edges[..., ::-1], [(0, 0)] * (edges.ndim - 1) + [(0, 2**steps - count)], mode="edge").ravel()
     first = np.arange(edges.size // count).reshape(edges.shape[:-1])
-    position: Symbolic = first
+    position: Any = first
     for step in (2**k for k in reversed(range(steps))):  # a binary search, with one small table for each level
         position = position * 2 + cast(before(v, shapes.take(table[step - 1 :: 2 * step], position)), np.int64)
     return np.maximum((count + first * 2**steps) - position, 0)
 
 
 @implements("digitize")
-def _digitize(x: Value, bins: Any, right: bool = False) -> Symbolic:
+def _digitize(x: Value, bins: Any, right: bool = False) -> Value:
     bins, side = _fixed(bins, "the bins"), "left" if right else "right"
     if len(bins) > 1 and bins[0] > bins[-1]:
         return len(bins) - searchsorted(bins[::-1], x, side)
@@ -128,7 +128,7 @@ def _digitize(x: Value, bins: Any, right: bool = False) -> Symbolic:
 
 
 @implements("interp")
-def interp(x: Symbolic, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Symbolic:
+def interp(x: Value, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Value:
     """``np.interp`` between fixed points. If they are a matrix, each column of ``x`` has its own row of points."""
     x = cast(x, np.float64)
     xp, fp = np.broadcast_arrays(*(_fixed(points, "the points").astype(float) for points in (xp, fp)))
@@ -145,12 +145,12 @@ def interp(x: Symbolic, xp: Any, fp: Any, left: Any = None, right: Any = None) -
 
 
 @implements("full_like")
-def _full_like(a: Value, fill_value: Any, dtype: Any = None) -> Symbolic:
+def _full_like(a: Value, fill_value: Any, dtype: Any = None) -> Value:
     return shapes.filled(a, shapes.sizes_of(a), cast(fill_value, a.dtype if dtype is None else dtype))
 
 
 @implements("diff")
-def _diff(a: Value, n: int = 1, axis: int = -1) -> Symbolic:
+def _diff(a: Value, n: int = 1, axis: int = -1) -> Value:
     before = (slice(None),) * (axis % a.ndim)
     for _ in range(n):
         later, earlier = a[(*before, slice(1, None))], a[(*before, slice(None, -1))]
@@ -165,33 +165,33 @@ def _positions(name: str, a: Value, axis: int) -> Array:
     return np.arange(size)
 
 
-def _rearranged(name: str, a: Value, argument: Any, axis: int) -> Symbolic:
+def _rearranged(name: str, a: Value, argument: Any, axis: int) -> Value:
     """Apply numpy's function to the positions along a fixed axis, and take the Value's items in that order."""
     return shapes.take(a, getattr(np, name)(_positions(name, a, axis), argument), axis)
 
 
 @implements("split")
-def _split(ary: Value, indices_or_sections: Any, axis: int = 0) -> list[Symbolic]:
+def _split(ary: Value, indices_or_sections: Any, axis: int = 0) -> list[Value]:
     runs = np.split(_positions("split", ary, axis), _fixed(indices_or_sections, "the cuts"))
     return [shapes.take(ary, run, axis) for run in runs]
 
 
 @implements("tile")
-def _tile(A: Any, reps: Any) -> Symbolic:
+def _tile(A: Any, reps: Any) -> Value:
     reps = [1] * (np.ndim(A) - len(shapes.as_shape(reps))) + shapes.as_shape(reps)
     A = np.expand_dims(A, tuple(range(len(reps) - np.ndim(A))))
     return op.Tile(A, np.array(reps, dtype=np.int64))
 
 
 @implements("dot")
-def _dot(a: Any, b: Any) -> Symbolic:
+def _dot(a: Any, b: Any) -> Value:
     if np.ndim(b) > 2:
         raise UnsupportedError("dot with an array of more than two axes has no ONNX form here. Use @.")
     return a * b if np.ndim(a) == 0 or np.ndim(b) == 0 else np.matmul(a, b)
 
 
 @implements("einsum")
-def _einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Symbolic:
+def _einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Value:
     parts = [as_operand(operand) for operand in operands]
     dtype, equation = shapes.common_dtype(parts), subscripts.replace(" ", "")
     return kernels.with_a_spare_row(partial(op.Einsum, equation=equation), *(cast(part, dtype) for part in parts))

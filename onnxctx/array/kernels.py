@@ -6,14 +6,14 @@ Each function names the input or the release that shows the need.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from onnx import TensorProto
 
 from onnxctx.array import rewrites
 from onnxctx.array.ops import LITERAL_FORMS, constant, context_of, emit, op
-from onnxctx.array.value import Symbolic, Value
+from onnxctx.array.value import Value
 from onnxctx.errors import UnsupportedError
 from onnxctx.graph.types import STRING, Array, DType, as_dtype
 
@@ -30,7 +30,11 @@ def working_dtype(dtype: DType) -> DType:
     return np.dtype(np.float32) if dtype == np.float16 else dtype
 
 
-def cast(x: Any, dtype: Any) -> Symbolic:
+@overload
+def cast(x: Value, dtype: Any) -> Value: ...
+@overload
+def cast(x: Any, dtype: Any) -> Any: ...
+def cast(x: Any, dtype: Any) -> Any:
     """A Value or a constant in another dtype. Casts that would differ from Python's for text are refused."""
     if isinstance(x, Value) and x.dtype is dtype:
         return x
@@ -50,7 +54,7 @@ def cast(x: Any, dtype: Any) -> Symbolic:
     return op.Cast(x, to=target)
 
 
-def arithmetic(op_type: str, a: Any, b: Any) -> Symbolic:
+def arithmetic(op_type: str, a: Any, b: Any) -> Value:
     """Add, Sub, Mul or Div.
 
     The optimiser rounds a scalar to float32 before it asks whether that is 1 or 0, so it would delete
@@ -69,7 +73,7 @@ def arithmetic(op_type: str, a: Any, b: Any) -> Symbolic:
     return emit(op_type, a, b)
 
 
-def where(condition: Any, a: Any, b: Any) -> Symbolic:
+def where(condition: Any, a: Any, b: Any) -> Value:
     """Where, for operands of one dtype. It has no kernel for bool, uint64 or the narrow integers."""
     ctx = context_of((condition, a, b))
     condition, dtype = constant(ctx, condition), as_dtype(a.dtype)
@@ -79,17 +83,17 @@ def where(condition: Any, a: Any, b: Any) -> Symbolic:
     return cast(op.Where(condition, cast(a, work), cast(b, work)), dtype)
 
 
-def negated(x: Value) -> Symbolic:
+def negated(x: Value) -> Value:
     original = rewrites.before_negating(x)
     return op.Neg(x) if original is None else original
 
 
-def expit(x: Value) -> Symbolic:
+def expit(x: Value) -> Value:
     """The logistic function. Sigmoid has a relative error of 1e-3 at -30, and returns 0 at -37 (in float32, at -18)."""
     return op.Reciprocal(op.Add(op.Exp(negated(x)), 1))
 
 
-def integer_sum(x: Value, axes: list[int], keepdims: bool) -> Symbolic:
+def integer_sum(x: Value, axes: list[int], keepdims: bool) -> Value:
     """ReduceSum adds int64 as doubles, so 2**53 + 1 loses its last bit. CumSum does not."""
     for axis in axes:
         pads = [0] * (2 * x.ndim)
@@ -98,7 +102,7 @@ def integer_sum(x: Value, axes: list[int], keepdims: bool) -> Symbolic:
     return x if keepdims else op.Squeeze(x, axes=axes)
 
 
-def integer_product(x: Value, axes: list[int], keepdims: bool) -> Symbolic:
+def integer_product(x: Value, axes: list[int], keepdims: bool) -> Value:
     """From onnxruntime 1.27 on, ReduceProd multiplies int64 as doubles. A Loop multiplies one factor at a time."""
     for axis in axes:
         body, ones = x.ctx.subgraph(), op.ReduceProd(np.ones_like(x), axes=[axis], keepdims=1)
@@ -110,21 +114,21 @@ def integer_product(x: Value, axes: list[int], keepdims: bool) -> Symbolic:
     return x if keepdims else x.squeeze(tuple(axes))
 
 
-def integer_power(base: Value, exponent: int) -> Symbolic:
+def integer_power(base: Value, exponent: int) -> Value:
     """Pow computes in doubles, in which ``3**39`` is not exact. Repeated squaring is."""
     if exponent < 2:
         return base if exponent else base * 0 + 1
     return integer_power(base * base, exponent // 2) * (base if exponent % 2 else 1)
 
 
-def extreme(op_type: str, a: Any, b: Any) -> Symbolic:
+def extreme(op_type: str, a: Any, b: Any) -> Value:
     """Max or Min. For batches of int64, onnxruntime 1.21 to 1.31 say that ``max(3_000_000_000, 0)`` is 0."""
     if a.dtype != np.int64:
         return emit(op_type, a, b)
     return op.Where(emit("Greater" if op_type == "Max" else "Less", a, b), a, b)
 
 
-def integer_extreme(op_type: str, x: Value, axes: list[int], keepdims: bool) -> Symbolic:
+def integer_extreme(op_type: str, x: Value, axes: list[int], keepdims: bool) -> Value:
     """ReduceMax or ReduceMin of int64, which have the fault of Max and Min.
 
     The upper and the lower 32 bits are each exact in float64. The lower ones decide among equal upper ones.
@@ -139,12 +143,12 @@ def integer_extreme(op_type: str, x: Value, axes: list[int], keepdims: bool) -> 
     return result if keepdims else op.Squeeze(result, axes=axes)
 
 
-def integer_mod(a: Any, b: Any) -> Symbolic:
+def integer_mod(a: Any, b: Any) -> Value:
     """Mod for integers. The kernel can fail on a divisor of 0 or -1, where numpy gives 0."""
     return op.Mod(a, np.where((b == 0) | (b == -1), 1, b))
 
 
-def gemm(x: Value, weights: Array, bias: Any) -> Symbolic:
+def gemm(x: Value, weights: Array, bias: Any) -> Value:
     """``x @ weights + bias`` in one dtype. For one float32 output, Gemm is up to four times quicker transposed."""
     if isinstance(bias, Value):
         return op.Gemm(x, weights, bias)
@@ -161,7 +165,7 @@ def suits_linear_classifier(weights: TensorProto) -> bool:
     return weights.data_type == TensorProto.FLOAT and classes > 1 and inputs * classes <= _MOST_CLASSIFIER_WEIGHTS
 
 
-def matmul(a: Any, b: Any) -> Symbolic:
+def matmul(a: Any, b: Any) -> Value:
     """MatMul, in a form that the optimiser does not fuse with its neighbours if it is in float64.
 
     onnxruntime 1.26 to 1.31 round the 0.1 of ``(a @ b) * 0.1`` to float32, and earlier releases cannot load
@@ -185,7 +189,7 @@ def matmul(a: Any, b: Any) -> Symbolic:
     return op.Squeeze(op.MatMul(left, right), axes=[0, *[rank - 2] * (a.ndim == 1), *[rank - 1] * (b.ndim == 1)])
 
 
-def cos(x: Value) -> Symbolic:
+def cos(x: Value) -> Value:
     """onnxruntime 1.21 has no Cos for float64."""
     if x.dtype != np.float64:
         return op.Cos(x)
@@ -193,7 +197,7 @@ def cos(x: Value) -> Symbolic:
     return op.Sub(1, op.Mul(op.Mul(half, half), 2))
 
 
-def gather(a: Any, indices: Any, axis: int) -> Symbolic:
+def gather(a: Any, indices: Any, axis: int) -> Value:
     """Gather. Where it would copy single numbers from a vector, GatherElements is seven times quicker."""
     is_batch = isinstance(indices, Value) and sum(not isinstance(size, int) for size in indices.shape) == 1
     if not is_batch or a.ndim != 1 or a.dtype == STRING or 0 in indices.shape or indices.ctx.get_opset_version() < 11:
@@ -202,7 +206,7 @@ def gather(a: Any, indices: Any, axis: int) -> Symbolic:
     return picked.reshape([size if isinstance(size, int) else -1 for size in indices.shape]).declared(indices.shape)
 
 
-def pick_columns(x: Symbolic, columns: Array) -> Symbolic:
+def pick_columns(x: Value, columns: Array) -> Value:
     """``x[:, columns]`` for fixed columns of any shape. GatherElements is several times quicker than Gather here."""
     shape: Any = np.shape(x)[0], columns.size
     indices = np.broadcast_to(constant(x.ctx, columns.ravel()), shape)
@@ -223,7 +227,7 @@ _BROADCASTING = "Add Div Max Min Mod Mul Pow Sub Sum Where Equal Greater Greater
 LITERAL_FORMS.update(dict.fromkeys(_BROADCASTING.split(), _beside_a_column))
 
 
-def with_a_spare_row(function: Callable[..., Any], *operands: Any) -> Symbolic:
+def with_a_spare_row(function: Callable[..., Any], *operands: Any) -> Value:
     """Call ``function`` with a row of zeros added along each axis that varies, and drop that row from the result.
 
     On an empty batch, TopK and Einsum crash the process.

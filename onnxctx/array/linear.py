@@ -9,14 +9,14 @@ import numpy as np
 from onnxctx.array import rewrites
 from onnxctx.array.kernels import cast, gemm
 from onnxctx.array.ops import op
-from onnxctx.array.value import Symbolic, Value
+from onnxctx.array.value import Value
 from onnxctx.graph.types import Array
 
 # The name of the ArgMax nodes that may be fused with the product that they read.
 FIRST_HIGHEST = "first_highest"
 
 
-def affine(x: Symbolic, weights: Array, bias: Any = 0.0) -> Symbolic:
+def affine(x: Value, weights: Array, bias: Any = 0.0) -> Value:
     """``x @ weights + bias`` for a matrix ``x``, in the dtype of ``x @ weights``. The bias may be a Value."""
     if weights.ndim == 1:
         return affine(x, weights[:, None], bias[:, None] if isinstance(bias, Value) else bias)[:, 0]
@@ -25,7 +25,7 @@ def affine(x: Symbolic, weights: Array, bias: Any = 0.0) -> Symbolic:
     return gemm(cast(x, dtype), weights.astype(dtype, copy=False), cast(bias, dtype))
 
 
-def both_signs(scores: Symbolic) -> Symbolic:
+def both_signs(scores: Value) -> Value:
     """The columns ``-scores`` and ``scores``, from which a binary classifier gets its labels and probabilities."""
     column, signs = scores[:, None], np.array([[-1, 1]], scores.dtype)
     if linear := rewrites.linear_scores(column):
@@ -34,6 +34,6 @@ def both_signs(scores: Symbolic) -> Symbolic:
     return affine(column, signs)
 
 
-def first_highest(scores: Value) -> Symbolic:
+def first_highest(scores: Value) -> Value:
     """``scores.argmax(axis=1)``, without the nodes that look for NaN."""
     return op.ArgMax(scores, axis=1, keepdims=0, name=FIRST_HIGHEST)

@@ -11,7 +11,7 @@ from onnxctx.array import rewrites
 from onnxctx.array.kernels import cast
 from onnxctx.array.linear import both_signs, first_highest
 from onnxctx.array.ops import op
-from onnxctx.array.value import Symbolic, Value
+from onnxctx.array.value import Value
 from onnxctx.graph.constants import as_array
 from onnxctx.graph.operators import ML
 from onnxctx.graph.types import STRING, Array, DType
@@ -24,7 +24,7 @@ def _table_dtype(dtype: DType) -> DType:
     return STRING if dtype == STRING else np.dtype(np.float64 if dtype.kind == "f" else np.int64)
 
 
-def lookup(x: Value, keys: Any, values: Any, default: Any) -> Symbolic:
+def lookup(x: Value, keys: Any, values: Any, default: Any) -> Value:
     """For each element, the value of the first equal key, else ``default``. A NaN key matches NaN."""
     values = as_array(values if len(values) else [default])[: len(keys)]
     if x.dtype == STRING:
@@ -55,7 +55,7 @@ def lookup(x: Value, keys: Any, values: Any, default: Any) -> Symbolic:
     return cast(found, values.dtype)
 
 
-def by_code(table: Array, code: Value, otherwise: Callable[[Value], Any] | None = None) -> Symbolic:
+def by_code(table: Array, code: Value, otherwise: Callable[[Value], Any] | None = None) -> Value:
     """``table[code]`` for a vector. Where the code was looked up by key, the table's items are looked up instead.
 
     For any other code this calls ``otherwise``, if the caller knows a quicker way than Gather.
@@ -71,7 +71,7 @@ def _attribute(role: str, items: Array) -> dict[Any, Any]:
     return {f"{role}_{_SUFFIXES[items.dtype.name]}s": items}
 
 
-def replace(x: Value, replacements: Mapping[str, str]) -> Symbolic:
+def replace(x: Value, replacements: Mapping[str, str]) -> Value:
     """Replace each string that equals a key of ``replacements``."""
     if replaced := rewrites.before_replacing(x):
         x, earlier = replaced
@@ -82,7 +82,7 @@ def replace(x: Value, replacements: Mapping[str, str]) -> Symbolic:
     return op.Where(lookup(x, keys, [True] * len(keys), False), lookup(x, keys, list(replacements.values()), ""), x)
 
 
-def take_label(labels: Any, scores: Value, *, from_zero: bool = False) -> Symbolic:
+def take_label(labels: Any, scores: Value, *, from_zero: bool = False) -> Value:
     """The label of each row's highest score, or of the first of several.
 
     A vector of scores chooses the second label where it is above zero or, with ``from_zero``, at least zero.
@@ -92,7 +92,7 @@ def take_label(labels: Any, scores: Value, *, from_zero: bool = False) -> Symbol
     return labels_at(labels, first_highest(both_signs(scores) if scores.ndim == 1 else scores))
 
 
-def labels_at(labels: Any, index: Symbolic) -> Symbolic:
+def labels_at(labels: Any, index: Value) -> Value:
     """``labels[index]``, in the labels' own type."""
     labels = as_array(labels)
     if labels.dtype.kind == "i" and np.array_equal(labels, np.arange(len(labels))):

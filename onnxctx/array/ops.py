@@ -11,7 +11,7 @@ import numpy as np
 
 from onnxctx.array.catalog import Catalog
 from onnxctx.array.outputs import COUNTED, count_outputs
-from onnxctx.array.value import Symbolic, Value, new_value
+from onnxctx.array.value import Value, new_value
 from onnxctx.errors import GraphError
 from onnxctx.graph.constants import as_array
 from onnxctx.graph.context import OnnxContext
@@ -83,7 +83,7 @@ def constant(ctx: OnnxContext, value: Any, dtype: Any = None) -> Value:
     return found
 
 
-def emit(op_type: str, /, *operands: Any, **keywords: Any) -> Symbolic:
+def emit(op_type: str, /, *operands: Any, **keywords: Any) -> Value:
     """Write one node, as ``op`` does, and return its output or a tuple of them."""
     return _write(op_type, operands, keywords)
 

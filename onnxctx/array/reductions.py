@@ -14,15 +14,15 @@ from onnxctx.array.kernels import cast, with_a_spare_row, working_dtype
 from onnxctx.array.ops import emit, op
 from onnxctx.array.shapes import size_of
 from onnxctx.array.ufuncs import as_operand
-from onnxctx.array.value import FUNCTIONS, Symbolic, implements
+from onnxctx.array.value import FUNCTIONS, Value, implements
 from onnxctx.errors import UnsupportedError
 
 
-def _axes(a: Symbolic, axis: Any) -> list[int]:
+def _axes(a: Value, axis: Any) -> list[int]:
     return list(range(a.ndim)) if axis is None else sorted(normalize_axis_tuple(axis, a.ndim))
 
 
-def _reduce(op_type: str, a: Symbolic, axis: Any, keepdims: bool) -> Symbolic:
+def _reduce(op_type: str, a: Value, axis: Any, keepdims: bool) -> Value:
     axes = _axes(a, axis)
     if all(a.shape[i] == 1 for i in axes):
         return a if keepdims else a.squeeze(tuple(axes))
@@ -36,35 +36,35 @@ def _reduce(op_type: str, a: Symbolic, axis: Any, keepdims: bool) -> Symbolic:
     return (kernels.integer_sum if op_type == "ReduceSum" else kernels.integer_product)(work, axes, keepdims)
 
 
-def _accumulated(name: str, a: Symbolic, dtype: Any) -> Any:
+def _accumulated(name: str, a: Value, dtype: Any) -> Any:
     """The dtype that numpy's function of this name returns for ``a``."""
     return getattr(np, name)(np.ones(1, a.dtype), dtype=dtype).dtype
 
 
-def _count(a: Symbolic, axis: Any) -> Symbolic:
+def _count(a: Value, axis: Any) -> Value | int:
     return math.prod(size_of(a, i) for i in _axes(a, axis))
 
 
 @implements("sum")
-def _sum(a: Symbolic, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Symbolic:
+def _sum(a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Value:
     result = _accumulated("sum", a, dtype)
     terms = a if a.dtype.kind == "b" else cast(a, np.int64 if result.kind in "iu" else result)
     return cast(_reduce("ReduceSum", terms, axis, keepdims), result)
 
 
 @implements("prod")
-def _prod(a: Symbolic, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Symbolic:
+def _prod(a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Value:
     return _reduce("ReduceProd", cast(a, _accumulated("prod", a, dtype)), axis, keepdims)
 
 
 @implements("mean")
-def _mean(a: Symbolic, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Symbolic:
+def _mean(a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Value:
     total, count = _sum(a, axis, _accumulated("mean", a, dtype), keepdims=keepdims), _count(a, axis)
     return total / cast(count, total.dtype)
 
 
 @implements("average")
-def _average(a: Symbolic, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Symbolic:
+def _average(a: Value, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Value:
     if weights is None:
         return _mean(a, axis, keepdims=keepdims)
     weights = as_operand(weights)
@@ -74,39 +74,39 @@ def _average(a: Symbolic, axis: Any = None, weights: Any = None, *, keepdims: bo
 
 
 @implements("var")
-def _var(a: Symbolic, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Symbolic:
+def _var(a: Value, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Value:
     squares = ((a - _mean(a, axis, keepdims=True)) ** 2).sum(axis, keepdims=keepdims)
     return squares / cast(np.maximum(_count(a, axis) - ddof, 0), squares.dtype)
 
 
 @implements("any")
-def _any(a: Symbolic, axis: Any = None, *, keepdims: bool = False) -> Symbolic:
+def _any(a: Value, axis: Any = None, *, keepdims: bool = False) -> Value:
     return cast(_reduce("ReduceSum", cast(a, bool), axis, keepdims), bool)
 
 
 @implements("all")
-def _all(a: Symbolic, axis: Any = None, *, keepdims: bool = False) -> Symbolic:
+def _all(a: Value, axis: Any = None, *, keepdims: bool = False) -> Value:
     return ~_any(~cast(a, bool), axis, keepdims=keepdims)
 
 
 @implements("count_nonzero")
-def _count_nonzero(a: Symbolic, axis: Any = None, *, keepdims: bool = False) -> Symbolic:
+def _count_nonzero(a: Value, axis: Any = None, *, keepdims: bool = False) -> Value:
     return _sum(cast(a, bool), axis, keepdims=keepdims)
 
 
-def _extreme(op_type: str, a: Symbolic, axis: Any = None, *, keepdims: bool = False) -> Symbolic:
+def _extreme(op_type: str, a: Value, axis: Any = None, *, keepdims: bool = False) -> Value:
     result = cast(_reduce(op_type, a, axis, keepdims), a.dtype)
     return np.where(_any(np.isnan(a), axis, keepdims=keepdims), np.nan, result) if a.dtype.kind == "f" else result
 
 
-def _extreme_of_numbers(op_type: str, a: Symbolic, axis: Any = None, *, keepdims: bool = False) -> Symbolic:
+def _extreme_of_numbers(op_type: str, a: Value, axis: Any = None, *, keepdims: bool = False) -> Value:
     if a.dtype.kind != "f":
         return _extreme(op_type, a, axis, keepdims=keepdims)
     result = _reduce(op_type, np.where(np.isnan(a), np.inf if "Min" in op_type else -np.inf, a), axis, keepdims)
     return np.where(_all(np.isnan(a), axis, keepdims=keepdims), np.nan, result)
 
 
-def _position(op_type: str, a: Symbolic, axis: int | None = None, *, keepdims: bool = False) -> Symbolic:
+def _position(op_type: str, a: Value, axis: int | None = None, *, keepdims: bool = False) -> Value:
     if axis is None:
         a, axis = a.ravel(), 0
     options: dict[str, Any] = {"axis": axis % a.ndim, "keepdims": int(keepdims)}
@@ -118,37 +118,37 @@ def _position(op_type: str, a: Symbolic, axis: int | None = None, *, keepdims: b
 
 
 @implements("nansum")
-def _nansum(a: Symbolic, axis: Any = None, *, keepdims: bool = False) -> Symbolic:
+def _nansum(a: Value, axis: Any = None, *, keepdims: bool = False) -> Value:
     return _sum(np.where(np.isnan(a), a.dtype.type(0), a), axis, keepdims=keepdims)
 
 
 @implements("nanmean")
-def _nanmean(a: Symbolic, axis: Any = None, *, keepdims: bool = False) -> Symbolic:
+def _nanmean(a: Value, axis: Any = None, *, keepdims: bool = False) -> Value:
     a = cast(a, _accumulated("mean", a, None))
     return _nansum(a, axis, keepdims=keepdims) / _sum(~np.isnan(a), axis, a.dtype, keepdims=keepdims)
 
 
 @implements("nanvar")
-def _nanvar(a: Symbolic, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Symbolic:
+def _nanvar(a: Value, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Value:
     squares = _sum(np.where(np.isnan(a), 0, (a - _nanmean(a, axis, keepdims=True)) ** 2), axis, keepdims=keepdims)
     freedom = _sum(~np.isnan(a), axis, squares.dtype, keepdims=keepdims) - ddof
     return np.where(freedom > 0, squares / freedom, np.nan)
 
 
 @implements("cumsum")
-def _cumsum(a: Symbolic, axis: int | None = None, dtype: Any = None) -> Symbolic:
+def _cumsum(a: Value, axis: int | None = None, dtype: Any = None) -> Value:
     result = _accumulated("cumsum", a, dtype)
     terms = cast(a.ravel() if axis is None else a, np.int64 if result.kind in "iu" else working_dtype(result))
     return cast(op.CumSum(terms, np.int64(axis or 0)), result)
 
 
 @implements("sort")
-def _sort(a: Symbolic, axis: int = -1) -> Symbolic:
+def _sort(a: Value, axis: int = -1) -> Value:
     count = np.reshape(size_of(a, axis), 1)
     gaps = np.isnan(a)
     ranked = np.where(gaps, np.inf, a) if a.dtype.kind == "f" else cast(a, np.int64)
 
-    def ascending(x: Symbolic) -> Symbolic:
+    def ascending(x: Value) -> Value:
         return op.TopK(x, count, axis=axis, largest=0)[0].declared(x.shape)
 
     across_rows = not isinstance(a.shape[axis], int)
@@ -159,7 +159,7 @@ def _sort(a: Symbolic, axis: int = -1) -> Symbolic:
 
 
 @implements("nanmedian")
-def _nanmedian(a: Symbolic, axis: int | None = None, *, keepdims: bool = False) -> Symbolic:
+def _nanmedian(a: Value, axis: int | None = None, *, keepdims: bool = False) -> Value:
     if axis is None:
         a, axis = a.ravel(), 0
     ordered, count = _sort(cast(a, _accumulated("mean", a, None)), axis), (~np.isnan(a)).sum(axis, keepdims=True)
@@ -168,12 +168,12 @@ def _nanmedian(a: Symbolic, axis: int | None = None, *, keepdims: bool = False) 
 
 
 @implements("median")
-def _median(a: Symbolic, axis: int | None = None, *, keepdims: bool = False) -> Symbolic:
+def _median(a: Value, axis: int | None = None, *, keepdims: bool = False) -> Value:
     return np.where(_any(np.isnan(a), axis, keepdims=keepdims), np.nan, _nanmedian(a, axis, keepdims=keepdims))
 
 
 @implements("linalg.norm")
-def _norm(x: Symbolic, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Symbolic:
+def _norm(x: Value, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Value:
     if ord is not None and len(_axes(x, axis)) != 1:
         raise UnsupportedError("matrix norms have no ONNX form here. Pass one axis.")
     x = cast(x, _accumulated("mean", x, None))

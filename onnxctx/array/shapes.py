@@ -13,20 +13,20 @@ from onnxctx.array import rewrites
 from onnxctx.array.kernels import cast, gather
 from onnxctx.array.ops import constant, context_of, op
 from onnxctx.array.ufuncs import as_operand, as_values, is_text
-from onnxctx.array.value import Symbolic, Value, implements
+from onnxctx.array.value import Operand, Value, implements
 from onnxctx.errors import UnsupportedError
 from onnxctx.graph.types import STRING, Dim, DType, as_dtype
 
 _END = 2**63 - 1
 
 
-def size_of(x: Value, axis: int = 0) -> Symbolic:
+def size_of(x: Value, axis: int = 0) -> Any:
     """The size of an axis: an int if it is fixed, else a Value."""
     size = x.shape[axis]
     return size if isinstance(size, int) else op.Gather(op.Shape(x), np.int64(axis % x.ndim))
 
 
-def sizes_of(x: Value) -> list[Symbolic]:
+def sizes_of(x: Value) -> list[Value]:
     return [size_of(x, axis) for axis in range(x.ndim)]
 
 
@@ -38,14 +38,14 @@ def as_dim(size: Any) -> Dim:
     return measured[0].shape[measured[1]] if measured else None
 
 
-def _shape_operand(shape: Sequence[Any]) -> Symbolic:
+def _shape_operand(shape: Sequence[Any]) -> Operand:
     if not any(isinstance(size, Value) for size in shape):
         return np.array(shape, dtype=np.int64)
     parts = [_as_vector(size) if isinstance(size, Value) else np.array([size]) for size in shape]
     return parts[0] if len(parts) == 1 else op.Concat(*parts, axis=0)
 
 
-def _as_vector(size: Value) -> Symbolic:
+def _as_vector(size: Value) -> Value:
     if not (measured := rewrites.measured_axis(size)):
         return size.reshape(1)
     x, axis = measured
@@ -70,13 +70,13 @@ def _with_own_sizes(a: Value, shape: Any) -> Any:
     return [size_of(a, a.shape.index(size)) if isinstance(size, str) and size in a.shape else size for size in shape]
 
 
-def filled(like: Value, shape: Sequence[Any], value: Any) -> Symbolic:
+def filled(like: Value, shape: Sequence[Any], value: Any) -> Value:
     """An array filled with ``value``, in the context of ``like``. Each size is an int or comes from :func:`size_of`."""
     return broadcast_to(constant(context_of([like, *shape]), value), shape)
 
 
 @implements("broadcast_to")
-def broadcast_to(array: Any, shape: Any) -> Symbolic:
+def broadcast_to(array: Any, shape: Any) -> Value:
     shape = as_shape(shape)
     return op.Expand(array, _shape_operand(shape)).declared([as_dim(size) for size in shape])
 
@@ -90,7 +90,7 @@ def common_dtype(operands: Sequence[Any]) -> DType:
 
 
 @implements("reshape")
-def reshape(a: Value, shape: Any) -> Symbolic:
+def reshape(a: Value, shape: Any) -> Value:
     shape, have = as_shape(_with_own_sizes(a, shape)), a.shape
     varying = [size for size in have if not isinstance(size, int)]
     fixed = math.prod(size for size in have if isinstance(size, int))
@@ -128,7 +128,7 @@ def _varying_axes(a: Value) -> int:
 
 
 @implements("expand_dims")
-def expand_dims(a: Value, axis: Any) -> Symbolic:
+def expand_dims(a: Value, axis: Any) -> Value:
     axes = sorted(normalize_axis_tuple(axis, a.ndim + len(as_shape(axis))))
     if _varying_axes(a) > 1 or 0 in a.shape:
         return op.Unsqueeze(a, axes=axes)
@@ -139,7 +139,7 @@ def expand_dims(a: Value, axis: Any) -> Symbolic:
 
 
 @implements("squeeze")
-def squeeze(a: Value, axis: Any = None) -> Symbolic:
+def squeeze(a: Value, axis: Any = None) -> Value:
     axes = [i for i, size in enumerate(a.shape) if size == 1] if axis is None else normalize_axis_tuple(axis, a.ndim)
     if _varying_axes(a) > 1 or 0 in a.shape or any(a.shape[i] != 1 for i in axes):
         return op.Squeeze(a, axes=list(axes)) if axes else a
@@ -147,18 +147,18 @@ def squeeze(a: Value, axis: Any = None) -> Symbolic:
 
 
 @implements("ravel")
-def ravel(a: Value) -> Symbolic:
+def ravel(a: Value) -> Value:
     return reshape(a, -1)
 
 
 @implements("transpose")
-def transpose(a: Value, axes: Any = None) -> Symbolic:
+def transpose(a: Value, axes: Any = None) -> Value:
     order = list(range(a.ndim))[::-1] if axes is None else list(normalize_axis_tuple(axes, a.ndim))
     return a if order == sorted(order) else op.Transpose(a, perm=order)
 
 
 @implements("concatenate")
-def concatenate(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Symbolic:
+def concatenate(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Value:
     parts = [as_operand(part) for part in arrays]
     dtype = common_dtype(parts) if dtype is None else dtype
     parts = [cast(part, dtype) for part in parts]
@@ -172,28 +172,28 @@ def concatenate(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Symbolic:
 
 
 @implements("stack")
-def stack(arrays: Any, axis: int = 0) -> Symbolic:
+def stack(arrays: Any, axis: int = 0) -> Value:
     return concatenate([np.expand_dims(as_operand(part), axis) for part in arrays], axis)
 
 
 @implements("column_stack")
-def column_stack(tup: Any) -> Symbolic:
+def column_stack(tup: Any) -> Value:
     return concatenate([part[:, None] if part.ndim == 1 else part for part in map(as_operand, tup)], 1)
 
 
 @implements("hstack")
-def hstack(tup: Any) -> Symbolic:
+def hstack(tup: Any) -> Value:
     parts = [as_operand(part) for part in tup]
     return concatenate(parts, 0 if parts[0].ndim == 1 else 1)
 
 
 @implements("vstack")
-def vstack(tup: Any) -> Symbolic:
+def vstack(tup: Any) -> Value:
     return concatenate([np.atleast_2d(part) for part in tup], 0)
 
 
 @implements("take")
-def take(a: Any, indices: Any, axis: int | None = None) -> Symbolic:
+def take(a: Any, indices: Any, axis: int | None = None) -> Value:
     """``np.take``, where the array, the indices or both are Values."""
     if not isinstance(a, Value) and not isinstance(indices, Value):
         return np.take(a, indices, axis)
@@ -212,11 +212,11 @@ def take(a: Any, indices: Any, axis: int | None = None) -> Symbolic:
 
 
 @implements("take_along_axis")
-def take_along_axis(arr: Any, indices: Any, axis: int = -1) -> Symbolic:
+def take_along_axis(arr: Any, indices: Any, axis: int = -1) -> Value:
     return op.GatherElements(*as_values(arr, cast(indices, np.int64)), axis=axis)
 
 
-def _slice(a: Value, axis: int, part: slice) -> Symbolic:
+def _slice(a: Value, axis: int, part: slice) -> Value:
     size, step = a.shape[axis], int(part.step or 1)
     whole = isinstance(size, int) and range(size)[part] == range(size)
     if whole or (part.start is None and part.stop is None and step == 1):
@@ -244,7 +244,7 @@ def full_key(key: Any, ndim: int) -> list[Any]:
 
 
 @implements("__getitem__")
-def getitem(a: Value, key: Any) -> Symbolic:
+def getitem(a: Value, key: Any) -> Value:
     items = full_key(key, a.ndim)
     picks = [i for i, item in enumerate(items) if item is not None and not isinstance(item, slice)]
     arrays = [i for i in picks if items[i].ndim]

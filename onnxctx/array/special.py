@@ -14,7 +14,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 from onnxctx.array.kernels import expit
 from onnxctx.array.ops import op
 from onnxctx.array.ufuncs import as_values, define, ufunc
-from onnxctx.array.value import Symbolic, implements
+from onnxctx.array.value import Value, implements
 from onnxctx.graph.types import Array
 
 __all__ = [
@@ -35,7 +35,7 @@ _PIECES, _DEGREE = 32, 9
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 
 
-def horner(x: Symbolic, coefficients: Sequence[Any]) -> Symbolic:
+def horner(x: Value, coefficients: Sequence[Any]) -> Value:
     """The polynomial with these coefficients, lowest power first."""
     total = coefficients[-1]
     for coefficient in reversed(coefficients[:-1]):
@@ -56,7 +56,7 @@ def _pieces(function: Callable[[float], float], end: float) -> Array:
     return np.array([fit(piece) for piece in range(_PIECES)]).T
 
 
-def _tabulated(function: Callable[[float], float], end: float, x: Symbolic) -> Symbolic:
+def _tabulated(function: Callable[[float], float], end: float, x: Value) -> Value:
     position = np.minimum(x, end) * (_PIECES / end)
     piece = np.minimum(np.floor(np.where(position > 0, position, 0)), _PIECES - 1)
     index = piece.astype(np.int64)
@@ -66,7 +66,7 @@ def _tabulated(function: Callable[[float], float], end: float, x: Symbolic) -> S
 def _exact_at_powers(base: float) -> Callable[[Any], Any]:
     """A logarithm that is exact at powers of the base. ``log(1000) / log(10)`` is just below 3."""
 
-    def logarithm(x: Symbolic) -> Symbolic:
+    def logarithm(x: Value) -> Value:
         rough = np.log(x) / math.log(base)
         nearest = np.rint(rough)
         return np.where(base**nearest == x, nearest, rough)
@@ -75,25 +75,25 @@ def _exact_at_powers(base: float) -> Callable[[Any], Any]:
 
 
 @ufunc("log1p", in_float64=True)
-def _log1p(x: Symbolic) -> Symbolic:
+def _log1p(x: Value) -> Value:
     rounded = 1 + x
     lost = ((rounded - 1) - x) / rounded
     return np.log(rounded) - np.where(np.isnan(lost), 0, lost)
 
 
 @ufunc("expm1", in_float64=True)
-def _expm1(x: Symbolic) -> Symbolic:
+def _expm1(x: Value) -> Value:
     grown = np.exp(x)
     return np.where(grown == 1, x, (grown - 1) * np.where(abs(x) < 1, x / np.log(grown), 1))
 
 
-def softplus(x: Symbolic) -> Symbolic:
+def softplus(x: Value) -> Value:
     """``log(1 + exp(x))``."""
     return np.maximum(x, 0) + np.log1p(np.exp(-abs(x)))
 
 
 @ufunc("arctan", in_float64=True)
-def _arctan(x: Symbolic) -> Symbolic:
+def _arctan(x: Value) -> Value:
     far = abs(x) > 1
     small = np.where(far, 1 / x, x)
     halved = small / (1 + np.sqrt(1 + small * small))
@@ -103,7 +103,7 @@ def _arctan(x: Symbolic) -> Symbolic:
 
 
 @ufunc("arctan2", in_float64=True)
-def _arctan2(y: Any, x: Any) -> Symbolic:
+def _arctan2(y: Any, x: Any) -> Value:
     y, x = as_values(y, x)
     slope = np.where(abs(y) == abs(x), (y != 0).astype(float), abs(y / x))
     angle = np.arctan(slope)
@@ -111,19 +111,19 @@ def _arctan2(y: Any, x: Any) -> Symbolic:
 
 
 @ufunc("arcsinh", in_float64=True)
-def _arcsinh(x: Symbolic) -> Symbolic:
+def _arcsinh(x: Value) -> Value:
     size = abs(x)
     near = np.log1p(size + size * size / (1 + np.sqrt(1 + size * size)))
     return np.sign(x) * np.where(size > 1e9, np.log(size) + math.log(2), near)
 
 
 @ufunc("arccosh", in_float64=True)
-def _arccosh(x: Symbolic) -> Symbolic:
+def _arccosh(x: Value) -> Value:
     return np.where(x > 1e9, np.log(x) + math.log(2), np.log1p((x - 1) + np.sqrt(x - 1) * np.sqrt(x + 1)))
 
 
 @ufunc("cbrt", in_float64=True)
-def _cbrt(x: Symbolic) -> Symbolic:
+def _cbrt(x: Value) -> Value:
     root = np.sign(x) * abs(x) ** (1 / 3)
     step = (root - x / (root * root)) / 3
     return root - np.where(np.isnan(step), 0, step)
@@ -141,7 +141,7 @@ def _scaled_tail(t: float) -> float:
 
 
 @ufunc("erfc", in_float64=True)
-def erfc(x: Symbolic) -> Symbolic:
+def erfc(x: Value) -> Value:
     size = np.minimum(abs(x), 40)
     t, coarse = 2 / (2 + size), np.floor(size * 4096) / 4096  # the square of coarse is exact
     tail = t * _tabulated(_scaled_tail, 1, t) * np.exp(-coarse * coarse) * np.exp((coarse - size) * (coarse + size))
@@ -149,13 +149,13 @@ def erfc(x: Symbolic) -> Symbolic:
 
 
 @ufunc("erf", in_float64=True)
-def erf(x: Symbolic) -> Symbolic:
+def erf(x: Value) -> Value:
     series = [2 / math.sqrt(math.pi) * (-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(13)]
     return np.where(abs(x) < 0.5, x * horner(x * x, series), 1 - erfc(x))
 
 
 @ufunc("ndtr", in_float64=True)
-def ndtr(x: Symbolic) -> Symbolic:
+def ndtr(x: Value) -> Value:
     """The standard normal distribution function."""
     return erfc(x * -math.sqrt(0.5)) / 2
 
@@ -167,19 +167,19 @@ def _quantile_slope(v: float) -> float:
     return statistics.NormalDist().inv_cdf(p) / (p - 0.5)
 
 
-def _quantile(centred: Symbolic, spread: Symbolic) -> Symbolic:
+def _quantile(centred: Value, spread: Value) -> Value:
     slope = _tabulated(_quantile_slope, 6.57, np.log(1 - np.log(spread)))
     return centred * np.where(spread == 0, np.inf, slope)
 
 
 @ufunc("ndtri", in_float64=True)
-def ndtri(p: Symbolic) -> Symbolic:
+def ndtri(p: Value) -> Value:
     """The standard normal quantile."""
     return _quantile(p - 0.5, 4 * p * (1 - p))
 
 
 @ufunc("gammaln", in_float64=True)
-def gammaln(x: Symbolic) -> Symbolic:
+def gammaln(x: Value) -> Value:
     """``log|gamma(x)|`` from Stirling's series at ``x + 10``, and from the reflection formula below zero."""
     positive = np.where(x < 0, 1 - x, x)
     z = positive + 10
@@ -192,7 +192,7 @@ def gammaln(x: Symbolic) -> Symbolic:
 
 
 @ufunc("psi", in_float64=True)
-def digamma(x: Symbolic) -> Symbolic:
+def digamma(x: Value) -> Value:
     positive = np.where(x < 0, 1 - x, x)
     z = positive + 10
     series = horner(1 / (z * z), [0, *(b / (2 * k) for k, b in enumerate(_BERNOULLI, 1))])
@@ -203,7 +203,7 @@ def digamma(x: Symbolic) -> Symbolic:
 
 
 @implements("scipy.special.softmax")
-def softmax(x: Symbolic, axis: int | None = None) -> Symbolic:
+def softmax(x: Value, axis: int | None = None) -> Value:
     if axis is None or x.ctx.get_opset_version() < 13:  # until then, the operator flattened its input
         powers = np.exp(x - x.max(axis, keepdims=True))
         return powers / powers.sum(axis, keepdims=True)
@@ -211,7 +211,7 @@ def softmax(x: Symbolic, axis: int | None = None) -> Symbolic:
 
 
 @implements("scipy.special.logsumexp")
-def logsumexp(a: Symbolic, axis: Any = None, *, keepdims: bool = False) -> Symbolic:
+def logsumexp(a: Value, axis: Any = None, *, keepdims: bool = False) -> Value:
     top = a.max(axis, keepdims=True)
     top = np.where(np.isfinite(top), top, 0)
     total = np.log(np.exp(a - top).sum(axis, keepdims=True)) + top
@@ -219,16 +219,16 @@ def logsumexp(a: Symbolic, axis: Any = None, *, keepdims: bool = False) -> Symbo
 
 
 @implements("scipy.special.log_softmax")
-def log_softmax(x: Symbolic, axis: int | None = None) -> Symbolic:
+def log_softmax(x: Value, axis: int | None = None) -> Value:
     return x - logsumexp(x, axis, keepdims=True)
 
 
-def _box_cox(logarithm: Symbolic, power: Any) -> Symbolic:
+def _box_cox(logarithm: Value, power: Any) -> Value:
     flat = abs(power) < 1e-19  # scipy's cut-off
     return np.where(flat, logarithm, np.expm1(power * logarithm) / np.where(flat, 1, power))
 
 
-def _box_cox_logarithm(y: Any, power: Any) -> Symbolic:
+def _box_cox_logarithm(y: Any, power: Any) -> Value:
     return np.where(power == 0, y, np.log1p(power * y) / np.where(power == 0, 1, power))
 
 

@@ -13,7 +13,7 @@ from onnxctx.array import kernels
 from onnxctx.array.kernels import arithmetic, cast, working_dtype
 from onnxctx.array.lookup import lookup
 from onnxctx.array.ops import constant, context_of, emit, op
-from onnxctx.array.value import UFUNCS, F, Symbolic, Value
+from onnxctx.array.value import UFUNCS, F, Value
 from onnxctx.errors import UnsupportedError
 from onnxctx.graph.types import STRING, DType, as_dtype
 
@@ -92,7 +92,7 @@ def is_text(operand: Any) -> bool:
     return type(operand) not in (int, float) and as_dtype(operand.dtype) == STRING
 
 
-def _on_text(name: str, *operands: Any) -> Symbolic:
+def _on_text(name: str, *operands: Any) -> Value:
     if name not in ("add", "equal", "not_equal") or not all(map(is_text, operands)):
         raise UnsupportedError(f"{name} has no ONNX form on text. Text can be compared with text, and joined by +.")
     if name == "add":
@@ -156,7 +156,7 @@ define("tanh", partial(emit, "Tanh"))
 
 
 @ufunc("power", "float_power")
-def _power(base: Any, exponent: Any) -> Symbolic:
+def _power(base: Any, exponent: Any) -> Value:
     fixed = exponent.item() if not isinstance(exponent, Value) and exponent.ndim == 0 else None
     if base.dtype.kind != "f":
         if fixed is None or fixed < 0:
@@ -167,12 +167,12 @@ def _power(base: Any, exponent: Any) -> Symbolic:
 
 
 @ufunc("fmod")
-def _fmod(a: Any, b: Any) -> Symbolic:
+def _fmod(a: Any, b: Any) -> Value:
     return op.Mod(a, b, fmod=1) if a.dtype.kind == "f" else np.sign(a) * _remainder(abs(a), abs(b))
 
 
 @ufunc("remainder")
-def _remainder(a: Any, b: Any) -> Symbolic:
+def _remainder(a: Any, b: Any) -> Value:
     if a.dtype.kind != "f":
         return kernels.integer_mod(a, b)
     rest = op.Mod(a, b, fmod=1)
@@ -180,7 +180,7 @@ def _remainder(a: Any, b: Any) -> Symbolic:
 
 
 @ufunc("floor_divide")
-def _floor_divide(a: Any, b: Any) -> Symbolic:
+def _floor_divide(a: Any, b: Any) -> Value:
     if a.dtype.kind != "f":
         plain = (b != 0) & (b != -1)
         quotient = op.Div(a - _remainder(a, b), np.where(plain, b, 1))
@@ -191,7 +191,7 @@ def _floor_divide(a: Any, b: Any) -> Symbolic:
 
 
 @ufunc("hypot", in_float64=True)
-def _hypot(a: Any, b: Any) -> Symbolic:
+def _hypot(a: Value, b: Value) -> Value:
     large, small = np.maximum(abs(a), abs(b)), np.minimum(abs(a), abs(b))
     length = large * np.sqrt(1 + (small / np.where(large == 0, 1, large)) ** 2)
     return np.where(np.isinf(a) | np.isinf(b), np.inf, length)

@@ -27,8 +27,8 @@ else:
     _ArrayBase = object
 
 F = TypeVar("F", bound=Callable[..., Any])
-_Method: TypeAlias = Callable[..., "Symbolic"]
-_Operator: TypeAlias = Callable[[Any, Any], "Symbolic"]
+_Method: TypeAlias = Callable[..., "Result"]
+_Operator: TypeAlias = Callable[[Any, Any], "Result"]
 
 # The keys are names, so that scipy's ufuncs can be listed without importing scipy.
 UFUNCS: dict[str, Callable[..., Any]] = {}
@@ -153,7 +153,7 @@ class Value(_ArrayBase):
         return math.prod(sizes)
 
     @property
-    def T(self) -> Symbolic:
+    def T(self) -> Result:
         """The transpose."""
         return self.transpose()
 
@@ -162,16 +162,16 @@ class Value(_ArrayBase):
         self.ctx.declare(self.name, None, shape)
         return self
 
-    def reshape(self, *shape: Any) -> Symbolic:
+    def reshape(self, *shape: Any) -> Result:
         return apply("reshape", self, shape[0] if len(shape) == 1 else shape)
 
-    def transpose(self, *axes: Any) -> Symbolic:
+    def transpose(self, *axes: Any) -> Result:
         return apply("transpose", self, (axes[0] if len(axes) == 1 else axes) or None)
 
-    def astype(self, dtype: Any, copy: bool = True) -> Symbolic:
+    def astype(self, dtype: Any, copy: bool = True) -> Result:
         return apply("astype", self, dtype)
 
-    def __getitem__(self, key: Any) -> Symbolic:
+    def __getitem__(self, key: Any) -> Result:
         return apply("__getitem__", self, key)
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
@@ -222,16 +222,16 @@ class Value(_ArrayBase):
     def __repr__(self) -> str:
         return f"Value({self.name!r}, {self.ctx.peek_type(self.name)})"
 
-    def __neg__(self) -> Symbolic:
+    def __neg__(self) -> Result:
         return np.negative(self)
 
-    def __pos__(self) -> Symbolic:
+    def __pos__(self) -> Result:
         return np.positive(self)
 
-    def __abs__(self) -> Symbolic:
+    def __abs__(self) -> Result:
         return np.absolute(self)
 
-    def __invert__(self) -> Symbolic:
+    def __invert__(self) -> Result:
         return np.invert(self)
 
     def __divmod__(self, other: Any) -> tuple[Value, Value]:
@@ -240,13 +240,13 @@ class Value(_ArrayBase):
     def __rdivmod__(self, other: Any) -> tuple[Value, Value]:
         return other // self, other % self
 
-    def __round__(self, decimals: int = 0) -> Symbolic:
+    def __round__(self, decimals: int = 0) -> Result:
         return apply("round", self, decimals)
 
-    def __eq__(self, other: Any) -> Symbolic:
+    def __eq__(self, other: Any) -> Result:
         return np.equal(self, other)
 
-    def __ne__(self, other: Any) -> Symbolic:
+    def __ne__(self, other: Any) -> Result:
         return np.not_equal(self, other)
 
     __hash__ = None
@@ -319,5 +319,9 @@ def new_value(ctx: OnnxContext, variable: str) -> Value:
 _REDUCTIONS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
 _REDUCTIONS |= {"logical_or": "any", "logical_and": "all"}
 
-# A Value that may have passed through a numpy function, whose stubs call every result an array.
-Symbolic: TypeAlias = Value | Any
+# What a Value's methods and `op` return. With Any in it, a type checker lets the same variable take the result of a
+# numpy function next, which numpy's stubs call an array. Parameters are plain Values.
+Result: TypeAlias = Value | Any
+# What a formula takes that also works on fixed numbers.
+Operand: TypeAlias = Value | np.ndarray[Any, Any] | float
+Symbolic: TypeAlias = Value

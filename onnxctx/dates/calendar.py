@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, op, take
+from onnxctx.array import Operand, Value, op, take
 from onnxctx.graph.types import DType
 
 NOT_A_TIME = np.iinfo(np.int64).min
@@ -26,7 +26,7 @@ def ticks_per(unit: str, dtype: DType) -> int:
     return int(np.timedelta64(1, unit) // tick_of(dtype))  # type: ignore[call-overload]
 
 
-def whole(ticks: Symbolic, dtype: DType, unit: str) -> Symbolic:
+def whole(ticks: Value, dtype: DType, unit: str) -> Value:
     """How many whole units have passed."""
     count = ticks_per(unit, dtype)
     if count > 1:
@@ -39,7 +39,7 @@ def finer_by(source: DType, target: DType) -> int:
     return int(tick_of(source).astype("m8[ns]") // tick_of(target).astype("m8[ns]"))
 
 
-def converted(ticks: Symbolic, source: DType, target: DType) -> Symbolic:
+def converted(ticks: Value, source: DType, target: DType) -> Value:
     """In another unit, rounded down. The months and years of datetimes are those of the calendar."""
     old, new = np.datetime_data(source)[0], np.datetime_data(target)[0]
     if old in "YM":
@@ -50,12 +50,12 @@ def converted(ticks: Symbolic, source: DType, target: DType) -> Symbolic:
     return year_of(days) - 1970 if new == "Y" else (year_of(days) - 1970) * 12 + month_of(days) - 1
 
 
-def nanoseconds(ticks: Symbolic, dtype: DType) -> Symbolic:
+def nanoseconds(ticks: Value, dtype: DType) -> Value:
     """Those that have passed within the second."""
     return whole(ticks % max(ticks_per("s", dtype), 1), dtype, "ns")
 
 
-def _since_march(days: Symbolic) -> tuple[Symbolic, Symbolic, Symbolic]:
+def _since_march(days: Value) -> tuple[Value, Value, Value]:
     """Year, day and month in years that start on 1 March, so that a leap day comes last."""
     quarters = 4 * days + (4 * _DAYS_FROM_MARCH_0000 + 3)
     century, in_century = quarters // _DAYS_IN_400_YEARS, op.BitwiseOr(quarters % _DAYS_IN_400_YEARS, 3)
@@ -63,21 +63,21 @@ def _since_march(days: Symbolic) -> tuple[Symbolic, Symbolic, Symbolic]:
     return century * 100 + op.Div(in_century, 1461), day, op.Div(5 * day + 2, 153)
 
 
-def year_of(days: Symbolic) -> Symbolic:
+def year_of(days: Value) -> Value:
     year, _, month = _since_march(days)
     return year + (month >= 10)
 
 
-def month_of(days: Symbolic) -> Symbolic:
+def month_of(days: Value) -> Value:
     return take(np.roll(np.arange(1, 13), -2), _since_march(days)[2])
 
 
-def day_of(days: Symbolic) -> Symbolic:
+def day_of(days: Value) -> Value:
     _, day, month = _since_march(days)
     return day - op.Div(153 * month + 2, 5) + 1
 
 
-def days_since_1970(year: Symbolic, month: Symbolic, day: Symbolic) -> Symbolic:
+def days_since_1970(year: Operand, month: Operand, day: Operand) -> Any:
     """A month or a day beyond its range counts on into the next ones."""
     months = year * 12 + month - 3
     year = months // 12
@@ -85,37 +85,37 @@ def days_since_1970(year: Symbolic, month: Symbolic, day: Symbolic) -> Symbolic:
     return year * 365 + leap_days + (153 * (months % 12) + 2) // 5 + day - (_DAYS_FROM_MARCH_0000 + 1)
 
 
-def is_leap(year: Symbolic) -> Symbolic:
+def is_leap(year: Operand) -> Any:
     return (year % 4 == 0) & ((year % 100 != 0) | (year % 400 == 0))
 
 
-def month_length(year: Symbolic, month: Symbolic) -> Symbolic:
+def month_length(year: Value, month: Value) -> Value:
     return take(_MONTH_LENGTHS, (month - 1) % 12) + ((month == 2) & is_leap(year))
 
 
-def weekday_of(days: Symbolic) -> Symbolic:
+def weekday_of(days: Value) -> Value:
     """Monday is 0."""
     return (days + 3) % 7  # 1970 began on a Thursday
 
 
-def day_of_year(days: Symbolic) -> Symbolic:
+def day_of_year(days: Value) -> Value:
     year, day, month = _since_march(days)
     return np.where(month >= 10, day - 305, day + 60 + is_leap(year))
 
 
-def iso_calendar(days: Symbolic) -> tuple[Symbolic, Symbolic, Symbolic]:
+def iso_calendar(days: Value) -> tuple[Value, Value, Value]:
     """The ISO year, week and weekday. A week belongs to the year that holds its Thursday."""
     thursday = days - weekday_of(days) + 3
     return year_of(thursday), op.Div(day_of_year(thursday) + 6, 7), weekday_of(days) + 1
 
 
-def add_months(days: Symbolic, count: Symbolic) -> Symbolic:
+def add_months(days: Value, count: Value) -> Value:
     """The same day of a later month, or that month's last day."""
     year, month = year_of(days), month_of(days) + count
     return np.minimum(days_since_1970(year, month, day_of(days)), days_since_1970(year, month + 1, 0))
 
 
-def roll_to_anchor(days: Symbolic, count: int, months: int, anchor: int, *, last_day: bool) -> Symbolic:
+def roll_to_anchor(days: Value, count: int, months: int, anchor: int, *, last_day: bool) -> Value:
     """Move by ``count`` anchors, as pandas' MonthEnd and its kind do. A count of 0 rolls forward to the next one.
 
     The anchors are the first or last days of the month ``anchor`` and of every ``months``-th from it.
@@ -127,7 +127,7 @@ def roll_to_anchor(days: Symbolic, count: int, months: int, anchor: int, *, last
     return days_since_1970(0, periods * months + anchor, 1) - last_day
 
 
-def rounded(ticks: Symbolic, step: int, method: str) -> Symbolic:
+def rounded(ticks: Value, step: int, method: str) -> Value:
     """To a multiple of the step, by "floor", "ceil" or "round". A tie goes to the even multiple."""
     rest = ticks % step
     if method == "floor":
@@ -136,11 +136,11 @@ def rounded(ticks: Symbolic, step: int, method: str) -> Symbolic:
     return ticks - rest + up.astype(np.int64) * step
 
 
-def _ends(days: Symbolic, months: int) -> Symbolic:
+def _ends(days: Value, months: int) -> Value:
     return _begins(days + 1, months)
 
 
-def _begins(days: Symbolic, months: int) -> Symbolic:
+def _begins(days: Value, months: int) -> Value:
     return (day_of(days) == 1) & ((month_of(days) - 1) % months == 0)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import re
 from collections.abc import Callable
 from datetime import datetime
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, op
+from onnxctx.array import Value, op
 from onnxctx.dates import calendar
 from onnxctx.errors import UnsupportedError
 from onnxctx.graph.types import DType
@@ -33,23 +34,23 @@ def names(directive: str) -> list[str]:
     return [datetime(2024, month, day).strftime(directive) for month, day in dates]
 
 
-def _two_digits(numbers: Symbolic, filler: str = "0") -> Symbolic:
+def _two_digits(numbers: Value, filler: str = "0") -> Value:
     return op.Gather(text_constant(*(str(number).rjust(2, filler) for number in range(100))), numbers)
 
 
-def offset_text(offsets: Symbolic, separator: str) -> Symbolic:
+def offset_text(offsets: Value, separator: str) -> Value:
     size, colon = abs(offsets), text_constant(separator)
     seconds = op.Where(size % 60 > 0, colon + _two_digits(size % 60), "")
     sign = op.Where(offsets < 0, text_constant("-"), "+")
     return sign + _two_digits(size // 3600 % 100) + colon + _two_digits(size // 60 % 60) + seconds
 
 
-def strftime(ticks: Symbolic, dtype: DType, form: str, offsets: Symbolic | None = None) -> Symbolic:
+def strftime(ticks: Value, dtype: DType, form: str, offsets: Value | None = None) -> Value:
     """Readings of the local clock as text. ``offsets`` are their seconds ahead of UTC, if they have a zone."""
     ticks.ctx.check_opset_version(20, "text")
     days = calendar.whole(ticks, dtype, "D")
 
-    def field(name: str) -> Symbolic:
+    def field(name: str) -> Value:
         return calendar.FIELDS["M"][name](ticks, dtype)
 
     year_width = len(datetime(1, 1, 1).strftime("%Y"))  # only some platforms pad early years
@@ -78,7 +79,7 @@ def strftime(ticks: Symbolic, dtype: DType, form: str, offsets: Symbolic | None 
         "%p": lambda: field("hour") // 12,
     }
 
-    def written(part: str) -> Symbolic:
+    def written(part: str) -> Value:
         if part == "%%" or not part.startswith("%"):
             return text_constant(part.replace("%%", "%"))
         if part in SHORTHANDS:
@@ -96,10 +97,10 @@ def strftime(ticks: Symbolic, dtype: DType, form: str, offsets: Symbolic | None 
             return number().astype(str)
         return _two_digits(number()) if width == 2 else with_zeros(number(), width)
 
-    return reduce(np.add, map(written, directives(form)), np.full_like(ticks, "", object))
+    return reduce(operator.add, map(written, directives(form)), np.full_like(ticks, "", object))
 
 
-def isoformat(ticks: Symbolic, dtype: DType, separator: str = "T", offsets: Symbolic | None = None) -> Symbolic:
+def isoformat(ticks: Value, dtype: DType, separator: str = "T", offsets: Value | None = None) -> Value:
     """As a pandas Timestamp writes itself, with as many groups of decimals as it needs."""
     year = with_zeros(calendar.FIELDS["M"]["year"](ticks, dtype), 4)
     texts = year + strftime(ticks, dtype, f"-%m-%d{separator.replace('%', '%%')}%H:%M:%S")

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import operator
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import reduce
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, amend_rows, lookup, op, take
+from onnxctx.array import Value, amend_rows, lookup, op, take
 from onnxctx.dates import calendar
 from onnxctx.dates.formatting import directives, names
 from onnxctx.errors import UnsupportedError
@@ -50,14 +52,14 @@ _EXAMPLE = datetime(2000, 1, 1)
 class Parsed:
     """What each text says. Where it is not ``valid``, the other values mean nothing."""
 
-    valid: Symbolic
-    seconds: Symbolic  # on its own clock, since 1970
-    nanoseconds: Symbolic
-    offset: Symbolic  # seconds ahead of UTC
-    layout: Symbolic  # a bit for each of the optional parts that it has
+    valid: Value
+    seconds: Value  # on its own clock, since 1970
+    nanoseconds: Value
+    offset: Value  # seconds ahead of UTC
+    layout: Value  # a bit for each of the optional parts that it has
 
     @property
-    def has_offset(self) -> Symbolic:
+    def has_offset(self) -> Value:
         return op.BitwiseAnd(self.layout, _OPTIONAL_PARTS["z"]) > 0
 
 
@@ -79,7 +81,7 @@ def from_iso(texts: Value, likely_form: str | None = None) -> Parsed:
 def _parsed(texts: Value, pattern: re.Pattern[str], usual_forms: list[str]) -> Parsed:
     """Texts in a usual form are only split at its punctuation. The pattern's automata run on the rest."""
 
-    def read(texts: Value, forms: list[str]) -> Symbolic:
+    def read(texts: Value, forms: list[str]) -> Value:
         if not forms:
             distinct = Distinct.of(texts)
             return op.Gather(_by_pattern(distinct.texts, pattern), distinct.positions)
@@ -154,7 +156,7 @@ def _usual_pattern(form: str) -> str:
     return "".join(f"(?:{usual(part)})" for part in directives(form))
 
 
-def _by_splitting(texts: Symbolic, form: str) -> dict[str, Symbolic]:
+def _by_splitting(texts: Value, form: str) -> dict[str, Value]:
     tokens, pieces = _tokens(form), []
     for (separator,), same in groupby(tokens[1::2]):
         *firsts, texts = split_at_most(texts, separator, len(list(same)))[0]
@@ -172,7 +174,7 @@ def _by_splitting(texts: Symbolic, form: str) -> dict[str, Symbolic]:
     return fields
 
 
-def _by_pattern(texts: Symbolic, pattern: re.Pattern[str]) -> Symbolic:
+def _by_pattern(texts: Value, pattern: re.Pattern[str]) -> Value:
     """As in Python, the first match that backtracking finds must reach the end of the text."""
     found = Matches.of(texts, Regex(pattern, "match"))
     points, numbers = found.points, np.where(found.counts > 0, found.firsts, -1)
@@ -195,13 +197,14 @@ def _by_pattern(texts: Symbolic, pattern: re.Pattern[str]) -> Symbolic:
     return _combined(fields, layout, take(found.span()[1], numbers) == points.stops)
 
 
-def _position_of_name(texts: Symbolic, words: list[str]) -> Symbolic:
+def _position_of_name(texts: Value, words: list[str]) -> Value:
     """The name may be in any case. It is -1 for the odd letters, such as ſ, that match one but do not fold to it."""
     spellings = ("".join(f"[{c.lower()}{c.upper()}]" for c in word) for word in words)
-    return sum(matches(texts, spelling).astype(np.int64) * k for k, spelling in enumerate(spellings, 1)) - 1
+    numbers = (matches(texts, spelling).astype(np.int64) * k for k, spelling in enumerate(spellings, 1))
+    return reduce(operator.add, numbers) - 1
 
 
-def _combined(fields: Mapping[str, Symbolic], layout: Any, matched: Any = True) -> Symbolic:
+def _combined(fields: Mapping[str, Value], layout: Any, matched: Any = True) -> Value:
     """A row for each text: its layout, or 0 if it is no date; seconds; nanoseconds; the offset."""
     zero = np.zeros_like(next(iter(fields.values())))
     year = fields["y"] + np.where(fields["y"] < 69, 2000, 1900) if "y" in fields else fields.get("Y", zero + 1900)

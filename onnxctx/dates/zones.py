@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, take
+from onnxctx.array import Operand, Value, take
 from onnxctx.dates import calendar
 from onnxctx.graph.types import Array
 
@@ -17,11 +17,11 @@ _DAY = 86400
 _FIRST_YEAR, _REPEATING_YEARS = 1800, np.arange(2104, 2132)
 
 
-def _new_year(year: Symbolic) -> Any:
+def _new_year(year: Operand) -> Any:
     return calendar.days_since_1970(year, 1, 1)
 
 
-def _calendar_of(year: Symbolic) -> Symbolic:
+def _calendar_of(year: Operand) -> Value:
     """Years with the same number here have their dates on the same weekdays."""
     return calendar.weekday_of(_new_year(year)) * 2 + calendar.is_leap(year)
 
@@ -46,7 +46,7 @@ class Zone:
             early, late = np.where(same, middle, early), np.where(same, late, middle)
         return Zone(late, np.append(offsets[changing], offsets[-1]))
 
-    def offset(self, seconds: Symbolic) -> Symbolic:
+    def offset(self, seconds: Value) -> Value:
         """At these seconds since 1970 in UTC."""
         if not len(self.changes):
             return np.full_like(seconds, self.offsets[0])
@@ -58,7 +58,7 @@ class Zone:
             seconds = np.where(year > _REPEATING_YEARS[-1], seconds + shift * _DAY, seconds)
         return take(self.offsets, np.searchsorted(self.changes, seconds, "right"))
 
-    def offsets_of_clock(self, seconds: Symbolic) -> tuple[Symbolic, Symbolic, Symbolic]:
+    def offsets_of_clock(self, seconds: Value) -> tuple[Value, Value, Value]:
         """For a reading of the local clock: its offset the first time and the last time, and whether it ever occurs."""
         before, after = self.offset(seconds - _DAY), self.offset(seconds + _DAY)
         early, late = self.offset(seconds - before) == before, self.offset(seconds - after) == after

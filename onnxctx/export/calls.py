@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from onnxctx.array import Symbolic, Value
+from onnxctx.array import Value
 from onnxctx.array.checks import guarded, has_pending_checks
 from onnxctx.array.fixed_tables import take_accepting_values
 from onnxctx.errors import UnsupportedError
@@ -22,7 +22,7 @@ from onnxctx.export.state import Call, Export
 from onnxctx.graph.context import OnnxContext
 
 
-def call(estimator: Any, method: str, x: Frame | Symbolic, *, step: str | None = None, **options: Any) -> Any:
+def call(estimator: Any, method: str, x: Frame | Value, *, step: str | None = None, **options: Any) -> Any:
     """Export ``estimator.method(x)``, once however often it is asked for. ``step`` names it in errors and nodes.
 
     ``transform`` gives a Frame, and other methods a Value or a list of them. ``options`` are further arguments of the

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, lookup
+from onnxctx.array import Value, lookup
 from onnxctx.array.lookup import replace
 from onnxctx.errors import ColumnTypeError, UnsupportedError
 from onnxctx.export.blocks.base import Block
@@ -63,7 +63,7 @@ def flagged(export: Export, block: Block, marker: Any) -> Iterator[Block]:
         yield block.map(lambda values: _equals(values, marker), [])
     else:
         for column in _text_columns(block):
-            yield Dense(np.isin(column.value, _spellings(export, column, marker)))  # type: ignore[arg-type]
+            yield Dense(np.isin(column.value, _spellings(export, column, marker)))
 
 
 def filled(export: Export, block: Block, fills: Array, marker: Any) -> Iterator[Block]:
@@ -96,7 +96,7 @@ def as_key(category: Any) -> Any:
     return str(type(category)(float(category.left), float(category.right), category.closed))
 
 
-def encoded(export: Export, column: Dense, categories: Any, values: Array, default: Any, by_kind: bool) -> Symbolic:
+def encoded(export: Export, column: Dense, categories: Any, values: Array, default: Any, by_kind: bool) -> Value:
     source, text = int(column.sources.columns[0]), column.dtype == STRING
     where = export.describe(source)
     if column.time_dtype:

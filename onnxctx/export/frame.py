@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, filled, op, require_all, size_of
+from onnxctx.array import Value, filled, op, require_all, size_of
 from onnxctx.array.control import by_row_ranges
 from onnxctx.errors import ColumnTypeError, InputError, UnsupportedError
 from onnxctx.export import categorical
@@ -50,7 +50,7 @@ class Frame:
     # Making frames
 
     @staticmethod
-    def of(x: Frame | Symbolic, *, sparse: bool = False) -> Frame:
+    def of(x: Frame | Value, *, sparse: bool = False) -> Frame:
         """A vector or a matrix as a Frame. ``sparse`` says that the estimator holds it as a sparse matrix."""
         if isinstance(x, Frame):
             return x
@@ -76,7 +76,7 @@ class Frame:
         return Frame((Entries(rows, columns, values, width, like, repeats),), like, "sparse")
 
     @staticmethod
-    def concat(frames: Sequence[Frame | Symbolic], container: Container | None = None) -> Frame:
+    def concat(frames: Sequence[Frame | Value], container: Container | None = None) -> Frame:
         """Side by side. Unless told, the result is sparse if any part is; only a data frame keeps each part's dtype."""
         parts = [Frame.of(frame) for frame in frames]
         container = container or ("sparse" if any(part.sparse for part in parts) else "array")
@@ -199,7 +199,7 @@ class Frame:
     def _with(self, blocks: Any) -> Frame:
         return Frame(tuple(blocks), self.like, "sparse" if self.sparse else "array", flat=self.flat)
 
-    def dense(self, absent: float = 0) -> Symbolic:
+    def dense(self, absent: float = 0) -> Value:
         """The matrix ``[N, width]``. Where the estimator's is sparse, ``absent`` stands for what that leaves out."""
         if not self.blocks:
             return filled(self.like, [size_of(self.like), 0], 0.0)
@@ -211,11 +211,11 @@ class Frame:
             )
         return np.concatenate(parts, axis=1)
 
-    def value(self) -> Symbolic:
+    def value(self) -> Value:
         """The matrix, or the vector ``[N]`` of a flat frame."""
         return self.dense()[:, 0] if self.flat else self.dense()
 
-    def entries(self) -> tuple[Symbolic, Symbolic, Symbolic]:
+    def entries(self) -> tuple[Value, Value, Value]:
         """Vectors of the rows, columns and values of the cells that may not be 0, in no set order."""
         rows, columns, values = zip(*(block.astype(self.dtype).entries() for block in self.blocks), strict=True)
         shifted = [own + int(start) if start else own for own, start in zip(columns, self._starts, strict=False)]
@@ -277,7 +277,7 @@ class Frame:
             blocks.append(result)
         return x._with(blocks)
 
-    def dot(self, weights: Any, bias: Any = 0.0) -> Symbolic:
+    def dot(self, weights: Any, bias: Any = 0.0) -> Value:
         """``x @ weights + bias``, for a predictor's scores. Linear steps before it are folded in where that is safe."""
         return self._product(weights, bias, fold=True)
 
@@ -287,7 +287,7 @@ class Frame:
         linear = Linear(self.astype(value.dtype).blocks, matrix, np.broadcast_to(bias, matrix.shape[1]).astype(float))
         return Frame((Dense(value, linear=linear),), self.like)
 
-    def _product(self, weights: Any, bias: Any, fold: bool) -> Symbolic:
+    def _product(self, weights: Any, bias: Any, fold: bool) -> Value:
         weights, bias = _as_matrix(weights), np.asarray(bias)
         if len(weights) != self.width:
             raise InputError(f"it was fitted on {len(weights)} columns, and is given {self.width}.")
@@ -307,16 +307,16 @@ class Frame:
         """A wide matrix made from these rows, which a predictor skips: ``shortcut(weights, bias)`` gives its scores."""
         return Frame((Dense(matrix, shortcut=shortcut),), self.like, "sparse" if self.sparse else "array")
 
-    def row_sums(self) -> Symbolic:
+    def row_sums(self) -> Value:
         """The sum of each row, ``[N]``."""
         x = self.floats()
         return products.dot(x.blocks, np.ones((x.width, 1)), np.zeros(1), x.dtype, fold=False)[:, 0]
 
-    def row_norms(self, norm: str = "l2") -> Symbolic:
+    def row_norms(self, norm: str = "l2") -> Value:
         """The ``"l1"``, ``"l2"`` or ``"max"`` norm of each row, ``[N]``."""
         x = self.floats()
         if norm == "max":
-            return reduce(np.maximum, [block.row_maxima() for block in x.map(np.abs).blocks])
+            return reduce(lambda a, b: np.maximum(a, b), [block.row_maxima() for block in x.map(np.abs).blocks])
         return x.map(np.abs).row_sums() if norm == "l1" else np.sqrt(x.map(np.square).row_sums())
 
     def divide_rows(self, divisors: Value) -> Frame:
@@ -347,7 +347,7 @@ class Frame:
             b for block, (own,) in self._paired([values]) for b in categorical.filled(self.export, block, own, marker)
         )
 
-    def encode(self, categories: Any, values: Any, default: Any, *, by_kind: bool = False) -> Symbolic:
+    def encode(self, categories: Any, values: Any, default: Any, *, by_kind: bool = False) -> Value:
         """For a single column, the value of each row's category, else ``default``, as ``[N, 1]``.
 
         A category that is NaN or None matches any missing value or, ``by_kind``, only one of its own kind.

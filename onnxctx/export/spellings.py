@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from onnxctx.array import Symbolic, Value
+from onnxctx.array import Value
 from onnxctx.array.lookup import replace
 from onnxctx.runner.interface import ESCAPE, MISSING_SPELLINGS
 
@@ -31,18 +31,18 @@ class Spellings:
             self.literal[source] |= found
             self.stale |= bool(self._read) if source == UNKNOWN_SOURCE else source in self._read
 
-    def read(self, source: int, text: Value) -> Symbolic:
+    def read(self, source: int, text: Value) -> Value:
         """An input column with ``GAP`` for its missing values. Look-ups see through this step, so it is often free."""
         self._read.add(source)
         real = self.literal[source] | self.literal[UNKNOWN_SOURCE]
         gaps = {spelling: GAP for spelling in MISSING_SPELLINGS if spelling not in real}
         return replace(text, gaps | {ESCAPE + spelling: spelling for spelling in MISSING_SPELLINGS})
 
-    def written(self, text: Value) -> Symbolic:
+    def written(self, text: Value) -> Value:
         """An output with the public spelling for its missing values."""
         return replace(text, {self.safe: ESCAPE + self.safe, GAP: self.safe})
 
-    def read_back(self, text: Value) -> Symbolic:
+    def read_back(self, text: Value) -> Value:
         """The inverse of :meth:`written`, for text that a component has worked on."""
         return replace(text, {ESCAPE + self.safe: self.safe, self.safe: GAP})
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from onnxctx.array import Symbolic, affine, op
+from onnxctx.array import Value, affine, op
 from onnxctx.array.kernels import pick_columns
 from onnxctx.array.linear import both_signs
 from onnxctx.array.special import expit, softmax
@@ -13,23 +13,23 @@ from onnxctx.array.special import expit, softmax
 _FEW_CLASSES = 32
 
 
-def vector_if_single(outputs: Symbolic) -> Symbolic:
+def vector_if_single(outputs: Value) -> Value:
     """``[N]`` in place of ``[N, 1]``, as the libraries answer."""
     return outputs[:, 0] if outputs.width == 1 else outputs
 
 
-def both_classes(positive: Symbolic) -> Symbolic:
+def both_classes(positive: Value) -> Value:
     """Two columns of probabilities from the second one, ``[N]``."""
     return affine(positive[:, None], np.array([[-1, 1]], positive.dtype), [1, 0])
 
 
-def sum_to_one(weights: Symbolic) -> Symbolic:
+def sum_to_one(weights: Value) -> Value:
     """Each row over its sum. A row of zeros becomes uniform."""
     total = weights.sum(axis=1, keepdims=True)
     return np.where(total == 0, 1 / weights.width, weights / total)
 
 
-def one_against_rest(scores: Symbolic) -> Symbolic:
+def one_against_rest(scores: Value) -> Value:
     """Probabilities from one logit for each class, or from a single logit ``[N]`` for two classes."""
     if scores.ndim == 2:
         return sum_to_one(expit(scores))
@@ -37,22 +37,22 @@ def one_against_rest(scores: Symbolic) -> Symbolic:
     return affine(shares, np.array([[-1, 1], [0, 0]], scores.dtype), [1, 0])  # the first class has 1 less the second
 
 
-def log_shares(scores: Symbolic) -> Symbolic:
+def log_shares(scores: Value) -> Value:
     """The logarithm of each row's softmax, for scores of which at least one is finite."""
     return op.LogSoftmax(scores, axis=1)
 
 
-def softmax_for_log(scores: Symbolic) -> Symbolic:
+def softmax_for_log(scores: Value) -> Value:
     """The softmax with numpy's subnormal numbers, whose logarithms are finite. In float32 the operator drops them."""
     return softmax(scores.astype(np.float64), axis=1).astype(scores.dtype)
 
 
-def inlier_labels(inside: Symbolic) -> Symbolic:
+def inlier_labels(inside: Value) -> Value:
     """1 where an outlier detector's condition holds, else -1."""
     return np.where(inside, 1, -1)
 
 
-def pair_totals(firsts: Symbolic, count: int, whole: float) -> Symbolic:
+def pair_totals(firsts: Value, count: int, whole: float) -> Value:
     """Each class's total over pairs (0, 1), (0, 2), ...: a pair's first gets its column, the other ``whole`` less."""
     first, second = np.triu_indices(count, 1)
     classes = np.arange(count)
@@ -65,7 +65,7 @@ def pair_totals(firsts: Symbolic, count: int, whole: float) -> Symbolic:
     return (pick_columns(firsts, pairs) * signs).sum(axis=2) + (whole * classes).astype(firsts.dtype)
 
 
-def one_against_one(first_wins: Symbolic, margins: Symbolic, count: int) -> Symbolic:
+def one_against_one(first_wins: Value, margins: Value, count: int) -> Value:
     """Votes, and a fraction that breaks ties. Both arrays have a column for each pair, and favour its first."""
     leads = pair_totals(margins.astype(np.float64), count, 0.0)
     return pair_totals(first_wins.astype(np.float64), count, 1.0) + leads / (3 * (abs(leads) + 1))

@@ -7,7 +7,7 @@ import unicodedata
 from functools import cache
 from typing import Literal
 
-from onnxctx.array import Symbolic, amend_rows, lookup, op
+from onnxctx.array import Value, amend_rows, lookup, op
 from onnxctx.text.characters import as_text, points_with_forms
 from onnxctx.text.distinct import on_distinct
 from onnxctx.text.editing import translate
@@ -31,10 +31,10 @@ def _marks() -> str:
 
 
 @on_distinct
-def decompose(texts: Symbolic, form: Form) -> Symbolic:
+def decompose(texts: Value, form: Form) -> Value:
     """``unicodedata.normalize``. Each character is decomposed, and each run of marks is sorted by combining class."""
 
-    def decomposed(texts: Symbolic) -> Symbolic:
+    def decomposed(texts: Value) -> Value:
         points = CodePoints.of(translate(texts, _decompositions(form)))
         classes = lookup(points.characters, list(_marks()), list(map(unicodedata.combining, _marks())), 0)
         keys = (classes == 0).cumsum() * 256 + classes
@@ -44,14 +44,14 @@ def decompose(texts: Symbolic, form: Form) -> Symbolic:
     return amend_rows(texts, matches(texts, r"[\x00-\x7f]*"), decomposed, texts)
 
 
-def without_marks(texts: Symbolic) -> Symbolic:
+def without_marks(texts: Value) -> Value:
     return _without(texts, f"[{_marks()}]")
 
 
-def only_ascii(texts: Symbolic) -> Symbolic:
+def only_ascii(texts: Value) -> Value:
     """``text.encode("ascii", "ignore").decode()``."""
     return _without(texts, r"[^\x00-\x7f]")
 
 
-def _without(texts: Symbolic, members: str) -> Symbolic:
+def _without(texts: Value, members: str) -> Value:
     return substitute(texts, Regex(re.compile(members)), ())

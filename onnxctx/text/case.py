@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
-from onnxctx.array import Symbolic, amend_rows, lookup, op, take
+from onnxctx.array import Value, amend_rows, lookup, op, take
 from onnxctx.text.characters import Characters, as_text, points_with_forms
 from onnxctx.text.dialects import PYTHON, Dialect
 from onnxctx.text.distinct import on_distinct
@@ -60,7 +60,7 @@ def _tables(method: str, dialect: Dialect) -> _Tables:
 
 
 @on_distinct
-def change_case(texts: Symbolic, method: str, dialect: Dialect = PYTHON) -> Symbolic:
+def change_case(texts: Value, method: str, dialect: Dialect = PYTHON) -> Value:
     """The ``str`` method of that name, which is one of ``CASE_CHANGES``."""
     if method not in _ASCII_ACTIONS:
         return _by_tables(texts, method, dialect)
@@ -71,7 +71,7 @@ def change_case(texts: Symbolic, method: str, dialect: Dialect = PYTHON) -> Symb
     return amend_rows(changed.declared([None])[:-1], plain, lambda rest: _by_tables(rest, method, dialect), texts)
 
 
-def _by_tables(texts: Symbolic, method: str, dialect: Dialect) -> Symbolic:
+def _by_tables(texts: Value, method: str, dialect: Dialect) -> Value:
     tables, points = _tables(method, dialect), CodePoints.of(texts)
     pieces = points.translated(tables.later)
     if tables.final_sigma:
@@ -82,7 +82,7 @@ def _by_tables(texts: Symbolic, method: str, dialect: Dialect) -> Symbolic:
     return points.put_together(pieces)
 
 
-def _final_sigmas(points: CodePoints) -> Symbolic:
+def _final_sigmas(points: CodePoints) -> Value:
     """Σ is ς after a letter unless another follows. Accents and the like are looked past."""
     letters, ignored = sigma_neighbours()
     solid = ~points.within(ignored)
@@ -91,7 +91,7 @@ def _final_sigmas(points: CodePoints) -> Symbolic:
     return lookup(points.characters, ["Σ"], [True], False) & take(final, counts_before(solid))
 
 
-def holds_only(texts: Symbolic, method: str, dialect: Dialect = PYTHON) -> Symbolic:
+def holds_only(texts: Value, method: str, dialect: Dialect = PYTHON) -> Value:
     """The ``str`` method of that name, which is one of ``TESTS``."""
     texts.ctx.check_opset_version(20, "text")
     own = dialect.members(method)

@@ -9,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, op, size_of, take
+from onnxctx.array import Value, op, size_of, take
 from onnxctx.graph.types import STRING
 from onnxctx.text.strings import CONTRIB
 
@@ -74,7 +74,7 @@ def remembered(function: Callable[Concatenate[Value, P], Any]) -> Callable[Conca
     return once
 
 
-def on_distinct(function: Callable[Concatenate[Value, P], Any]) -> Callable[Concatenate[Value, P], Symbolic]:
+def on_distinct(function: Callable[Concatenate[Value, P], Any]) -> Callable[Concatenate[Value, P], Value]:
     """Turn a function of a vector of texts into one of a vector or a column, which sees few repeated texts."""
 
     @remembered

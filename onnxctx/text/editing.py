@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from onnxctx.array import Symbolic, amend_rows, op, take
+from onnxctx.array import Value, amend_rows, op, take
 from onnxctx.text.characters import Characters
 from onnxctx.text.dialects import PYTHON
 from onnxctx.text.distinct import on_distinct
@@ -23,12 +23,12 @@ _FEW_OCCURRENCES = 3
 
 
 @on_distinct
-def length(texts: Symbolic) -> Symbolic:
+def length(texts: Value) -> Value:
     return CodePoints.of(texts).lengths
 
 
 @on_distinct
-def sliced(texts: Symbolic, start: int | None, stop: int | None, step: int | None = None) -> Symbolic:
+def sliced(texts: Value, start: int | None, stop: int | None, step: int | None = None) -> Value:
     """``text[start:stop:step]``."""
     points, step = CodePoints.of(texts), step or 1
     first, last = slice_bounds(slice(start, stop, step), points.lengths)
@@ -38,18 +38,18 @@ def sliced(texts: Symbolic, start: int | None, stop: int | None, step: int | Non
     return points.between(points.starts + first, points.starts + last, step, longest=longest)
 
 
-def character_at(texts: Symbolic, index: int) -> tuple[Symbolic, Symbolic]:
+def character_at(texts: Value, index: int) -> tuple[Value, Value]:
     """``text[index]``, and whether the text is long enough."""
     characters = sliced(texts, index, index + 1 or None)
     return characters, characters != ""
 
 
 @on_distinct
-def strip(texts: Symbolic, members: Characters | None = None, side: Side = "both") -> Symbolic:
+def strip(texts: Value, members: Characters | None = None, side: Side = "both") -> Value:
     """Without these characters, or Python's white space, at one end or both."""
     members = PYTHON.white_space() if members is None else members
 
-    def stripped(texts: Symbolic) -> Symbolic:
+    def stripped(texts: Value) -> Value:
         points = CodePoints.of(texts)
         kept = ~points.within(members)  # which includes the terminators
         places, before = flagged(kept), counts_before(kept)
@@ -61,11 +61,11 @@ def strip(texts: Symbolic, members: Characters | None = None, side: Side = "both
     return amend_rows(texts, ~matches(texts, f"(?s){untidy}"), stripped, texts)
 
 
-def starts_with(texts: Symbolic, prefixes: Iterable[str]) -> Symbolic:
+def starts_with(texts: Value, prefixes: Iterable[str]) -> Value:
     return has_match(texts, Regex(re.compile(any_of(prefixes)), "match"))
 
 
-def ends_with(texts: Symbolic, suffixes: Iterable[str]) -> Symbolic:
+def ends_with(texts: Value, suffixes: Iterable[str]) -> Value:
     return has_match(texts, Regex(re.compile(rf"{any_of(suffixes)}\Z")))
 
 
@@ -75,11 +75,11 @@ def any_of(texts: Iterable[str]) -> str:
     return f"(?:{'|'.join(options)})" if options else r"[^\s\S]"
 
 
-def contains(texts: Symbolic, part: str) -> Symbolic:
+def contains(texts: Value, part: str) -> Value:
     return has_match(texts, literal(part))
 
 
-def find(texts: Symbolic, part: str, *, last: bool = False) -> Symbolic:
+def find(texts: Value, part: str, *, last: bool = False) -> Value:
     """``str.find``, or ``str.rfind``."""
     if last:
         return first_span(texts, Regex(re.compile(f"(?s).*({re.escape(part)})"), "match"), 1)[0]
@@ -87,20 +87,20 @@ def find(texts: Symbolic, part: str, *, last: bool = False) -> Symbolic:
 
 
 @on_distinct
-def remove_prefix(texts: Symbolic, prefix: str) -> Symbolic:
+def remove_prefix(texts: Value, prefix: str) -> Value:
     return op.Where(starts_with(texts, [prefix]), sliced(texts, len(prefix), None), texts)
 
 
 @on_distinct
-def remove_suffix(texts: Symbolic, suffix: str) -> Symbolic:
+def remove_suffix(texts: Value, suffix: str) -> Value:
     return op.Where(ends_with(texts, [suffix]), sliced(texts, None, -len(suffix) or None), texts)
 
 
 @on_distinct
-def replace(texts: Symbolic, old: str, new: str, limit: int | None = None) -> Symbolic:
+def replace(texts: Value, old: str, new: str, limit: int | None = None) -> Value:
     """Most texts hold ``old`` only a few times, and are split there and joined again. The automata take the rest."""
 
-    def by_pattern(texts: Symbolic) -> Symbolic:
+    def by_pattern(texts: Value) -> Value:
         return substitute(texts, literal(old), (new,), limit)
 
     if not old or limit == 0:
@@ -113,7 +113,7 @@ def replace(texts: Symbolic, old: str, new: str, limit: int | None = None) -> Sy
 
 
 @on_distinct
-def translate(texts: Symbolic, table: tuple[tuple[str, str], ...]) -> Symbolic:
+def translate(texts: Value, table: tuple[tuple[str, str], ...]) -> Value:
     """With each character of these pairs replaced by the text beside it."""
     if not table:
         return texts
@@ -121,7 +121,7 @@ def translate(texts: Symbolic, table: tuple[tuple[str, str], ...]) -> Symbolic:
     return points.put_together(points.translated(dict(table)))
 
 
-def repeated(character: str, counts: Symbolic, most: int) -> Symbolic:
+def repeated(character: str, counts: Value, most: int) -> Value:
     """The character so many times. A count is taken to be from 0 to ``most``."""
     counts = np.clip(counts, 0, max(most, 0))
     if most <= 64:
@@ -131,7 +131,7 @@ def repeated(character: str, counts: Symbolic, most: int) -> Symbolic:
 
 
 @on_distinct
-def pad(texts: Symbolic, width: int, side: Side | Literal["around"], filler: str = " ") -> Symbolic:
+def pad(texts: Value, width: int, side: Side | Literal["around"], filler: str = " ") -> Value:
     """Filled up to the width at that side. "both" centres as ``str.center`` does, and "around" as ``format`` does."""
     lacking = np.maximum(width - CodePoints.of(texts).lengths, 0)
     if side == "right":
@@ -143,19 +143,19 @@ def pad(texts: Symbolic, width: int, side: Side | Literal["around"], filler: str
 
 
 @on_distinct
-def zero_fill(texts: Symbolic, width: int, filler: str = "0") -> Symbolic:
+def zero_fill(texts: Value, width: int, filler: str = "0") -> Value:
     """``str.zfill``, which puts the zeros after a sign."""
     points = CodePoints.of(texts)
     zeros = repeated(filler, width - points.lengths, width)
     signed = matches(texts, "(?s)[+-].*")
 
-    def after_the_sign(texts: Symbolic, zeros: Symbolic) -> Symbolic:
+    def after_the_sign(texts: Value, zeros: Value) -> Value:
         return sliced(texts, 0, 1) + zeros + sliced(texts, 1, None)
 
     return amend_rows(zeros + texts, ~signed, after_the_sign, texts, zeros)
 
 
-def ordered_before(texts: Symbolic, bound: str) -> Symbolic:
+def ordered_before(texts: Value, bound: str) -> Value:
     """``text < bound``, which compares code points."""
     pattern = r"[^\s\S]"
     for character in reversed(bound):

@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, branch, lookup, op
+from onnxctx.array import Value, branch, lookup, op
 from onnxctx.text.characters import Characters, as_points, as_text, points_with_forms
 from onnxctx.text.strings import find_all, joined, matches, text_constant
 
@@ -48,13 +48,13 @@ class Folding:
         ends_word = not self.lowercase or f"AΣ{character}A".lower()[1] == "ς"
         return character in tables.unchanged and ends_word and not made
 
-    def fold_plain(self, text: Value) -> Symbolic:
+    def fold_plain(self, text: Value) -> Value:
         """One string in which nothing but ASCII capitals needs a change."""
         if not self.lowercase:
             return text
         return op.StringNormalizer(text, case_change_action="LOWER", is_case_sensitive=1, locale="C").declared([None])
 
-    def fold(self, text: Value) -> Symbolic:
+    def fold(self, text: Value) -> Value:
         """Any one string. A run of characters that stay as they are travels as a single piece."""
         if self == Folding():
             return text
@@ -91,7 +91,7 @@ def _tables(folding: Folding) -> _Tables:
     return _Tables(replacements, Characters.of(replacements), unchanged, plain)
 
 
-def _with_small_sigmas(text: Value) -> Symbolic:
+def _with_small_sigmas(text: Value) -> Value:
     """Σ, the one letter whose lower case depends on its neighbours, is ς at the end of a word and σ elsewhere."""
     cased, ignored = sigma_neighbours()
     sigma = text_constant("Σ")

@@ -6,10 +6,11 @@ import math
 import re
 from fractions import Fraction
 from functools import cache
+from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, amend_rows, lookup, op, take
+from onnxctx.array import Value, amend_rows, lookup, op, take
 from onnxctx.errors import UnsupportedError
 from onnxctx.graph.types import STRING, Array
 from onnxctx.text.distinct import remembered
@@ -28,7 +29,7 @@ _SPECIFICATION = re.compile(
 _THOUSANDS = Regex(re.compile(r"([0-9])(?=(?:[0-9]{3})+\Z)"))
 
 
-def to_text(values: Symbolic) -> Symbolic:
+def to_text(values: Value) -> Value:
     """``str(value)`` for texts, booleans, integers and float64."""
     if values.dtype == STRING or values.dtype.kind in "iu":
         return values.astype(str)
@@ -39,25 +40,25 @@ def to_text(values: Symbolic) -> Symbolic:
     return _float_text(values)
 
 
-def with_zeros(numbers: Symbolic, width: int) -> Symbolic:
+def with_zeros(numbers: Value, width: int) -> Value:
     """``f"{number:0{width}d}"`` for numbers from 0 up."""
     if width <= 2:
         return op.Where(numbers < 10 ** (width - 1), text_constant("0" * (width - 1)), "") + numbers.astype(str)
     return repeated("0", width - _digit_count(numbers), width) + numbers.astype(str)
 
 
-def _digit_count(numbers: Symbolic) -> Symbolic:
+def _digit_count(numbers: Value) -> Value:
     return np.searchsorted(_TENS[1:], numbers, "right") + 1
 
 
-def _is_negative(values: Symbolic) -> Symbolic:
+def _is_negative(values: Value) -> Value:
     return (values < 0) | (1 / values < 0) if values.dtype.kind == "f" else values < 0
 
 
-def _exact_product(a: Symbolic, b: Symbolic) -> tuple[Symbolic, Symbolic]:
+def _exact_product(a: Value, b: Any) -> tuple[Value, Value]:
     """The rounded product and its error, by Dekker's splitting of each factor into halves of 26 bits."""
 
-    def halves(x: Symbolic) -> tuple[Symbolic, Symbolic]:
+    def halves(x: Value) -> tuple[Value, Value]:
         spread = x * 134217729.0
         high = spread - (spread - x)
         return high, x - high
@@ -67,7 +68,7 @@ def _exact_product(a: Symbolic, b: Symbolic) -> tuple[Symbolic, Symbolic]:
 
 
 @remembered
-def _float_text(values: Symbolic) -> Symbolic:
+def _float_text(values: Value) -> Value:
     flat = values.ravel()
     whole = (flat == np.floor(flat)) & (abs(flat) < 1e15)
     sign = op.Where(_is_negative(flat), text_constant("-"), "")
@@ -88,7 +89,7 @@ def _scales() -> tuple[Array, Array, Array, Array]:
     return np.ldexp(1.0, exponents), np.array(powers), np.array(list(map(float, ratios))), np.array(errors)
 
 
-def _shortest_digits(sizes: Symbolic) -> tuple[Symbolic, Symbolic]:
+def _shortest_digits(sizes: Value) -> tuple[Value, Value]:
     """The fewest digits that read back as each positive float, perhaps with zeros after them, and their power of ten.
 
     The float is scaled so that its neighbours are from 1 to 10 away. At most one multiple of ten is then nearer to it
@@ -115,7 +116,7 @@ def _shortest_digits(sizes: Symbolic) -> tuple[Symbolic, Symbolic]:
     return digits, take(powers, index) - crowded
 
 
-def _any_float_text(values: Symbolic) -> Symbolic:
+def _any_float_text(values: Value) -> Value:
     finite = np.isfinite(values)
     digits, power = _shortest_digits(np.where(finite, abs(values), 1.0))
     for zeros in (16, 8, 4, 2, 1):
@@ -135,11 +136,11 @@ def _any_float_text(values: Symbolic) -> Symbolic:
     return op.Where(values < 0, text_constant("-"), "") + op.Where(finite, texts, _not_finite(values))
 
 
-def _not_finite(values: Symbolic) -> Symbolic:
+def _not_finite(values: Value) -> Value:
     return op.Where(np.isnan(values), text_constant("nan"), "inf")
 
 
-def _fixed_point(values: Symbolic, decimals: int) -> tuple[Symbolic, Symbolic]:
+def _fixed_point(values: Value, decimals: int) -> tuple[Value, Value]:
     """The part before the point and the digits after it, of positive floats below 2 ** 63. Exact ties go to even."""
     whole = np.floor(values)
     product, error = _exact_product(values - whole, np.float64(10**decimals))
@@ -149,7 +150,7 @@ def _fixed_point(values: Symbolic, decimals: int) -> tuple[Symbolic, Symbolic]:
     return whole + (fraction == 10**decimals), op.Mod(fraction, 10**decimals)
 
 
-def formatted(values: Symbolic, specification: str) -> tuple[Symbolic, Symbolic | None]:
+def formatted(values: Value, specification: str) -> tuple[Value, Value | None]:
     """``format(value, specification)``; and, where there is a limit, whether each value is within it.
 
     The limit is that fixed-point notation needs a number below 2 ** 63.
@@ -179,8 +180,8 @@ def formatted(values: Symbolic, specification: str) -> tuple[Symbolic, Symbolic 
     return pad(texts, int(found["width"]), side, found["filler"] or " "), within  # type: ignore[arg-type]
 
 
-def _number(values: Symbolic, kind: str, decimals: int, plus: str, comma: bool) -> tuple[Symbolic, Symbolic | None]:
-    def grouped(digits: Symbolic) -> Symbolic:
+def _number(values: Value, kind: str, decimals: int, plus: str, comma: bool) -> tuple[Value, Value | None]:
+    def grouped(digits: Value) -> Value:
         return substitute(digits, _THOUSANDS, (1, ",")) if comma else digits
 
     if kind not in ("f", "%"):

@@ -9,7 +9,7 @@ from functools import reduce
 
 import numpy as np
 
-from onnxctx.array import Symbolic, op, take
+from onnxctx.array import Value, op, take
 from onnxctx.errors import UnsupportedError
 from onnxctx.graph.types import STRING
 from onnxctx.text import strings
@@ -39,37 +39,37 @@ class Lists:
     """The lists are held for the distinct texts that they were made from."""
 
     source: Distinct
-    counts: Symbolic  # the length of each list
-    read: Callable[[Symbolic, Symbolic], Symbolic]  # the items at these lists and ranks; any text for the rank -1
-    quickly: Callable[[int], tuple[Symbolic, Symbolic] | None] = lambda _: None  # a shorter way to one item
-    flat: Symbolic | None = None  # all the items, where they are known already
+    counts: Value  # the length of each list
+    read: Callable[[Value, Value], Value]  # the items at these lists and ranks; any text for the rank -1
+    quickly: Callable[[int], tuple[Value, Value] | None] = lambda _: None  # a shorter way to one item
+    flat: Value | None = None  # all the items, where they are known already
 
     @staticmethod
-    def of_items(source: Distinct, items: Symbolic, counts: Symbolic) -> Lists:
+    def of_items(source: Distinct, items: Value, counts: Value) -> Lists:
         """From the items of each list, one list after another."""
         padded = op.Concat(items, text_constant("") if items.dtype == STRING else np.zeros(1, items.dtype), axis=0)
 
-        def read(owners: Symbolic, ranks: Symbolic) -> Symbolic:
+        def read(owners: Value, ranks: Value) -> Value:
             return take(padded, np.where(ranks < 0, -1, take(counts_before(counts), owners) + ranks))
 
         return Lists(source, counts, read, flat=items)
 
     @staticmethod
-    def of_matrix(matrix: Symbolic, given: Symbolic) -> Lists:
+    def of_matrix(matrix: Value, given: Value) -> Lists:
         """From a row for each list, of which the ``given`` cells are its items."""
         counts = given.sum(axis=1)
         return Lists.of_items(_each_row(counts), op.Compress(matrix, op.Reshape(given, [-1])), counts)
 
     @staticmethod
-    def chosen(choices: Symbolic, options: Sequence[Lists]) -> Lists:
+    def chosen(choices: Value, options: Sequence[Lists]) -> Lists:
         """For each row, the list of the option with its number."""
         choices = choices.ravel()
         places = [option.source.positions.ravel() for option in options]
 
-        def choose(numbers: Symbolic, values: Sequence[Symbolic]) -> Symbolic:
+        def choose(numbers: Value, values: Sequence[Value]) -> Value:
             return reduce(lambda rest, k: np.where(numbers == k, values[k], rest), range(1, len(values)), values[0])
 
-        def read(owners: Symbolic, ranks: Symbolic) -> Symbolic:
+        def read(owners: Value, ranks: Value) -> Value:
             numbers = take(choices, owners)
             own_ranks = (np.where(numbers == k, ranks, -1) for k in range(len(options)))
             parts = zip(options, places, own_ranks, strict=True)
@@ -81,24 +81,24 @@ class Lists:
         """``row + other_row``."""
         own, theirs, count = self.source.positions.ravel(), other.source.positions.ravel(), self.lengths().ravel()
 
-        def read(owners: Symbolic, ranks: Symbolic) -> Symbolic:
+        def read(owners: Value, ranks: Value) -> Value:
             later = ranks - take(count, owners)
             first = self.read(take(own, owners), np.where(later < 0, ranks, -1))
             return np.where(later < 0, first, other.read(take(theirs, owners), np.maximum(later, -1)))
 
         return Lists(_each_row(count), count + other.lengths().ravel(), read)
 
-    def padded(self, padding: str) -> Symbolic:
+    def padded(self, padding: str) -> Value:
         """A row for each list, as wide as the longest."""
         ranks = op.Range(0, op.Concat(self.counts, [0], axis=0).max(), 1)
         places = np.where(ranks < self.counts[:, None], counts_before(self.counts)[:, None] + ranks, -1)
         items = op.Concat(self.items()[0], text_constant(padding), axis=0)
         return op.Gather(items, op.Gather(places, self.source.positions.ravel()))
 
-    def lengths(self) -> Symbolic:
+    def lengths(self) -> Value:
         return self.source.spread(self.counts)
 
-    def item(self, index: int) -> tuple[Symbolic, Symbolic]:
+    def item(self, index: int) -> tuple[Value, Value]:
         """``row[index]`` for each row, and whether the row has it."""
         found = self.quickly(index)
         if found is None:
@@ -112,12 +112,12 @@ class Lists:
         first, stop = slice_bounds(part, self.counts)
         step = part.step or 1
 
-        def read(owners: Symbolic, ranks: Symbolic) -> Symbolic:
+        def read(owners: Value, ranks: Value) -> Value:
             return self.read(owners, np.where(ranks < 0, -1, take(first, owners) + ranks * step))
 
         return Lists(self.source, np.maximum(-((first - stop) // step), 0), read)
 
-    def joined(self, separator: str) -> Symbolic:
+    def joined(self, separator: str) -> Value:
         """``separator.join(row)``."""
         owners, ranks = enumerated(np.maximum(self.counts, 1))
         absent = take(self.counts, owners) == 0
@@ -125,12 +125,12 @@ class Lists:
         separators = op.Gather(text_constant("", separator), (ranks > 0).astype(np.int64))
         return self.source.spread(concatenated(op.StringConcat(separators, items), ranks))
 
-    def items(self) -> tuple[Symbolic, Symbolic]:
+    def items(self) -> tuple[Value, Value]:
         """The items of the distinct lists, one list after another, and the list that each is in."""
         owners, ranks = enumerated(self.counts)
         return self.read(owners, ranks) if self.flat is None else self.flat, owners
 
-    def with_items(self, items: Symbolic, kept: Symbolic | None = None) -> Lists:
+    def with_items(self, items: Value, kept: Value | None = None) -> Lists:
         """The lists with other values in place of ``items()``, less those that are not ``kept``."""
         if kept is None:
             return Lists.of_items(self.source, items, self.counts)
@@ -145,33 +145,33 @@ class Lists:
         kept = op.ScatterElements(np.zeros_like(owners), firsts, np.ones_like(firsts)) > 0
         return self.with_items(items[1:], kept[1:])
 
-    def extremes(self, reduction: str) -> Symbolic:
+    def extremes(self, reduction: str) -> Value:
         """The "max" or "min" of each row's numbers, or any number for an empty row."""
         items, owners = self.items()
         firsts = self.read(positions_in(self.counts), np.minimum(self.counts - 1, 0))
         return self.source.spread(op.ScatterElements(firsts, owners, items, reduction=reduction))
 
-    def totals(self, numbers: Symbolic) -> Symbolic:
+    def totals(self, numbers: Value) -> Value:
         """For each row, the sum of a number that is given for each of ``items()``."""
         return self.source.spread(self._totals(numbers))
 
-    def _totals(self, numbers: Symbolic) -> Symbolic:
+    def _totals(self, numbers: Value) -> Value:
         numbers = numbers if numbers.dtype.kind == "f" else numbers.astype(np.int64)
         zeros = np.zeros_like(self.counts, numbers.dtype)
         return op.ScatterElements(zeros, enumerated(self.counts)[0], numbers, reduction="add")
 
-    def flattened(self) -> tuple[Symbolic, Symbolic]:
+    def flattened(self) -> tuple[Value, Value]:
         """The items of every row, one row after another, and the row that each is in."""
         lists = self.source.positions.ravel()
         rows, ranks = enumerated(take(self.counts, lists))
         return op.Gather(self.items()[0], take(take(counts_before(self.counts), lists), rows) + ranks), rows
 
 
-def _each_row(vector: Symbolic) -> Distinct:
+def _each_row(vector: Value) -> Distinct:
     return Distinct(vector, positions_in(vector)[:, None])
 
 
-def characters(texts: Symbolic) -> Lists:
+def characters(texts: Value) -> Lists:
     """``list(text)``."""
     source = Distinct.of(texts)
     points = CodePoints.of(source.texts)
@@ -179,10 +179,10 @@ def characters(texts: Symbolic) -> Lists:
 
 
 @remembered
-def _all_pieces(texts: Symbolic, separator: str | None) -> tuple[Symbolic, Symbolic]:
+def _all_pieces(texts: Value, separator: str | None) -> tuple[Value, Value]:
     """What ``split`` makes of a vector of texts, and how many pieces each has. The texts are split as one string."""
 
-    def cut(texts: Symbolic, terminator: str) -> Symbolic:
+    def cut(texts: Value, terminator: str) -> Value:
         whole = joined(texts + text_constant(terminator.join([separator or " "] * 2)))
         if separator is None:
             return strings.find_all(whole, f"{~PYTHON.white_space()}+")
@@ -193,12 +193,12 @@ def _all_pieces(texts: Symbolic, separator: str | None) -> tuple[Symbolic, Symbo
     return pieces[~ends], stops - previous(stops, -1) - 1
 
 
-def slice_bounds(part: slice, lengths: Symbolic) -> tuple[Symbolic, Symbolic]:
+def slice_bounds(part: slice, lengths: Value) -> tuple[Value, Value]:
     """The start and the stop of ``part.indices(length)`` for each length."""
     backwards = (part.step or 1) < 0
     lowest, highest = (-1, lengths - 1) if backwards else (0, lengths)
 
-    def bound(index: int | None, from_top: bool) -> Symbolic:
+    def bound(index: int | None, from_top: bool) -> Value:
         if index is None:
             return highest if from_top else np.full_like(lengths, lowest)
         index = max(-(2**31) + 1, min(index, 2**31 - 1))
@@ -207,18 +207,18 @@ def slice_bounds(part: slice, lengths: Symbolic) -> tuple[Symbolic, Symbolic]:
     return bound(part.start, backwards), bound(part.stop, not backwards)
 
 
-def find_all(texts: Symbolic, regex: Regex, group: int = 0) -> Lists:
+def find_all(texts: Value, regex: Regex, group: int = 0) -> Lists:
     """One group of every match."""
     source = Distinct.of(texts)
     found = Matches.of(source.texts, regex)
 
-    def read(owners: Symbolic, ranks: Symbolic) -> Symbolic:
+    def read(owners: Value, ranks: Value) -> Value:
         return found.group(group, np.where(ranks < 0, -1, take(found.firsts, owners) + ranks))[0]
 
     return Lists(source, found.counts, read)
 
 
-def split_by_pattern(texts: Symbolic, regex: Regex, limit: int | None = None, *, from_end: bool = False) -> Lists:
+def split_by_pattern(texts: Value, regex: Regex, limit: int | None = None, *, from_end: bool = False) -> Lists:
     """``re.split`` at the first ``limit`` matches, or at the last."""
     if regex.pattern.groups:
         raise UnsupportedError(
@@ -229,14 +229,14 @@ def split_by_pattern(texts: Symbolic, regex: Regex, limit: int | None = None, *,
     found = Matches.of(source.texts, regex)
     counts = found.counts if limit is None else np.minimum(found.counts, limit)
 
-    def read(owners: Symbolic, ranks: Symbolic) -> Symbolic:
+    def read(owners: Value, ranks: Value) -> Value:
         _, starts, stops = stretches(found, counts, owners, np.maximum(ranks, 0), from_end=from_end)
         return found.points.between(starts, stops)
 
     return Lists(source, counts + 1, read)
 
 
-def split(texts: Symbolic, separator: str | None = None, limit: int | None = None, *, from_end: bool = False) -> Lists:
+def split(texts: Value, separator: str | None = None, limit: int | None = None, *, from_end: bool = False) -> Lists:
     """``str.split``, or ``str.rsplit``."""
     source = Distinct.of(texts)
     if separator is None:
@@ -253,7 +253,7 @@ def split(texts: Symbolic, separator: str | None = None, limit: int | None = Non
     else:
         lists = split_by_pattern(texts, literal(separator), limit, from_end=from_end)
 
-    def quickly(index: int) -> tuple[Symbolic, Symbolic] | None:
+    def quickly(index: int) -> tuple[Value, Value] | None:
         most = index + 1 if limit is None else min(index + 1, limit)
         if not 0 <= index <= most <= _MOST_PADDED or not most or (from_end and limit is not None):
             return None
@@ -263,14 +263,14 @@ def split(texts: Symbolic, separator: str | None = None, limit: int | None = Non
     return replace(lists, quickly=quickly)
 
 
-def _words(texts: Symbolic, limit: int, from_end: bool) -> Lists:
+def _words(texts: Value, limit: int, from_end: bool) -> Lists:
     """The item at the limit runs to the far end of the text, white space included."""
     words = Regex(re.compile(r"\S+"))
     lists = find_all(texts, words)
     found = Matches.of(lists.source.texts, words)
     counts = np.minimum(found.counts, limit + 1)
 
-    def read(owners: Symbolic, ranks: Symbolic) -> Symbolic:
+    def read(owners: Value, ranks: Value) -> Value:
         firsts = found.firsts + found.counts - counts if from_end else found.firsts
         starts, stops = (take(places, np.where(ranks < 0, -1, take(firsts, owners) + ranks)) for places in found.span())
         if from_end:

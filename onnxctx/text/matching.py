@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, constant, op, take
+from onnxctx.array import Value, constant, op, take
 from onnxctx.array.control import Pruned
 from onnxctx.errors import UnsupportedError
 from onnxctx.graph.types import Array
@@ -24,22 +24,22 @@ class Matches:
     """What ``finditer`` gives for a vector of texts. Matches are numbered through all the texts, in order."""
 
     points: CodePoints
-    marks: Symbolic  # the bits of the marks that are set together, for each such event
-    places: Symbolic  # the position of each event among the characters
+    marks: Value  # the bits of the marks that are set together, for each such event
+    places: Value  # the position of each event among the characters
 
     @staticmethod
-    def of(texts: Symbolic, regex: Regex) -> Matches:
+    def of(texts: Value, regex: Regex) -> Matches:
         found: Matches = _found(texts, regex)
         return found
 
-    def span(self, group: int = 0) -> tuple[Symbolic, Symbolic]:
+    def span(self, group: int = 0) -> tuple[Value, Value]:
         """Where the group starts and stops in each match, or -1 twice. One more match, of nothing, comes last."""
         return self._last_set(2 * group), self._last_set(2 * group + 1)
 
-    def _sets(self, mark: int) -> Symbolic:
+    def _sets(self, mark: int) -> Value:
         return op.BitwiseAnd(self.marks, 1 << mark) > 0
 
-    def _last_set(self, mark: int) -> Symbolic:
+    def _last_set(self, mark: int) -> Value:
         places = self.places[self._sets(mark)]
         if mark < 2:  # every match sets these once
             return op.Concat(places, [-1], axis=0)
@@ -47,21 +47,21 @@ class Matches:
         return op.ScatterElements(np.full_like(self._last_set(0), -1), owners, places, reduction="max")
 
     @property
-    def rows(self) -> Symbolic:
+    def rows(self) -> Value:
         """The text that each match is in."""
         return take(self.points.rows, self.places[self._sets(0)])
 
     @property
-    def counts(self) -> Symbolic:
+    def counts(self) -> Value:
         """How many matches each text has."""
         return op.ScatterElements(np.zeros_like(self.points.stops), self.rows, np.ones_like(self.rows), reduction="add")
 
     @property
-    def firsts(self) -> Symbolic:
+    def firsts(self) -> Value:
         """For each text, how many matches the texts before it have."""
         return counts_before(self.counts)
 
-    def group(self, group: int, numbers: Symbolic) -> tuple[Symbolic, Symbolic]:
+    def group(self, group: int, numbers: Value) -> tuple[Value, Value]:
         """The group's text in each of these matches, and whether it took part. Match -1 is the one of nothing."""
         starts, stops = (take(places, numbers) for places in self.span(group))
         return self.points.between(starts, stops), starts >= 0
@@ -78,7 +78,7 @@ def checked_machine(regex: Regex) -> Machine:
 
 
 @remembered
-def _found(texts: Symbolic, regex: Regex) -> Matches:
+def _found(texts: Value, regex: Regex) -> Matches:
     machine, points = checked_machine(regex), CodePoints.of(texts)
     kinds = points.kinds(machine.program.starts, machine.program.kinds, machine.terminator)
     symbols = _states(machine.backward, kinds[::-1], machine.terminator, points)[::-1]
@@ -105,7 +105,7 @@ def _memory(moves: Array) -> int | None:
     return None
 
 
-def _states(moves: Array, symbols: Symbolic, reset: int, points: CodePoints) -> Symbolic:
+def _states(moves: Array, symbols: Value, reset: int, points: CodePoints) -> Value:
     """An automaton's state after each symbol. It starts in state 0, to which the symbol ``reset`` leads from any."""
     width = moves.shape[1]
     memory = _memory(moves)
@@ -117,7 +117,7 @@ def _states(moves: Array, symbols: Symbolic, reset: int, points: CodePoints) -> 
     return states
 
 
-def _in_lanes(moves: Array, symbols: Symbolic, reset: int, points: CodePoints) -> Symbolic:
+def _in_lanes(moves: Array, symbols: Value, reset: int, points: CodePoints) -> Value:
     """The symbols are cut into lanes as long as the longest text, which are all read at once.
 
     A lane first reads the one before it. That holds the end of a text, so the state is right when its own part begins.

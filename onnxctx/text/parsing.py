@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from onnxctx.array import Symbolic, amend_rows, constant, lookup, op, take
+from onnxctx.array import Value, amend_rows, constant, lookup, op, take
 from onnxctx.text.characters import Characters, as_text, matched_by
 from onnxctx.text.distinct import remembered
 from onnxctx.text.points import CodePoints
@@ -25,24 +25,24 @@ def _python_grammar(number: str) -> str:
     return f"{space}*[+-]?(?:{number.replace('D', f'(?:{digit}(?:_?{digit})*)')}){space}*"
 
 
-def is_float(texts: Symbolic) -> Symbolic:
+def is_float(texts: Value) -> Value:
     """Whether ``float`` accepts the text."""
     return matches(texts, _python_grammar(rf"(?:D\.?D?|\.D)(?:[eE][+-]?D)?|{_NOT_FINITE}|[nN][aA][nN]"))
 
 
-def is_integer(texts: Symbolic) -> Symbolic:
+def is_integer(texts: Value) -> Value:
     """Whether ``int`` accepts the text."""
     return matches(texts, _python_grammar("D"))
 
 
-def is_plain_number(texts: Symbolic) -> Symbolic:
+def is_plain_number(texts: Value) -> Value:
     """Whether the text is a number in ASCII, with no underscores, as ``pandas.to_numeric`` asks."""
     finite = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
     return matches(texts, f"{_ASCII_SPACE}[+-]?{finite}{_ASCII_SPACE}|[+-]?{_NOT_FINITE}")
 
 
 @remembered
-def to_float(texts: Symbolic) -> Symbolic:
+def to_float(texts: Value) -> Value:
     """``float(text)``. It is NaN for a text that ``float`` rejects."""
     flat = texts.ravel()
     usual = matches(flat, r" *[+-]?(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:[eE][+-]?[0-9]{1,2})?")
@@ -50,7 +50,7 @@ def to_float(texts: Symbolic) -> Symbolic:
     usual = usual & op.Equal(op.Cast(constant(texts.ctx, text_constant("0.5")), to=np.float64), 0.5)
     values = op.Cast(op.Where(usual, flat, text_constant("0")), to=np.float64)
 
-    def unusual(texts: Symbolic) -> Symbolic:
+    def unusual(texts: Value) -> Value:
         numeric = is_float(texts) & ~matches(texts, "(?s).*[aA].*")
         return amend_rows(np.full_like(numeric, np.nan, np.float64), ~numeric, _any_float, texts)
 
@@ -58,7 +58,7 @@ def to_float(texts: Symbolic) -> Symbolic:
 
 
 @remembered
-def to_integer(texts: Symbolic) -> tuple[Symbolic, Symbolic]:
+def to_integer(texts: Value) -> tuple[Value, Value]:
     """``int(text)`` for a text that ``int`` accepts, and whether it fits in 64 bits."""
     flat = texts.ravel()
     usual = matches(flat, " *[+-]?[0-9]{1,18}")
@@ -67,7 +67,7 @@ def to_integer(texts: Symbolic) -> tuple[Symbolic, Symbolic]:
     return values, values != np.iinfo(np.int64).min
 
 
-def _shaped(values: Symbolic, like: Symbolic) -> Symbolic:
+def _shaped(values: Value, like: Value) -> Value:
     return (values if like.ndim == 1 else values.reshape(-1, *like.shape[1:])).declared(like.shape)
 
 
@@ -76,18 +76,18 @@ def _digits() -> list[str]:
     return re.findall(r"\d", as_text(np.arange(0x20000)))
 
 
-def digit_values(points: CodePoints) -> Symbolic:
+def digit_values(points: CodePoints) -> Value:
     """The value of each character that is a digit, and -1 for the others."""
     return lookup(points.characters, _digits(), list(map(int, _digits())), -1)
 
 
-def _whole_number(points: CodePoints, digits: Symbolic, counted: Symbolic, most: int) -> Symbolic:
+def _whole_number(points: CodePoints, digits: Value, counted: Value, most: int) -> Value:
     """The number that each text's ``counted`` digits spell. Digits beyond the last ``most`` all weigh 10 ** most."""
     places = take(points.totals(counted), points.rows) - points.so_far(counted)
     return points.totals(np.where(counted, digits * take(10 ** np.arange(most + 1), np.minimum(places, most)), 0))
 
 
-def _any_integer(texts: Symbolic) -> Symbolic:
+def _any_integer(texts: Value) -> Value:
     """The lowest int64 stands for a number that does not fit."""
     points = CodePoints.of(texts)
     digits = digit_values(points)
@@ -97,7 +97,7 @@ def _any_integer(texts: Symbolic) -> Symbolic:
     return np.where(fits, np.where(matches(texts, "(?s).*-.*"), -size, size), np.iinfo(np.int64).min)
 
 
-def _any_float(texts: Symbolic) -> Symbolic:
+def _any_float(texts: Value) -> Value:
     """The text is rewritten as ASCII digits and an exponent, within the range that Cast accepts."""
     points = CodePoints.of(texts)
     digits = digit_values(points)
@@ -111,7 +111,7 @@ def _any_float(texts: Symbolic) -> Symbolic:
     count = points.totals(significant)
     magnitude = np.clip(count + exponent - decimals, -350, 350)
 
-    def read(shift: Symbolic) -> Symbolic:
+    def read(shift: Value) -> Value:
         power = (magnitude + shift - count).astype(str)
         return op.Cast(text_constant("0") + mantissa + text_constant("e") + power, to=np.float64)
 

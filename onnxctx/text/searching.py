@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, op, take
+from onnxctx.array import Value, op, take
 from onnxctx.text.characters import PatternError
 from onnxctx.text.distinct import on_distinct
 from onnxctx.text.matching import Matches
@@ -22,7 +22,7 @@ _ANCHORS = {"BEGINNING_STRING": r"\A", "END_STRING": r"\z", "BEGINNING_LINE": "(
 _MOST_REPEATS, _LONGEST_EXPRESSION = 1000, 50_000
 
 
-def has_match(texts: Symbolic, regex: Regex) -> Symbolic:
+def has_match(texts: Value, regex: Regex) -> Value:
     """Whether each text has a match. The runtime's own engine answers this where it can read the pattern."""
     try:
         body, _ = _for_re2(regex, regex.parsed(), regex.pattern.flags, last=True)
@@ -64,23 +64,23 @@ def _for_re2(regex: Regex, items: Any, flags: int, last: bool, copies: int = 1) 
 
 
 @on_distinct
-def count_matches(texts: Symbolic, regex: Regex) -> Symbolic:
+def count_matches(texts: Value, regex: Regex) -> Value:
     return Matches.of(texts, regex).counts
 
 
-def _first(found: Matches) -> Symbolic:
+def _first(found: Matches) -> Value:
     return np.where(found.counts > 0, found.firsts, -1)
 
 
 @on_distinct
-def extract(texts: Symbolic, regex: Regex, group: int) -> tuple[Symbolic, Symbolic]:
+def extract(texts: Value, regex: Regex, group: int) -> tuple[Value, Value]:
     """A group of the first match, and whether there is a match in which it took part."""
     found = Matches.of(texts, regex)
     return found.group(group, _first(found))
 
 
 @on_distinct
-def first_span(texts: Symbolic, regex: Regex, group: int) -> tuple[Symbolic, ...]:
+def first_span(texts: Value, regex: Regex, group: int) -> tuple[Value, ...]:
     """Where a group of the first match starts and stops, or -1 twice."""
     found = Matches.of(texts, regex)
     places = (take(places, _first(found)) for places in found.span(group))
@@ -100,7 +100,7 @@ def template_of(pattern: re.Pattern[str], replacement: str) -> tuple[str | int, 
 
 
 @on_distinct
-def substitute(texts: Symbolic, regex: Regex, template: Sequence[str | int], limit: int | None = None) -> Symbolic:
+def substitute(texts: Value, regex: Regex, template: Sequence[str | int], limit: int | None = None) -> Value:
     """``re.sub``, for at most ``limit`` matches in each text."""
     found = Matches.of(texts, regex)
     counts = found.counts if limit is None else np.minimum(found.counts, limit)
@@ -114,8 +114,8 @@ def substitute(texts: Symbolic, regex: Regex, template: Sequence[str | int], lim
 
 
 def stretches(
-    found: Matches, counts: Symbolic, owners: Symbolic, ranks: Symbolic, *, from_end: bool = False
-) -> tuple[Symbolic, Symbolic, Symbolic]:
+    found: Matches, counts: Value, owners: Value, ranks: Value, *, from_end: bool = False
+) -> tuple[Value, Value, Value]:
     """The stretches that lie between the first (or last) ``counts`` matches of each text, picked by text and rank.
 
     Returns the number of the match after each, or -1; and where each starts and stops.

@@ -49,8 +49,8 @@ if not names:
 WRONG = {number for number, line in enumerate(PROGRAM.splitlines(), 1) if line.endswith("# wrong")}
 
 
-def check(tmp_path, *command):
-    (tmp_path / "program.py").write_text(PROGRAM)
+def check(tmp_path, *command, program=PROGRAM):
+    (tmp_path / "program.py").write_text(program)
     arguments = [sys.executable, "-m", *command, tmp_path / "program.py"]
     return subprocess.run(arguments, capture_output=True, text=True, cwd=ROOT).stdout
 
@@ -60,7 +60,9 @@ def test_the_program_runs():
 
 
 def test_mypy(tmp_path):
-    report = check(tmp_path, "mypy", "--strict", "--follow-imports=silent")
+    report = check(
+        tmp_path, "mypy", "--config-file=", "--cache-dir=.mypy_cache/plain", "--strict", "--follow-imports=silent"
+    )
     assert set(map(int, re.findall(r"program\.py:(\d+): error", report))) == WRONG, report
 
 
@@ -68,6 +70,18 @@ def test_pyright(tmp_path):
     report = json.loads(check(tmp_path, "pyright", "--outputjson", "--pythonpath", sys.executable))
     errors = [found for found in report["generalDiagnostics"] if found["severity"] == "error"]
     assert {error["range"]["start"]["line"] + 1 for error in errors} == WRONG, errors
+
+
+def test_with_the_plugin_numpy_code_returns_a_value(tmp_path):
+    program = """import numpy as np
+from onnxctx import Frame, Value
+def right(x: Frame) -> Value:
+    return np.where(x.dense() > 0, np.concatenate([np.exp(x.dense()), np.ones((1, 1))]), 0)
+def wrong(x: Frame) -> Value:
+    return np.ones(x.width)
+"""
+    report = check(tmp_path, "mypy", "--follow-imports=silent", program=program)
+    assert re.findall(r"program\.py:(\d+): error", report) == ["6"], report
 
 
 def test_the_stub_is_current():

@@ -10,7 +10,7 @@ import numpy as np
 from onnx import helper
 
 from onnxctx import Frame, InputError, Runner
-from onnxctx.array import Symbolic, require_all
+from onnxctx.array import Value, require_all
 from onnxctx.errors import ColumnTypeError
 from onnxctx.export.inputs import sample_of
 from onnxctx.graph.types import STRING, Array
@@ -29,7 +29,7 @@ class Category:
     values: list[Any]
     hashes: Array
 
-    def hashed(self) -> Symbolic:
+    def hashed(self) -> Value:
         return self.column.encode(self.values, self.hashes, _UNSEEN)
 
     def one_hot(self, learned: list[int]) -> Frame:

@@ -9,7 +9,7 @@ import numpy as np
 from catboost import CatBoost, CatBoostClassifier, CatBoostRanker, CatBoostRegressor
 
 from onnxctx import Frame, call, exports
-from onnxctx.array import Symbolic, labels_at, take_label
+from onnxctx.array import Value, labels_at, take_label
 from onnxctx.array.special import expit, softmax, softplus
 from onnxctx.extend.links import both_classes, log_shares, vector_if_single
 from onnxctx_adapters.catboost.scores import loss_of
@@ -18,11 +18,11 @@ _MULTI_LABEL = ("MultiLogloss", "MultiCrossEntropy")
 
 
 @exports((CatBoost, CatBoostRanker), "predict")
-def _scores(model: Any, x: Frame) -> Symbolic:
+def _scores(model: Any, x: Frame) -> Value:
     return vector_if_single(_for_all_classes(model, call(model, "raw_score", x)))
 
 
-def _for_all_classes(model: Any, raw: Symbolic) -> Symbolic:
+def _for_all_classes(model: Any, raw: Value) -> Value:
     """With ``classes_count``, a class that training never met has no output of its own, and scores minus infinity."""
     settings = json.loads(model.get_metadata().get("class_params", "{}"))
     count = settings.get("classes_count", 0)
@@ -34,7 +34,7 @@ def _for_all_classes(model: Any, raw: Symbolic) -> Symbolic:
 
 
 @exports(CatBoostRegressor, "predict")
-def _expected_value(model: Any, x: Frame) -> Symbolic:
+def _expected_value(model: Any, x: Frame) -> Value:
     raw, kind = _scores(model, x), model._get_default_prediction_type()
     if kind == "RMSEWithUncertainty":
         return np.concatenate([raw[:, :1], np.exp(2 * raw[:, 1:])], axis=1)
@@ -46,7 +46,7 @@ def _is_one_of_many(model: Any) -> bool:
 
 
 @exports(CatBoostClassifier, "predict_proba")
-def _probabilities(model: Any, x: Frame) -> Symbolic:
+def _probabilities(model: Any, x: Frame) -> Value:
     raw = _scores(model, x)
     if raw.ndim == 1:
         return both_classes(expit(raw[:, None])[:, 0])
@@ -54,7 +54,7 @@ def _probabilities(model: Any, x: Frame) -> Symbolic:
 
 
 @exports(CatBoostClassifier, "predict_log_proba")
-def _log_probabilities(model: Any, x: Frame) -> Symbolic:
+def _log_probabilities(model: Any, x: Frame) -> Value:
     raw = _scores(model, x)
     if raw.ndim == 1 or not _is_one_of_many(model):
         return -softplus(raw[:, None] * [1.0, -1.0] if raw.ndim == 1 else -raw)
@@ -62,7 +62,7 @@ def _log_probabilities(model: Any, x: Frame) -> Symbolic:
 
 
 @exports(CatBoostClassifier, "predict")
-def _label(model: Any, x: Frame) -> Symbolic:
+def _label(model: Any, x: Frame) -> Value:
     raw = _scores(model, x)
     if raw.ndim == 2 and loss_of(model) not in _MULTI_LABEL:
         return take_label(model.classes_, raw)[:, None]

@@ -9,7 +9,7 @@ import numpy as np
 from catboost import CatBoost
 
 from onnxctx import Frame, InputError, UnsupportedError, exports
-from onnxctx.array import Symbolic
+from onnxctx.array import Value
 from onnxctx.extend.trees import Trees, sum_leaves
 from onnxctx.extend.trees.columns import note_fitted_names
 from onnxctx.extend.trees.description import starts_of, within_runs
@@ -20,7 +20,7 @@ from onnxctx_adapters.catboost.statistics import statistics
 
 
 @exports(CatBoost, "raw_score")
-def _raw_scores(model: Any, x: Frame) -> Symbolic:
+def _raw_scores(model: Any, x: Frame) -> Value:
     """``[N, outputs]``."""
     _check_supported(model)
     document = as_json(model)
@@ -81,7 +81,7 @@ def _columns(document: dict[str, Any], x: Frame) -> tuple[Frame, list[list[float
     one_hots = {feature: categories[feature].one_hot(values) for feature, values in learned.items()}
     nan_left = np.array([item["nan_value_treatment"] != "AsTrue" for item in floats], dtype=bool)
 
-    def answer(split: dict[str, Any]) -> Symbolic:
+    def answer(split: dict[str, Any]) -> Value:
         if "float_feature_index" not in split:
             feature = split["cat_feature_index"]
             return one_hots[feature].select([learned[feature].index(split["value"])]).dense().astype(np.int64)

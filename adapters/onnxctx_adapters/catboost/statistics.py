@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx import UnsupportedError
-from onnxctx.array import Symbolic, lookup, op, take
+from onnxctx.array import Value, lookup, op, take
 from onnxctx.graph.types import Array
 from onnxctx_adapters.catboost.categories import Category, refuse_sample
 
@@ -39,8 +39,8 @@ class _Table:
 
 
 def statistics(
-    document: dict[str, Any], categories: Mapping[int, Category], answer: Callable[[dict[str, Any]], Symbolic]
-) -> tuple[list[Symbolic], Array]:
+    document: dict[str, Any], categories: Mapping[int, Category], answer: Callable[[dict[str, Any]], Value]
+) -> tuple[list[Value], Array]:
     """Matrices of all the statistics, and each one's column among them. ``answer`` gives a split's 0 or 1."""
     wanted = document["features_info"].get("ctrs", [])
     groups: dict[str, list[int]] = {}

@@ -10,7 +10,7 @@ import numpy as np
 from lightgbm import Booster
 
 from onnxctx import Frame, InputError, UnsupportedError, call, exports
-from onnxctx.array import Symbolic, Value, op, take, within_memory
+from onnxctx.array import Value, op, take, within_memory
 from onnxctx.array.special import expit, softmax
 from onnxctx.errors import ColumnTypeError
 from onnxctx.extend.links import vector_if_single
@@ -83,7 +83,7 @@ def _zero_as_missing(trees: Trees, x: Frame, splits: Array) -> tuple[Trees, Fram
 
 
 @exports(Booster, "raw_score")
-def _raw_scores(booster: Any, x: Frame) -> Symbolic:
+def _raw_scores(booster: Any, x: Frame) -> Value:
     """``[N, outputs]``."""
     text = _text(booster, x)
     check_width(x, booster.num_feature())
@@ -99,7 +99,7 @@ def _raw_scores(booster: Any, x: Frame) -> Symbolic:
     return sum_logits(trees, x) if _INVERSE_LINKS[text.objective] is expit else sum_leaves(trees, x)
 
 
-def _linear_scores(text: ModelText, trees: Trees, x: Frame) -> Symbolic:
+def _linear_scores(text: ModelText, trees: Trees, x: Frame) -> Value:
     """Each leaf is a linear model, and falls back on its plain value if one of its columns is NaN."""
     linear, plain = trees.per_leaf(text.linear), trees.values[:, 0]
     counts, constant = np.zeros(len(plain), np.int64), plain.copy()
@@ -113,7 +113,7 @@ def _linear_scores(text: ModelText, trees: Trees, x: Frame) -> Symbolic:
     columns[cells], weights[cells] = column, text.field("leaf_coeff", float)
     width = len(trees) * columns.shape[1]
 
-    def scores(leaf: Value, matrix: Value) -> Symbolic:
+    def scores(leaf: Value, matrix: Value) -> Value:
         padded = np.concatenate([matrix, np.zeros_like(matrix[:, :1])], axis=1)
         terms = op.GatherElements(padded, take(columns, leaf, axis=0).reshape(-1, width), axis=1)
         terms = terms.reshape(-1, len(trees), columns.shape[1])
@@ -124,7 +124,7 @@ def _linear_scores(text: ModelText, trees: Trees, x: Frame) -> Symbolic:
     return within_memory(scores, leaf_numbers(trees, x), x.select(used).astype(np.float64).dense(), cells=4 * width)
 
 
-def _linked(booster: Any, text: ModelText, raw: Symbolic) -> Symbolic:
+def _linked(booster: Any, text: ModelText, raw: Value) -> Value:
     name, *options = text.settings.get("objective", "custom").split()
     if "average_output" in text.settings:
         raw = raw / (len(text.sizes) // text.outputs)
@@ -137,5 +137,5 @@ def _linked(booster: Any, text: ModelText, raw: Symbolic) -> Symbolic:
 
 
 @exports(Booster, "predict")
-def _predict(booster: Any, x: Frame) -> Symbolic:
+def _predict(booster: Any, x: Frame) -> Value:
     return vector_if_single(_linked(booster, _text(booster, x), call(booster, "raw_score", x)))

@@ -8,7 +8,7 @@ import numpy as np
 from lightgbm import LGBMClassifier, LGBMModel
 
 from onnxctx import Frame, UnsupportedError, call, exports
-from onnxctx.array import Symbolic, take_label
+from onnxctx.array import Value, take_label
 from onnxctx.extend.links import both_classes, vector_if_single
 
 
@@ -19,23 +19,23 @@ def _booster(model: Any) -> Any:
 
 
 @exports(LGBMModel, "predict")
-def _predict(model: Any, x: Frame) -> Symbolic:
+def _predict(model: Any, x: Frame) -> Value:
     return call(_booster(model), "predict", x)
 
 
 @exports(LGBMClassifier, "decision_function")
-def _scores(model: Any, x: Frame) -> Symbolic:
+def _scores(model: Any, x: Frame) -> Value:
     return vector_if_single(call(_booster(model), "raw_score", x))
 
 
 @exports(LGBMClassifier, "predict_proba")
-def _probabilities(model: Any, x: Frame) -> Symbolic:
+def _probabilities(model: Any, x: Frame) -> Value:
     shares = _predict(model, x)
     return both_classes(shares) if shares.ndim == 1 and not callable(model.objective_) else shares
 
 
 @exports(LGBMClassifier, "predict")
-def _label(model: Any, x: Frame) -> Symbolic:
+def _label(model: Any, x: Frame) -> Value:
     if callable(model.objective_):  # LightGBM knows no link for a custom objective, and both methods give the scores
         return call(model, "predict_proba", x)
     return take_label(np.asarray(model.classes_), call(model, "predict_proba", x))

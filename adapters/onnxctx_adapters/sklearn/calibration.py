@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from functools import reduce
 from typing import Any
 
@@ -10,7 +11,7 @@ import sklearn
 from sklearn.calibration import CalibratedClassifierCV
 
 from onnxctx import Frame, call, exports
-from onnxctx.array import Symbolic, take_label
+from onnxctx.array import Value, take_label
 from onnxctx.array.special import expit, softmax
 from onnxctx.extend.links import both_classes, sum_to_one
 from onnxctx_adapters.sklearn.delegation import first_offered, response
@@ -22,17 +23,17 @@ _RESPONSES = ("predict_proba", "decision_function") if _ON_LOGITS else ("decisio
 
 
 @exports(CalibratedClassifierCV, "predict")
-def _likeliest(model: CalibratedClassifierCV, x: Frame) -> Symbolic:
+def _likeliest(model: CalibratedClassifierCV, x: Frame) -> Value:
     return take_label(model.classes_, call(model, "predict_proba", x))
 
 
 @exports(CalibratedClassifierCV, "predict_proba")
-def _mean_of_folds(model: CalibratedClassifierCV, x: Frame) -> Symbolic:
+def _mean_of_folds(model: CalibratedClassifierCV, x: Frame) -> Value:
     folds = [_calibrated(fold, x).astype(float) for fold in model.calibrated_classifiers_]
-    return reduce(np.add, folds) / len(folds) if len(folds) > 1 else folds[0]
+    return reduce(operator.add, folds) / len(folds) if len(folds) > 1 else folds[0]
 
 
-def _calibrated(fold: Any, x: Frame) -> Symbolic:
+def _calibrated(fold: Any, x: Frame) -> Value:
     method = first_offered(fold.estimator, *_RESPONSES)
     scores = response(fold.estimator, method, x)
     if method == "predict_proba" and fold.method != "isotonic" and _ON_LOGITS:
@@ -49,7 +50,7 @@ def _calibrated(fold: Any, x: Frame) -> Symbolic:
     return sum_to_one(shares)
 
 
-def _linked(shares: Symbolic, calibration: str) -> Symbolic:
+def _linked(shares: Value, calibration: str) -> Value:
     """Probabilities as logits, which is what later versions calibrate."""
     tiny = np.finfo(shares.dtype).eps
     shares = np.clip(shares, tiny, 1 - tiny)
@@ -59,14 +60,14 @@ def _linked(shares: Symbolic, calibration: str) -> Symbolic:
     return logs - logs.mean(axis=1, keepdims=True)
 
 
-def _class_by_class(fold: Any, scores: Symbolic) -> Symbolic:
+def _class_by_class(fold: Any, scores: Value) -> Value:
     if fold.method == "isotonic":
         return along_curves(fold.calibrators, scores)
     slopes, intercepts = np.array([(curve.a_, curve.b_) for curve in fold.calibrators]).T
     return expit(scores * -slopes - intercepts)
 
 
-def _logits(scores: Symbolic, method: str) -> Symbolic:
+def _logits(scores: Value, method: str) -> Value:
     scores = scores if scores.dtype.kind == "f" else scores.astype(float)
     if scores.ndim == 1 and method == "decision_function":
         return scores[:, None] * np.array([-1, 1], scores.dtype)

@@ -16,7 +16,7 @@ from sklearn.cluster import (
 )
 
 from onnxctx import Frame, UnsupportedError, exports
-from onnxctx.array import Symbolic, affine, filled, labels_at, loop, size_of, take
+from onnxctx.array import Value, affine, filled, labels_at, loop, size_of, take
 from onnxctx.array.shapes import take_along_axis
 from onnxctx.graph.types import Array
 from onnxctx.tracing import trace_function
@@ -26,12 +26,12 @@ from onnxctx_adapters.sklearn.metrics.quadratic import centre_scores, nearest_ce
 
 
 @exports((KMeans, MiniBatchKMeans), "predict")
-def _nearest_mean(model: Any, x: Frame) -> Symbolic:
+def _nearest_mean(model: Any, x: Frame) -> Value:
     return nearest_centre(x, model.cluster_centers_, model.cluster_centers_.dtype).astype(np.int32)
 
 
 @exports((MeanShift, AffinityPropagation), "predict")
-def _nearest_mode(model: Any, x: Frame) -> Symbolic:
+def _nearest_mode(model: Any, x: Frame) -> Value:
     if not hasattr(model, "cluster_centers_"):
         raise UnsupportedError("affinity='precomputed' has no predict. Fit it on the rows themselves.")
     centres = model.cluster_centers_
@@ -41,12 +41,12 @@ def _nearest_mode(model: Any, x: Frame) -> Symbolic:
 
 
 @exports(Birch, "predict")
-def _nearest_subcluster(birch: Birch, x: Frame) -> Symbolic:
+def _nearest_subcluster(birch: Birch, x: Frame) -> Value:
     return labels_at(birch.subcluster_labels_, nearest_centre(x, birch.subcluster_centers_))
 
 
 @exports((KMeans, MiniBatchKMeans, BisectingKMeans, Birch), "transform")
-def _distances(model: Any, x: Frame) -> Symbolic:
+def _distances(model: Any, x: Frame) -> Value:
     centres = model.subcluster_centers_ if isinstance(model, Birch) else model.cluster_centers_
     x.note_weights(centres)
     x.note_cancellation()
@@ -54,14 +54,14 @@ def _distances(model: Any, x: Frame) -> Symbolic:
 
 
 @exports(BisectingKMeans, "predict")
-def _descend(model: BisectingKMeans, x: Frame) -> Symbolic:
+def _descend(model: BisectingKMeans, x: Frame) -> Value:
     weights, bias, successors, labels, depth = _bisections(model)
     x.note_weights(model.cluster_centers_)
 
-    def formula(rows: Symbolic) -> Symbolic:
+    def formula(rows: Value) -> Value:
         rightwards = (affine(rows, weights, bias) > 0).astype(np.int64)
 
-        def step(_: Symbolic, node: Symbolic) -> tuple[bool, list[Symbolic]]:
+        def step(_: Value, node: Value) -> tuple[bool, list[Value]]:
             return True, [take(successors, 2 * node + take_along_axis(rightwards, node, axis=1))]
 
         return take(labels, loop(depth, [filled(rows, [size_of(rows), 1], 0)], step, shapes=[[None, 1]])[0][:, 0])

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 
 from onnxctx import Frame, InputError, call, exports
-from onnxctx.array import Symbolic
+from onnxctx.array import Value
 from onnxctx_adapters.sklearn.base import check_columns, has_names
 from onnxctx_adapters.sklearn.pipeline import side_by_side
 
@@ -28,7 +28,7 @@ def _by_column(columns: ColumnTransformer, x: Frame) -> Frame:
 
 
 @exports(TransformedTargetRegressor, "predict")
-def _on_the_original_scale(model: TransformedTargetRegressor, x: Frame) -> Symbolic:
+def _on_the_original_scale(model: TransformedTargetRegressor, x: Frame) -> Value:
     raw = call(model.regressor_, "predict", x, step="regressor")
     target = call(model.transformer_, "inverse_transform", raw[:, None] if raw.ndim == 1 else raw, step="transformer")
     return target[:, 0] if model._training_dim == 1 and target.shape[1:] == (1,) else target

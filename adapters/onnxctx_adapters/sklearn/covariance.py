@@ -6,27 +6,27 @@ import numpy as np
 from sklearn.covariance import EllipticEnvelope, EmpiricalCovariance
 
 from onnxctx import Frame, call, exports
-from onnxctx.array import Symbolic
+from onnxctx.array import Value
 from onnxctx.extend.links import inlier_labels
 
 
 @exports(EmpiricalCovariance, "mahalanobis")
-def _squared_distance(model: EmpiricalCovariance, x: Frame) -> Symbolic:
+def _squared_distance(model: EmpiricalCovariance, x: Frame) -> Value:
     centred, precision = x.astype(np.float64).dense() - model.location_, model.get_precision()
     x.note_weights(precision)
     return ((centred @ precision) * centred).sum(axis=1)
 
 
 @exports(EllipticEnvelope, "score_samples")
-def _score(envelope: EllipticEnvelope, x: Frame) -> Symbolic:
+def _score(envelope: EllipticEnvelope, x: Frame) -> Value:
     return -call(envelope, "mahalanobis", x)
 
 
 @exports(EllipticEnvelope, "decision_function")
-def _margin(envelope: EllipticEnvelope, x: Frame) -> Symbolic:
+def _margin(envelope: EllipticEnvelope, x: Frame) -> Value:
     return call(envelope, "score_samples", x) - envelope.offset_
 
 
 @exports(EllipticEnvelope, "predict")
-def _inlier(envelope: EllipticEnvelope, x: Frame) -> Symbolic:
+def _inlier(envelope: EllipticEnvelope, x: Frame) -> Value:
     return inlier_labels(call(envelope, "decision_function", x) >= 0)

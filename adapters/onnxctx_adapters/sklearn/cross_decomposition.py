@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.cross_decomposition import CCA, PLSSVD, PLSCanonical, PLSRegression
 
 from onnxctx import Frame, exports
-from onnxctx.array import Symbolic
+from onnxctx.array import Value
 
 _REGRESSORS = (CCA, PLSCanonical, PLSRegression)
 
@@ -18,7 +18,7 @@ def _centred(model: Any, x: Frame) -> Frame:
 
 
 @exports(_REGRESSORS, "predict")
-def _prediction(model: Any, x: Frame) -> Symbolic:
+def _prediction(model: Any, x: Frame) -> Value:
     targets = _centred(model, x).dot(model.coef_.T, model.intercept_)
     return targets[:, 0] if model._predict_1d else targets
 

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from onnxctx import Frame, call, exports
-from onnxctx.array import Symbolic
+from onnxctx.array import Value
 
 SCORES = ("predict_proba", "predict_log_proba", "decision_function")
 
@@ -36,7 +36,7 @@ def first_offered(estimator: Any, *methods: str) -> str:
     return next((method for method in methods if hasattr(estimator, method)), methods[-1])
 
 
-def response(estimator: Any, method: str, x: Frame, positive: Any = None) -> Symbolic:
+def response(estimator: Any, method: str, x: Frame, positive: Any = None) -> Value:
     """An answer as meta-estimators read it: of two classes, only the score of the positive one, by default the last."""
     answer = call(estimator, method, x)
     if isinstance(answer, list):

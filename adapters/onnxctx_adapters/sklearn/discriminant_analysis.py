@@ -9,7 +9,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticD
 from sklearn.neighbors import NearestCentroid
 
 from onnxctx import Frame, UnsupportedError, call, exports
-from onnxctx.array import Symbolic, take_label
+from onnxctx.array import Value, take_label
 from onnxctx.array.special import softmax
 from onnxctx.extend.links import log_shares, softmax_for_log
 from onnxctx_adapters.sklearn.linear_model import logistic_probabilities
@@ -21,14 +21,14 @@ exports(LinearDiscriminantAnalysis, "predict_proba")(logistic_probabilities)
 
 
 @exports(LinearDiscriminantAnalysis, "decision_function")
-def _linear_scores(model: LinearDiscriminantAnalysis, x: Frame) -> Symbolic:
+def _linear_scores(model: LinearDiscriminantAnalysis, x: Frame) -> Value:
     return x.dot(model.coef_[0] if len(model.coef_) == 1 else model.coef_.T, model.intercept_)
 
 
 @exports(LinearDiscriminantAnalysis, "predict_log_proba")
-def _finite_log_probabilities(model: LinearDiscriminantAnalysis, x: Frame) -> Symbolic:
+def _finite_log_probabilities(model: LinearDiscriminantAnalysis, x: Frame) -> Value:
     scores = call(model, "decision_function", x)
-    shares = call(model, "predict_proba", x) if scores.ndim == 1 else softmax_for_log(scores)
+    shares: Value = call(model, "predict_proba", x) if scores.ndim == 1 else softmax_for_log(scores)
     return np.log(np.where(shares == 0, np.finfo(shares.dtype).smallest_normal, shares))
 
 
@@ -41,7 +41,7 @@ def _discriminants(model: LinearDiscriminantAnalysis, x: Frame) -> Frame:
 
 
 @exports(QuadraticDiscriminantAnalysis, "_decision_function")
-def _quadratic_scores(model: QuadraticDiscriminantAnalysis, x: Frame) -> Symbolic:
+def _quadratic_scores(model: QuadraticDiscriminantAnalysis, x: Frame) -> Value:
     factors = [rotation * scaling**-0.5 for rotation, scaling in zip(model.rotations_, model.scalings_, strict=True)]
     x.note_weights(*model.rotations_)
     volumes = np.array([np.log(scaling).sum() for scaling in model.scalings_], float)
@@ -50,21 +50,21 @@ def _quadratic_scores(model: QuadraticDiscriminantAnalysis, x: Frame) -> Symboli
 
 
 @exports(_BY_SCORES, "decision_function")
-def _scores(model: Any, x: Frame) -> Symbolic:
+def _scores(model: Any, x: Frame) -> Value:
     scores = call(model, "_decision_function", x)
     return scores[:, 1] - scores[:, 0] if scores.width == 2 else scores
 
 
 @exports(QuadraticDiscriminantAnalysis, "predict")
-def best_class(model: Any, x: Frame) -> Symbolic:
+def best_class(model: Any, x: Frame) -> Value:
     return take_label(model.classes_, call(model, "_decision_function", x))
 
 
 @exports(_BY_SCORES, "predict_proba")
-def _probabilities(model: Any, x: Frame) -> Symbolic:
+def _probabilities(model: Any, x: Frame) -> Value:
     return softmax(call(model, "_decision_function", x), axis=1)
 
 
 @exports(_BY_SCORES, "predict_log_proba")
-def _log_probabilities(model: Any, x: Frame) -> Symbolic:
+def _log_probabilities(model: Any, x: Frame) -> Value:
     return log_shares(call(model, "_decision_function", x))

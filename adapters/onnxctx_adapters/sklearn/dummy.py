@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from onnxctx import Frame, UnsupportedError, exports
-from onnxctx.array import Symbolic, filled, size_of
+from onnxctx.array import Value, filled, size_of
 
 
 def _repeated(dummy: Any, method: str, x: Frame, random: tuple[str, ...] = ()) -> Any:
@@ -22,7 +22,7 @@ def _repeated(dummy: Any, method: str, x: Frame, random: tuple[str, ...] = ()) -
         base = DummyClassifier if isinstance(dummy, DummyClassifier) else DummyRegressor
         answer = getattr(base, method)(dummy, np.zeros((1, 1)))
 
-    def repeat(rows: Any) -> Symbolic:
+    def repeat(rows: Any) -> Value:
         row = (rows.toarray() if hasattr(rows, "toarray") else rows)[0]
         return filled(x.like, [size_of(x.like), *np.shape(row)], row)
 

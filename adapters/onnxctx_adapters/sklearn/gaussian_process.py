@@ -10,7 +10,7 @@ from sklearn.gaussian_process import GaussianProcessClassifier, GaussianProcessR
 from sklearn.gaussian_process._gpc import COEFS, LAMBDAS, _BinaryGaussianProcessClassifierLaplace
 
 from onnxctx import Frame, UnsupportedError, call, exports
-from onnxctx.array import Symbolic, affine, filled, size_of, take_label
+from onnxctx.array import Value, affine, filled, size_of, take_label
 from onnxctx.array.special import erf
 from onnxctx.extend.links import both_classes
 from onnxctx_adapters.sklearn.metrics.composed import composed_kernel, kernel_diagonal
@@ -18,7 +18,7 @@ from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, squared_norms
 
 
 @exports(GaussianProcessRegressor, "predict")
-def _posterior_mean(process: GaussianProcessRegressor, x: Frame) -> Symbolic:
+def _posterior_mean(process: GaussianProcessRegressor, x: Frame) -> Value:
     if not hasattr(process, "X_train_"):  # the prior
         mean = filled(x.like, [size_of(x.like), process.n_targets or 1], 0.0)
     else:
@@ -29,12 +29,12 @@ def _posterior_mean(process: GaussianProcessRegressor, x: Frame) -> Symbolic:
 
 
 @exports(GaussianProcessClassifier, "predict")
-def _label(process: GaussianProcessClassifier, x: Frame) -> Symbolic:
+def _label(process: GaussianProcessClassifier, x: Frame) -> Value:
     return call(process.base_estimator_, "predict", x.as_array())
 
 
 @exports(GaussianProcessClassifier, "predict_proba")
-def _probabilities(process: GaussianProcessClassifier, x: Frame) -> Symbolic:
+def _probabilities(process: GaussianProcessClassifier, x: Frame) -> Value:
     if process.n_classes_ > 2 and process.multi_class == "one_vs_one":
         raise UnsupportedError(
             "multi_class='one_vs_one' gives no probabilities. Use 'one_vs_rest', or pass methods=['predict']."
@@ -43,19 +43,19 @@ def _probabilities(process: GaussianProcessClassifier, x: Frame) -> Symbolic:
 
 
 @exports(_BinaryGaussianProcessClassifierLaplace, "predict")
-def _binary_label(process: Any, x: Frame) -> Symbolic:
+def _binary_label(process: Any, x: Frame) -> Value:
     x.note_weights(process.pi_)
     latent = composed_kernel(process.kernel_, process.X_train_).dot(process.y_train_ - process.pi_)
     return take_label(process.classes_, latent(x))
 
 
 @exports(_BinaryGaussianProcessClassifierLaplace, "predict_proba")
-def _binary_probabilities(process: Any, x: Frame) -> Symbolic:
+def _binary_probabilities(process: Any, x: Frame) -> Value:
     x.note_weights(process.pi_, process.L_)
     kernel = composed_kernel(process.kernel_, process.X_train_)
     whitening = scipy.linalg.solve_triangular(process.L_, np.diag(process.W_sr_), lower=True).T
 
-    def moments(rows: Symbolic) -> tuple[Symbolic, Symbolic]:
+    def moments(rows: Value) -> tuple[Value, Value]:
         matrix = kernel.formula(rows)
         variance = kernel_diagonal(process.kernel_, rows.astype(float)) - squared_norms(matrix @ whitening)
         return affine(matrix, (process.y_train_ - process.pi_)[:, None]), variance

@@ -8,13 +8,13 @@ import numpy as np
 from sklearn.isotonic import IsotonicRegression
 
 from onnxctx import Frame, InputError, exports
-from onnxctx.array import Symbolic, require_all, take
+from onnxctx.array import Value, require_all, take
 from onnxctx.array.functions import searchsorted
 from onnxctx.graph.types import Array
 
 
 @exports(IsotonicRegression, "predict", "transform")
-def _isotonic(model: IsotonicRegression, x: Frame) -> Symbolic:
+def _isotonic(model: IsotonicRegression, x: Frame) -> Value:
     if x.width != 1:
         raise InputError(f"it takes one column, and is given {x.width}.")
     x.note_thresholds(0, [model.X_min_, model.X_max_], jumps=model.out_of_bounds != "clip")
@@ -29,12 +29,12 @@ def _isotonic(model: IsotonicRegression, x: Frame) -> Symbolic:
     return np.where(outside, np.nan, result)[:, 0]
 
 
-def along_curves(models: Sequence[IsotonicRegression], values: Symbolic) -> Symbolic:
+def along_curves(models: Sequence[IsotonicRegression], values: Value) -> Value:
     """Each column through its own model's curve, which is flat beyond its ends."""
     knots, heights = _rows([m.X_thresholds_ for m in models]), _rows([m.y_thresholds_ for m in models])
     widths = np.diff(knots, append=knots[:, -1:])
     slopes = np.diff(heights, append=heights[:, -1:]) / np.where(widths == 0, 1, widths)
-    inside: Symbolic = np.clip(values.astype(knots.dtype), knots[:, 0], knots[:, -1])
+    inside: Value = np.clip(values.astype(knots.dtype), knots[:, 0], knots[:, -1])
     # On a knot, scipy reads the segment after it in float64 and the one before it in float32.
     segment = searchsorted(knots[:, 1:], inside, "right" if knots.dtype == np.float64 else "left")
     segment = segment + np.arange(0, knots.size, knots.shape[1])

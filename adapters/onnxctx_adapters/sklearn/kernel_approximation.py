@@ -17,7 +17,7 @@ from sklearn.kernel_approximation import (
 )
 
 from onnxctx import Frame, UnsupportedError, exports
-from onnxctx.array import Symbolic, op, require_all
+from onnxctx.array import Value, op, require_all
 from onnxctx_adapters.sklearn.metrics.kernels import kernel_product
 from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, result_dtype
 
@@ -25,13 +25,13 @@ _INTERVALS = {1: 0.8, 2: 0.5, 3: 0.4}
 
 
 @exports(RBFSampler, "transform")
-def _cosine_features(sampler: Any, x: Frame) -> Symbolic:
+def _cosine_features(sampler: Any, x: Frame) -> Value:
     phases = x.project(sampler.random_weights_, sampler.random_offset_).dense()
     return np.cos(phases) * math.sqrt(2 / sampler.n_components)
 
 
 @exports(SkewedChi2Sampler, "transform")
-def _skewed_features(sampler: SkewedChi2Sampler, x: Frame) -> Symbolic:
+def _skewed_features(sampler: SkewedChi2Sampler, x: Frame) -> Value:
     shifted = x.floats().dense() + float(sampler.skewedness)
     require_all(shifted > 0, "SkewedChi2Sampler got a value at or below -skewedness")
     return _cosine_features(sampler, Frame.of(np.log(shifted)))
@@ -58,7 +58,7 @@ def _additive_features(sampler: AdditiveChi2Sampler, x: Frame) -> Frame:
 
 
 @exports(Nystroem, "transform")
-def _landmark_features(nystroem: Nystroem, x: Frame) -> Symbolic:
+def _landmark_features(nystroem: Nystroem, x: Frame) -> Value:
     twin = copy.copy(nystroem)
     twin.kernel_params = dict(nystroem.kernel_params or {})  # which the next call writes into
     features = kernel_product(x, twin.components_, twin.kernel, twin._get_kernel_params(), twin.normalization_.T)
@@ -66,7 +66,7 @@ def _landmark_features(nystroem: Nystroem, x: Frame) -> Symbolic:
 
 
 @exports(PolynomialCountSketch, "transform")
-def _tensor_sketch(sketch: PolynomialCountSketch, x: Frame) -> Symbolic:
+def _tensor_sketch(sketch: PolynomialCountSketch, x: Frame) -> Frame | Value:
     """The circular convolution of ``degree`` count sketches.
 
     DFT has full precision only where its length is a power of two, so the sketches are padded and the result wrapped.
@@ -78,7 +78,7 @@ def _tensor_sketch(sketch: PolynomialCountSketch, x: Frame) -> Symbolic:
     sketches = x.astype(np.float64).project(hashes[:-1] * math.sqrt(sketch.gamma), hashes[-1] * math.sqrt(sketch.coef0))
     length = 1 << (degree * count - 1).bit_length()
 
-    def convolved(rows: Symbolic) -> Symbolic:
+    def convolved(rows: Value) -> Value:
         # One more row, since DFT divides by the batch's size.
         padded = op.Pad(rows.reshape(-1, degree, count, 1), [0, 0, 0, 0, 1, 0, length - count, 0])
         spectra = op.DFT(padded).declared([None, degree, length, 2])
@@ -90,6 +90,6 @@ def _tensor_sketch(sketch: PolynomialCountSketch, x: Frame) -> Symbolic:
     return sketches if degree == 1 else Pairwise(convolved, 2 * degree * length)(sketches, shortcut=False)
 
 
-def _complex_product(a: Symbolic, b: Symbolic) -> Symbolic:
+def _complex_product(a: Value, b: Value) -> Value:
     real, imaginary = a[..., 0] * b[..., 0] - a[..., 1] * b[..., 1], a[..., 0] * b[..., 1] + a[..., 1] * b[..., 0]
     return np.stack([real, imaginary], axis=-1)

@@ -13,7 +13,7 @@ from sklearn.linear_model._ridge import _RidgeClassifierMixin
 from sklearn.linear_model._stochastic_gradient import BaseSGDRegressor
 
 from onnxctx import Frame, call, exports
-from onnxctx.array import Symbolic, labels_at, take_label
+from onnxctx.array import Value, labels_at, take_label
 from onnxctx.array.special import expit, softmax
 from onnxctx.extend.links import both_classes, one_against_rest, softmax_for_log, sum_to_one
 
@@ -30,11 +30,11 @@ _REGRESSORS = (
 
 
 @exports(_REGRESSORS, "predict")
-def _linear(model: Any, x: Frame) -> Symbolic:
+def _linear(model: Any, x: Frame) -> Value:
     return _scores(model, x) if isinstance(model, BaseSGDRegressor) else _affine(x, model.coef_, model.intercept_)
 
 
-def _affine(x: Frame, coefficients: Any, intercept: Any) -> Symbolic:
+def _affine(x: Frame, coefficients: Any, intercept: Any) -> Value:
     """Some float32 fits keep a float64 intercept, which widens the scores."""
     product = np.result_type(x.dtype, coefficients.dtype)
     if product == np.float32 and np.result_type(product, intercept) != product:
@@ -43,37 +43,37 @@ def _affine(x: Frame, coefficients: Any, intercept: Any) -> Symbolic:
 
 
 @exports(_GeneralizedLinearRegressor, "predict")
-def _expected_value(model: Any, x: Frame) -> Symbolic:
+def _expected_value(model: Any, x: Frame) -> Value:
     raw = _affine(x.floats(), model.coef_, model.intercept_)
     return np.exp(raw) if type(model._base_loss.link).__name__ == "LogLink" else raw
 
 
 @exports(LinearClassifierMixin, "decision_function")
-def _scores(model: Any, x: Frame) -> Symbolic:
+def _scores(model: Any, x: Frame) -> Value:
     scores = _affine(x, model.coef_, model.intercept_)
     return scores[:, 0] if scores.shape[1:] == (1,) else scores
 
 
 @exports(LinearClassifierMixin, "predict")
-def _label(model: Any, x: Frame) -> Symbolic:
+def _label(model: Any, x: Frame) -> Value:
     return take_label(model.classes_, call(model, "decision_function", x))
 
 
 @exports(_RidgeClassifierMixin, "predict")
-def _ridge_label(model: Any, x: Frame) -> Symbolic:
+def _ridge_label(model: Any, x: Frame) -> Value:
     if model._label_binarizer.y_type_.startswith("multilabel"):
         return (call(model, "decision_function", x) > 0).astype(np.int64)
     return _label(model, x)
 
 
 @exports(linear_model.LogisticRegression, "predict_proba")
-def logistic_probabilities(model: Any, x: Frame) -> Symbolic:
+def logistic_probabilities(model: Any, x: Frame) -> Value:
     scores = call(model, "decision_function", x)
     return one_against_rest(scores) if scores.ndim == 1 else softmax(scores, axis=1)
 
 
 @exports(linear_model.SGDClassifier, "predict_proba")
-def _sgd_probabilities(model: Any, x: Frame) -> Symbolic:
+def _sgd_probabilities(model: Any, x: Frame) -> Value:
     scores = call(model, "decision_function", x)
     if model.loss == "log_loss" and scores.ndim == 2 and _underflow_gives_nan():
         return expit(scores) / expit(scores).sum(axis=1, keepdims=True)
@@ -92,32 +92,32 @@ def _underflow_gives_nan() -> bool:
 
 
 @exports(linear_model.LogisticRegression, "predict_log_proba")
-def _logistic_log_probabilities(model: Any, x: Frame) -> Symbolic:
+def _logistic_log_probabilities(model: Any, x: Frame) -> Value:
     if len(model.classes_) > 2 and type(model).predict_proba is linear_model.LogisticRegression.predict_proba:
         return np.log(softmax_for_log(call(model, "decision_function", x)))
     return log_probabilities(model, x)
 
 
 @exports(linear_model.SGDClassifier, "predict_log_proba")
-def log_probabilities(model: Any, x: Frame) -> Symbolic:
+def log_probabilities(model: Any, x: Frame) -> Value:
     return np.log(call(model, "predict_proba", x))
 
 
 @exports(linear_model.SGDOneClassSVM, "decision_function")
-def _margin(detector: Any, x: Frame) -> Symbolic:
+def _margin(detector: Any, x: Frame) -> Value:
     return _affine(x, detector.coef_, -detector.offset_).ravel()
 
 
 @exports(linear_model.SGDOneClassSVM, "score_samples")
-def _unshifted_margin(detector: Any, x: Frame) -> Symbolic:
+def _unshifted_margin(detector: Any, x: Frame) -> Value:
     return call(detector, "decision_function", x) + detector.offset_
 
 
 @exports(linear_model.SGDOneClassSVM, "predict")
-def _inlier(detector: Any, x: Frame) -> Symbolic:
+def _inlier(detector: Any, x: Frame) -> Value:
     return labels_at(np.array([-1, 1], np.int32), (call(detector, "decision_function", x) >= 0).astype(np.int64))
 
 
 @exports(linear_model.RANSACRegressor, "predict")
-def _consensus(ransac: Any, x: Frame) -> Symbolic:
+def _consensus(ransac: Any, x: Frame) -> Value:
     return call(ransac.estimator_, "predict", x.as_array())

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.manifold import Isomap, LocallyLinearEmbedding
 
 from onnxctx import Frame, exports
-from onnxctx.array import Symbolic, affine, loop, op, require_all, take
+from onnxctx.array import Value, affine, loop, op, require_all, take
 from onnxctx_adapters.sklearn.decomposition.kernel import projection
 from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, result_dtype
 from onnxctx_adapters.sklearn.neighbors.graph import longest_list
@@ -14,16 +14,16 @@ from onnxctx_adapters.sklearn.neighbors.search import Search
 
 
 @exports(Isomap, "transform")
-def _geodesic_components(isomap: Isomap, x: Frame) -> Symbolic:
+def _geodesic_components(isomap: Isomap, x: Frame) -> Value:
     search, paths = Search(isomap.nbrs_, x), isomap.dist_matrix_.astype(float)
     weights, bias = projection(isomap.kernel_pca_)
     x.note_weights(isomap.dist_matrix_, isomap.kernel_pca_.eigenvectors_)
 
-    def embedded(lengths: Symbolic, positions: Symbolic) -> Symbolic:
+    def embedded(lengths: Value, positions: Value) -> Value:
         geodesics = op.ReduceMin(take(paths, positions, axis=0) + lengths[:, :, None], axes=[1], keepdims=0)
         return affine(geodesics * geodesics, weights / -2, bias)
 
-    def by_radius(inside: Symbolic, lengths: Symbolic) -> Symbolic:
+    def by_radius(inside: Value, lengths: Value) -> Value:
         counts = inside.sum(axis=1)
         require_all(counts > 0, "a row has no neighbour within the radius")
         nearest = op.TopK(np.where(inside, lengths, np.inf), longest_list(counts), largest=0)
@@ -37,10 +37,10 @@ def _geodesic_components(isomap: Isomap, x: Frame) -> Symbolic:
 
 
 @exports(LocallyLinearEmbedding, "transform")
-def _barycentre(model: LocallyLinearEmbedding, x: Frame) -> Symbolic:
+def _barycentre(model: LocallyLinearEmbedding, x: Frame) -> Value:
     search, k = Search(model.nbrs_, x), model.n_neighbors
 
-    def embedded(rows: Symbolic, positions: Symbolic) -> Symbolic:
+    def embedded(rows: Value, positions: Value) -> Value:
         offsets = take(search.rows, positions, axis=0) - rows[:, None]
         trace = op.ReduceSumSquare(offsets, axes=[1, 2])
         gram = np.einsum("nij,nkj->nik", offsets, offsets)
@@ -50,11 +50,11 @@ def _barycentre(model: LocallyLinearEmbedding, x: Frame) -> Symbolic:
     return Pairwise(embedded, k * (k + x.width), needs_rows=True).over(x.floats().dense(), search.nearest(k)[1])
 
 
-def _solve_for_ones(matrices: Symbolic) -> Symbolic:
+def _solve_for_ones(matrices: Value) -> Value:
     """Gauss-Jordan elimination, as ``[N, k, 1]``. Positive definite matrices need no pivoting."""
     k = matrices.width
 
-    def eliminate(step: Symbolic, system: Symbolic) -> tuple[bool, list[Symbolic]]:
+    def eliminate(step: Value, system: Value) -> tuple[bool, list[Value]]:
         row = take(system, step[None], axis=1)
         factors = take(system, step[None], axis=2) / take(row, step[None], axis=2)
         return True, [system - factors * (np.arange(k)[:, None] != step) * row]

@@ -10,7 +10,7 @@ import sklearn
 from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
 
 from onnxctx import Frame, UnsupportedError, call, exports
-from onnxctx.array import Symbolic
+from onnxctx.array import Value
 from onnxctx.array.linear import first_highest
 from onnxctx.array.special import logsumexp, softmax
 from onnxctx.graph.types import Array
@@ -22,7 +22,7 @@ _MIXTURES = (GaussianMixture, BayesianGaussianMixture)
 
 
 @exports(_MIXTURES, "_estimate_weighted_log_prob")
-def _log_densities(mixture: Any, x: Frame) -> Symbolic:
+def _log_densities(mixture: Any, x: Frame) -> Value:
     if x.dtype.kind in "iub" and x.dtype != np.int64:
         raise UnsupportedError(f"scikit-learn's own sums overflow in {x.dtype}. Give it floats.")
     factors, dtype = mixture.precisions_cholesky_, result_dtype(x, mixture.means_)
@@ -63,15 +63,15 @@ def _peaks(mixture: Any, diagonal: bool, rounded: bool) -> tuple[Array, Array]:
 
 
 @exports(_MIXTURES, "predict")
-def _component(mixture: Any, x: Frame) -> Symbolic:
+def _component(mixture: Any, x: Frame) -> Value:
     return first_highest(call(mixture, "_estimate_weighted_log_prob", x))
 
 
 @exports(_MIXTURES, "predict_proba")
-def _responsibilities(mixture: Any, x: Frame) -> Symbolic:
+def _responsibilities(mixture: Any, x: Frame) -> Value:
     return softmax(call(mixture, "_estimate_weighted_log_prob", x), axis=1)
 
 
 @exports(_MIXTURES, "score_samples")
-def _log_likelihood(mixture: Any, x: Frame) -> Symbolic:
+def _log_likelihood(mixture: Any, x: Frame) -> Value:
     return logsumexp(call(mixture, "_estimate_weighted_log_prob", x), axis=1)

@@ -10,7 +10,7 @@ from sklearn.model_selection._classification_threshold import BaseThresholdClass
 from sklearn.model_selection._search import BaseSearchCV
 
 from onnxctx import Frame, exports
-from onnxctx.array import Symbolic, labels_at
+from onnxctx.array import Value, labels_at
 from onnxctx.export.registry import METHODS
 from onnxctx_adapters.sklearn.delegation import SCORES, delegates, first_offered, response
 
@@ -24,13 +24,13 @@ delegates(BaseThresholdClassifier, _classifier, SCORES)
 
 
 @exports(FixedThresholdClassifier, "predict")
-def _at_fixed_threshold(model: FixedThresholdClassifier, x: Frame) -> Symbolic:
+def _at_fixed_threshold(model: FixedThresholdClassifier, x: Frame) -> Value:
     usual = 0.5 if _scoring_method(model) == "predict_proba" else 0.0
     return _decide(model, x, usual if model.threshold == "auto" else model.threshold, model.pos_label)
 
 
 @exports(TunedThresholdClassifierCV, "predict")
-def _at_tuned_threshold(model: TunedThresholdClassifierCV, x: Frame) -> Symbolic:
+def _at_tuned_threshold(model: TunedThresholdClassifierCV, x: Frame) -> Value:
     return _decide(model, x, model.best_threshold_, model._curve_scorer._get_pos_label())
 
 
@@ -40,6 +40,6 @@ def _scoring_method(model: Any) -> str:
     return str(model.response_method)
 
 
-def _decide(model: Any, x: Frame, threshold: Any, positive: Any) -> Symbolic:
+def _decide(model: Any, x: Frame, threshold: Any, positive: Any) -> Value:
     score, classes = response(_classifier(model), _scoring_method(model), x, positive), np.asarray(model.classes_)
     return labels_at(classes[::-1] if positive == classes[0] else classes, (score >= threshold).astype(np.int64))

@@ -9,19 +9,19 @@ import numpy as np
 from sklearn.multioutput import ClassifierChain, MultiOutputClassifier, MultiOutputRegressor, RegressorChain
 
 from onnxctx import Frame, call, exports
-from onnxctx.array import Symbolic
+from onnxctx.array import Value
 from onnxctx_adapters.sklearn.base import as_numbers, check_columns
 from onnxctx_adapters.sklearn.delegation import response
 from onnxctx_adapters.sklearn.linear_model import log_probabilities
 
 
 @exports((MultiOutputClassifier, MultiOutputRegressor), "predict")
-def _each_target(model: Any, x: Frame) -> Symbolic:
+def _each_target(model: Any, x: Frame) -> Value:
     return np.column_stack([call(member, "predict", x) for member in model.estimators_])
 
 
 @exports(MultiOutputClassifier, "predict_proba")
-def _each_targets_probabilities(model: MultiOutputClassifier, x: Frame) -> list[Symbolic]:
+def _each_targets_probabilities(model: MultiOutputClassifier, x: Frame) -> list[Value]:
     answers = [call(member, "predict_proba", x) for member in model.estimators_]
     dtype = np.result_type(*(answer.dtype for answer in answers))
     return [answer.astype(dtype) for answer in answers]
@@ -40,7 +40,7 @@ def _links(chain: Any, x: Frame) -> list[tuple[Any, Frame]]:
     return list(zip(chain.estimators_, x.export.answers[key], strict=True))
 
 
-def _along_chain(method: str, chain: Any, x: Frame) -> Symbolic:
+def _along_chain(method: str, chain: Any, x: Frame) -> Value:
     answers = [response(member, method, given).astype(np.float64) for member, given in _links(chain, x)]
     return np.column_stack([answers[position] for position in np.argsort(chain.order_)])
 

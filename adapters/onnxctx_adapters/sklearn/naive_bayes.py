@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MultinomialNB, _BaseNB
 
 from onnxctx import Frame, UnsupportedError, call, exports
-from onnxctx.array import Symbolic, require_all, take, take_label
+from onnxctx.array import Value, require_all, take, take_label
 from onnxctx.array.special import logsumexp, softmax
 from onnxctx.extend.links import log_shares
 from onnxctx.graph.types import Array
@@ -18,11 +18,11 @@ from onnxctx_adapters.sklearn.preprocessing.scalers import binarize
 
 
 @exports(_BaseNB, "predict_joint_log_proba")
-def _joint(model: Any, x: Frame) -> Symbolic:
+def _joint(model: Any, x: Frame) -> Value:
     return call(model, "_joint_log_likelihood", x)
 
 
-def _scores(model: Any, x: Frame) -> Symbolic:
+def _scores(model: Any, x: Frame) -> Value:
     """The joint log-likelihoods, up to a term for each row."""
     if type(model)._joint_log_likelihood is not GaussianNB._joint_log_likelihood:
         return _joint(model, x)
@@ -30,17 +30,17 @@ def _scores(model: Any, x: Frame) -> Symbolic:
 
 
 @exports(_BaseNB, "predict")
-def _label(model: Any, x: Frame) -> Symbolic:
+def _label(model: Any, x: Frame) -> Value:
     return take_label(model.classes_, _scores(model, x))
 
 
 @exports(_BaseNB, "predict_proba")
-def _probabilities(model: Any, x: Frame) -> Symbolic:
+def _probabilities(model: Any, x: Frame) -> Value:
     return np.exp(_log_probabilities(model, x)) if _has_a_spike(model) else softmax(_scores(model, x), axis=1)
 
 
 @exports(_BaseNB, "predict_log_proba")
-def _log_probabilities(model: Any, x: Frame) -> Symbolic:
+def _log_probabilities(model: Any, x: Frame) -> Value:
     if not _has_a_spike(model):
         return log_shares(_scores(model, x))
     joint = _joint(model, x)
@@ -53,7 +53,7 @@ def _has_a_spike(model: Any) -> bool:
 
 
 @exports(GaussianNB, "_joint_log_likelihood")
-def _gaussian(model: GaussianNB, x: Frame, relative: bool = False) -> Symbolic:
+def _gaussian(model: GaussianNB, x: Frame, relative: bool = False) -> Value:
     variances = model.var_.astype(float)
     if not variances.all():
         raise UnsupportedError("a variance is 0, so every answer is NaN. Fit it with var_smoothing above 0.")
@@ -66,24 +66,24 @@ def _gaussian(model: GaussianNB, x: Frame, relative: bool = False) -> Symbolic:
     return diagonal_forms(x, model.theta_, -0.5 / variances, bias, dtype, relative=relative)
 
 
-def _linear(x: Frame, weights: Array, bias: Any) -> Symbolic:
+def _linear(x: Frame, weights: Array, bias: Any) -> Value:
     if not np.isfinite(weights).all():
         raise UnsupportedError("a feature has a probability of 0 or 1, whose logarithm is infinite. Use alpha above 0.")
     return x.dot(weights.T, bias)
 
 
 @exports(MultinomialNB, "_joint_log_likelihood")
-def _multinomial(model: MultinomialNB, x: Frame) -> Symbolic:
+def _multinomial(model: MultinomialNB, x: Frame) -> Value:
     return _linear(x, model.feature_log_prob_, model.class_log_prior_)
 
 
 @exports(ComplementNB, "_joint_log_likelihood")
-def _complement(model: ComplementNB, x: Frame) -> Symbolic:
+def _complement(model: ComplementNB, x: Frame) -> Value:
     return _linear(x, model.feature_log_prob_, model.class_log_prior_ if len(model.classes_) == 1 else 0.0)
 
 
 @exports(BernoulliNB, "_joint_log_likelihood")
-def _bernoulli(model: BernoulliNB, x: Frame) -> Symbolic:
+def _bernoulli(model: BernoulliNB, x: Frame) -> Value:
     x = x if model.binarize is None else binarize(x, model.binarize)
     with np.errstate(divide="ignore"):
         absent = np.log(1 - np.exp(model.feature_log_prob_))
@@ -91,7 +91,7 @@ def _bernoulli(model: BernoulliNB, x: Frame) -> Symbolic:
 
 
 @exports(CategoricalNB, "_joint_log_likelihood")
-def _categorical(model: CategoricalNB, x: Frame) -> Symbolic:
+def _categorical(model: CategoricalNB, x: Frame) -> Value:
     counts = np.array([table.shape[1] for table in model.feature_log_prob_])
     table = np.hstack(model.feature_log_prob_).T.copy()
     codes = (x.floats() if x.dtype.kind == "O" else x).astype(np.int64).dense()

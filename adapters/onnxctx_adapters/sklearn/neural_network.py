@@ -9,14 +9,14 @@ import numpy as np
 from sklearn.neural_network import BernoulliRBM, MLPClassifier, MLPRegressor
 
 from onnxctx import Frame, call, exports, refuses
-from onnxctx.array import Symbolic, affine, op, take_label
+from onnxctx.array import Value, affine, op, take_label
 from onnxctx.array.special import expit, softmax
 from onnxctx.extend.links import both_classes, softmax_for_log
 from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise
 
 # Larger networks are quicker on chunks of rows that stay in the processor's cache.
 _FEW_UNITS, _CHUNK_ROWS = 128, 1024
-_ACTIVATIONS: dict[str, Callable[[Symbolic], Symbolic]] = {
+_ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
     "identity": lambda x: x,
     "relu": op.Relu,
     "tanh": np.tanh,
@@ -26,12 +26,12 @@ _ACTIVATIONS: dict[str, Callable[[Symbolic], Symbolic]] = {
 }
 
 
-def _last_layer(network: Any, x: Frame, sign: int = 1) -> Symbolic:
+def _last_layer(network: Any, x: Frame, sign: int = 1) -> Value:
     x.note_weights(*network.coefs_)
     *hidden, (weights, bias) = zip(network.coefs_, network.intercepts_, strict=True)
     first, *later = *hidden, (sign * weights, sign * bias)
 
-    def onwards(signal: Symbolic) -> Symbolic:
+    def onwards(signal: Value) -> Value:
         for layer in later:
             signal = affine(_ACTIVATIONS[network.activation](signal), *layer)
         return signal
@@ -43,33 +43,33 @@ def _last_layer(network: Any, x: Frame, sign: int = 1) -> Symbolic:
 
 
 @exports((MLPClassifier, MLPRegressor), "_forward_pass_fast")
-def _forward(network: Any, x: Frame) -> Symbolic:
+def _forward(network: Any, x: Frame) -> Value:
     if network.out_activation_ == "logistic":  # it begins by negating its input, which the weights can do for it
         return expit(-_last_layer(network, x, -1))
     return _ACTIVATIONS[network.out_activation_](_last_layer(network, x))
 
 
 @exports(MLPRegressor, "predict")
-def _value(network: MLPRegressor, x: Frame) -> Symbolic:
+def _value(network: MLPRegressor, x: Frame) -> Value:
     outputs = call(network, "_forward_pass_fast", x)
     return outputs[:, 0] if outputs.width == 1 else outputs
 
 
 @exports(MLPClassifier, "predict_proba")
-def _probabilities(network: MLPClassifier, x: Frame) -> Symbolic:
+def _probabilities(network: MLPClassifier, x: Frame) -> Value:
     outputs = call(network, "_forward_pass_fast", x)
     return both_classes(outputs[:, 0]) if outputs.width == 1 else outputs
 
 
 @exports(MLPClassifier, "predict_log_proba")
-def _log_probabilities(network: MLPClassifier, x: Frame) -> Symbolic:
+def _log_probabilities(network: MLPClassifier, x: Frame) -> Value:
     if network.out_activation_ != "softmax":
         return np.log(call(network, "predict_proba", x))
     return np.log(softmax_for_log(_last_layer(network, x)))
 
 
 @exports(MLPClassifier, "predict")
-def _label(network: MLPClassifier, x: Frame) -> Symbolic:
+def _label(network: MLPClassifier, x: Frame) -> Value:
     outputs, kind = call(network, "_forward_pass_fast", x), network._label_binarizer.y_type_
     if kind == "multiclass":
         return take_label(network.classes_, outputs)
@@ -79,7 +79,7 @@ def _label(network: MLPClassifier, x: Frame) -> Symbolic:
 
 
 @exports(BernoulliRBM, "transform")
-def _hidden_means(machine: BernoulliRBM, x: Frame) -> Symbolic:
+def _hidden_means(machine: BernoulliRBM, x: Frame) -> Value:
     return expit(x.floats().project(machine.components_.T, machine.intercept_hidden_).dense())
 
 

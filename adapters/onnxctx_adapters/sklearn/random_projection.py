@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.random_projection import GaussianRandomProjection, SparseRandomProjection
 
 from onnxctx import Frame, exports
-from onnxctx.array import Symbolic, by_row_chunks, filled, op, size_of, take
+from onnxctx.array import Value, by_row_chunks, filled, op, size_of, take
 
 # Past this many cells a sparse projection stays sparse in the model, provided that most of them are 0.
 _LARGEST_DENSE, _LARGEST_SHARE = 1 << 20, 0.05
@@ -28,7 +28,7 @@ def _sparse(projection: SparseRandomProjection, x: Frame) -> Frame:
     return result.as_array(sparse=True) if sparse else result
 
 
-def _scattered(x: Frame, weights: Any) -> Symbolic:
+def _scattered(x: Frame, weights: Any) -> Value:
     """``x @ weights``: each entry of ``x`` adds to the few results that its column feeds."""
     counts, width = np.diff(weights.indptr), weights.shape[1]
     used, dtype = np.arange(max(counts.max(), 1)) < counts[:, None], np.result_type(x.dtype, weights.dtype)
@@ -36,7 +36,7 @@ def _scattered(x: Frame, weights: Any) -> Symbolic:
     targets[used], factors[used] = weights.indices, weights.data
     x.note_weights(weights.data)
 
-    def product(part: Frame) -> Symbolic:
+    def product(part: Frame) -> Value:
         rows, columns, values = part.entries()
         cells = (rows * width)[:, None] + take(targets, columns, axis=0)
         terms = values[:, None] * take(factors, columns, axis=0)

@@ -11,7 +11,7 @@ import scipy.sparse
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 from onnxctx import Frame, UnsupportedError, call, exports
-from onnxctx.array import Symbolic, affine, filled, loop, op, size_of, take, take_label
+from onnxctx.array import Value, affine, filled, loop, op, size_of, take, take_label
 from onnxctx.array.kernels import pick_columns
 from onnxctx.array.special import expit
 from onnxctx.extend.links import inlier_labels, one_against_one, pair_totals
@@ -30,7 +30,7 @@ exports(_CLASSIFIERS, "predict_log_proba")(log_probabilities)
 
 
 @exports((*_CLASSIFIERS, SVR, NuSVR, OneClassSVM), "_decision_function")
-def _margins(svm: Any, x: Frame) -> Symbolic:
+def _margins(svm: Any, x: Frame) -> Value:
     """A column for each pair of classes, or a single one. Between two classes it favours the second."""
     if not len(svm.support_):
         return filled(x.like, [size_of(x.like), len(svm.intercept_)], svm.intercept_)
@@ -40,7 +40,7 @@ def _margins(svm: Any, x: Frame) -> Symbolic:
     return _from_kernel(svm, x, lambda margins: margins)
 
 
-def _from_kernel(svm: Any, x: Frame, finish: Callable[[Symbolic], Symbolic]) -> Symbolic:
+def _from_kernel(svm: Any, x: Frame, finish: Callable[[Value], Value]) -> Value:
     dual = svm.dual_coef_.toarray() if scipy.sparse.issparse(svm.dual_coef_) else svm.dual_coef_
     x.note_weights(svm._dual_coef_)
     rows = fitted_rows(svm._BaseLibSVM__Xfit)[svm.support_] if callable(svm.kernel) else svm.support_vectors_
@@ -52,7 +52,7 @@ def _from_kernel(svm: Any, x: Frame, finish: Callable[[Symbolic], Symbolic]) -> 
     return margins.then(finish)(x.select(svm.support_) if svm.kernel == "precomputed" else x)
 
 
-def _from_margins(svm: Any, x: Frame, finish: Callable[[Symbolic], Symbolic]) -> Symbolic:
+def _from_margins(svm: Any, x: Frame, finish: Callable[[Value], Value]) -> Value:
     """A classifier's answers share its margins, unless the pairs are too many to hold for a whole batch."""
     if len(svm.classes_) <= _MANY_CLASSES:
         return finish(call(svm, "_decision_function", x))
@@ -66,7 +66,7 @@ def _by_pairs(kernel: Pairwise, dual: Array, counts: Array, intercepts: Array) -
         owners = np.repeat(np.arange(len(counts)), counts)[:, None]
         return kernel.dot((owners == first) * dual[second - 1].T + (owners == second) * dual[first].T, intercepts)
 
-    def margins(matrix: Symbolic) -> Symbolic:
+    def margins(matrix: Value) -> Value:
         parts = op.Split(matrix, counts.astype(np.int64), axis=1, outputs=len(counts))
         sums = np.hstack([affine(*pair) for pair in zip(parts, np.split(dual.T, counts.cumsum()[:-1]), strict=True)])
         return (
@@ -79,22 +79,22 @@ def _by_pairs(kernel: Pairwise, dual: Array, counts: Array, intercepts: Array) -
 
 @exports((SVR, NuSVR), "predict")
 @exports(OneClassSVM, "decision_function")
-def _only_margin(svm: Any, x: Frame) -> Symbolic:
+def _only_margin(svm: Any, x: Frame) -> Value:
     return call(svm, "_decision_function", x)[:, 0]
 
 
 @exports(OneClassSVM, "score_samples")
-def _unshifted(svm: OneClassSVM, x: Frame) -> Symbolic:
+def _unshifted(svm: OneClassSVM, x: Frame) -> Value:
     return call(svm, "decision_function", x) + svm.offset_
 
 
 @exports(OneClassSVM, "predict")
-def _inlier(svm: OneClassSVM, x: Frame) -> Symbolic:
+def _inlier(svm: OneClassSVM, x: Frame) -> Value:
     return inlier_labels(_only_margin(svm, x) > 0)
 
 
 @exports(_CLASSIFIERS, "decision_function")
-def _scores(svm: Any, x: Frame) -> Symbolic:
+def _scores(svm: Any, x: Frame) -> Value:
     count = len(svm.classes_)
     if count == 2:
         return _only_margin(svm, x)
@@ -104,7 +104,7 @@ def _scores(svm: Any, x: Frame) -> Symbolic:
 
 
 @exports(_CLASSIFIERS, "predict")
-def _label(svm: Any, x: Frame) -> Symbolic:
+def _label(svm: Any, x: Frame) -> Value:
     if svm.break_ties and svm.decision_function_shape == "ovo":
         raise UnsupportedError("break_ties=True has no predict with decision_function_shape='ovo'. Use 'ovr'.")
     count = len(svm.classes_)
@@ -117,20 +117,20 @@ def _label(svm: Any, x: Frame) -> Symbolic:
 
 
 @exports(_CLASSIFIERS, "predict_proba")
-def _probabilities(svm: Any, x: Frame) -> Symbolic:
+def _probabilities(svm: Any, x: Frame) -> Value:
     if not svm._probA.size:
         raise UnsupportedError("it was fitted without probability=True. Fit it again, or export decision_function.")
     count = len(svm.classes_)
     slopes = svm._probA if count == 2 else -svm._probA
 
-    def formula(margins: Symbolic) -> Symbolic:
+    def formula(margins: Value) -> Value:
         wins = np.clip(expit(margins * slopes - svm._probB), _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
         return _coupled(wins.T, count).T
 
     return _from_margins(svm, x, partial(Pairwise(formula, count * count), shortcut=False))
 
 
-def _coupled(wins: Symbolic, count: int) -> Symbolic:
+def _coupled(wins: Value, count: int) -> Value:
     """Wu, Lin and Weng's second method, from ``[pairs, N]`` to ``[classes, N]``.
 
     libsvm stops far short of convergence, so each row must take the same sweeps as it does there.
@@ -143,7 +143,7 @@ def _coupled(wins: Symbolic, count: int) -> Symbolic:
     diagonal = (beats * beats).sum(axis=0)
     form = unit * diagonal - beats * beats.transpose(1, 0, 2)
 
-    def adjust(t: Symbolic, shares: Symbolic, pulls: Symbolic, level: Symbolic) -> tuple[bool, list[Symbolic]]:
+    def adjust(t: Value, shares: Value, pulls: Value, level: Value) -> tuple[bool, list[Value]]:
         pull, curvature = take(pulls, t, axis=0), take(diagonal, t, axis=0)
         change = (level - pull) / curvature
         total = 1 + change
@@ -151,11 +151,11 @@ def _coupled(wins: Symbolic, count: int) -> Symbolic:
         shares, pulls = shares + change * take(unit, t, axis=0), pulls + change * take(form, t, axis=0)
         return True, [shares / total, pulls / total, level]
 
-    def state(shares: Symbolic) -> tuple[Symbolic, Symbolic, Symbolic]:
+    def state(shares: Value) -> tuple[Value, Value, Value]:
         pulls = (form * shares).sum(axis=1)
         return shares, pulls, (shares * pulls).sum(axis=0)
 
-    def sweep(_: Symbolic, shares: Symbolic) -> tuple[Symbolic, list[Symbolic]]:
+    def sweep(_: Value, shares: Value) -> tuple[Value, list[Value]]:
         _, pulls, level = before = state(shares)
         unsettled = op.ReduceMax(abs(pulls - level), axes=[0]) >= 0.005 / count
         return unsettled.any(), [np.where(unsettled, loop(count, before, adjust)[0], shares)]

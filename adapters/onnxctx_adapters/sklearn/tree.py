@@ -15,7 +15,7 @@ from sklearn.tree import (
 )
 
 from onnxctx import Frame, call, exports
-from onnxctx.array import Symbolic, Value, take_label
+from onnxctx.array import Value, take_label
 from onnxctx.extend.trees import Trees, category_codes, sum_leaves, with_columns
 from onnxctx.extend.trees.description import bits_set, within_runs
 from onnxctx.graph.types import Array
@@ -79,7 +79,7 @@ def with_codes(model: Any, x: Frame) -> Frame:
     )
 
 
-def per_output(model: Any, shares: Value) -> Symbolic:
+def per_output(model: Any, shares: Value) -> Value | list[Value]:
     """A classifier's probabilities, from columns that give every output as many classes as the one with most."""
     if model.n_outputs_ == 1:
         return shares
@@ -88,7 +88,7 @@ def per_output(model: Any, shares: Value) -> Symbolic:
 
 
 @exports(BaseDecisionTree, "predict")
-def _predict(tree: Any, x: Frame) -> Symbolic:
+def _predict(tree: Any, x: Frame) -> Value:
     if isinstance(tree, DecisionTreeClassifier):
         return likeliest(tree, x)
     values = sum_leaves(read([tree]), with_codes(tree, x))
@@ -96,11 +96,11 @@ def _predict(tree: Any, x: Frame) -> Symbolic:
 
 
 @exports(DecisionTreeClassifier, "predict_proba")
-def _shares(tree: Any, x: Frame) -> Symbolic:
+def _shares(tree: Any, x: Frame) -> Value | list[Value]:
     return per_output(tree, sum_leaves(read([tree]), with_codes(tree, x)))
 
 
-def likeliest(model: Any, x: Frame) -> Symbolic:
+def likeliest(model: Any, x: Frame) -> Value:
     """The class with the highest probability, for each output."""
     shares = call(model, "predict_proba", x)
     if not isinstance(shares, list):
@@ -110,6 +110,6 @@ def likeliest(model: Any, x: Frame) -> Symbolic:
 
 
 @exports(DecisionTreeClassifier, "predict_log_proba")
-def log_shares(model: Any, x: Frame) -> Symbolic:
+def log_shares(model: Any, x: Frame) -> Value | list[Value]:
     shares = call(model, "predict_proba", x)
     return [np.log(own) for own in shares] if isinstance(shares, list) else np.log(shares)

@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 
 from onnxctx import UnsupportedError
-from onnxctx.array import Symbolic, Value, lookup, op
+from onnxctx.array import Value, lookup, op
 from onnxctx.text import accents
 from onnxctx.text.case import change_case
 from onnxctx.text.characters import Characters, PatternError, as_text, points_with_forms
@@ -118,7 +118,7 @@ class Analyzer:
         return _together(parts[self.shortest - 1 :])
 
 
-def folded_one_by_one(texts: Value, folding: Folding) -> Symbolic:
+def folded_one_by_one(texts: Value, folding: Folding) -> Value:
     """Each text folded by itself, for code that takes one document at a time."""
     texts = change_case(texts, "lower") if folding.lowercase else texts
     if folding.accents is None:
@@ -133,18 +133,18 @@ def _white_space() -> list[str]:
     return re.findall(r"\s", as_text(points_with_forms()))
 
 
-def _classified(documents: Documents, text: Value) -> tuple[Symbolic, Symbolic, Symbolic]:
+def _classified(documents: Documents, text: Value) -> tuple[Value, Value, Value]:
     """The characters of the text, which of them are white space, and their rows."""
     units, spaces = characters_of(text), _white_space()
     kinds = lookup(units, spaces, [1 + (space == documents.separator) for space in spaces], 0)
     return units, kinds > 0, documents.rows(kinds > 1)
 
 
-def _previous(items: Value) -> Symbolic:
+def _previous(items: Value) -> Value:
     return op.Concat(np.zeros(1, items.dtype), items, axis=0)[:-1]
 
 
-def _next(items: Value) -> Symbolic:
+def _next(items: Value) -> Value:
     return op.Concat(items, np.zeros(1, items.dtype), axis=0)[1:]
 
 
@@ -160,4 +160,5 @@ def _together(parts: Sequence[Terms]) -> Terms:
     if len(parts) == 1:
         return parts[0]
     vectors = zip(*((part.texts, part.rows, part.kept()) for part in parts), strict=True)
-    return Terms(*(op.Concat(*same, axis=0) for same in vectors))
+    texts, rows, kept = (op.Concat(*same, axis=0) for same in vectors)
+    return Terms(texts, rows, kept)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx import Frame
-from onnxctx.array import Symbolic, Value, branch, lookup, op
+from onnxctx.array import Value, branch, lookup, op
 from onnxctx.text.strings import CONTRIB
 
 _CELLS_PER_TERM = 32  # up to here, a pass over the whole matrix is quicker than sorting the terms
@@ -27,7 +27,7 @@ class Terms:
     wanted: Value | None = None
     ignored: frozenset[str] = frozenset()
 
-    def kept(self) -> Symbolic:
+    def kept(self) -> Value:
         """Whether each term counts."""
         if not self.ignored:
             return np.ones_like(self.rows, bool) if self.wanted is None else self.wanted
@@ -41,7 +41,7 @@ def _is_text(term: Any) -> bool:
     return isinstance(term, str) and (term.isascii() or term.encode(errors="ignore").decode() == term)
 
 
-def columns_of(texts: Value, vocabulary: Mapping[Any, int], without: Iterable[str] = ()) -> Symbolic:
+def columns_of(texts: Value, vocabulary: Mapping[Any, int], without: Iterable[str] = ()) -> Value:
     """Each term's column, or -1."""
     table = dict(vocabulary)
     for term in without:
@@ -67,7 +67,7 @@ def hashed(
     types = [(np.int32, terms.texts.shape)]
     hashes = op.MurmurHash3(terms.texts, domain=CONTRIB, types=types, seed=0, positive=0).astype(np.int64)
     if signed:
-        signs: Symbolic = np.where(hashes < 0, -1, 1)
+        signs: Any = np.where(hashes < 0, -1, 1)
         weights = signs if weights is None else weights * signs
     weights = None if weights is None else weights.astype(dtype)
     kept = terms.kept() if terms.ignored else terms.wanted
@@ -91,7 +91,7 @@ def summed(rows: Value, columns: Value, values: Value | None, kept: Value | None
     return Frame.from_entries(op.Div(cells, width), op.Mod(cells, width), totals, width, like)
 
 
-def _by_tally(cells: Value, size: Value) -> tuple[Symbolic, Symbolic]:
+def _by_tally(cells: Value, size: Value) -> tuple[Value, Value]:
     """The distinct cells and their counts, from a counter for every cell of the matrix. It suits long texts."""
     zeros = op.ConstantOfShape(size, value=np.zeros(1, np.int32)).declared([None])
     counts = op.ScatterElements(zeros, cells, np.ones_like(cells, np.int32), reduction="add")
@@ -99,7 +99,7 @@ def _by_tally(cells: Value, size: Value) -> tuple[Symbolic, Symbolic]:
     return used, op.GatherElements(counts, used).astype(np.int64)
 
 
-def _by_sorting(cells: Value, values: Value | None) -> tuple[Symbolic, Symbolic]:
+def _by_sorting(cells: Value, values: Value | None) -> tuple[Value, Value]:
     """The distinct cells, and the sum of the values of each or else its count."""
     cells, order = (part.declared([None]) for part in op.TopK(cells, op.Shape(cells), largest=0))  # Unique is 8x slower
     changes = op.Concat([-1], cells, axis=0) < op.Concat(cells, [np.iinfo(np.int64).max], axis=0)

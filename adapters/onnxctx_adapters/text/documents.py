@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, branch, constant, op, size_of
+from onnxctx.array import Value, branch, constant, op, size_of
 from onnxctx.text.characters import Characters
 from onnxctx.text.folding import Folding
 from onnxctx.text.strings import find_all, joined, matches, text_constant
@@ -54,14 +54,14 @@ class Documents:
         text, owners = branch(lone_and_plain, alone, together, texts, all_plain)
         return Documents(text.declared([1]), separator, owners)
 
-    def rows(self, separators: Value) -> Symbolic:
+    def rows(self, separators: Value) -> Value:
         """The row of each item in the text, given which items are separators. A document's end has the next row."""
         return op.GatherElements(self.owners, separators.cumsum())
 
 
-def _ended_with(texts: Value, separator: str) -> Symbolic:
+def _ended_with(texts: Value, separator: str) -> Value:
     return joined(op.StringConcat(texts, text_constant(separator)))
 
 
-def _in_order(texts: Value) -> Symbolic:
+def _in_order(texts: Value) -> Value:
     return op.Range(0, size_of(texts) + 1, 1)

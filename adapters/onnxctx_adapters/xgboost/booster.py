@@ -11,7 +11,7 @@ import numpy as np
 from xgboost import Booster, DMatrix
 
 from onnxctx import Frame, InputError, UnsupportedError, convention, exports
-from onnxctx.array import Symbolic, op, require_all
+from onnxctx.array import Value, op, require_all
 from onnxctx.extend.links import vector_if_single
 from onnxctx.extend.trees import Trees, sum_leaves, sum_logits
 from onnxctx.extend.trees.description import starts_of
@@ -20,12 +20,12 @@ from onnxctx_adapters.xgboost import ubjson
 from onnxctx_adapters.xgboost.columns import numbers
 
 
-def _exp(x: Symbolic) -> Symbolic:
+def _exp(x: Value) -> Value:
     """Rounded as C rounds it. The runtime's float32 Exp is often a bit off, and a float64 meta-estimator shows it."""
     return np.exp(x.astype(np.float64)).astype(np.float32)
 
 
-def _softmax(margin: Symbolic) -> Symbolic:
+def _softmax(margin: Value) -> Value:
     powers = _exp(margin - op.ReduceMax(margin, axes=[1]))
     return powers / powers.astype(np.float64).sum(axis=1, keepdims=True).astype(np.float32)
 
@@ -50,11 +50,11 @@ _INVERSE_LINKS: dict[str, Any] = {
 class Margins:
     """A booster's scores ``[N, outputs]``, and the objective that they are for."""
 
-    values: Symbolic
+    values: Value
     objective: str
 
     @cached_property
-    def linked(self) -> Symbolic:
+    def linked(self) -> Value:
         return vector_if_single(_INVERSE_LINKS[self.objective](self.values))
 
 
@@ -123,7 +123,7 @@ def _margin_of(score: float, objective: str) -> Any:
     return empty.predict(row, output_margin=True)[0]
 
 
-def _linear(weights: Array, start: Array, x: Frame) -> Symbolic:
+def _linear(weights: Array, start: Array, x: Frame) -> Value:
     weights = weights.reshape(-1, len(start))
     present = x.astype(np.float32).map(lambda values: np.where(np.isnan(values), 0, values))
     return present.dot(weights[:-1], weights[-1] + start)
@@ -173,5 +173,5 @@ convention(Booster, container=partial(DMatrix, enable_categorical=True))
 
 
 @exports(Booster, "predict")
-def _predict(booster: Any, x: Frame) -> Symbolic:
+def _predict(booster: Any, x: Frame) -> Value:
     return margins(booster, x).linked

@@ -10,7 +10,7 @@ import numpy as np
 import xgboost
 
 from onnxctx import Frame, InputError, UnsupportedError
-from onnxctx.array import Symbolic, require_below
+from onnxctx.array import Value, require_below
 from onnxctx.errors import ColumnTypeError
 from onnxctx.extend.trees import with_columns
 from onnxctx.extend.trees.columns import check_width, note_fitted_names, note_reads_codes, numbered, own_categories
@@ -45,7 +45,7 @@ def _feature_name(label: Hashable) -> str:
     return " ".join(map(str, label)) if isinstance(label, tuple) else str(label)
 
 
-def _codes(column: Frame, categories: Any) -> Symbolic:
+def _codes(column: Frame, categories: Any) -> Value:
     """NaN for a gap. An unknown category makes the run fail, as XGBoost means to."""
     # XGBoost 3.2 notices only those that sort last, and scores any other as its neighbour.
     count = len(categories) + 1

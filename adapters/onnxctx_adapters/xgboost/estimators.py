@@ -8,7 +8,7 @@ import numpy as np
 from xgboost import XGBClassifier, XGBModel, XGBRanker
 
 from onnxctx import Frame, exports
-from onnxctx.array import Symbolic
+from onnxctx.array import Value
 from onnxctx.array.linear import first_highest
 from onnxctx.array.special import softmax
 from onnxctx.extend.links import both_classes
@@ -27,19 +27,19 @@ def _margins(model: Any, x: Frame) -> Margins:
 
 
 @exports(XGBModel, "predict")
-def _predict(model: Any, x: Frame) -> Symbolic:
+def _predict(model: Any, x: Frame) -> Value:
     return _margins(model, x).linked
 
 
 @exports(XGBRanker, "predict")
-def _relevance(model: Any, x: Frame) -> Symbolic:
+def _relevance(model: Any, x: Frame) -> Value:
     if x.container == "pandas" and x.names and "qid" in x.names:
         x = x.select([name != "qid" for name in x.names])
     return _predict(model, x)
 
 
 @exports(XGBClassifier, "predict_proba")
-def _probabilities(model: Any, x: Frame) -> Symbolic:
+def _probabilities(model: Any, x: Frame) -> Value:
     if model.objective == "multi:softmax":
         return softmax(_margins(model, x).values, axis=1)
     shares = _predict(model, x)
@@ -47,7 +47,7 @@ def _probabilities(model: Any, x: Frame) -> Symbolic:
 
 
 @exports(XGBClassifier, "predict")
-def _label(model: Any, x: Frame) -> Symbolic:
+def _label(model: Any, x: Frame) -> Value:
     shares = _predict(model, x)
     if shares.ndim == 1 and model.objective == "multi:softmax":
         return shares.astype(np.int32)

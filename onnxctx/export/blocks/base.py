@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, op, require_finite
+from onnxctx.array import Value, op, require_finite
 from onnxctx.errors import InputError
 from onnxctx.graph.types import STRING, Array, DType
 
@@ -38,7 +38,7 @@ class Block(ABC):
     def dtype(self) -> DType: ...
 
     @abstractmethod
-    def dense(self, absent: float = 0) -> Symbolic:
+    def dense(self, absent: float = 0) -> Value:
         """The matrix, with ``absent`` where a sparse matrix would store nothing."""
 
     @abstractmethod
@@ -61,7 +61,7 @@ class Block(ABC):
 
         return Dense(function(self.dense(), factors[:, None]))
 
-    def entries(self) -> tuple[Symbolic, Symbolic, Symbolic]:
+    def entries(self) -> tuple[Value, Value, Value]:
         """The rows, columns and values of the cells that are not 0, as vectors."""
         matrix = self.dense()
         cells = op.NonZero(matrix != 0).declared([2, None])
@@ -76,7 +76,7 @@ class Block(ABC):
         if self.dtype.kind == "f":
             require_finite(self.dense(), cause, allow_nan=allow_nan)
 
-    def row_maxima(self) -> Symbolic:
+    def row_maxima(self) -> Value:
         return np.max(self.dense(), axis=1)
 
 

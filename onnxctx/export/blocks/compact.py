@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, filled, size_of
+from onnxctx.array import Value, filled, size_of
 from onnxctx.array.lookup import by_code
 from onnxctx.export.blocks.base import Block
 from onnxctx.export.blocks.onehot import OneHot
@@ -46,5 +46,5 @@ def compact(blocks: Sequence[Block], like: Value, dtype: DType, absent: float) -
             layout.append(np.stack([np.arange(block.width) + start, zeros - 1, zeros, zeros]))
         start += parts[-1].width
     position, level, on, off = np.concatenate(layout, axis=1)
-    matrix: Symbolic = np.concatenate(parts, axis=1) if parts else filled(like, [size_of(like), 1], np.zeros((), dtype))
+    matrix: Value = np.concatenate(parts, axis=1) if parts else filled(like, [size_of(like), 1], np.zeros((), dtype))
     return Compact(matrix, position.astype(np.int64), level.astype(np.int64), on.astype(dtype), off.astype(dtype))

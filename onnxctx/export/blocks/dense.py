@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, require_finite
+from onnxctx.array import Value, require_finite
 from onnxctx.array.control import rows_between
 from onnxctx.export.blocks.base import Block, Product, narrowed
 from onnxctx.export.state import UNKNOWN_SOURCE
@@ -46,7 +46,7 @@ class Linear:
     def then(self, scale: Any, offset: Any) -> Linear:
         return Linear(self.blocks, self.weights * scale, self.bias * scale + offset)
 
-    def elementwise(self, x: Value) -> Symbolic:
+    def elementwise(self, x: Value) -> Value:
         """The function itself, where the weights are a diagonal."""
         return x * self.weights.astype(x.dtype) + self.bias.astype(x.dtype)
 
@@ -79,10 +79,10 @@ class Dense(Block):
     def joined(blocks: Sequence[Dense]) -> Dense:
         if len(blocks) == 1:
             return blocks[0]
-        matrix: Symbolic = np.concatenate([block.value for block in blocks], axis=1)
+        matrix: Value = np.concatenate([block.value for block in blocks], axis=1)
         return Dense(matrix, Sources.joined([block.sources for block in blocks]))
 
-    def dense(self, absent: float = 0) -> Symbolic:
+    def dense(self, absent: float = 0) -> Value:
         return self.value if absent == 0 else np.where(self.value == 0, absent, self.value)
 
     def select(self, columns: Array) -> Dense:

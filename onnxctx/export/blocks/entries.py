@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, filled, lookup, loop, op, require_all, require_finite, size_of, take
+from onnxctx.array import Value, filled, lookup, loop, op, require_all, require_finite, size_of, take
 from onnxctx.array.control import rows_between
 from onnxctx.export.blocks.base import Block, Product, narrowed
 from onnxctx.export.blocks.dense import Dense
@@ -40,10 +40,10 @@ class Entries(Block):
     def dtype(self) -> DType:
         return self.values.dtype
 
-    def _blank(self, shape: list[int], fill: Any, dtype: DType) -> Symbolic:
+    def _blank(self, shape: list[int], fill: Any, dtype: DType) -> Value:
         return filled(self.like, [size_of(self.like), *shape], np.array(fill, dtype))
 
-    def dense(self, absent: float = 0) -> Symbolic:
+    def dense(self, absent: float = 0) -> Value:
         cells = np.stack([self.rows, self.columns], axis=1)
         return op.ScatterND(self._blank([self.width], absent, self.dtype), cells, self.values)
 
@@ -80,7 +80,7 @@ class Entries(Block):
     def scale_rows(self, function: Callable[[Any, Any], Any], factors: Value) -> Entries:
         return replace(self, values=function(self.values, take(factors, self.rows)))
 
-    def entries(self) -> tuple[Symbolic, Symbolic, Symbolic]:
+    def entries(self) -> tuple[Value, Value, Value]:
         self._require_no_repeats()
         return self.rows, self.columns, self.values
 
@@ -98,7 +98,7 @@ class Entries(Block):
     def require_finite(self, cause: str, allow_nan: bool) -> None:
         require_finite(self.values, cause, allow_nan=allow_nan)
 
-    def row_maxima(self) -> Symbolic:
+    def row_maxima(self) -> Value:
         self._require_no_repeats()
         return self._by_row(self.values, "max")
 
@@ -111,14 +111,14 @@ class Entries(Block):
         terms = values * self._own(row) if row.ndim else values if row == 1 else values * row
         product.others.append(self._by_row(terms, "add")[:, None])
 
-    def _by_row(self, terms: Value, reduction: str) -> Symbolic:
+    def _by_row(self, terms: Value, reduction: str) -> Value:
         return op.ScatterElements(self._blank([], 0, terms.dtype), self.rows, terms, reduction=reduction)
 
-    def _own(self, row: Array) -> Symbolic:
+    def _own(self, row: Array) -> Value:
         """Each entry's item of a row of constants."""
         return take(*self._table(row))
 
-    def _table(self, table: Array) -> tuple[Array, Symbolic]:
+    def _table(self, table: Array) -> tuple[Array, Value]:
         """What has to be stored of a table with a row for each column, and each entry's place in that."""
         if len(table) >= _MANY_COLUMNS:
             usual = np.sort(table[:: len(table) // 64], axis=0)[32]
@@ -128,10 +128,10 @@ class Entries(Block):
                 return np.concatenate([table[others], usual[None]]), places
         return table, self.columns
 
-    def _times_matrix(self, values: Value, weights: Array) -> Symbolic:
+    def _times_matrix(self, values: Value, weights: Array) -> Value:
         (table, places), outputs = self._table(weights), weights.shape[1]
 
-        def added(totals: Value, rows: Value, places: Value, values: Value) -> Symbolic:
+        def added(totals: Value, rows: Value, places: Value, values: Value) -> Value:
             # ScatterND would be shorter, but with several threads it loses some of the terms that share a row.
             cells = (rows * outputs)[:, None] + np.arange(outputs)
             terms = take(table, places, axis=0) * values[:, None]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, take
+from onnxctx.array import Value, take
 from onnxctx.array.control import rows_between
 from onnxctx.export.blocks.base import Block, Product, narrowed
 from onnxctx.graph.types import Array, DType
@@ -40,7 +40,7 @@ class OneHot(Block):
         on, off = (part if absent == 0 else np.where(part == 0, absent, part) for part in (self.on, self.off))
         return on, off
 
-    def dense(self, absent: float = 0) -> Symbolic:
+    def dense(self, absent: float = 0) -> Value:
         on, off = self.values(absent)
         if self.count * self.width <= _LARGEST_TABLE:
             return take(np.where(np.arange(self.count)[:, None] == self.levels, on, off), self.code[:, 0], axis=0)

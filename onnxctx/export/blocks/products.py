@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from onnxctx.array import Symbolic, affine, op
+from onnxctx.array import Value, affine, op
 from onnxctx.array.lookup import by_code
 from onnxctx.array.rewrites import concatenated_parts
 from onnxctx.export.blocks.base import Block, Product
@@ -14,7 +14,7 @@ from onnxctx.export.blocks.dense import multiply_all
 from onnxctx.graph.types import Array, DType
 
 
-def dot(blocks: Sequence[Block], weights: Array, bias: Array, dtype: DType, *, fold: bool) -> Symbolic:
+def dot(blocks: Sequence[Block], weights: Array, bias: Array, dtype: DType, *, fold: bool) -> Value:
     """``blocks @ weights + bias`` as a matrix: one Gemm for what is dense, and a table row for each code."""
     product = Product(dtype, bias.astype(float), fold)
     multiply_all(blocks, weights.astype(float), product)
@@ -43,5 +43,5 @@ def dot(blocks: Sequence[Block], weights: Array, bias: Array, dtype: DType, *, f
     return affine(_sum(terms), np.ones((1, 1), dtype), bias) if len(bias) == 1 else _sum(terms) + bias.astype(dtype)
 
 
-def _sum(terms: list[Symbolic]) -> Symbolic:
+def _sum(terms: list[Value]) -> Value:
     return terms[0] if len(terms) == 1 else op.Sum(*terms)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, loop, op
+from onnxctx.array import Value, loop, op
 from onnxctx.extend.trees import costs
 from onnxctx.extend.trees.description import starts_of, within_runs
 from onnxctx.extend.trees.labelling import Labelling
@@ -33,7 +33,7 @@ def bit_masks(task: LeafSum) -> Plan | None:
     if not (small and task.takes_turns and task.has_recent_operators):
         return None
 
-    def on_chunk(rows: Value) -> Symbolic:
+    def on_chunk(rows: Value) -> Value:
         labelling, size = Labelling.of(splits), op.Shape(rows, end=1)
         leaves = np.zeros((trees, 1 << labelling.bits), np.int64)
         leaves[np.repeat(np.arange(trees), splits.sizes + 1), labelling.leaf_labels] = np.arange(len(task.values))[
@@ -76,7 +76,7 @@ class _Bins:
         first, upper = starts_of(counts + 1) + 1, pair[:count] + column + 2
         return _Bins(columns, edges, first, upper, np.where(by_code, upper - 1, first[column] - splits.nan_true))
 
-    def find(self, rows: Value) -> Symbolic:
+    def find(self, rows: Value) -> Value:
         """Each value's bin, ``[columns, rows]``, by a binary search without branches."""
         values, size = (
             rows.T if len(self.columns) == rows.width else op.Gather(rows.T, self.columns),
@@ -95,7 +95,7 @@ class _Bins:
         return op.GatherElements(bins.astype(np.int32), op.Sub(item, size), axis=1)
 
 
-def _test_masks(splits: Splits, rows: Value, size: Value) -> tuple[Symbolic, Array]:
+def _test_masks(splits: Splits, rows: Value, size: Value) -> tuple[Value, Array]:
     """Masks of the rows that pass or fail each distinct test, and the positions of each split's two masks."""
     bins, row, words = _Bins.of(splits), np.arange(_CHUNK_ROWS), op.Div(op.Add(size, _BITS - 1), _BITS)
     count, word = int(bins.first[-1]), op.Slice((row // _BITS).astype(np.int32), [0], size)
@@ -112,9 +112,9 @@ def _test_masks(splits: Splits, rows: Value, size: Value) -> tuple[Symbolic, Arr
     return op.Concat(inside, op.BitwiseNot(inside), axis=0), np.where(splits.mode == OTHER_THAN, sides[::-1], sides)
 
 
-def _marked_masks(labelling: Labelling, tests: Value, sides: Array) -> tuple[Symbolic, Array]:
+def _marked_masks(labelling: Labelling, tests: Value, sides: Array) -> tuple[Value, Array]:
     """Masks of the rows that reach some splits, and where that of each split's marked child is among them."""
-    levels: list[Symbolic] = []
+    levels: list[Value] = []
     marked, in_level, done = *np.empty((2, len(labelling.tree)), np.int64), 0
     needed = (labelling.children >= 0) | (labelling.marked == [[0], [1]])
     for level in labelling.levels:
@@ -129,7 +129,7 @@ def _marked_masks(labelling: Labelling, tests: Value, sides: Array) -> tuple[Sym
     return op.Concat(*levels, axis=0), marked
 
 
-def _label_planes(labelling: Labelling, masks: Value, marked: Array) -> Symbolic:
+def _label_planes(labelling: Labelling, masks: Value, marked: Array) -> Value:
     """``[bits, trees * words]``. A plane has the rows that gain its bit on their way down, less those that lose it."""
     before, after = labelling.labels
     changes = np.stack([after & ~before, before & ~after])
@@ -144,7 +144,7 @@ def _label_planes(labelling: Labelling, masks: Value, marked: Array) -> Symbolic
     return op.Reshape(op.Cast(op.Sub(gains, losses), to=np.uint64), [labelling.bits, -1])
 
 
-def _labels(planes: Value, trees: int) -> Symbolic:
+def _labels(planes: Value, trees: int) -> Value:
     """The label of each row's leaf in each tree, ``[trees, rows]``."""
     places, eight = np.arange(int(planes.shape[0] or 0)), np.arange(8, dtype=np.uint64)
     # Every eighth bit of the planes is put together at once, as the eight bytes of a word.
@@ -154,5 +154,5 @@ def _labels(planes: Value, trees: int) -> Symbolic:
     return op.Cast(op.Reshape(numbers.transpose(2, 0, 1), [trees, -1]), to=np.int32)
 
 
-def _rows(masks: Value, numbers: Array) -> Symbolic:
+def _rows(masks: Value, numbers: Array) -> Value:
     return op.Gather(masks, numbers.astype(np.int32), types=[(masks.dtype, [len(numbers), None])], check=False)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, take
+from onnxctx.array import Value, take
 from onnxctx.errors import InputError
 from onnxctx.export.blocks.dense import Dense
 from onnxctx.export.frame import Frame
@@ -73,20 +73,20 @@ def own_categories(column: Frame, highest_code: int) -> Array | None:
     return column.categories
 
 
-def numbered(code: Value, count: int, dtype: Any) -> Symbolic:
+def numbered(code: Value, count: int, dtype: Any) -> Value:
     """Codes of categories as floats, with NaN for the code ``count``. Splits by sets read the codes themselves."""
     result = take(np.append(np.arange(count), np.nan).astype(dtype), code)
     result.ctx.reusable[Codes, result.name] = Codes(code, count)
     return result
 
 
-def category_codes(column: Frame, categories: Any) -> Symbolic:
+def category_codes(column: Frame, categories: Any) -> Value:
     """Each row's position among the fitted categories, as a float. It is NaN for a missing or an unseen value."""
     count = len(categories) - int(len(categories) and categories[-1] is not None and is_missing(categories[-1]))
     return numbered(column.encode(categories, np.arange(len(categories)), count), count, np.float64)
 
 
-def with_columns(x: Frame, columns: Mapping[int, Symbolic]) -> Frame:
+def with_columns(x: Frame, columns: Mapping[int, Value]) -> Frame:
     """A copy of ``x`` in which the columns at these positions are replaced, for instance by their codes."""
     if not columns:
         return x

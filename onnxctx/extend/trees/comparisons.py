@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, op
+from onnxctx.array import Value, op
 from onnxctx.extend.trees.description import starts_of, within_runs
 from onnxctx.extend.trees.operators import OTHER_THAN, Splits
 from onnxctx.graph.types import Array
@@ -36,7 +36,7 @@ class Tests:
         comparison, column = np.divmod(keys // len(thresholds), width)
         return Tests(comparison, column, thresholds[keys % len(thresholds)], test, kind > 0)
 
-    def run(self, rows: Value, dtype: Any) -> tuple[Symbolic, Array]:
+    def run(self, rows: Value, dtype: Any) -> tuple[Value, Array]:
         """A matrix that has 1 where a row passes a test, ``[tests, rows]``, and each test's position in it.
 
         A run of tests on one column shares one copy of that column. The last run of a column is filled up.

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, affine, op, within_memory
+from onnxctx.array import Value, affine, op, within_memory
 from onnxctx.errors import UnsupportedError
 from onnxctx.extend.trees import costs, thresholds
 from onnxctx.extend.trees.operators import Splits, answers_in_float64, ensemble
@@ -27,7 +27,7 @@ def one_ensemble(task: LeafSum) -> Plan | None:
     if not (_is_pure(values).all() if values.shape[1] > 1 else _adds_exactly(task, len(task.target))):
         return None
 
-    def write(splits: Splits, matrix: Value) -> Symbolic:
+    def write(splits: Splits, matrix: Value) -> Value:
         if values.shape[1] > 1:
             return _summed(splits, matrix, np.ones(len(values), values.dtype), values.argmax(axis=1), task.outputs)
         return _summed(splits, matrix, values[:, 0], np.repeat(task.target, splits.sizes + 1), task.outputs)
@@ -41,7 +41,7 @@ def ensemble_per_output(task: LeafSum) -> Plan | None:
     if len(sizes) == 1 or not min(sizes) or not _adds_exactly(task, max(sizes)):
         return None
 
-    def write(splits: Splits, matrix: Value) -> Symbolic:
+    def write(splits: Splits, matrix: Value) -> Value:
         parts = map(splits.chosen, task.trees_by_output)
         return np.concatenate([_summed(own, matrix, task.values[leaves, 0]) for own, leaves in parts], axis=1)
 
@@ -55,7 +55,7 @@ def packed_votes(task: LeafSum) -> Plan | None:
     if not 0 < trees.bit_length() * (classes - 1) <= room or not _is_pure(task.values).all():
         return None
 
-    def write(splits: Splits, matrix: Value) -> Symbolic:
+    def write(splits: Splits, matrix: Value) -> Value:
         base = 2 ** trees.bit_length()
         places = np.append(0, base ** np.arange(classes - 1)).astype(dtype)
         number = _summed(splits, matrix, places[task.values.argmax(axis=1)])
@@ -91,7 +91,7 @@ def likelier_child(task: LeafSum) -> Plan | None:
     if (plan := ensemble_per_output(inner) or one_ensemble(inner)) is None:
         return None
 
-    def write(matrix: Value) -> Symbolic:
+    def write(matrix: Value) -> Value:
         parts = [(-matrix if own % 2 else matrix, own > 1) for own in copies]
         return plan.write(
             np.hstack([np.where(np.isnan(part), -np.inf, part) if fill else part for part, fill in parts])
@@ -108,10 +108,10 @@ def gathered_leaves(task: LeafSum) -> Plan:
     """The operator only finds the leaves. Their values come from a table, and are added in the trees' order."""
     groups: list[Any] = task.trees_by_output if len(task.trees_by_output) > 1 else [slice(None)]
 
-    def write(splits: Splits, matrix: Value) -> Symbolic:
+    def write(splits: Splits, matrix: Value) -> Value:
         table, rows = _shared_rows(task.values)
 
-        def on_rows(matrix: Value) -> Symbolic:
+        def on_rows(matrix: Value) -> Value:
             by_tree = numbers_by_tree(splits, matrix, rows).astype(np.int32).T
             return np.concatenate([_sum_in_order(op.Gather(table, by_tree[group])) for group in groups], axis=1)
 
@@ -120,7 +120,7 @@ def gathered_leaves(task: LeafSum) -> Plan:
     return _plan(task, write, operators=3 + 3 * len(groups), per_tree=costs.SEVERAL_TARGETS + costs.GATHERED_LEAF)
 
 
-def _plan(task: LeafSum, write: Callable[[Splits, Value], Symbolic], *, operators: int, per_tree: float = 0) -> Plan:
+def _plan(task: LeafSum, write: Callable[[Splits, Value], Value], *, operators: int, per_tree: float = 0) -> Plan:
     levels = float(np.log2(task.routing.splits.sizes + 1).sum())
     per_row = (costs.WALKED_TREE + per_tree) * len(task.target) + costs.WALKED_LEVEL * levels
     return Plan(lambda matrix: write(*task.routing.for_operator(matrix)), costs.OPERATOR * operators, per_row)
@@ -140,7 +140,7 @@ def _are_counts(values: Array, trees: int) -> bool:
     return bool(np.abs(values).max() * trees < _WHOLE_IN_FLOAT32 and (values == np.rint(values)).all())
 
 
-def numbers_by_tree(splits: Splits, matrix: Value, numbers: Array) -> Symbolic:
+def numbers_by_tree(splits: Splits, matrix: Value, numbers: Array) -> Value:
     """The whole number at the leaf that each row reaches in each tree, as floats ``[N, trees]``."""
     if numbers.max() < _WHOLE_IN_FLOAT32:
         return values_by_tree(splits, matrix, numbers)
@@ -149,7 +149,7 @@ def numbers_by_tree(splits: Splits, matrix: Value, numbers: Array) -> Symbolic:
     return values_by_tree(splits, matrix.astype(np.float64), numbers)
 
 
-def values_by_tree(splits: Splits, matrix: Value, values: Array) -> Symbolic:
+def values_by_tree(splits: Splits, matrix: Value, values: Array) -> Value:
     """The value at the leaf that each row reaches in each tree, ``[N, trees]``, in the matrix's dtype."""
     columns = [
         ensemble(part, matrix, values[own], np.repeat(np.arange(len(part.sizes)), part.sizes + 1), len(part.sizes))
@@ -158,7 +158,7 @@ def values_by_tree(splits: Splits, matrix: Value, values: Array) -> Symbolic:
     return np.concatenate(columns, axis=1)
 
 
-def _summed(splits: Splits, matrix: Value, weights: Array, targets: Any = 0, outputs: int = 1) -> Symbolic:
+def _summed(splits: Splits, matrix: Value, weights: Array, targets: Any = 0, outputs: int = 1) -> Value:
     counts, targets = _are_counts(weights, len(splits.sizes)), np.broadcast_to(targets, weights.shape)
     matrix = matrix if counts else matrix.astype(weights.dtype)
     # Adding float32 in another order moves the result by more than the tolerance, so it stays in one operator.
@@ -174,7 +174,7 @@ def _parts(splits: Splits) -> Iterator[tuple[Splits, slice]]:
     return itertools.starmap(splits.part, itertools.pairwise(cuts))
 
 
-def _sum_in_order(terms: Value) -> Symbolic:
+def _sum_in_order(terms: Value) -> Value:
     """The sum over the first of three axes. ReduceSum keeps the order of the terms unless the result is one number."""
     return terms.sum(axis=0) if terms.width > 1 or terms.shape[0] == 1 else terms.cumsum(axis=0)[-1]
 

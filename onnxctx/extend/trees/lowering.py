@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, take, within_memory
+from onnxctx.array import Value, take, within_memory
 from onnxctx.export.frame import Frame
 from onnxctx.extend.trees import ensembles, strategies
 from onnxctx.extend.trees.description import Trees
@@ -19,7 +19,7 @@ from onnxctx.graph.types import Array
 _MOST_TOKENS, _TOKEN_CELLS = 1 << 9, 1 << 19
 
 
-def sum_leaves(trees: Trees, x: Frame, *, in_order: bool = False) -> Symbolic:
+def sum_leaves(trees: Trees, x: Frame, *, in_order: bool = False) -> Value:
     """The sum of the leaves that each row reaches, ``[N, outputs]``, in the dtype of ``trees.values``.
 
     With several threads, the runtime may add the trees in another order. Pass ``in_order=True`` where the last bit of
@@ -27,13 +27,13 @@ def sum_leaves(trees: Trees, x: Frame, *, in_order: bool = False) -> Symbolic:
     """
     target = np.zeros(len(trees), np.int64) if trees.target is None else trees.target
 
-    def summed(routing: Routing, matrix: Value) -> Symbolic:
+    def summed(routing: Routing, matrix: Value) -> Value:
         return strategies.write(LeafSum(routing, trees.values, target, in_order, x.export), matrix)
 
     return on_matrix(trees, x, summed)
 
 
-def sum_logits(trees: Trees, x: Frame) -> Symbolic:
+def sum_logits(trees: Trees, x: Frame) -> Value:
     """``sum_leaves``, for a sum that goes into the logistic function.
 
     That function begins by negating its input. Here the leaves are stored negated, which saves it a node.
@@ -41,36 +41,36 @@ def sum_logits(trees: Trees, x: Frame) -> Symbolic:
     return -sum_leaves(trees.with_values(-trees.values), x)
 
 
-def leaf_values(trees: Trees, x: Frame) -> Symbolic:
+def leaf_values(trees: Trees, x: Frame) -> Value:
     """The value of the leaf that each row reaches in each tree, ``[N, trees]``, for leaves that hold one number."""
     values = trees.values[:, 0]
     if not answers_in_float64(x.ctx):
         return take(values, leaf_numbers(trees, x))
 
-    def found(routing: Routing, matrix: Value) -> Symbolic:
+    def found(routing: Routing, matrix: Value) -> Value:
         splits, matrix = routing.for_operator(matrix)
         return ensembles.values_by_tree(splits, matrix.astype(np.float64), values)
 
     return on_matrix(trees, x, found).astype(values.dtype)
 
 
-def leaf_numbers(trees: Trees, x: Frame, numbers: Array | None = None) -> Symbolic:
+def leaf_numbers(trees: Trees, x: Frame, numbers: Array | None = None) -> Value:
     """The leaf that each row reaches in each tree, as int64 ``[N, trees]``.
 
     By default a leaf's number is its row in ``trees.values``. ``numbers`` gives the library's own number for each leaf.
     """
     own = np.arange(len(trees.values)) if numbers is None else numbers
 
-    def found(routing: Routing, matrix: Value) -> Symbolic:
+    def found(routing: Routing, matrix: Value) -> Value:
         return ensembles.numbers_by_tree(*routing.for_operator(matrix), own).astype(np.int64)
 
     return on_matrix(trees, x, found)
 
 
-def on_matrix(trees: Trees, x: Frame, answer: Callable[[Routing, Value], Any]) -> Symbolic:
+def on_matrix(trees: Trees, x: Frame, answer: Callable[[Routing, Value], Any]) -> Value:
     """``answer(routing, matrix)``. Where tokens or sets make the dense matrix wide, it is built in chunks of rows."""
 
-    def on_rows(x: Frame) -> Symbolic:
+    def on_rows(x: Frame) -> Value:
         routing = route(trees, x)
         return within_memory(lambda *own: answer(routing, routing.matrix(*own)), *routing.sources, cells=routing.flags)
 

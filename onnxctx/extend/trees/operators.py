@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, op
+from onnxctx.array import Value, op
 from onnxctx.extend.trees.description import runs_from, starts_of
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.operators import ML
@@ -78,7 +78,7 @@ def answers_in_float64(ctx: OnnxContext) -> bool:
     return ctx.get_opset_version(ML) >= 5
 
 
-def ensemble(splits: Splits, matrix: Value, weights: Array, targets: Array, count: int) -> Symbolic:
+def ensemble(splits: Splits, matrix: Value, weights: Array, targets: Array, count: int) -> Value:
     """``[N, count]``: each tree adds the weight of the leaf that a row reaches to that leaf's target."""
     matrix.ctx.check_opset_version(3, "a tree", ML)
     splits, copied = splits.without_bare_leaves()
@@ -88,7 +88,7 @@ def ensemble(splits: Splits, matrix: Value, weights: Array, targets: Array, coun
     )
 
 
-def _tree_ensemble(splits: Splits, matrix: Value, weights: Array, targets: Array, count: int) -> Symbolic:
+def _tree_ensemble(splits: Splits, matrix: Value, weights: Array, targets: Array, count: int) -> Value:
     roots = splits.starts[:-1]
     first_split, first_leaf = (np.repeat(first, splits.sizes) for first in (roots, roots + np.arange(len(roots))))
     branches: dict[str, Any] = {"nodes_missing_value_tracks_true": splits.nan_true} if splits.nan_true.any() else {}
@@ -116,7 +116,7 @@ def _tree_ensemble(splits: Splits, matrix: Value, weights: Array, targets: Array
     )
 
 
-def _tree_ensemble_regressor(splits: Splits, matrix: Value, weights: Array, targets: Array, count: int) -> Symbolic:
+def _tree_ensemble_regressor(splits: Splits, matrix: Value, weights: Array, targets: Array, count: int) -> Value:
     counts = 2 * splits.sizes + 1  # a tree's splits, then its leaves
     tree, size = np.repeat(np.arange(len(counts)), counts), np.repeat(splits.sizes, counts)
     number = np.arange(len(tree)) - starts_of(counts)[tree]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, take
+from onnxctx.array import Value, take
 from onnxctx.errors import InputError
 from onnxctx.export.blocks.compact import Compact
 from onnxctx.export.frame import Frame
@@ -44,13 +44,13 @@ class Routing:
     def dtype(self) -> DType:
         return self.sources[0].dtype
 
-    def matrix(self, numbers: Value, *rows: Value) -> Symbolic:
+    def matrix(self, numbers: Value, *rows: Value) -> Value:
         if not rows:
             return numbers
         flags = [take(table, row, axis=0) for table, row in zip(self.tables, rows, strict=True)]
         return np.concatenate([numbers, np.concatenate(flags, axis=2)[:, 0].astype(numbers.dtype)], axis=1)
 
-    def for_operator(self, matrix: Value) -> tuple[Splits, Symbolic]:
+    def for_operator(self, matrix: Value) -> tuple[Splits, Value]:
         """The splits and matrix for a tree operator, which is quickest if all compare alike and NaN is false."""
         splits, numbers = self.splits, self.sources[0].width
         if not splits.nan_true.any() or (splits.mode != AT_MOST).any():

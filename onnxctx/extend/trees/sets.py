@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, lookup
+from onnxctx.array import Value, lookup
 from onnxctx.export.frame import Frame
 from onnxctx.extend.trees.columns import Codes
 from onnxctx.extend.trees.description import Trees
@@ -59,7 +59,7 @@ def _of_one_column(trees: Trees, x: Frame, splits: Array, members: Array) -> Ite
     yield Flags(splits, column, *_rows(trees, x, codes, np.ascontiguousarray(goes_right[first].T)))
 
 
-def _rows(trees: Trees, x: Frame, codes: Array, table: Array) -> tuple[Array, Symbolic]:
+def _rows(trees: Trees, x: Frame, codes: Array, table: Array) -> tuple[Array, Value]:
     """The table, and each input's row in it."""
     known = x.dense().ctx.reusable.get((Codes, x.dense().name)) if x.is_table else None
     keys, rows = np.append(codes, np.nan), np.arange(len(codes) + 1)

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, branch, op
+from onnxctx.array import Value, branch, op
 from onnxctx.extend.trees.bit_masks import bit_masks
 from onnxctx.extend.trees.ensembles import (
     ensemble_per_output,
@@ -58,7 +58,7 @@ def choose(task: LeafSum) -> tuple[Plan, Plan]:
     return small, large if pays else small
 
 
-def write(task: LeafSum, matrix: Value) -> Symbolic:
+def write(task: LeafSum, matrix: Value) -> Value:
     """The sum, ``[N, outputs]``, by the chosen plans."""
     small, large = choose(task)
     if small is large:
@@ -66,12 +66,12 @@ def write(task: LeafSum, matrix: Value) -> Symbolic:
     fewest_rows = int(large.per_call / (small.per_row - large.per_row)) + 2
     task.export.batch_rows = max(task.export.batch_rows, fewest_rows)
 
-    def beats_the_threads(matrix: Value) -> Symbolic:
+    def beats_the_threads(matrix: Value) -> Value:
         """The tree operator shares its work among all threads, so with enough of them it is the quicker one."""
         saving = share_of_one_thread(matrix) * small.per_row - large.per_row
         return op.Squeeze(saving * op.Shape(matrix, end=1).astype(np.float32) > large.per_call)
 
-    def on_large_batch(matrix: Value) -> Symbolic:
+    def on_large_batch(matrix: Value) -> Value:
         matrix.ctx.holds_tables = True  # Each constant of the outer graph would cost every call 0.1 µs.
         return large.write(matrix)
 

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, by_row_chunks, op
+from onnxctx.array import Value, by_row_chunks, op
 from onnxctx.export.state import Export
 from onnxctx.extend.trees.operators import answers_in_float64
 from onnxctx.extend.trees.routing import Routing
@@ -49,7 +49,7 @@ class LeafSum:
 class Plan:
     """A strategy's offer: ``write(matrix)`` gives the sum, at an estimated cost in nanoseconds on one thread."""
 
-    write: Callable[[Value], Symbolic]
+    write: Callable[[Value], Value]
     per_call: float
     per_row: float
     for_batches: bool = False  # It needs two rows or more, and gains little from the runtime's threads.
@@ -58,12 +58,12 @@ class Plan:
         return self.per_call + rows * self.per_row
 
 
-def plan_in_chunks(function: Callable[[Value], Symbolic], rows: int, per_call: float, per_row: float) -> Plan:
+def plan_in_chunks(function: Callable[[Value], Value], rows: int, per_call: float, per_row: float) -> Plan:
     """The plan that runs a function on this many rows at a time. Each chunk pays the cost of a call."""
     return Plan(partial(_in_chunks, function, rows=rows), per_call, per_row + per_call / rows, for_batches=True)
 
 
-def _in_chunks(function: Callable[[Value], Symbolic], matrix: Value, *, rows: int) -> Symbolic:
+def _in_chunks(function: Callable[[Value], Value], matrix: Value, *, rows: int) -> Value:
     """``function(matrix)`` on at most this many rows at a time. A small batch of a fixed size needs no Loop."""
     size = matrix.shape[0]
     if isinstance(size, int) and 0 < size <= rows:
@@ -72,7 +72,7 @@ def _in_chunks(function: Callable[[Value], Symbolic], matrix: Value, *, rows: in
     return by_row_chunks(function, matrix, rows=rows)
 
 
-def sum_by_labels(task: LeafSum, labels: Value, leaf_of_label: Array) -> Symbolic:
+def sum_by_labels(task: LeafSum, labels: Value, leaf_of_label: Array) -> Value:
     """``[rows, outputs]``, from each leaf's label ``[trees, rows]`` and a table of leaves ``[trees, labels]``."""
     groups, sums = len(task.trees_by_output), []
     for table in np.moveaxis(task.values[leaf_of_label], 2, 0):

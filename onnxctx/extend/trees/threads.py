@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, op
+from onnxctx.array import Value, op
 from onnxctx.extend.trees.operators import AT_MOST, Splits, ensemble
 
 _TREES = 256
 _LARGE = 2.0**24  # In float32, adding 1 to this number leaves it as it is.
 
 
-def share_of_one_thread(matrix: Value) -> Symbolic:
+def share_of_one_thread(matrix: Value) -> Value:
     """About ``1 / threads``, as a float32 of shape ``[1]``. The matrix must have a row, whose values do not matter.
 
     For one row and several targets, onnxruntime gives each thread a run of trees, and then adds up the threads' sums.

@@ -6,10 +6,11 @@ Such a tree needs no walk: the answers to its tests are the bits of a number, an
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, op
+from onnxctx.array import Value, op
 from onnxctx.extend.trees import costs
 from onnxctx.extend.trees.comparisons import Tests
 from onnxctx.extend.trees.description import within_runs
@@ -28,9 +29,9 @@ def truth_tables(task: LeafSum) -> Plan | None:
         return None
     trees, bits = tables.by_tree.shape
 
-    def on_chunk(rows: Value) -> Symbolic:
+    def on_chunk(rows: Value) -> Value:
         passed, position = tables.tests.run(rows, np.int8)
-        labels = None
+        labels: Any = None
         for first in range(0, bits, 8):  # The kernel is quickest for one row of uint8 times a matrix of int8.
             own = position[tables.by_tree[:, first : first + 8].T]
             answers = op.Reshape(op.Gather(passed, own.ravel()), [len(own), -1])

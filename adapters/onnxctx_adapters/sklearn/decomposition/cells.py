@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from onnxctx import Frame
-from onnxctx.array import Symbolic, filled, op, size_of, take
+from onnxctx.array import Value, filled, op, size_of, take
 from onnxctx.array.shapes import broadcast_to
 from onnxctx.graph.types import Array
 
@@ -16,11 +16,11 @@ class AllCells:
     def __init__(self, x: Frame, components: Array) -> None:
         self.values, self.components = x.dense(), components
 
-    def fitted(self, codes: Symbolic) -> Symbolic:
+    def fitted(self, codes: Value) -> Value:
         """``codes @ components`` at the cells."""
         return codes @ self.components
 
-    def pooled(self, weights: Symbolic) -> Symbolic:
+    def pooled(self, weights: Value) -> Value:
         """``weights @ components.T``, given a weight for each cell."""
         return weights @ self.components.T
 
@@ -34,10 +34,10 @@ class StoredCells:
         self.owners = broadcast_to(self.rows[:, None], [size_of(self.rows), len(components)])
         self.blank = filled(x.like, [size_of(x.like), len(components)], np.zeros((), x.dtype))
 
-    def fitted(self, codes: Symbolic) -> Symbolic:
+    def fitted(self, codes: Value) -> Value:
         return (codes[self.rows] * self.loadings).sum(axis=1, keepdims=True)
 
-    def pooled(self, weights: Symbolic) -> Symbolic:
+    def pooled(self, weights: Value) -> Value:
         # ScatterND's threads race where a row repeats.
         return op.ScatterElements(self.blank, self.owners, weights * self.loadings, reduction="add")
 

@@ -6,14 +6,14 @@ import numpy as np
 from sklearn.decomposition import KernelPCA
 
 from onnxctx import Frame, exports
-from onnxctx.array import Symbolic
+from onnxctx.array import Value
 from onnxctx.graph.types import Array
 from onnxctx_adapters.sklearn.metrics.kernels import kernel_product
 from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
 
 
 @exports(KernelPCA, "transform")
-def _components(pca: KernelPCA, x: Frame) -> Symbolic:
+def _components(pca: KernelPCA, x: Frame) -> Value:
     x.note_weights(pca.eigenvectors_, pca._centerer.K_fit_rows_)
     params = {"gamma": pca.gamma_, "degree": pca.degree, "coef0": pca.coef0}
     value = kernel_product(x, pca.X_fit_, pca.kernel, params, *projection(pca))

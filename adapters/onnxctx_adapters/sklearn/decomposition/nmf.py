@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.decomposition import NMF, MiniBatchNMF
 
 from onnxctx import Frame, UnsupportedError, exports
-from onnxctx.array import Symbolic, constant, filled, loop, op, size_of, take
+from onnxctx.array import Value, constant, filled, loop, op, size_of, take
 from onnxctx.array.shapes import broadcast_to
 from onnxctx.graph.types import Array
 from onnxctx_adapters.sklearn.decomposition.cells import cells_of
@@ -24,16 +24,16 @@ _NAMED_LOSSES = {"frobenius": 2, "kullback-leibler": 1, "itakura-saito": 0}
 
 
 @exports(NMF, "transform")
-def _factorize(nmf: NMF, x: Frame) -> Symbolic:
+def _factorize(nmf: NMF, x: Frame) -> Value:
     problem = _Problem(nmf, x)
     return _coordinate_descent(nmf, problem) if nmf.solver == "cd" else _until_loss_settles(nmf, problem)
 
 
 @exports(MiniBatchNMF, "transform")
-def _until_codes_settle(nmf: MiniBatchNMF, x: Frame) -> Symbolic:
+def _until_codes_settle(nmf: MiniBatchNMF, x: Frame) -> Value:
     problem = _Problem(nmf, x)
 
-    def step(_: Symbolic, codes: Symbolic) -> Any:
+    def step(_: Value, codes: Value) -> Any:
         better = problem.multiplied(codes)
         change = np.linalg.norm(better - codes) / np.linalg.norm(better)
         return ~(change <= nmf.tol) if nmf.tol > 0 else True, [better]
@@ -55,11 +55,11 @@ class _Problem:
         self.cells = cells_of(x, self.components)
         self.rows = size_of(x.like)
 
-    def flat_start(self) -> Symbolic:
+    def flat_start(self) -> Value:
         mean = self.cells.values.sum() / (self.rows * self.x.width).astype(self.x.dtype)
         return broadcast_to(np.sqrt(mean / len(self.gram)), [self.rows, len(self.gram)])
 
-    def multiplied(self, codes: Symbolic, penalties: Symbolic = 1) -> Symbolic:
+    def multiplied(self, codes: Value, penalties: Value | int = 1) -> Value:
         """One multiplicative update, with the L1 penalty counted so many times."""
         pull, push = self._gradient_parts(codes)
         push = push + self.l1 * penalties if self.l1 else push
@@ -67,7 +67,7 @@ class _Problem:
         damping = 1 / (2 - self.beta) if self.beta < 1 else 1 / (self.beta - 1) if self.beta > 2 else 1
         return codes * (pull / np.where(push == 0, _FLOOR, push)) ** damping
 
-    def _gradient_parts(self, codes: Symbolic) -> tuple[Symbolic, Symbolic]:
+    def _gradient_parts(self, codes: Value) -> tuple[Value, Value]:
         if self.beta == 2:
             return self.overlaps, codes @ self.gram
         fitted = self.cells.fitted(codes)
@@ -78,7 +78,7 @@ class _Problem:
         pull = self.cells.pooled(self.cells.values * fitted ** (self.beta - 2))
         return pull, whole ** (self.beta - 1) @ self.components.T
 
-    def error(self, codes: Symbolic) -> Symbolic:
+    def error(self, codes: Value) -> Value:
         """The root of twice the beta divergence."""
         values, beta = self.cells.values, self.beta
         if beta == 2 and self.x.sparse:
@@ -96,16 +96,16 @@ class _Problem:
         return np.sqrt(2 * np.maximum(np.where(values > _FLOOR, terms, 0).sum() + rest, 0))
 
 
-def _until_loss_settles(nmf: NMF, problem: _Problem) -> Symbolic:
+def _until_loss_settles(nmf: NMF, problem: _Problem) -> Value:
     start = problem.flat_start()
     first_error = problem.error(start)
 
-    def step(done: Symbolic, codes: Symbolic) -> Any:
+    def step(done: Value, codes: Value) -> Any:
         # For Kullback-Leibler, scikit-learn adds the L1 penalty to a cached sum, so that it grows with every step.
         codes = problem.multiplied(codes, (done + 1).astype(codes.dtype) if problem.beta == 1 else 1)
         return True, [np.where(codes < np.finfo(float).eps, 0, codes) if problem.beta < 1 else codes]
 
-    def steps_then_check(checks: Symbolic, codes: Symbolic, last_error: Symbolic) -> Any:
+    def steps_then_check(checks: Value, codes: Value, last_error: Value) -> Any:
         done = checks * _CHECK_EVERY
         (codes,) = loop(np.minimum(nmf.max_iter - done, _CHECK_EVERY), [codes], lambda i, now: step(done + i, now))
         error = problem.error(codes)
@@ -116,14 +116,14 @@ def _until_loss_settles(nmf: NMF, problem: _Problem) -> Symbolic:
     return loop(-(-nmf.max_iter // _CHECK_EVERY), [start, first_error], steps_then_check)[0]
 
 
-def _coordinate_descent(nmf: NMF, problem: _Problem) -> Symbolic:
+def _coordinate_descent(nmf: NMF, problem: _Problem) -> Value:
     """Codes are held with a row for each component, which one step replaces."""
     count, zero = len(problem.gram), np.zeros((), problem.x.dtype)
     gram, targets = problem.gram + problem.l2 * np.eye(count, dtype=zero.dtype), (problem.overlaps - problem.l1).T
     curvatures, orders = np.where(gram.diagonal() == 0, np.inf, gram.diagonal()), _shuffles(nmf, count)
 
-    def sweep(done: Symbolic, codes: Symbolic, first_violation: Symbolic) -> Any:
-        def update(turn: Symbolic, codes: Symbolic, violation: Symbolic) -> Any:
+    def sweep(done: Value, codes: Value, first_violation: Value) -> Any:
+        def update(turn: Value, codes: Value, violation: Value) -> Any:
             k = turn[None] if orders is None else take(orders, done * count + turn[None])
             gradient, own = take(gram, k, axis=0) @ codes - targets[k], codes[k]
             violation = violation + abs(np.where(own == 0, np.minimum(gradient, 0), gradient)).sum()

@@ -7,7 +7,7 @@ from sklearn.decomposition import PCA, FactorAnalysis, IncrementalPCA
 from sklearn.utils.extmath import fast_logdet
 
 from onnxctx import Frame, exports
-from onnxctx.array import Symbolic
+from onnxctx.array import Value
 
 
 @exports((PCA, IncrementalPCA), "transform")
@@ -24,7 +24,7 @@ def _reconstruction(pca: PCA, x: Frame) -> Frame:
 
 
 @exports((PCA, FactorAnalysis), "score_samples")
-def _log_likelihood(pca: PCA, x: Frame) -> Symbolic:
+def _log_likelihood(pca: PCA, x: Frame) -> Value:
     centred, precision = x.floats().dense() - pca.mean_, pca.get_precision()
     x.note_weights(pca.components_)
     return -0.5 * ((centred * (centred @ precision)).sum(axis=1) + x.width * np.log(2 * np.pi) - fast_logdet(precision))

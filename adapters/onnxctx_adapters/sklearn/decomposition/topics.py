@@ -8,17 +8,17 @@ import numpy as np
 from sklearn.decomposition import LatentDirichletAllocation
 
 from onnxctx import Frame, exports
-from onnxctx.array import Symbolic, filled, loop, size_of
+from onnxctx.array import Value, filled, loop, size_of
 from onnxctx_adapters.sklearn.decomposition.cells import cells_of
 
 
 @exports(LatentDirichletAllocation, "transform")
-def _topic_shares(lda: LatentDirichletAllocation, x: Frame) -> Symbolic:
+def _topic_shares(lda: LatentDirichletAllocation, x: Frame) -> Value:
     x, words = x.astype(lda.components_.dtype), lda.exp_dirichlet_component_
     x.note_weights(words)
     cells = cells_of(x, words)
 
-    def refine(_: Symbolic, topics: Symbolic, moving: Symbolic) -> Any:
+    def refine(_: Value, topics: Value, moving: Value) -> Any:
         expected = _geometric_means(topics)
         shares = cells.values / (cells.fitted(expected) + np.finfo(x.dtype).eps)
         better = np.where(moving, expected * cells.pooled(shares) + float(lda.doc_topic_prior_), topics)
@@ -31,18 +31,18 @@ def _topic_shares(lda: LatentDirichletAllocation, x: Frame) -> Symbolic:
     return topics / topics.sum(axis=1, keepdims=True)
 
 
-def _geometric_means(topics: Symbolic) -> Symbolic:
+def _geometric_means(topics: Value) -> Value:
     """Of each row's Dirichlet distribution."""
     logarithms = _rough_digamma(np.concatenate([topics, topics.sum(axis=1, keepdims=True)], axis=1))
     return np.exp((logarithms[:, :-1] - logarithms[:, -1:]).astype(float)).astype(topics.dtype)
 
 
-def _rough_digamma(x: Symbolic) -> Symbolic:
+def _rough_digamma(x: Value) -> Value:
     """Bernardo's algorithm AS 103, as scikit-learn has it. The true function differs in the ninth digit.
 
     In float32 it also rounds where that does: the solver's stopping rule turns stray last digits into an extra step.
     """
-    total: Symbolic = np.zeros((), x.dtype)
+    total: Any = np.zeros((), x.dtype)
     for _ in range(6):
         small = (x < 6).astype(x.dtype)
         total, x = (total - small / x.astype(float)).astype(x.dtype), x + small

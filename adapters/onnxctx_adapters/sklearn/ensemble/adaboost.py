@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.ensemble import AdaBoostClassifier, AdaBoostRegressor
 
 from onnxctx import Frame, call, exports
-from onnxctx.array import Symbolic, filled, labels_at, lookup, op, size_of, take, take_label
+from onnxctx.array import Value, filled, labels_at, lookup, op, size_of, take, take_label
 from onnxctx.array.kernels import with_a_spare_row
 from onnxctx.array.special import softmax
 from onnxctx.extend.trees import leaf_values, sum_leaves
@@ -19,13 +19,13 @@ from onnxctx_adapters.sklearn.tree import are_plain_trees, log_shares, read
 exports(AdaBoostClassifier, "predict_log_proba")(log_shares)
 
 
-def _predictions(boost: Any, x: Frame) -> list[Symbolic]:
+def _predictions(boost: Any, x: Frame) -> list[Value]:
     x = x.as_array()
     return [call(member, "predict", x, step=f"estimators_[{i}]") for i, member in enumerate(boost.estimators_)]
 
 
 @exports(AdaBoostClassifier, "decision_function")
-def _weighted_votes(boost: Any, x: Frame) -> Symbolic:
+def _weighted_votes(boost: Any, x: Frame) -> Value:
     count, members = boost.n_classes_, boost.estimators_
     if count == 1:
         return filled(x.like, [size_of(x.like), 1], np.zeros((), x.dtype))
@@ -43,14 +43,14 @@ def _weighted_votes(boost: Any, x: Frame) -> Symbolic:
 
 
 @exports(AdaBoostClassifier, "predict")
-def _label(boost: Any, x: Frame) -> Symbolic:
+def _label(boost: Any, x: Frame) -> Value:
     if boost.n_classes_ == 1:
         return labels_at(boost.classes_, filled(x.like, [size_of(x.like)], 0))
     return take_label(boost.classes_, call(boost, "decision_function", x))
 
 
 @exports(AdaBoostClassifier, "predict_proba")
-def _probabilities(boost: Any, x: Frame) -> Symbolic:
+def _probabilities(boost: Any, x: Frame) -> Value:
     if boost.n_classes_ == 1:
         return filled(x.like, [size_of(x.like), 1], 1.0)
     scores = call(boost, "decision_function", x)
@@ -58,7 +58,7 @@ def _probabilities(boost: Any, x: Frame) -> Symbolic:
 
 
 @exports(AdaBoostRegressor, "predict")
-def _weighted_median(boost: Any, x: Frame) -> Symbolic:
+def _weighted_median(boost: Any, x: Frame) -> Value:
     members = boost.estimators_
     answers = leaf_values(read(members), x) if are_plain_trees(members) else np.stack(_predictions(boost, x), axis=1)
     order = with_a_spare_row(lambda rows: op.TopK(rows, [len(members)], axis=1, largest=0)[1], answers)

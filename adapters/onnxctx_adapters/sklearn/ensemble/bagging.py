@@ -10,19 +10,19 @@ import numpy as np
 from sklearn.ensemble import BaggingClassifier, BaggingRegressor
 
 from onnxctx import Frame, call, exports
-from onnxctx.array import Symbolic, take
+from onnxctx.array import Value, take
 from onnxctx.extend.trees import sum_leaves
 from onnxctx_adapters.sklearn.tree import are_plain_trees, likeliest, log_shares, read
 
 exports(BaggingClassifier, "predict")(likeliest)
 
 
-def _answers(bag: Any, method: str, x: Frame) -> list[Symbolic]:
+def _answers(bag: Any, method: str, x: Frame) -> list[Value]:
     x, members = x.as_array(), zip(bag.estimators_, bag.estimators_features_, strict=True)
     return [call(member, method, x.select(seen), step=f"estimators_[{i}]") for i, (member, seen) in enumerate(members)]
 
 
-def _all_classes(bag: Any, member: Any, columns: Symbolic, absent: float) -> Symbolic:
+def _all_classes(bag: Any, member: Any, columns: Value, absent: float) -> Value:
     """A member's columns, with ``absent`` for the classes that its sample lacked."""
     if len(member.classes_) == bag.n_classes_:
         return columns
@@ -33,7 +33,7 @@ def _all_classes(bag: Any, member: Any, columns: Symbolic, absent: float) -> Sym
 
 
 @exports(BaggingClassifier, "predict_proba")
-def _mean_shares(bag: Any, x: Frame) -> Symbolic:
+def _mean_shares(bag: Any, x: Frame) -> Value:
     if are_plain_trees(bag.estimators_):
         shares: list[Any] = [_all_classes(bag, tree, tree.tree_.value[:, 0], 0) for tree in bag.estimators_]
         return sum_leaves(read(bag.estimators_, shares, bag.estimators_features_), x, in_order=True) / bag.n_estimators
@@ -46,21 +46,21 @@ def _mean_shares(bag: Any, x: Frame) -> Symbolic:
 
 
 @exports(BaggingClassifier, "predict_log_proba")
-def _log_mean_shares(bag: Any, x: Frame) -> Symbolic:
+def _log_mean_shares(bag: Any, x: Frame) -> Value | list[Value]:
     if are_plain_trees(bag.estimators_) or not hasattr(bag.estimator_, "predict_log_proba"):
         return log_shares(bag, x)
     answers = zip(bag.estimators_, _answers(bag, "predict_log_proba", x), strict=True)
     logs = [_all_classes(bag, member, own, -np.inf).astype(np.float64) for member, own in answers]
-    return reduce(np.logaddexp, logs) - np.log(bag.n_estimators)
+    return reduce(lambda a, b: np.logaddexp(a, b), logs) - np.log(bag.n_estimators)
 
 
 @exports(BaggingClassifier, "decision_function")
-def _mean_decision(bag: Any, x: Frame) -> Symbolic:
+def _mean_decision(bag: Any, x: Frame) -> Value:
     return reduce(operator.add, _answers(bag, "decision_function", x)) / bag.n_estimators
 
 
 @exports(BaggingRegressor, "predict")
-def _mean(bag: Any, x: Frame) -> Symbolic:
+def _mean(bag: Any, x: Frame) -> Value:
     if not are_plain_trees(bag.estimators_):
         return reduce(operator.add, _answers(bag, "predict", x)) / bag.n_estimators
     mean = sum_leaves(read(bag.estimators_, features=bag.estimators_features_), x) / bag.n_estimators

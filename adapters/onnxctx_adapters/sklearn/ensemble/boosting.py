@@ -15,7 +15,7 @@ from sklearn.ensemble import (
 )
 
 from onnxctx import Frame, UnsupportedError, call, exports
-from onnxctx.array import Symbolic, take_label
+from onnxctx.array import Value, take_label
 from onnxctx.array.special import expit, softmax
 from onnxctx.extend.links import both_classes, one_against_rest, vector_if_single
 from onnxctx.extend.trees import Trees, category_codes, sum_leaves
@@ -34,7 +34,7 @@ _INVERSE_LINKS: dict[str, Any] = {
 exports(GradientBoostingClassifier, "predict_log_proba")(log_shares)
 
 
-def _inverse_link(model: Any, raw: Symbolic) -> Symbolic:
+def _inverse_link(model: Any, raw: Value) -> Value:
     name = type(model._loss.link).__name__
     if name not in _INVERSE_LINKS:
         raise UnsupportedError(f"its loss has the custom link {name}. Use one of scikit-learn's losses.")
@@ -43,7 +43,7 @@ def _inverse_link(model: Any, raw: Symbolic) -> Symbolic:
 
 @exports(GradientBoostingRegressor, "predict")
 @exports(GradientBoostingClassifier, "decision_function")
-def _stages(model: Any, x: Frame) -> Symbolic:
+def _stages(model: Any, x: Frame) -> Value:
     trees, (rounds, outputs) = read(model.estimators_.ravel()), model.estimators_.shape
     trees = replace(
         trees,
@@ -59,7 +59,7 @@ def _stages(model: Any, x: Frame) -> Symbolic:
     return vector_if_single(_initial_scores(model, x.astype(np.float32)) + sum_leaves(trees, x))
 
 
-def _initial_scores(model: Any, x: Frame) -> Symbolic:
+def _initial_scores(model: Any, x: Frame) -> Value:
     if isinstance(model, GradientBoostingRegressor):
         return call(model.init_, "predict", x, step="init_").astype(np.float64).reshape(-1, 1)
     tiny = np.finfo(np.float64).eps
@@ -71,12 +71,12 @@ def _initial_scores(model: Any, x: Frame) -> Symbolic:
 
 
 @exports(GradientBoostingClassifier, "predict")
-def _label_from_zero_up(model: Any, x: Frame) -> Symbolic:
+def _label_from_zero_up(model: Any, x: Frame) -> Value:
     return take_label(model.classes_, call(model, "decision_function", x), from_zero=True)
 
 
 @exports(_CLASSIFIERS, "predict_proba")
-def _probabilities(model: Any, x: Frame) -> Symbolic:
+def _probabilities(model: Any, x: Frame) -> Value:
     by_histogram = isinstance(model, HistGradientBoostingClassifier)
     scores = _histogram_scores(model, x) if by_histogram else call(model, "decision_function", x)
     if scores.ndim == 2:
@@ -121,21 +121,21 @@ def _codes_then_numbers(model: Any, x: Frame) -> Frame:
 
 
 @exports((HistGradientBoostingClassifier, HistGradientBoostingRegressor), "_raw_predict")
-def _histogram_stages(model: Any, x: Frame) -> Symbolic:
+def _histogram_stages(model: Any, x: Frame) -> Value:
     x = x if model.is_categorical_ is None else _codes_then_numbers(model, x)
     return sum_leaves(_read_histogram_trees(model).after(model._baseline_prediction), x)
 
 
 @exports(HistGradientBoostingClassifier, "decision_function")
-def _histogram_scores(model: Any, x: Frame) -> Symbolic:
+def _histogram_scores(model: Any, x: Frame) -> Value:
     return vector_if_single(call(model, "_raw_predict", x))
 
 
 @exports(HistGradientBoostingClassifier, "predict")
-def _label(model: Any, x: Frame) -> Symbolic:
+def _label(model: Any, x: Frame) -> Value:
     return take_label(model.classes_, _histogram_scores(model, x))
 
 
 @exports(HistGradientBoostingRegressor, "predict")
-def _expected_value(model: Any, x: Frame) -> Symbolic:
+def _expected_value(model: Any, x: Frame) -> Value:
     return _inverse_link(model, _histogram_scores(model, x))

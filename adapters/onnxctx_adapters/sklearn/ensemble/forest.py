@@ -9,7 +9,7 @@ from sklearn.ensemble import RandomTreesEmbedding
 from sklearn.ensemble._forest import ForestClassifier, ForestRegressor
 
 from onnxctx import Frame, exports
-from onnxctx.array import Symbolic
+from onnxctx.array import Value
 from onnxctx.extend.trees import leaf_numbers, sum_leaves
 from onnxctx_adapters.sklearn.tree import likeliest, log_shares, per_output, read, with_codes
 
@@ -18,13 +18,13 @@ exports(ForestClassifier, "predict_log_proba")(log_shares)
 
 
 @exports(ForestClassifier, "predict_proba")
-def _mean_shares(forest: Any, x: Frame) -> Symbolic:
+def _mean_shares(forest: Any, x: Frame) -> Value | list[Value]:
     shares = sum_leaves(read(forest.estimators_), with_codes(forest, x), in_order=True)
     return per_output(forest, shares / len(forest.estimators_))
 
 
 @exports(ForestRegressor, "predict")
-def _mean(forest: Any, x: Frame) -> Symbolic:
+def _mean(forest: Any, x: Frame) -> Value:
     mean = sum_leaves(read(forest.estimators_), with_codes(forest, x)) / len(forest.estimators_)
     return mean[:, 0] if forest.n_outputs_ == 1 else mean
 

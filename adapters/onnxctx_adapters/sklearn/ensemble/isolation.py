@@ -9,37 +9,37 @@ from sklearn.ensemble import IsolationForest
 from sklearn.ensemble._iforest import _average_path_length
 
 from onnxctx import Frame, call, exports
-from onnxctx.array import Symbolic
+from onnxctx.array import Value
 from onnxctx.extend.links import inlier_labels
 from onnxctx.extend.trees import sum_leaves
 from onnxctx_adapters.sklearn.tree import read
 
 
 @exports(IsolationForest, "path_length")
-def _path_length(forest: Any, x: Frame) -> Symbolic:
+def _path_length(forest: Any, x: Frame) -> Value:
     lengths = zip(forest._decision_path_lengths, forest._average_path_length_per_tree, strict=True)
     features = forest.estimators_features_ if forest._max_features != forest.n_features_in_ else None
     trees = read(forest.estimators_, [depth + rest - 1.0 for depth, rest in lengths], features)
     return sum_leaves(trees, x, in_order=True)[:, 0]
 
 
-def _score(forest: Any, length: Any) -> Symbolic:
+def _score(forest: Any, length: Any) -> Value:
     usual = len(forest.estimators_) * _average_path_length([forest._max_samples])[0]
     return -(2.0 ** (-length / usual if usual else 0 * length - 1))
 
 
 @exports(IsolationForest, "score_samples")
-def _normality(forest: Any, x: Frame) -> Symbolic:
+def _normality(forest: Any, x: Frame) -> Value:
     return _score(forest, call(forest, "path_length", x))
 
 
 @exports(IsolationForest, "decision_function")
-def _margin(forest: Any, x: Frame) -> Symbolic:
+def _margin(forest: Any, x: Frame) -> Value:
     return call(forest, "score_samples", x) - forest.offset_
 
 
 @exports(IsolationForest, "predict")
-def _inlier(forest: Any, x: Frame) -> Symbolic:
+def _inlier(forest: Any, x: Frame) -> Value:
     # The offset is often one training row's own score, which a runtime's Pow may miss by a bit. Lengths are exact.
     low, high = -1, int(np.array(np.finfo(float).max).view(np.int64))
     while high - low > 1:

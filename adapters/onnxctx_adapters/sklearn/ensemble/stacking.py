@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.ensemble import StackingClassifier, StackingRegressor
 
 from onnxctx import Frame, call, exports
-from onnxctx.array import Symbolic, labels_at
+from onnxctx.array import Value, labels_at
 from onnxctx_adapters.sklearn.delegation import named_members
 
 
@@ -31,12 +31,12 @@ def _final(stack: Any, method: str, x: Frame) -> Any:
 
 
 @exports(StackingRegressor, "predict")
-def _prediction(stack: StackingRegressor, x: Frame) -> Symbolic:
+def _prediction(stack: StackingRegressor, x: Frame) -> Value:
     return _final(stack, "predict", x)
 
 
 @exports(StackingClassifier, "predict")
-def _label(stack: StackingClassifier, x: Frame) -> Symbolic:
+def _label(stack: StackingClassifier, x: Frame) -> Value:
     codes = _final(stack, "predict", x).astype(np.int64)
     if isinstance(stack.classes_, list):
         return np.column_stack([labels_at(classes, codes[:, target]) for target, classes in enumerate(stack.classes_)])
@@ -44,11 +44,11 @@ def _label(stack: StackingClassifier, x: Frame) -> Symbolic:
 
 
 @exports(StackingClassifier, "predict_proba")
-def _probabilities(stack: StackingClassifier, x: Frame) -> Symbolic:
+def _probabilities(stack: StackingClassifier, x: Frame) -> Value:
     answer = _final(stack, "predict_proba", x)
     return np.column_stack([target[:, 0] for target in answer]) if isinstance(answer, list) else answer
 
 
 @exports(StackingClassifier, "decision_function")
-def _scores(stack: StackingClassifier, x: Frame) -> Symbolic:
+def _scores(stack: StackingClassifier, x: Frame) -> Value:
     return _final(stack, "decision_function", x)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from functools import reduce
 from typing import Any
 
@@ -9,29 +10,29 @@ import numpy as np
 from sklearn.ensemble import VotingClassifier, VotingRegressor
 
 from onnxctx import Frame, UnsupportedError, call, exports
-from onnxctx.array import Symbolic, take_label
+from onnxctx.array import Value, take_label
 from onnxctx_adapters.sklearn.delegation import named_members
 
 
-def _answers(vote: Any, method: str, x: Frame) -> list[Symbolic]:
+def _answers(vote: Any, method: str, x: Frame) -> list[Value]:
     return [call(member, method, x, step=name) for name, member in named_members(vote)]
 
 
-def _weighted_sum(vote: Any, answers: list[Symbolic]) -> Symbolic:
+def _weighted_sum(vote: Any, answers: list[Value]) -> Value:
     """Added in the members' order, since rounding settles a tied vote."""
     if vote.weights is not None:
         answers = [answer * weight for answer, weight in zip(answers, np.asarray(vote._weights_not_none), strict=True)]
-    return reduce(np.add, answers)
+    return reduce(operator.add, answers)
 
 
-def _average(vote: Any, answers: list[Symbolic]) -> Symbolic:
+def _average(vote: Any, answers: list[Value]) -> Value:
     dtype = np.result_type(*(answer.dtype for answer in answers))
     total = _weighted_sum(vote, [answer.astype(dtype) for answer in answers])
     return total / (len(answers) if vote.weights is None else np.sum(vote._weights_not_none))
 
 
 @exports(VotingClassifier, "predict")
-def _winner(vote: VotingClassifier, x: Frame) -> Symbolic:
+def _winner(vote: VotingClassifier, x: Frame) -> Value:
     if vote.voting == "soft":
         return take_label(vote.classes_, call(vote, "predict_proba", x))
     ballots = [label[:, None] == np.arange(len(vote.classes_)) for label in _answers(vote, "predict", x)]
@@ -39,17 +40,17 @@ def _winner(vote: VotingClassifier, x: Frame) -> Symbolic:
 
 
 @exports(VotingClassifier, "predict_proba")
-def _mean_probabilities(vote: VotingClassifier, x: Frame) -> Symbolic:
+def _mean_probabilities(vote: VotingClassifier, x: Frame) -> Value:
     return _average(vote, _answers(vote, "predict_proba", x))
 
 
 @exports(VotingRegressor, "predict")
-def _mean_prediction(vote: VotingRegressor, x: Frame) -> Symbolic:
+def _mean_prediction(vote: VotingRegressor, x: Frame) -> Value:
     return _average(vote, _answers(vote, "predict", x))
 
 
 @exports((VotingClassifier, VotingRegressor), "transform")
-def _each_answer(vote: Any, x: Frame) -> Symbolic:
+def _each_answer(vote: Any, x: Frame) -> Value:
     soft = getattr(vote, "voting", None) == "soft"
     if soft and not vote.flatten_transform:
         raise UnsupportedError(

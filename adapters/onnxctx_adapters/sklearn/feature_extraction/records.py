@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.feature_extraction import DictVectorizer, FeatureHasher
 
 from onnxctx import Frame, InputError, UnsupportedError, exports
-from onnxctx.array import Symbolic, Value, op, require_all, require_finite, size_of
+from onnxctx.array import Value, op, require_all, require_finite, size_of
 from onnxctx.export.inputs import record_fields, sample_of
 from onnxctx.export.state import UNKNOWN_SOURCE
 from onnxctx.graph.types import STRING
@@ -93,7 +93,7 @@ def _require_fits(numbers: list[Value], dtype: Any) -> None:
         require_finite(values, f"a value is missing or infinite, which {np.dtype(dtype)} cannot hold")
 
 
-def _text_cells(vectorizer: DictVectorizer, keys: _Keys, texts: list[Value], x: Frame) -> tuple[Symbolic, ...]:
+def _text_cells(vectorizer: DictVectorizer, keys: _Keys, texts: list[Value], x: Frame) -> tuple[Value, ...]:
     separator = vectorizer.separator
     learned = (name[len(key + separator) :] for name in vectorizer.feature_names_ for key in heads(name, separator))
     x.export.spellings.learn(UNKNOWN_SOURCE, learned)
@@ -108,7 +108,7 @@ def _text_cells(vectorizer: DictVectorizer, keys: _Keys, texts: list[Value], x: 
     return cells[0], op.Compress(columns, (columns >= 0).ravel()), np.ones_like(cells[0], np.float64)
 
 
-def _number_cells(vectorizer: DictVectorizer, keys: _Keys, numbers: list[Value]) -> tuple[Symbolic, ...]:
+def _number_cells(vectorizer: DictVectorizer, keys: _Keys, numbers: list[Value]) -> tuple[Value, ...]:
     values = op.Concat(*numbers, axis=1)
     given = (values != 0) | (op.Reciprocal(values) > 0)  # an absent key is -0.0
     cells = op.NonZero(given).declared([2, None])

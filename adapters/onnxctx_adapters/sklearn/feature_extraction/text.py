@@ -13,7 +13,7 @@ from sklearn.feature_extraction import text
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer, TfidfTransformer, TfidfVectorizer
 
 from onnxctx import Frame, InputError, UnsupportedError, call, convention, exports
-from onnxctx.array import Symbolic, Value, lookup, require_all
+from onnxctx.array import Value, lookup, require_all
 from onnxctx.errors import ColumnTypeError
 from onnxctx.graph.types import STRING
 from onnxctx.tracing import trace_documents, trace_tokens
@@ -74,7 +74,7 @@ def _tfidf(transformer: TfidfTransformer, x: Frame) -> Frame:
     return normalize(x, transformer.norm) if transformer.norm else x
 
 
-def _log(counts: Value) -> Symbolic:
+def _log(counts: Value) -> Value:
     if counts.dtype != np.float32:
         return np.log(counts)
     # In float32 the last digit decides which side of an XGBoost split a value is on, and numpy's differs.

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.impute._iterative import IterativeImputer  # the public name needs a global opt-in
 
 from onnxctx import Frame, UnsupportedError, call, exports
-from onnxctx.array import Symbolic, op
+from onnxctx.array import Value, op
 from onnxctx_adapters.sklearn.impute.simple import with_indicator
 
 
@@ -28,7 +28,7 @@ def _impute_in_rounds(imputer: IterativeImputer, x: Frame) -> Frame:
     return with_indicator(imputer, x, Frame.of(filled))
 
 
-def _guess_again(imputer: IterativeImputer, step: Any, filled: Symbolic, gaps: Symbolic) -> Symbolic:
+def _guess_again(imputer: IterativeImputer, step: Any, filled: Value, gaps: Value) -> Value:
     """One column's gaps, predicted from its neighbours. The estimator sees only the rows that have one."""
     rows = op.NonZero(gaps).declared([1, None]).ravel()
     guesses = call(step.estimator, "predict", filled[rows][:, step.neighbor_feat_idx]).ravel()

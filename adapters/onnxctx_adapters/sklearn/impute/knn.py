@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.impute import KNNImputer
 
 from onnxctx import Frame, UnsupportedError, exports
-from onnxctx.array import Symbolic, op, take
+from onnxctx.array import Value, op, take
 from onnxctx.array.control import amend_rows
 from onnxctx_adapters.sklearn.impute.simple import with_indicator
 from onnxctx_adapters.sklearn.metrics.distances import distances
@@ -38,7 +38,7 @@ def _from_donors(imputer: KNNImputer) -> Pairwise:
     donors, barred = np.where(absent, 0, imputer._fit_X).T.astype(float), np.where(absent, np.inf, 0).T
     means = donors.sum(axis=1) / np.maximum((~absent).sum(axis=0), 1)
 
-    def formula(x: Symbolic) -> Symbolic:
+    def formula(x: Value) -> Value:
         cells, lengths = op.NonZero(np.isnan(x)).declared([2, None]), metric.formula(x)
         row, column = cells[0], cells[1]
         lengths = take(np.where(np.isnan(lengths), np.inf, lengths), row, axis=0) + take(barred, column, axis=0)

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.gaussian_process import kernels
 
 from onnxctx import UnsupportedError
-from onnxctx.array import Symbolic, filled, size_of
+from onnxctx.array import Value, filled, size_of
 from onnxctx.array.special import horner
 from onnxctx.graph.types import Array
 from onnxctx_adapters.sklearn.metrics.distances import distances, gaussian
@@ -23,7 +23,7 @@ def composed_kernel(kernel: Any, rows: Array) -> Pairwise:
         raise UnsupportedError("a kernel on objects has no ONNX form. Fit it on a matrix of numbers.")
     between = _between(kernel, np.asarray(rows, dtype=np.float64))
 
-    def formula(x: Symbolic) -> Symbolic:
+    def formula(x: Value) -> Value:
         matrix = between.formula(x.astype(np.float64))
         return filled(x, [size_of(x), len(rows)], matrix) if isinstance(matrix, float) else matrix
 
@@ -82,7 +82,7 @@ def _matern(rows: Array, nu: float) -> Pairwise:
     return reach.then(lambda z: horner(z, series) * np.exp(-z))
 
 
-def kernel_diagonal(kernel: Any, x: Symbolic) -> Symbolic:
+def kernel_diagonal(kernel: Any, x: Value) -> Value | float:
     """``kernel.diag(x)`` as a column, or as a number where it is the same for all rows."""
     match _defining_class(kernel):
         case kernels.Sum:

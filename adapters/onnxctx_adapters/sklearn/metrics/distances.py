@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from onnxctx import UnsupportedError
-from onnxctx.array import Symbolic, affine, op
+from onnxctx.array import Value, affine, op
 from onnxctx.array.control import amend_rows
 from onnxctx.graph.types import Array
 from onnxctx_adapters.sklearn.metrics.formulas import FORMULAS
@@ -72,7 +72,7 @@ def power_of(metric: str, params: Mapping[str, Any]) -> float:
     return 1 if p == np.inf or metric == "sqeuclidean" else p
 
 
-def root(reduced: Symbolic, power: float) -> Symbolic:
+def root(reduced: Value, power: float) -> Value:
     return reduced if power == 1 else reduced ** (1 / power)
 
 
@@ -92,7 +92,7 @@ def squared_distances(rows: Any) -> Pairwise:
     centre = centre_of(rows)
     rough = _multiplied_out(rows - centre, 1.0)
 
-    def formula(x: Symbolic) -> Symbolic:
+    def formula(x: Value) -> Value:
         centred = x - centre if centre.any() else x.astype(np.float64)
         squares = rough(centred)
         sure = op.ReduceMin(squares, axes=[1]) > squared_norms(centred) / _LARGEST_CANCELLED
@@ -101,7 +101,7 @@ def squared_distances(rows: Any) -> Pairwise:
     return Pairwise(formula, len(rows))
 
 
-def _multiplied_out(rows: Array, scale: float) -> Callable[[Symbolic], Symbolic]:
+def _multiplied_out(rows: Array, scale: float) -> Callable[[Value], Value]:
     """``scale`` times the squared distances, with an error of a few roundings of the squared norms."""
     weights, bias = scale * np.vstack([-2 * rows.T, np.ones(len(rows))]), scale * np.einsum("ij,ij->i", rows, rows)
     return lambda x: affine(np.concatenate([x, squared_norms(x)], axis=1), weights, bias)
@@ -119,7 +119,7 @@ def brute_force_squares(rows: Any) -> Pairwise | None:
         return None
     norms, weights = np.vecdot(rows, rows), -2 * rows.T
 
-    def formula(x: Symbolic) -> Symbolic:
+    def formula(x: Value) -> Value:
         x = x.astype(np.float64)
         return np.maximum(op.Sum(op.Sum(squared_norms(x), x @ weights), norms), 0)  # an Add would be fused
 
@@ -146,7 +146,7 @@ def centre_of(rows: Array) -> Array:
     return middle if middle @ middle > _NEAR_ORIGIN * spreads[len(some) // 2] else np.zeros_like(middle)
 
 
-def sum_of_powers(gaps: Symbolic, p: float, weights: Any = None, variances: Any = None) -> Symbolic:
+def sum_of_powers(gaps: Value, p: float, weights: Any = None, variances: Any = None) -> Value:
     """Reduce differences along axis 1 of 3, in scikit-learn's order of operations, on which ties depend."""
     if p == np.inf:
         return op.ReduceMax(abs(gaps) if weights is None else abs(gaps) * (weights > 0)[:, None], axes=[1], keepdims=0)
@@ -169,7 +169,7 @@ def _sparse_powers(rows: Any, p: float) -> Pairwise:
     That cancels far from the origin, where only columns that most rows store can be. Those are taken as dense.
     """
 
-    def raised(values: Symbolic) -> Symbolic:
+    def raised(values: Value) -> Value:
         return values * values if p == 2 else abs(values) ** p
 
     full = np.bincount(rows.indices, minlength=rows.shape[1]) > rows.shape[0] / 2
@@ -178,7 +178,7 @@ def _sparse_powers(rows: Any, p: float) -> Pairwise:
         return Pairwise(lambda x: dense.formula(x[:, full]) + rest.formula(x[:, ~full]), dense.cells + rest.cells)
     corrections = sum_over_entries(rows, lambda a, b: raised(a - b) - raised(a))
 
-    def formula(x: Symbolic) -> Symbolic:
+    def formula(x: Value) -> Value:
         from_origin = raised(x.astype(float)).sum(axis=1, keepdims=True)
         total = from_origin + corrections.formula(x)
         return total * (total > from_origin * _ROUNDING)  # equal rows are 0 apart

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, require_all
+from onnxctx.array import Value, require_all
 from onnxctx.graph.types import Array
 from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, by_column, cosines, products
 
@@ -18,7 +18,7 @@ def _cosine(rows: Any, **_: Any) -> Pairwise:
 
 
 def _correlation(rows: Array, **_: Any) -> Pairwise:
-    def standardized(x: Symbolic) -> Symbolic:
+    def standardized(x: Value | Array) -> Any:
         x = x - x.mean(axis=1, keepdims=True)
         return x / np.sqrt((x * x).sum(axis=1, keepdims=True))
 
@@ -32,7 +32,7 @@ def _mahalanobis(rows: Array, VI: Any = None, V: Any = None, **_: Any) -> Pairwi
     return by_column(rows, lambda a, b: np.sqrt(((precision @ (a - b)) * (a - b)).sum(axis=1)))
 
 
-def _haversine(a: Symbolic, b: Array) -> Symbolic:
+def _haversine(a: Value, b: Array) -> Value:
     sines = np.sin(0.5 * (a - b))
     across, along = sines[:, 0], sines[:, 1]
     return 2 * np.arcsin(np.sqrt(across * across + np.cos(a[:, 0]) * np.cos(b[:, 0]) * along * along))
@@ -41,29 +41,29 @@ def _haversine(a: Symbolic, b: Array) -> Symbolic:
 def _nan_euclidean(rows: Array, squared: bool = False, **_: Any) -> Pairwise:
     known = (~np.isnan(rows)).astype(float)
 
-    def shared_squares(a: Symbolic, b: Array, known: Array) -> Symbolic:
+    def shared_squares(a: Value, b: Array, known: Array) -> Value:
         gaps = (np.where(np.isnan(a), 0, a) - b) * (~np.isnan(a)).astype(float) * known
         return (gaps * gaps).sum(axis=1)
 
     totals = by_column(np.nan_to_num(rows), shared_squares, known)
 
-    def formula(x: Symbolic) -> Symbolic:
+    def formula(x: Value) -> Value:
         scaled = totals.formula(x) / ((~np.isnan(x)).astype(float) @ known.T) * x.width
         return scaled if squared else np.sqrt(scaled)
 
     return Pairwise(formula, totals.cells)
 
 
-def ratio(above: Symbolic, below: Symbolic) -> Symbolic:
+def ratio(above: Value, below: Value) -> Value:
     """The quotient, with 0 for 0 / 0."""
     return above / (below + (below == 0))
 
 
-def _on_flags(formula: Callable[..., Symbolic], rows: Array, **_: Any) -> Pairwise:
+def _on_flags(formula: Callable[..., Value], rows: Array, **_: Any) -> Pairwise:
     """``formula`` gets how many columns are set in both rows, in the input only, in the other only, and in neither."""
     flags = (rows != 0).astype(float)
 
-    def counted(x: Symbolic) -> Symbolic:
+    def counted(x: Value) -> Value:
         x = (x != 0).astype(float)
         both = x @ flags.T
         ours, theirs = x.sum(axis=1, keepdims=True) - both, flags.sum(axis=1) - both
@@ -73,14 +73,14 @@ def _on_flags(formula: Callable[..., Symbolic], rows: Array, **_: Any) -> Pairwi
 
 
 def _precomputed(rows: Any, **_: Any) -> Pairwise:
-    def checked(x: Symbolic) -> Symbolic:
+    def checked(x: Value) -> Value:
         require_all(x >= 0, "a precomputed distance is negative")
         return x.astype(float)
 
     return Pairwise(checked, 1)
 
 
-def _columnwise(formula: Callable[[Symbolic, Array], Symbolic]) -> Callable[..., Pairwise]:
+def _columnwise(formula: Callable[[Value, Array], Value]) -> Callable[..., Pairwise]:
     return lambda rows, **_: by_column(rows, formula)
 
 
@@ -91,7 +91,7 @@ def _bray_curtis(rows: Array, scipy: bool = False, **_: Any) -> Pairwise:
     return by_column(rows, lambda a, b: ratio(abs(a - b).sum(axis=1), (abs(a) + abs(b)).sum(axis=1)))
 
 
-def _tanimoto(both: Symbolic, ours: Symbolic, theirs: Symbolic, neither: Symbolic) -> Symbolic:
+def _tanimoto(both: Value, ours: Value, theirs: Value, neither: Value) -> Value:
     return 2 * (ours + theirs) / (both + neither + 2 * (ours + theirs))
 
 

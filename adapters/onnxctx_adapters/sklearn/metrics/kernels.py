@@ -10,7 +10,7 @@ from sklearn.gaussian_process.kernels import Kernel
 from sklearn.metrics.pairwise import kernel_metrics
 
 from onnxctx import Frame, UnsupportedError
-from onnxctx.array import Symbolic, require_all
+from onnxctx.array import Value, require_all
 from onnxctx.graph.types import Array
 from onnxctx_adapters.sklearn.metrics.composed import composed_kernel
 from onnxctx_adapters.sklearn.metrics.distances import distances, gaussian
@@ -49,7 +49,7 @@ def kernel(rows: Any, name: Any, *, gamma: Any = None, degree: Any = None, coef0
     raise UnsupportedError("a kernel given as a function has no ONNX form. Use a kernel that scikit-learn names.")
 
 
-def kernel_product(x: Frame, rows: Any, name: Any, params: Any, weights: Array, bias: Any = 0.0) -> Symbolic:
+def kernel_product(x: Frame, rows: Any, name: Any, params: Any, weights: Array, bias: Any = 0.0) -> Value:
     """``kernel(x, rows) @ weights + bias`` in float64."""
     x.note_weights(rows, weights)
     weights = weights.astype(float)
@@ -77,7 +77,7 @@ def matrix_kernel(rows: Any, function: Any, **params: Any) -> Pairwise:
     return kernel(rows, name, **params)
 
 
-def _raised(base: Symbolic, degree: float) -> Symbolic:
+def _raised(base: Value, degree: float) -> Value:
     """Whole powers by repeated squaring, as libsvm takes them, which is also far quicker than Pow."""
     if degree != int(degree) or degree < 2:
         return base**degree
@@ -85,6 +85,6 @@ def _raised(base: Symbolic, degree: float) -> Symbolic:
     return power * base if degree % 2 else power
 
 
-def _chi_squared(a: Symbolic, b: Array) -> Symbolic:
+def _chi_squared(a: Value, b: Array) -> Value:
     require_all(a >= 0, "a chi-squared kernel got a negative value")
     return ratio((a - b) ** 2, a + b).sum(axis=1)

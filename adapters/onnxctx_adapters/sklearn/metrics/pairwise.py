@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from onnxctx import Frame
-from onnxctx.array import Symbolic, affine, by_row_chunks, filled, op, size_of
+from onnxctx.array import Value, affine, by_row_chunks, filled, op, size_of
 from onnxctx.array.kernels import pick_columns
 from onnxctx.export.state import Export
 from onnxctx.graph.types import Array, DType
@@ -35,7 +35,7 @@ class Pairwise:
     fewest_rows: int = _FEWEST_ROWS
     needs_rows: bool = False  # on no rows, a batched Einsum ends the process, and so does TopK in onnxruntime 1.21
 
-    def then(self, function: Callable[[Symbolic], Any]) -> Pairwise:
+    def then(self, function: Callable[[Value], Any]) -> Pairwise:
         """Go on from the ``[rows, fitted rows]`` matrix within each chunk. Return a Value or a tuple of them."""
         return replace(self, formula=lambda x: function(self.formula(x)))
 
@@ -47,14 +47,14 @@ class Pairwise:
     def chunk_rows(self) -> int:
         return max(_CACHED_CELLS // self.cells, min(self.fewest_rows, _MOST_CELLS // self.cells), 1)
 
-    def __call__(self, x: Frame | Symbolic, *, absent: float = 0, shortcut: bool = True) -> Any:
+    def __call__(self, x: Frame | Value, *, absent: float = 0, shortcut: bool = True) -> Any:
         """The answer for a batch of any size. Without ``shortcut`` the graph is smaller, and one row is slower."""
         if isinstance(x, Frame) and x.sparse and x.width > _WIDE:
             rows = Pairwise(self.formula, self.cells + x.width).chunk_rows
             return x.floats().by_row_chunks(lambda part: self.formula(part.dense(absent)), rows=rows)
         return self.over(x.floats().dense(absent) if isinstance(x, Frame) else x, shortcut=shortcut)
 
-    def over(self, *arrays: Symbolic, shortcut: bool | Callable[..., Any] = True) -> Any:
+    def over(self, *arrays: Value, shortcut: bool | Callable[..., Any] = True) -> Any:
         """The answer for a formula of several arrays, each with a row for each input row."""
         if self.cells <= _FEW_CELLS and not self.needs_rows:
             return self.formula(*arrays)
@@ -79,7 +79,7 @@ def fitted_rows(rows: Any) -> Any:
     return rows if cells > _LARGE and rows.nnz < _EMPTY * cells else rows.toarray()
 
 
-def by_column(rows: Any, formula: Callable[..., Symbolic], *alike: Array, dtype: Any = np.float64) -> Pairwise:
+def by_column(rows: Any, formula: Callable[..., Value], *alike: Array, dtype: Any = np.float64) -> Pairwise:
     """``formula(a, b, *alike)`` of input rows and fitted ones, which broadcast to three axes. It reduces axis 1, the
     columns. Each of ``alike`` has the shape of ``rows``, and is laid out as they are.
     """
@@ -92,7 +92,7 @@ def by_column(rows: Any, formula: Callable[..., Symbolic], *alike: Array, dtype:
     return Pairwise(lambda x: formula(x.astype(dtype)[:, :, None], *fitted), rows.size, fewest_rows=1)
 
 
-def sum_over_entries(rows: Any, term: Callable[[Symbolic, Array], Symbolic]) -> Pairwise:
+def sum_over_entries(rows: Any, term: Callable[[Value, Array], Value]) -> Pairwise:
     """For each pair, the sum of ``term(input value, fitted value)`` over what a sparse fitted row stores.
 
     Entries are first added in runs, since scattering is slow. Runs are filled with zeros, whose term must be 0.
@@ -104,7 +104,7 @@ def sum_over_entries(rows: Any, term: Callable[[Symbolic, Array], Symbolic]) -> 
     columns, values = np.zeros((_RUN, len(owners)), np.int32), np.zeros((_RUN, len(owners)))
     columns.T.flat[places], values.T.flat[places] = rows.indices, rows.data
 
-    def formula(x: Symbolic) -> Symbolic:
+    def formula(x: Value) -> Value:
         sums = term(pick_columns(x.astype(np.float64), columns), values).sum(axis=1)
         blank, targets = filled(x, [size_of(x), len(runs)], 0.0), filled(x, [size_of(x), len(owners)], owners)
         return op.ScatterElements(blank, targets, sums, axis=1, reduction="add")
@@ -116,11 +116,11 @@ def products(rows: Any, scale: float = 1.0, bias: Any = 0.0) -> Pairwise:
     """``scale * x @ rows.T + bias``."""
     rows = fitted_rows(rows) * scale
     if scipy.sparse.issparse(rows):
-        return sum_over_entries(rows, np.multiply).then(lambda sums: sums + bias if np.any(bias) else sums)
+        return sum_over_entries(rows, lambda a, b: a * b).then(lambda sums: sums + bias if np.any(bias) else sums)
     return Pairwise(lambda x: affine(x, rows.T, bias), max(len(rows), 1))
 
 
-def squared_norms(x: Symbolic) -> Symbolic:
+def squared_norms(x: Value) -> Value:
     """The sum of each row's squares, as a column."""
     return op.ReduceSumSquare(x, axes=[1])
 
@@ -131,12 +131,12 @@ def cosines(rows: Any) -> Pairwise:
     lengths = np.sqrt((rows * rows).sum(axis=1))[:, None]
     between = products(rows / _unless_tiny(lengths))
 
-    def formula(x: Symbolic) -> Symbolic:
+    def formula(x: Value) -> Value:
         x = x.astype(np.float64)
         return between.formula(x / _unless_tiny(np.sqrt(squared_norms(x))))
 
     return Pairwise(formula, between.cells)
 
 
-def _unless_tiny(lengths: Symbolic) -> Symbolic:
+def _unless_tiny(lengths: Value) -> Value:
     return np.where(lengths < 10 * np.finfo(float).eps, 1.0, lengths)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx import Frame
-from onnxctx.array import Symbolic, affine, op
+from onnxctx.array import Value, affine, op
 from onnxctx.array.linear import first_highest
 from onnxctx.graph.types import Array
 from onnxctx_adapters.sklearn.metrics.distances import centre_of
@@ -22,7 +22,7 @@ _FEW_CENTRES = 256
 
 def diagonal_forms(
     x: Frame, centres: Array, weights: Array, bias: Array, dtype: Any, *, relative: bool = False
-) -> Symbolic:
+) -> Value:
     """``((x - centre)**2 * weight).sum() + bias`` for each centre, in ``dtype``. All weights are negative.
 
     ``relative`` leaves out a part that all centres share, which keeps more digits of their differences.
@@ -35,7 +35,7 @@ def diagonal_forms(
         origin = np.average(centres, axis=0, weights=weights).astype(dtype).astype(float)
     terms = (centres - origin) ** 2 * -weights
     easy = terms.max(axis=0) <= _LARGEST_TERM
-    total: Symbolic = bias
+    total: Any = bias
     if easy.any():
         rows = matrix[:, easy].astype(np.float32 if single and _harmless(terms, single) else np.float64)
         rows = rows - origin[easy].astype(rows.dtype) if origin.any() else rows
@@ -46,7 +46,7 @@ def diagonal_forms(
     return total.astype(dtype)
 
 
-def _multiplied_out(x: Symbolic, centres: Array, weights: Array, bias: Array, relative: bool) -> Symbolic:
+def _multiplied_out(x: Value, centres: Array, weights: Array, bias: Array, relative: bool) -> Value:
     slopes, bias = -2 * centres * weights, bias + (centres**2 * weights).sum(axis=1)
     if relative:
         weights, slopes, bias = weights - weights.max(axis=0), slopes - np.median(slopes, axis=0), bias - bias.max()
@@ -57,14 +57,14 @@ def _harmless(terms: Array, single: bool) -> bool:
     return bool(terms.mean(axis=1).max() <= _LARGEST_SINGLE_TERM if single else terms.max() <= _LARGEST_TERM)
 
 
-def whitened_norms(x: Frame, centres: Array, factors: Any) -> Symbolic:
+def whitened_norms(x: Frame, centres: Array, factors: Any) -> Value:
     """The squared norm of ``(x - centre) @ factor`` for each centre, in float64."""
     x.note_weights(centres, *factors)
     origin, rank = centre_of(centres.astype(float)), max(factor.shape[1] for factor in factors)
     padded = [np.pad(factor.astype(float), [(0, 0), (0, rank - factor.shape[1])]) for factor in factors]
     bias = np.concatenate([(origin - centre) @ factor for centre, factor in zip(centres, padded, strict=True)])
 
-    def formula(x: Symbolic) -> Symbolic:
+    def formula(x: Value) -> Value:
         whitened = affine(x - origin if origin.any() else x, np.hstack(padded), bias)
         return op.ReduceSumSquare(whitened.reshape(-1, len(centres), rank), axes=[2], keepdims=0)
 
@@ -82,7 +82,7 @@ def centre_scores(centres: Array) -> tuple[Array, Array]:
     return -2 * offsets.T, np.einsum("ij,ij->i", offsets, offsets + 2 * origin)
 
 
-def nearest_centre(x: Frame, centres: Array, dtype: Any = np.float64) -> Symbolic:
+def nearest_centre(x: Frame, centres: Array, dtype: Any = np.float64) -> Value:
     """The position of each row's nearest centre, and the first among equals."""
     x.note_weights(centres)
     weights, bias = centre_scores(centres)
@@ -92,6 +92,6 @@ def nearest_centre(x: Frame, centres: Array, dtype: Any = np.float64) -> Symboli
     return first_highest(x.floats().dot(-weights.astype(dtype), -bias))
 
 
-def first_smallest(values: Symbolic) -> Symbolic:
+def first_smallest(values: Value) -> Value:
     """``values.argmin(axis=1)``, without the nodes that look for NaN."""
     return op.ArgMin(values, axis=1, keepdims=0)

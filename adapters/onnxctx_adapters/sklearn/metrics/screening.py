@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, affine, op, take
+from onnxctx.array import Value, affine, op, take
 from onnxctx.array.control import amend_rows
 from onnxctx.array.shapes import take_along_axis
 from onnxctx.graph.types import Array
@@ -24,12 +24,12 @@ _GROUPING_PAYS = 150
 _GROUPING_PAYS_ALONE = 4096
 
 
-def smallest(values: Symbolic, k: int) -> Any:
+def smallest(values: Value, k: int) -> Any:
     """The ``k`` smallest of each row in rising order, and their positions."""
     return op.TopK(values, [k], largest=0)
 
 
-def screened(x: Symbolic, rows: Array, k: int, otherwise: Callable[[Symbolic], Symbolic], *, costly: bool) -> Symbolic:
+def screened(x: Value, rows: Array, k: int, otherwise: Callable[[Value], Value], *, costly: bool) -> Value:
     """The positions of the k nearest. ``otherwise`` gives them for the input rows that remain in doubt.
 
     If that is ``costly``, what float32 leaves in doubt is first screened again in float64.
@@ -41,7 +41,7 @@ def screened(x: Symbolic, rows: Array, k: int, otherwise: Callable[[Symbolic], S
     if len(rows) > _FEW_ROWS and _suits_float32(rows, norms, k):
         dtypes = [np.float32, np.float64] if costly else [np.float32]
 
-    def stage(x: Symbolic, dtypes: list[Any], first: bool = False) -> Symbolic:
+    def stage(x: Value, dtypes: list[Any], first: bool = False) -> Value:
         if not dtypes:
             return otherwise(x)
         centred = x.astype(np.result_type(x.dtype, dtypes[0]))
@@ -52,7 +52,7 @@ def screened(x: Symbolic, rows: Array, k: int, otherwise: Callable[[Symbolic], S
     return stage(x, dtypes, first=True)
 
 
-def _screen(x: Symbolic, rows: Array, norms: Array, k: int, first: bool) -> Any:
+def _screen(x: Value, rows: Array, norms: Array, k: int, first: bool) -> Any:
     """The positions of the k nearest, and whether the last of them beats the next by more than its rounding."""
     pays = first and len(rows) >= _GROUPING_PAYS * (k + 1)
     group = max(round(math.sqrt(len(rows) / (k + 1) / 2)), 1) if pays else 1
@@ -61,7 +61,7 @@ def _screen(x: Symbolic, rows: Array, norms: Array, k: int, first: bool) -> Any:
     weights[:, : len(rows)], bias[: len(rows)] = -2 * rows.T, norms
     margin = _margin(k, x.width, x.dtype)
 
-    def formula(x: Symbolic, group: int) -> tuple[Symbolic, Symbolic]:
+    def formula(x: Value, group: int) -> tuple[Value, Value]:
         scores, positions = _smallest_in_groups(affine(x, weights, bias), k + 1, group)
         lead = op.Gemm(scores, margin[:-1], squared_norms(x), beta=margin[-1].item())
         return positions[:, :k], lead > np.finfo(x.dtype).tiny ** 0.5
@@ -93,7 +93,7 @@ def _suits_float32(rows: Array, norms: Array, k: int) -> bool:
     return bool(1e-10 < norms.max() < 1e30 and np.median(errors - _MOST_DOUBT * gaps) < 0)
 
 
-def _smallest_in_groups(scores: Symbolic, k: int, group: int) -> Any:
+def _smallest_in_groups(scores: Value, k: int, group: int) -> Any:
     """The k smallest lie in the k groups with the smallest minima, and ReduceMin is far quicker than TopK."""
     if group == 1:
         return smallest(scores, k)

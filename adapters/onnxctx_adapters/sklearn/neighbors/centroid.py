@@ -6,14 +6,14 @@ import numpy as np
 from sklearn.neighbors import NearestCentroid
 
 from onnxctx import Frame, exports
-from onnxctx.array import Symbolic, labels_at
+from onnxctx.array import Value, labels_at
 from onnxctx_adapters.sklearn.discriminant_analysis import best_class
 from onnxctx_adapters.sklearn.metrics.distances import distances
 from onnxctx_adapters.sklearn.metrics.quadratic import first_smallest, nearest_centre
 
 
 @exports(NearestCentroid, "predict")
-def _label(model: NearestCentroid, x: Frame) -> Symbolic:
+def _label(model: NearestCentroid, x: Frame) -> Value:
     x.note_cancellation()
     if not np.isclose(model.class_prior_, 1 / len(model.classes_)).all():
         return best_class(model, x)
@@ -23,7 +23,7 @@ def _label(model: NearestCentroid, x: Frame) -> Symbolic:
 
 
 @exports(NearestCentroid, "_decision_function")
-def _scores(model: NearestCentroid, x: Frame) -> Symbolic:
+def _scores(model: NearestCentroid, x: Frame) -> Value:
     x.note_weights(model.centroids_)
     x.note_cancellation()
     spread = np.where(model.within_class_std_dev_ == 0, 1, model.within_class_std_dev_)

@@ -10,7 +10,7 @@ from sklearn.neighbors import KernelDensity, LocalOutlierFactor
 from sklearn.neighbors._kd_tree import kernel_norm
 
 from onnxctx import Frame, UnsupportedError, call, exports
-from onnxctx.array import Symbolic, affine, op, take
+from onnxctx.array import Value, affine, op, take
 from onnxctx.extend.links import inlier_labels
 from onnxctx.graph.types import Array
 from onnxctx_adapters.sklearn.metrics.distances import distances
@@ -19,20 +19,20 @@ from onnxctx_adapters.sklearn.neighbors.search import Search
 
 _TRIAL_ROWS, _LARGEST_RESIDUE = 64, 1e-9
 # Each maps a distance over the bandwidth: to a height, for kernels that end at 1; or else to minus its logarithm.
-_HEIGHTS: dict[str, Callable[[Symbolic], Symbolic]] = {
+_HEIGHTS: dict[str, Callable[[Value], Value | float]] = {
     "tophat": lambda _: 1.0,
     "epanechnikov": lambda reach: 1 - reach * reach,
     "linear": lambda reach: 1 - reach,
     "cosine": lambda reach: np.cos(np.pi / 2 * reach),
 }
-_DECAYS: dict[str, Callable[[Symbolic], Symbolic]] = {
+_DECAYS: dict[str, Callable[[Value], Value]] = {
     "gaussian": lambda reach: reach * reach / 2,
     "exponential": lambda reach: reach,
 }
 
 
 @exports(LocalOutlierFactor, "score_samples")
-def _factor(detector: LocalOutlierFactor, x: Frame) -> Symbolic:
+def _factor(detector: LocalOutlierFactor, x: Frame) -> Value:
     lengths, positions = Search(detector, x).nearest(detector.n_neighbors_)
     reach = np.maximum(lengths, take(detector._distances_fit_X_[:, detector.n_neighbors_ - 1], positions))
     factor = take(detector._lrd.astype(float), positions).mean(axis=1) * (reach.mean(axis=1) + 1e-10)
@@ -40,17 +40,17 @@ def _factor(detector: LocalOutlierFactor, x: Frame) -> Symbolic:
 
 
 @exports(LocalOutlierFactor, "decision_function")
-def _margin(detector: LocalOutlierFactor, x: Frame) -> Symbolic:
+def _margin(detector: LocalOutlierFactor, x: Frame) -> Value:
     return call(detector, "score_samples", x) - detector.offset_
 
 
 @exports(LocalOutlierFactor, "predict")
-def _inlier(detector: LocalOutlierFactor, x: Frame) -> Symbolic:
+def _inlier(detector: LocalOutlierFactor, x: Frame) -> Value:
     return inlier_labels(~(call(detector, "decision_function", x) < 0))
 
 
 @exports(KernelDensity, "score_samples")
-def _log_density(model: KernelDensity, x: Frame) -> Symbolic:
+def _log_density(model: KernelDensity, x: Frame) -> Value:
     _require_plain_sum(model)
     rows, _, _, _ = model.tree_.get_arrays()
     x.note_weights(rows)
@@ -58,10 +58,11 @@ def _log_density(model: KernelDensity, x: Frame) -> Symbolic:
     weights = np.ones(len(rows)) if model.tree_.sample_weight is None else np.asarray(model.tree_.sample_weight)
     rows, weights = rows[weights > 0], weights[weights > 0] / weights.sum()
 
-    def log_mean(lengths: Symbolic) -> Symbolic:
+    def log_mean(lengths: Value) -> Value:
         reach = lengths / model.bandwidth_
         if model.kernel in _HEIGHTS:
-            return np.log(affine(np.where(lengths < model.bandwidth_, _HEIGHTS[model.kernel](reach), 0.0), weights))
+            inside: Value = lengths < model.bandwidth_
+            return np.log(affine(np.where(inside, _HEIGHTS[model.kernel](reach), 0.0), weights))
         decay = _DECAYS[model.kernel](reach)
         least = op.ReduceMin(decay, axes=[1])
         return np.log(affine(np.exp(least - decay), weights)) - least[:, 0]

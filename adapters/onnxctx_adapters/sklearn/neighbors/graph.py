@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.neighbors import KNeighborsTransformer, NeighborhoodComponentsAnalysis, RadiusNeighborsTransformer
 
 from onnxctx import Frame, exports
-from onnxctx.array import Symbolic, op
+from onnxctx.array import Value, op
 from onnxctx.array.shapes import take_along_axis
 from onnxctx_adapters.sklearn.neighbors.search import Search
 
@@ -28,19 +28,19 @@ def _radius_graph(model: RadiusNeighborsTransformer, x: Frame) -> Frame:
     search = Search(model, x)
     most = longest_list(search.within(lambda inside, _: inside.sum(axis=1)))
 
-    def listed(inside: Symbolic, distances: Symbolic) -> tuple[Symbolic, ...]:
+    def listed(inside: Value, distances: Value) -> tuple[Value, ...]:
         flags, positions = (part.declared([None, None]) for part in op.TopK(inside.astype(np.float32), most))
         return flags > 0, positions, take_along_axis(distances, positions, axis=1)
 
     return _graph(model, x, *search.within(listed))
 
 
-def longest_list(counts: Symbolic) -> Symbolic:
+def longest_list(counts: Value) -> Value:
     """The largest count as TopK takes it: of shape ``[1]``, and at least 1."""
     return op.Pad(counts, [1, 0], 1).max(keepdims=True)
 
 
-def _graph(model: KNeighborsTransformer, x: Frame, real: Symbolic, positions: Symbolic, distances: Symbolic) -> Frame:
+def _graph(model: KNeighborsTransformer, x: Frame, real: Value, positions: Value, distances: Value) -> Frame:
     cells = op.NonZero(real).declared([2, None])
     columns, values = (op.GatherND(part, cells.T).declared([None]) for part in (positions, distances))
     if model.mode != "distance":

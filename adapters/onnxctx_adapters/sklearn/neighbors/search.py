@@ -16,7 +16,7 @@ import scipy.sparse
 from sklearn.metrics._pairwise_distances_reduction import ArgKmin
 
 from onnxctx import Frame, UnsupportedError
-from onnxctx.array import Symbolic, op, take
+from onnxctx.array import Value, op, take
 from onnxctx.array.control import amend_rows
 from onnxctx.array.shapes import take_along_axis
 from onnxctx_adapters.sklearn.metrics.distances import (
@@ -98,7 +98,7 @@ class Search:
             return Pairwise(reduced.formula, self.x.width)
         return reduced.then(lambda total: total.astype(np.float32).astype(float)) if self._single else reduced
 
-    def _finished(self, reduced: Symbolic) -> Symbolic:
+    def _finished(self, reduced: Value) -> Value:
         return root(reduced, power_of(self.metric, self._params))
 
     def run(self, pairwise: Pairwise, *, shortcut: bool = True) -> Any:
@@ -111,19 +111,19 @@ class Search:
             )
         return pairwise(self.x, absent=np.inf if graph else 0, shortcut=shortcut)
 
-    def within(self, function: Callable[[Symbolic, Symbolic], Any], cells: int = 0) -> Any:
+    def within(self, function: Callable[[Value, Value], Any], cells: int = 0) -> Any:
         """``function(inside, distances)`` of each chunk, which may work in ``cells`` more numbers for each row."""
         reduced, power = self._reduced, power_of(self.metric, self._params)
         radius = np.float32(self.model.radius) if self._single else np.float64(self.model.radius)
         limit = float(radius * radius if power == 2 else radius**power)
 
-        def formula(x: Symbolic) -> Any:
+        def formula(x: Value) -> Any:
             every = reduced.formula(x)
             return function((self._product.formula(x) if self._product else every) <= limit, self._finished(every))
 
         return self.run(Pairwise(formula, reduced.cells + cells, needs_rows=True))
 
-    def nearest(self, k: int) -> tuple[Symbolic, Symbolic]:
+    def nearest(self, k: int) -> tuple[Value, Value]:
         """The distances of the ``k`` nearest and their positions, both ``[N, k]``."""
         key = Search, id(self.model), id(self.x), k  # predict and predict_proba share one search
         if key not in self.x.export.answers:
@@ -131,7 +131,7 @@ class Search:
         reduced, positions = self.x.export.answers[key]
         return self._finished(reduced), positions
 
-    def _nearest(self, k: int) -> tuple[Symbolic, Symbolic]:
+    def _nearest(self, k: int) -> tuple[Value, Value]:
         count = self.rows.shape[0]
         if k > count:
             raise UnsupportedError(f"it wants {k} neighbours of {count} fitted rows. Lower n_neighbors.")
@@ -147,17 +147,17 @@ class Search:
             positions = np.where((self.x.row_norms("l1") == 0)[:, None], chosen, positions)
         return reduced, positions
 
-    def _screened(self, k: int, exact: Pairwise, x: Symbolic) -> tuple[Symbolic, Symbolic]:
+    def _screened(self, k: int, exact: Pairwise, x: Value) -> tuple[Value, Value]:
         otherwise = partial(exact.then(lambda both: both[1]), shortcut=False)
         positions = screened(x, self.rows, k, otherwise, costly=self._product is None and x.width > _FEW_COLUMNS)
 
-        def squares(x: Symbolic, positions: Symbolic) -> Symbolic:
+        def squares(x: Value, positions: Value) -> Value:
             return sum_of_powers(x[:, :, None] - take(self.rows, positions, axis=0).transpose(0, 2, 1), 2)
 
         return Pairwise(squares, k * x.width).over(x, positions), positions
 
-    def _exactly(self, k: int, x: Symbolic) -> tuple[Symbolic, Symbolic]:
-        every = (self._reduced if k == self.rows.shape[0] else self._ranking).formula(x)
+    def _exactly(self, k: int, x: Value) -> tuple[Value, Value]:
+        every: Value = (self._reduced if k == self.rows.shape[0] else self._ranking).formula(x)
         ranked = np.where(np.isnan(every), np.inf, every) if self.metric in FORMULAS else every
         if not self._uses_heap or k == every.width:
             positions = smallest(ranked, k)[1]
@@ -167,7 +167,7 @@ class Search:
             positions = amend_rows(positions[:, :k], sure, partial(self._replayed, k), x, ranked)
         return take_along_axis(every, positions, axis=1), positions
 
-    def _replayed(self, k: int, x: Symbolic, every: Symbolic) -> Symbolic:
+    def _replayed(self, k: int, x: Value, every: Value) -> Value:
         if self.model._tree is None:
             return kept_by_heap(every, k)
         order = tree_order(self.model._tree, x, self.metric, self._params)

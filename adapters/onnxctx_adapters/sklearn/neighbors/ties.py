@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from sklearn.neighbors import KDTree
 
-from onnxctx.array import Symbolic, filled, loop, op, size_of, take
+from onnxctx.array import Value, filled, loop, op, size_of, take
 from onnxctx.array.shapes import take_along_axis
 from onnxctx.graph.types import Array
 from onnxctx_adapters.sklearn.metrics.distances import power_of, reduced_distances, root, sum_of_powers
@@ -21,7 +21,7 @@ from onnxctx_adapters.sklearn.metrics.pairwise import by_column
 from onnxctx_adapters.sklearn.metrics.screening import smallest
 
 
-def kept_by_heap(met: Symbolic, k: int) -> Symbolic:
+def kept_by_heap(met: Value, k: int) -> Value:
     """The positions of the ``k`` that a heap keeps, nearest first, when it meets each row of ``met`` in order."""
     places = _may_enter(met, k)
     values = take_along_axis(met, places, axis=1).T
@@ -29,7 +29,7 @@ def kept_by_heap(met: Symbolic, k: int) -> Symbolic:
     left, right, sibling = (np.minimum(each, k) for each in (2 * nodes + 1, 2 * nodes + 2, nodes - 1 + 2 * (nodes % 2)))
     lineage, is_left = _lineage(nodes), (nodes % 2 == 1)[:, None]
 
-    def push(step: Symbolic, heap: Symbolic, steps: Symbolic) -> tuple[bool, list[Symbolic]]:
+    def push(step: Value, heap: Value, steps: Value) -> tuple[bool, list[Value]]:
         """The new value sinks past each larger child, the left one of equals, for as long as that is above it."""
         new, padded = take(values, step[None], axis=0), op.Pad(heap, [0, 0, 1, 0], -np.inf)
         other = take(padded, sibling, axis=0)
@@ -47,10 +47,10 @@ def kept_by_heap(met: Symbolic, k: int) -> Symbolic:
     return take_along_axis(places, take_along_axis(steps.T, smallest(heap.T, k)[1], axis=1), axis=1)
 
 
-def _may_enter(met: Symbolic, k: int) -> Symbolic:
+def _may_enter(met: Value, k: int) -> Value:
     """In order, the few positions that beat the kth best of some earlier stretch; then others, which never enter."""
 
-    def double(_: Symbolic, flags: Symbolic) -> tuple[bool, list[Symbolic]]:
+    def double(_: Value, flags: Value) -> tuple[bool, list[Value]]:
         seen = size_of(flags, 1)[None]
         spans = ([0], seen), (seen, 2 * seen)
         before, after = (op.Slice(met, start, end, [1]).declared([None, None]) for start, end in spans)
@@ -68,7 +68,7 @@ def _lineage(nodes: Array) -> Array:
     return np.asarray(np.maximum(((nodes[:, None] + 1) >> levels) - 1, 0))
 
 
-def tree_order(tree: Any, x: Symbolic, metric: str, params: Mapping[str, Any]) -> Symbolic:
+def tree_order(tree: Any, x: Value, metric: str, params: Mapping[str, Any]) -> Value:
     """The fitted rows in the order in which a tree's search meets them: the nearer child first, and left of equals.
 
     It would skip some nodes, but none of their rows could have entered the heap.
@@ -87,7 +87,7 @@ def tree_order(tree: Any, x: Symbolic, metric: str, params: Mapping[str, Any]) -
     return op.ScatterElements(turns, turns, filled(x, [size_of(x), len(members)], members.astype(np.int64)), axis=1)
 
 
-def _lower_bounds(tree: Any, x: Symbolic, metric: str, params: Mapping[str, Any]) -> Symbolic:
+def _lower_bounds(tree: Any, x: Value, metric: str, params: Mapping[str, Any]) -> Value:
     """The least reduced distance that a row of each node can have."""
     _, _, nodes, bounds = tree.get_arrays()
     power = power_of(metric, params)
@@ -96,7 +96,7 @@ def _lower_bounds(tree: Any, x: Symbolic, metric: str, params: Mapping[str, Any]
         return np.maximum(to_centres - nodes["radius"], 0) ** power
     p = np.inf if metric in ("chebyshev", "infinity") or params.get("p") == np.inf else power
 
-    def to_box(a: Symbolic, low: Array, high: Array) -> Symbolic:
+    def to_box(a: Value, low: Array, high: Array) -> Value:
         return sum_of_powers(np.maximum(np.maximum(low - a, a - high), 0), p)
 
     return by_column(bounds[0], to_box, bounds[1]).formula(x)

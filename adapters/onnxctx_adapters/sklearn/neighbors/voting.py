@@ -14,7 +14,7 @@ from sklearn.neighbors import (
 )
 
 from onnxctx import Frame, UnsupportedError, call, exports
-from onnxctx.array import Symbolic, affine, filled, op, require_all, size_of, take, take_label
+from onnxctx.array import Value, affine, filled, op, require_all, size_of, take, take_label
 from onnxctx.export.oracle import quietly
 from onnxctx.graph.types import Array
 from onnxctx.tracing import trace_function
@@ -25,7 +25,7 @@ from onnxctx_adapters.sklearn.neighbors.search import Search
 _FEW_VOTES = 64
 
 
-def neighbour_weights(distances: Symbolic, rule: Any) -> Symbolic:
+def neighbour_weights(distances: Value, rule: Any) -> Value | None:
     """None for equal weights. By distance, neighbours at 0 share all the weight."""
     if rule in (None, "uniform"):
         return None
@@ -40,19 +40,19 @@ def _outputs(model: Any) -> list[tuple[Array, Array]]:
     return list(zip(model.classes_, model._y.T, strict=True)) if model.outputs_2d_ else [(model.classes_, model._y)]
 
 
-def _joined(model: Any, labels: list[Symbolic]) -> Symbolic:
+def _joined(model: Any, labels: list[Value]) -> Value:
     return np.stack(labels, axis=1) if model.outputs_2d_ else labels[0]
 
 
-def _votes(model: KNeighborsClassifier, x: Frame) -> list[Symbolic]:
+def _votes(model: KNeighborsClassifier, x: Frame) -> list[Value]:
     distances, positions = Search(model, x).nearest(model.n_neighbors)
     weights = neighbour_weights(distances, model.weights)
-    if callable(model.weights):
+    if weights is not None and callable(model.weights):
         require_all((weights != 0).any(axis=1), "all of a row's neighbours have the weight 0")
     return [_tally(codes, positions, weights, len(classes)) for classes, codes in _outputs(model)]
 
 
-def _tally(labels: Array, positions: Symbolic, weights: Symbolic, count: int) -> Symbolic:
+def _tally(labels: Array, positions: Value, weights: Value | None, count: int) -> Value:
     if count == 2 and weights is None:
         seconds = op.Gather(labels.astype(np.float64), positions)
         return affine(seconds, np.tile([-1.0, 1.0], (positions.width, 1)), [positions.width, 0])
@@ -65,7 +65,7 @@ def _tally(labels: Array, positions: Symbolic, weights: Symbolic, count: int) ->
 
 
 @exports(KNeighborsClassifier, "predict")
-def _majority(model: KNeighborsClassifier, x: Frame) -> Symbolic:
+def _majority(model: KNeighborsClassifier, x: Frame) -> Value:
     pairs = zip(_outputs(model), _votes(model, x), strict=True)
     return _joined(model, [take_label(classes, votes) for (classes, _), votes in pairs])
 
@@ -78,7 +78,7 @@ def _shares(model: KNeighborsClassifier, x: Frame) -> Any:
 
 
 @exports(KNeighborsRegressor, "predict")
-def _mean(model: KNeighborsRegressor, x: Frame) -> Symbolic:
+def _mean(model: KNeighborsRegressor, x: Frame) -> Value:
     distances, positions = Search(model, x).nearest(model.n_neighbors)
     weights, targets = neighbour_weights(distances, model.weights), take(_targets(model), positions, axis=0)
     if weights is None:
@@ -91,22 +91,22 @@ def _targets(model: Any) -> Array:
     return np.asarray(model._y, np.float32 if model._y.dtype == np.float32 else np.float64)
 
 
-def _radius_sums(model: Any, x: Frame, table: Array) -> tuple[Symbolic, Symbolic]:
+def _radius_sums(model: Any, x: Frame, table: Array) -> tuple[Value, Value]:
     """The weighted sum of the table's rows for the neighbours, and the sum of the weights."""
     if callable(model.weights):
         raise UnsupportedError("weights given as a function get ragged arrays here. Use 'uniform' or 'distance'.")
 
-    def sums(inside: Symbolic, distances: Symbolic) -> tuple[Symbolic, Symbolic]:
+    def sums(inside: Value, distances: Value) -> tuple[Value, Value]:
         weights = neighbour_weights(np.where(inside, distances, np.inf), model.weights)
         weights = inside.astype(np.float64) if weights is None else weights
         return affine(weights, table), weights.sum(axis=1, keepdims=True)
 
-    both: tuple[Symbolic, Symbolic] = Search(model, x).within(sums)
+    both: tuple[Value, Value] = Search(model, x).within(sums)
     return both
 
 
 @exports(RadiusNeighborsRegressor, "predict")
-def _radius_mean(model: RadiusNeighborsRegressor, x: Frame) -> Symbolic:
+def _radius_mean(model: RadiusNeighborsRegressor, x: Frame) -> Value:
     targets = _targets(model).reshape(len(model._y), -1)
     sums, total = _radius_sums(model, x, targets)
     with np.errstate(invalid="ignore"):  # with whole numbers as targets, scikit-learn's NaN becomes one too
@@ -144,7 +144,7 @@ def _outlier_shares(model: RadiusNeighborsClassifier, x: Frame) -> Array:
 
 
 @exports(RadiusNeighborsClassifier, "predict")
-def _radius_majority(model: RadiusNeighborsClassifier, x: Frame) -> Symbolic:
+def _radius_majority(model: RadiusNeighborsClassifier, x: Frame) -> Value:
     answer, labels = call(model, "predict_proba", x), []
     for output, ((classes, _), shares) in enumerate(
         zip(_outputs(model), answer if model.outputs_2d_ else [answer], strict=True)

@@ -10,7 +10,7 @@ from scipy import special
 from sklearn.preprocessing import PowerTransformer, QuantileTransformer
 
 from onnxctx import Frame, call, exports
-from onnxctx.array import Symbolic, require_all, take
+from onnxctx.array import Value, require_all, take
 from onnxctx.array.functions import interp, searchsorted
 from onnxctx.graph.types import Array
 
@@ -38,26 +38,26 @@ def _undo_power(transformer: PowerTransformer, x: Frame) -> Frame:
     return x.map(lambda values, power: formula(values, power).astype(values.dtype), transformer.lambdas_)
 
 
-def _by_side(values: Symbolic, power: Any) -> tuple[Symbolic, Symbolic, Symbolic]:
+def _by_side(values: Value, power: Any) -> tuple[Value, Value, Value]:
     """Each value's sign, the power for its side of 0, and whether that power is 0, which calls for a logarithm."""
     negative, one = values < 0, values.dtype.type(1)
     powers = np.where(negative, 2 - power, power)
     return np.where(negative, -one, one), powers, abs(powers) < np.spacing(1.0)
 
 
-def _yeo_johnson(values: Symbolic, power: Any, *, by_power: bool) -> Symbolic:
+def _yeo_johnson(values: Value, power: Any, *, by_power: bool) -> Value:
     sign, powers, flat = _by_side(values, power)
     logarithm = np.log1p(abs(values).astype(float)).astype(values.dtype)
     grown = _raised(abs(values) + 1, powers) - 1 if by_power else np.expm1(powers * logarithm)
     return sign * np.where(flat, logarithm, grown / powers)
 
 
-def _undo_yeo_johnson(values: Symbolic, power: Any) -> Symbolic:
+def _undo_yeo_johnson(values: Value, power: Any) -> Value:
     sign, powers, flat = _by_side(values, power)
     return sign * (np.where(flat, np.exp(abs(values)), _raised(abs(values) * powers + 1, 1 / powers)) - 1)
 
 
-def _raised(base: Symbolic, exponent: Symbolic) -> Symbolic:
+def _raised(base: Value, exponent: Value) -> Value:
     """Rounded once, as numpy's is: taking 1 from it magnifies any more."""
     return (base.astype(float) ** exponent).astype(np.result_type(base.dtype, exponent.dtype))
 
@@ -74,7 +74,7 @@ def _quantile(transformer: QuantileTransformer, x: Frame) -> Frame:
     return _stored_only(x, values, result)
 
 
-def _ranks(values: Symbolic, quantiles: Array, levels: Array) -> Symbolic:
+def _ranks(values: Value, quantiles: Array, levels: Array) -> Value:
     """The mean of interpolating upwards and downwards, which puts a value that quantiles share amid their levels."""
     if len(levels) == 1:
         return values * 0
@@ -98,12 +98,12 @@ def _undo_quantile(transformer: QuantileTransformer, x: Frame) -> Frame:
     return _stored_only(x, values, np.where(first, quantiles[:, 0], result).astype(values.dtype))
 
 
-def _at_ends(transformer: QuantileTransformer, values: Symbolic, low: Any, high: Any) -> tuple[Symbolic, Symbolic]:
+def _at_ends(transformer: QuantileTransformer, values: Value, low: Any, high: Any) -> tuple[Value, Value]:
     if transformer.output_distribution == "normal":
         return values - _MARGIN < low, values + _MARGIN > high
     return values == low, values == high
 
 
-def _stored_only(x: Frame, values: Symbolic, result: Symbolic) -> Frame:
+def _stored_only(x: Frame, values: Value, result: Value) -> Frame:
     """What a sparse matrix leaves out stays 0."""
     return Frame.of(np.where(values == 0, 0, result), sparse=True) if x.sparse else Frame.of(result)

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 
 from onnxctx import Frame, exports
-from onnxctx.array import Symbolic, require_all, require_below, take
+from onnxctx.array import Value, require_all, require_below, take
 from onnxctx.graph.types import Array
 from onnxctx.tables import is_missing
 
@@ -20,12 +20,12 @@ def _groups(encoder: Any, feature: int) -> Array:
     return np.arange(count) if mapping is None else np.append(mapping, np.arange(len(mapping), count))
 
 
-def _encode(column: Frame, categories: Any, values: Any, default: Any) -> Symbolic:
+def _encode(column: Frame, categories: Any, values: Any, default: Any) -> Value:
     """To scikit-learn's encoders, None and NaN are two categories."""
     return column.encode(categories, values, default, by_kind=True)
 
 
-def known_codes(column: Frame, categories: Any, codes: Array) -> Symbolic:
+def known_codes(column: Frame, categories: Any, codes: Array) -> Value:
     """Each row's code. A category without one makes the run fail, as it makes the estimator raise."""
     count = int(codes.max(initial=0)) + 1
     return require_below(_encode(column, categories, codes, count), count, f"unknown category in {column.describe()}")

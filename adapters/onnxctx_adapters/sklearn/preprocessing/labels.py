@@ -6,12 +6,12 @@ import numpy as np
 from sklearn.preprocessing import LabelBinarizer, LabelEncoder, MultiLabelBinarizer
 
 from onnxctx import Frame, UnsupportedError, exports
-from onnxctx.array import Symbolic, filled, op, require_all, size_of
+from onnxctx.array import Value, filled, op, require_all, size_of
 from onnxctx_adapters.sklearn.preprocessing.encoders import known_codes
 
 
 @exports(LabelEncoder, "transform")
-def _codes(encoder: LabelEncoder, x: Frame) -> Symbolic:
+def _codes(encoder: LabelEncoder, x: Frame) -> Value:
     if encoder.classes_.dtype.kind in "biuf" and x.dtype.kind != "O":
         x = x.astype(encoder.classes_.dtype)
     return known_codes(x, encoder.classes_, np.arange(len(encoder.classes_)))[:, 0]
@@ -43,6 +43,6 @@ def _label_sets(binarizer: MultiLabelBinarizer, x: Frame) -> Frame:
             "padded with a label that it does not know."
         )
     count = len(binarizer.classes_)
-    codes: Symbolic = np.hstack([column.encode(binarizer.classes_, np.arange(count), count) for column in x.columns()])
+    codes: Value = np.hstack([column.encode(binarizer.classes_, np.arange(count), count) for column in x.columns()])
     marks = op.ScatterElements(filled(codes, [size_of(codes), count + 1], 0), codes, np.ones_like(codes), axis=1)
     return Frame.of(marks[:, :count], sparse=binarizer.sparse_output)

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.preprocessing import PolynomialFeatures
 
 from onnxctx import Frame, exports
-from onnxctx.array import Symbolic, affine, filled, op, size_of
+from onnxctx.array import Value, affine, filled, op, size_of
 from onnxctx.graph.types import Array
 
 
@@ -26,7 +26,7 @@ class _Degree:
 
     factors: Array
     parents: Array
-    values: Symbolic  # a row for each term, since rows are copied whole and columns number by number
+    values: Value  # a row for each term, since rows are copied whole and columns number by number
 
 
 def _degrees(x: Frame, highest: int, distinct: bool) -> list[_Degree]:
@@ -48,12 +48,13 @@ class _Terms:
     lowest: int
     constant: bool
 
-    def matrix(self) -> Symbolic:
+    def matrix(self) -> Value:
         ones = filled(self.x.like, [int(self.constant), size_of(self.x.like)], np.ones((), self.x.dtype))
         rows = [degree.values for degree in self.degrees[self.lowest - 1 :]]
-        return np.concatenate([ones, *rows] if self.constant or not rows else rows).T
+        rows = [ones, *rows] if self.constant or not rows else rows
+        return np.concatenate(rows).T
 
-    def scores(self, weights: Array, bias: Array) -> Symbolic:
+    def scores(self, weights: Array, bias: Array) -> Value:
         """``matrix @ weights + bias``. With each term's factor taken out, the highest degree is never built."""
         width, outputs = self.x.width, weights.shape[1]
         if len(self.degrees) < 2 or width * outputs > 2 * len(weights):

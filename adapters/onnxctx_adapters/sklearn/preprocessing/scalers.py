@@ -14,7 +14,7 @@ from sklearn.preprocessing import (
 )
 
 from onnxctx import Frame, exports
-from onnxctx.array import Symbolic
+from onnxctx.array import Value
 from onnxctx.graph.types import Array
 from onnxctx_adapters.sklearn.base import as_numbers
 
@@ -87,12 +87,10 @@ def normalize(x: Frame, norm: str) -> Frame:
     """Each row over its norm. scikit-learn leaves a dense row alone if its norm is close to 0."""
     if x.sparse and x.dtype == np.float32 and norm != "max":  # scikit-learn sums and divides these in float64
         sums = x.map(np.abs if norm == "l1" else np.square).astype(np.float64).row_sums()
-        lengths: Symbolic = sums if norm == "l1" else np.sqrt(sums)
+        lengths: Value = sums if norm == "l1" else np.sqrt(sums)
         return x.astype(np.float64).divide_rows(lengths + (lengths == 0)).astype(np.float32)
     norms = x.row_norms(norm)
-    divisors: Symbolic = (
-        norms + (norms == 0) if x.sparse else np.where(norms < 10 * np.finfo(norms.dtype).eps, 1, norms)
-    )
+    divisors: Value = norms + (norms == 0) if x.sparse else np.where(norms < 10 * np.finfo(norms.dtype).eps, 1, norms)
     return x.divide_rows(divisors)
 
 

@@ -11,7 +11,7 @@ import sklearn
 from sklearn.preprocessing import SplineTransformer
 
 from onnxctx import Frame, UnsupportedError, exports
-from onnxctx.array import Symbolic, affine, filled, op, require_all, size_of, take
+from onnxctx.array import Value, affine, filled, op, require_all, size_of, take
 from onnxctx.array.functions import searchsorted
 from onnxctx.array.special import horner
 from onnxctx.graph.types import Array
@@ -57,17 +57,17 @@ class _Basis:
         self.within = np.clip(values, origins[:, 1], origins[:, -1])
         self.has_gaps = transformer.handle_missing == "zeros"
 
-    def _polynomials(self, coefficients: Array) -> Symbolic:
+    def _polynomials(self, coefficients: Array) -> Value:
         """``[piece, polynomial, power]`` at each value, as ``[N, column, polynomial]``."""
         return horner(self.distance, [take(own, self.piece, axis=0) for own in coefficients.transpose(2, 0, 1)])
 
-    def _without_gaps(self, heights: Symbolic) -> Symbolic:
+    def _without_gaps(self, heights: Value) -> Value:
         return np.where(np.isnan(self.distance), 0, heights) if self.has_gaps else heights
 
-    def _by_recurrence(self) -> list[Symbolic]:
+    def _by_recurrence(self) -> list[Value]:
         """De Boor's, in scipy's order of operations. A tree that follows may split on the last bit, or on 0."""
         degree, knots = self.knots.shape[1] // 2, [take(own, self.piece) for own in self.knots.T]
-        heights: list[Symbolic] = [np.ones_like(self.within)]
+        heights: list[Any] = [np.ones_like(self.within)]
         for order in range(1, degree + 1):
             lower, heights = heights, [None]
             for n, height in enumerate(lower):
@@ -79,7 +79,7 @@ class _Basis:
                 heights.append(weight * (self.within - knots[left]))
         return heights
 
-    def matrix(self) -> Symbolic:
+    def matrix(self) -> Value:
         outside = self.coefficients * ~self.shares.any(axis=(1, 2), keepdims=True)
         heights = self._polynomials(outside[..., : np.flatnonzero(outside.any(axis=(0, 1))).max(initial=0) + 1])
         for height, shares in zip(self._by_recurrence(), self.shares.transpose(1, 0, 2), strict=True):
@@ -88,7 +88,7 @@ class _Basis:
         places, heights = take(self.splines, self.piece, axis=0), self._without_gaps(heights).astype(self.dtype)
         return op.ScatterElements(blank, places, heights, axis=2).reshape(-1, self.x.width * self.count)
 
-    def scores(self, weights: Array, bias: Array) -> Symbolic:
+    def scores(self, weights: Array, bias: Array) -> Value:
         """``matrix @ weights + bias``. On each piece, a weighted sum of splines is one polynomial."""
         if weights.shape[1] > self.count:
             return affine(self.matrix(), weights, bias)
@@ -106,7 +106,7 @@ def _check_gaps(transformer: SplineTransformer, x: Frame) -> None:
         )
 
 
-def _in_range(transformer: SplineTransformer, values: Symbolic) -> Symbolic:
+def _in_range(transformer: SplineTransformer, values: Value) -> Value:
     low, high = np.array([spline.t[[spline.k, -spline.k - 1]] for spline in transformer.bsplines_]).T
     if transformer.extrapolation == "error":
         outside = ((values < low) | (values > high)) & ~_skipped(transformer)

@@ -7,14 +7,14 @@ from typing import Any
 from sklearn.semi_supervised import LabelPropagation, LabelSpreading
 
 from onnxctx import Frame, call, exports
-from onnxctx.array import Symbolic, take, take_label
+from onnxctx.array import Value, take, take_label
 from onnxctx_adapters.sklearn.metrics.kernels import matrix_kernel
 from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
 from onnxctx_adapters.sklearn.neighbors.search import Search
 
 
 @exports((LabelPropagation, LabelSpreading), "predict_proba")
-def _probabilities(model: Any, x: Frame) -> Symbolic:
+def _probabilities(model: Any, x: Frame) -> Value:
     x.note_weights(model.X_, model.label_distributions_)
     if model.kernel == "knn":
         _, positions = Search(model.nn_fit, x).nearest(model.nn_fit.n_neighbors)
@@ -28,5 +28,5 @@ def _probabilities(model: Any, x: Frame) -> Symbolic:
 
 
 @exports((LabelPropagation, LabelSpreading), "predict")
-def _label(model: Any, x: Frame) -> Symbolic:
+def _label(model: Any, x: Frame) -> Value:
     return take_label(model.classes_, call(model, "predict_proba", x))

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.decomposition import DictionaryLearning, MiniBatchDictionaryLearning, SparseCoder
 
 from onnxctx import Frame, exports
-from onnxctx.array import Symbolic, by_row_chunks
+from onnxctx.array import Value, by_row_chunks
 from onnxctx.graph.types import Array
 from onnxctx_adapters.sklearn.decomposition.coding.descent import lasso_by_descent
 from onnxctx_adapters.sklearn.decomposition.coding.greedy import least_angle, matching_pursuit
@@ -18,7 +18,7 @@ _WORKING_CELLS = 1 << 19  # of the solvers' largest array
 
 
 @exports((SparseCoder, DictionaryLearning, MiniBatchDictionaryLearning), "transform")
-def _encode(coder: Any, x: Frame) -> Symbolic:
+def _encode(coder: Any, x: Frame) -> Value:
     atoms = np.asarray(coder.dictionary if isinstance(coder, SparseCoder) else coder.components_)
     x.note_weights(atoms)
     x, atoms = x.floats(), atoms if atoms.dtype == np.float32 else atoms.astype(float)
@@ -34,14 +34,14 @@ def _penalty(coder: Any) -> float:
     return float(getattr(coder, "alpha", 1.0) if coder.transform_alpha is None else coder.transform_alpha)
 
 
-def _solved(coder: Any, x: Frame, atoms: Array) -> Symbolic:
+def _solved(coder: Any, x: Frame, atoms: Array) -> Value:
     """The solvers work in float64, so that they add no rounding of their own to a float32 estimator's."""
     algorithm, count, sweeps = coder.transform_algorithm, len(atoms), coder.transform_max_iter
     gram, weights = (atoms @ atoms.T).astype(x.dtype).astype(float), atoms.T.astype(float)
     most = coder.transform_n_nonzero_coefs or int(min(max(x.width / 10, 1), count))
     lasso = {"penalty": _penalty(coder), "positive": coder.positive_code}
 
-    def solve(rows: Symbolic) -> Symbolic:
+    def solve(rows: Value) -> Value:
         overlaps = rows @ weights
         if algorithm == "omp":
             return matching_pursuit(gram, overlaps, most, float(np.finfo(x.dtype).eps))

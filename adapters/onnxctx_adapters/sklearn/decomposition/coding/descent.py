@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, loop, op, take
+from onnxctx.array import Value, loop, op, take
 from onnxctx.graph.types import Array
 
 _TOLERANCE = 1e-8
 
 
 def lasso_by_descent(
-    gram: Array, overlaps: Symbolic, squares: Symbolic, sweeps: int, *, penalty: float, positive: bool
-) -> Symbolic:
+    gram: Array, overlaps: Value, squares: Value, sweeps: int, *, penalty: float, positive: bool
+) -> Value:
     """The codes of rows with these squared lengths. Inside, there is a row for each atom, which one step replaces."""
     targets, lengths = overlaps.T, np.where(gram.diagonal() == 0, np.inf, gram.diagonal())
     others = gram - np.diag(gram.diagonal())
 
-    def review(codes: Symbolic) -> tuple[Symbolic, Symbolic]:
+    def review(codes: Value) -> tuple[Value, Value]:
         """Which rows are still short of the optimum, and which atoms can still be part of it."""
         gap, pulls = _duality_gap(codes, gram @ codes, targets, squares, penalty, positive)
         if not penalty:
@@ -27,10 +27,10 @@ def lasso_by_descent(
         reach = np.sqrt(2 * abs(gap)) / penalty
         return gap > _TOLERANCE * squares, (1 - abs(pulls)) / np.sqrt(lengths)[:, None] <= reach
 
-    def sweep(done: Symbolic, before: Symbolic, free: Symbolic, running: Symbolic) -> Any:
+    def sweep(done: Value, before: Value, free: Value, running: Value) -> Any:
         movable = free & running
 
-        def update(turn: Symbolic, codes: Symbolic) -> Any:
+        def update(turn: Value, codes: Value) -> Any:
             k = turn[None]
             pull = targets[k] - take(others, k, axis=0) @ codes
             shrunk = np.maximum(pull - penalty, 0) if positive else pull - pull.clip(-penalty, penalty)
@@ -43,18 +43,18 @@ def lasso_by_descent(
         free, running = free & (possible | ~(reviewed & short)), running & (short | ~reviewed)
         return running.any(), [np.where(free, codes, 0), free, running]
 
-    start: Symbolic = np.zeros_like(targets)
+    start: Value = np.zeros_like(targets)
     running, free = review(start)
     return loop(sweeps, [start, free, running], sweep)[0].T
 
 
-def _largest(matrix: Symbolic) -> Symbolic:
+def _largest(matrix: Value) -> Value:
     return op.ReduceMax(matrix, axes=[0], keepdims=0)
 
 
 def _duality_gap(
-    codes: Symbolic, explained: Symbolic, targets: Symbolic, squares: Symbolic, penalty: float, positive: bool
-) -> tuple[Symbolic, Symbolic]:
+    codes: Value, explained: Value, targets: Value, squares: Value, penalty: float, positive: bool
+) -> tuple[Value, Value]:
     """The gap, and each atom's overlap with the dual point."""
     pulls, match = targets - explained, (codes * targets).sum(axis=0)
     if not penalty:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnxctx.array import Symbolic, filled, loop, op, size_of, take
+from onnxctx.array import Value, filled, loop, op, size_of, take
 from onnxctx.array.shapes import take_along_axis
 from onnxctx.graph.types import Array
 
@@ -17,12 +17,12 @@ _TINY, _SAME_PENALTY, _SMALLEST_PIVOT = float(np.finfo(np.float32).tiny), float(
 class _Chosen(NamedTuple):
     """Each row's chosen atoms. Flags and scalars of rows are columns, ``[N, 1]``."""
 
-    mask: Symbolic  # [N, atoms]
-    queue: Symbolic  # [N, atoms]: places in scikit-learn's order, in which the first of equal atoms wins
-    basis: Symbolic  # [N, steps, atoms]: basis.T @ basis is the inverse of the chosen atoms' Gram matrix
+    mask: Value  # [N, atoms]
+    queue: Value  # [N, atoms]: places in scikit-learn's order, in which the first of equal atoms wins
+    basis: Value  # [N, steps, atoms]: basis.T @ basis is the inverse of the chosen atoms' Gram matrix
 
     @staticmethod
-    def none(overlaps: Symbolic) -> _Chosen:
+    def none(overlaps: Value) -> _Chosen:
         rows, count = size_of(overlaps), overlaps.width
         queue = filled(overlaps, [rows, count], np.arange(count, dtype=float))
         return _Chosen(queue < 0, queue, filled(overlaps, [rows, 1, count], 0.0))
@@ -30,33 +30,33 @@ class _Chosen(NamedTuple):
     def shapes(self) -> list[Any]:
         return [self.mask.shape, self.queue.shape, (self.mask.shape[0], None, self.mask.width)]
 
-    def best(self, scores: Symbolic) -> Symbolic:
+    def best(self, scores: Value) -> Value:
         """The position of each row's highest score."""
         return op.ArgMin(np.where(scores == _largest(scores), self.queue, np.inf), axis=1)
 
-    def solve(self, vectors: Symbolic) -> Symbolic:
+    def solve(self, vectors: Value) -> Value:
         """The weights of the chosen atoms whose overlaps with them are ``vectors``."""
         return self._combined(self._coordinates(vectors))
 
-    def _coordinates(self, vectors: Symbolic) -> Symbolic:
+    def _coordinates(self, vectors: Value) -> Value:
         return (self.basis * vectors[:, None]).sum(axis=2)
 
-    def _combined(self, coordinates: Symbolic) -> Symbolic:
+    def _combined(self, coordinates: Value) -> Value:
         return (coordinates[:, None] @ self.basis)[:, 0]
 
-    def remainder(self, gram: Array, atom: Symbolic) -> tuple[Symbolic, Symbolic]:
+    def remainder(self, gram: Array, atom: Value) -> tuple[Value, Value]:
         """The part of an atom that the chosen ones do not span, as weights of atoms, and its squared length."""
         shared = self._coordinates(take(gram, atom[:, 0], axis=0))
         return _marks(atom, len(gram)) - self._combined(shared), take(gram.diagonal(), atom) - _dot(shared, shared)
 
-    def joined(self, atom: Symbolic, direction: Symbolic, rows: Symbolic) -> _Chosen:
+    def joined(self, atom: Value, direction: Value, rows: Value) -> _Chosen:
         """With the atom, whose remainder at length 1 is ``direction``. It swaps places with the queue's head."""
         marks = _marks(atom, self.mask.width) & rows
         head = (self.queue == _smallest(np.where(self.mask, np.inf, self.queue))) & rows
         basis = np.concatenate([self.basis, np.where(rows, direction, 0)[:, None]], axis=1)
         return _Chosen(self.mask | marks, np.where(head, _at(self.queue, atom), self.queue), basis)
 
-    def without(self, atom: Symbolic, rows: Symbolic) -> _Chosen:
+    def without(self, atom: Value, rows: Value) -> _Chosen:
         """Without the atom, which goes to the head of the queue."""
         marks = _marks(atom, self.mask.width) & rows
         own, mask = self._coordinates(marks.astype(float)), self.mask & ~marks
@@ -65,34 +65,34 @@ class _Chosen(NamedTuple):
         return _Chosen(mask, np.where(marks, _smallest(self.queue) - 1, self.queue), basis)
 
 
-def _marks(atom: Symbolic, count: int) -> Symbolic:
+def _marks(atom: Value, count: int) -> Value:
     return atom == np.arange(count)
 
 
-def _at(matrix: Symbolic, atom: Symbolic) -> Symbolic:
+def _at(matrix: Value, atom: Value) -> Value:
     return take_along_axis(matrix, atom, axis=1)
 
 
-def _dot(a: Symbolic, b: Symbolic) -> Symbolic:
+def _dot(a: Value, b: Value) -> Value:
     return (a * b).sum(axis=1, keepdims=True)
 
 
-def _largest(matrix: Symbolic) -> Symbolic:
+def _largest(matrix: Value) -> Value:
     return op.ReduceMax(matrix, axes=[1])
 
 
-def _smallest(matrix: Symbolic) -> Symbolic:
+def _smallest(matrix: Value) -> Value:
     return op.ReduceMin(matrix, axes=[1])
 
 
-def _positive(matrix: Symbolic, among: Symbolic) -> Symbolic:
+def _positive(matrix: Value, among: Value) -> Value:
     return np.where(among & (matrix > 0), matrix, np.inf)
 
 
-def matching_pursuit(gram: Array, overlaps: Symbolic, most: int, negligible: float) -> Symbolic:
+def matching_pursuit(gram: Array, overlaps: Value, most: int, negligible: float) -> Value:
     """Orthogonal matching pursuit: add the atom that best matches the residual, and fit all chosen ones again."""
 
-    def step(done: Symbolic, codes: Symbolic, running: Symbolic, *state: Symbolic) -> Any:
+    def step(done: Value, codes: Value, running: Value, *state: Value) -> Any:
         chosen, left = _Chosen(*state), overlaps - codes @ gram
         atom = chosen.best(abs(left))
         (remainder, square), match = chosen.remainder(gram, atom), _at(left, atom)
@@ -102,36 +102,36 @@ def matching_pursuit(gram: Array, overlaps: Symbolic, most: int, negligible: flo
         return running.any(), [codes + chosen.solve(np.where(running, left, 0)), running, *chosen]
 
     chosen, running = _Chosen.none(overlaps), filled(overlaps, [size_of(overlaps), 1], True)
-    start: list[Symbolic] = [np.zeros_like(overlaps), running, *chosen]
+    start: list[Value] = [np.zeros_like(overlaps), running, *chosen]
     return loop(most, start, step, shapes=[overlaps.shape, running.shape, *chosen.shapes()])[0]
 
 
 class _Path(NamedTuple):
     """Where each row is on its path, and where it was a step before."""
 
-    codes: Symbolic
-    last_codes: Symbolic
-    left: Symbolic  # the residual's overlap with each atom that is not chosen
-    signs: Symbolic
-    last_level: Symbolic
-    steps: Symbolic
-    crossed: Symbolic  # a weight has just changed sign, so no atom joins in this step
-    running: Symbolic
+    codes: Value
+    last_codes: Value
+    left: Value  # the residual's overlap with each atom that is not chosen
+    signs: Value
+    last_level: Value
+    steps: Value
+    crossed: Value  # a weight has just changed sign, so no atom joins in this step
+    running: Value
 
 
 def least_angle(
     gram: Array,
-    overlaps: Symbolic,
+    overlaps: Value,
     width: int,
     digits: int,
     most: int,
     penalty: float | None = None,
     positive: bool = False,
-) -> Symbolic:
+) -> Value:
     """Least angle regression for at most ``most`` steps. With a penalty it follows the lasso's path down to that."""
     count, target, lasso = len(gram), (penalty or 0.0) / width, penalty is not None
 
-    def step(_: Symbolic, *state: Symbolic) -> Any:
+    def step(_: Value, *state: Value) -> Any:
         path, chosen = _Path(*state[:-3]), _Chosen(*state[-3:])
         scores = np.where(chosen.mask, -np.inf, path.left if positive else abs(path.left))
         top = np.where(chosen.mask.all(axis=1, keepdims=True), 0, _largest(scores))
@@ -163,7 +163,7 @@ def least_angle(
     return loop(most + count + 1, [*path, *chosen], step, shapes=shapes)[0]
 
 
-def _stopped(path: _Path, level: Symbolic, target: float, most: int) -> _Path:
+def _stopped(path: _Path, level: Value, target: float, most: int) -> _Path:
     """Stop the rows that are out of steps or at the target level, and take those that are past it back to it."""
     past = path.running & (path.steps > 0) & (level < target - _SAME_PENALTY)
     share = (path.last_level - target) / (path.last_level - level)
@@ -171,9 +171,7 @@ def _stopped(path: _Path, level: Symbolic, target: float, most: int) -> _Path:
     return path._replace(codes=codes, running=path.running & (level > target + _SAME_PENALTY) & (path.steps < most))
 
 
-def _widened(
-    path: _Path, chosen: _Chosen, gram: Array, atom: Symbolic, positive: bool
-) -> tuple[_Path, _Chosen, Symbolic]:
+def _widened(path: _Path, chosen: _Chosen, gram: Array, atom: Value, positive: bool) -> tuple[_Path, _Chosen, Value]:
     """Add the atom, and say which rows move. An atom that the chosen ones span is set aside instead."""
     remainder, square = chosen.remainder(gram, atom)
     pivot, adding = np.sqrt(abs(square)), path.running & ~path.crossed
@@ -183,16 +181,14 @@ def _widened(
     return path, chosen.joined(atom, remainder / pivot, adding & ~spanned), path.running & ~spanned
 
 
-def _equiangular(path: _Path, chosen: _Chosen) -> tuple[Symbolic, Symbolic]:
+def _equiangular(path: _Path, chosen: _Chosen) -> tuple[Value, Value]:
     """The direction that lowers all chosen atoms' overlaps alike, and how fast it does."""
     weights = chosen.solve(path.signs)
     pace = 1 / np.sqrt(_dot(weights, path.signs))
     return weights * pace, pace
 
 
-def _until_level(
-    left: Symbolic, drift: Symbolic, top: Symbolic, pace: Symbolic, waiting: Symbolic, positive: bool
-) -> Symbolic:
+def _until_level(left: Value, drift: Value, top: Value, pace: Value, waiting: Value, positive: bool) -> Value:
     """How far to go until a waiting atom's overlap is level with the chosen ones'."""
     lengths = _positive((top - left) / (pace - drift + _TINY), waiting)
     if not positive:
