@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 from onnx import ModelProto
 
@@ -12,12 +12,28 @@ from onnxctx.verification.checking import verify_export
 
 
 def to_onnx(
-    estimator: Any, X: Any, *, methods: Methods = None, verify: bool = True, **context_options: Any
+    estimator: Any,
+    X: Any,
+    *,
+    methods: Methods = None,
+    layout: Literal["columns", "matrix"] = "columns",
+    input_dtype: Any = None,
+    batch_size: int | None = None,
+    on_invalid: Literal["raise", "flag"] = "raise",
+    verify: bool = True,
+    **context_options: Any,
 ) -> ModelProto:
     """Export a fitted estimator so that it gives the estimator's own answers, or raise and say why it cannot.
 
-    ``X`` is a sample of its input, which sets the inputs' names and types and is never stored. ``methods`` chooses the
-    outputs, and the other options are those of :class:`OnnxContext`.
+    ``X`` is a sample of its input, which sets the inputs' names and types and is never stored.
+
+    - ``methods`` chooses the outputs: names of methods, or a dict from each output's name to the name of a method or
+      to a ``function(estimator, X)``.
+    - ``layout="matrix"`` gives a data frame one input for each dtype, in place of one for each column.
+    - ``input_dtype`` is the dtype in which all numbers enter. The model still computes as the estimator does on ``X``.
+    - ``batch_size`` fixes the number of rows, and picks the graph that is quickest for it.
+    - ``on_invalid="flag"`` adds an output ``valid``, which is false for a rejected row, in place of failing the run.
+    - The other options are those of :class:`OnnxContext`.
 
     >>> from sklearn.linear_model import LogisticRegression
     >>> X, y = [[0.0], [1.0], [2.0], [3.0]], ["low", "low", "high", "high"]
@@ -26,7 +42,8 @@ def to_onnx(
     """
     if verify:
         require("onnxruntime", "runtime")
-    conversion = convert(estimator, X, methods, context_options)
+    options = {"layout": layout, "input_dtype": input_dtype, "batch_size": batch_size, "on_invalid": on_invalid}
+    conversion = convert(estimator, X, methods, options | context_options)
     if verify:
         verify_export(conversion, estimator)
     return conversion.model

@@ -78,7 +78,7 @@ class _Scorer:
 
     def predict(self, rows: Any, params: Mapping[str, Any] | None = None) -> Any:
         pandas = require("pandas", "mlflow")
-        by_column = isinstance(rows, pandas.DataFrame) and self._runner.interface.layout == "columns"
+        by_column = isinstance(rows, pandas.DataFrame) and self._runner.interface.layout in ("columns", "matrix")
         answers = self._runner.run(self._as_in_json(rows) if by_column else rows, **(params or {}))
         table = pandas.concat(
             [pandas.DataFrame(_flat(answer), columns=self._names(name, answer)) for name, answer in answers.items()],

@@ -17,7 +17,6 @@ from onnxctx.cli.samples import read_sample
 from onnxctx.cli.terminal import Commands, Terminal
 from onnxctx.errors import InputError
 from onnxctx.export.conversion import convert
-from onnxctx.export.registry import METHODS
 from onnxctx.graph import files
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.operators import ML
@@ -32,6 +31,23 @@ _output = click.option(
     "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), required=True, help="The .onnx file to write."
 )
 _json = click.option("--json", "as_json", is_flag=True, help="Print the result, or the error, as JSON.")
+_SERVING = ("layout", "input_dtype", "batch_size", "on_invalid")
+
+
+def _named_methods(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    named = {name or method: method for name, _, method in (text.rpartition("=") for text in texts)}
+    if len(named) < len(set(texts)):
+        raise click.BadParameter("two outputs have the same name. Name each as in --method label=predict.")
+    return named
+
+
+_methods = click.option(
+    "--method",
+    "methods",
+    multiple=True,
+    callback=_named_methods,
+    help="An output, as METHOD or NAME=METHOD. Repeatable.",
+)
 
 
 def _sources(command: F) -> F:
@@ -59,22 +75,27 @@ def commands() -> None:
 @commands.command()
 @_sources
 @_output
-@click.option("--method", "methods", type=click.Choice(METHODS), multiple=True, help="An output. Repeat it for more.")
+@_methods
+@click.option("--layout", type=click.Choice(["columns", "matrix"]), help="An input for each column, or for each dtype.")
+@click.option("--input-dtype", type=click.Choice(["float32", "float64", "float16"]), help="In which numbers enter.")
+@click.option("--batch-size", type=click.IntRange(min=1), help="A fixed number of rows.")
+@click.option("--on-invalid", type=click.Choice(["raise", "flag"]), help="Fail the run on a bad row, or mark the row.")
 @click.option("--opset", type=int, default=21, show_default=True, help="The version of ai.onnx.")
 @click.option("--ml-opset", type=int, default=5, show_default=True, help="Of ai.onnx.ml; 4 suits onnxruntime 1.18.")
 @click.option("--verify/--no-verify", default=True, help="Compare the answers before saving. On by default.")
 @_json
 def export(
-    output: Path, methods: tuple[str, ...], opset: int, ml_opset: int, verify: bool, as_json: bool, **sources: Any
+    output: Path, methods: dict[str, str], opset: int, ml_opset: int, verify: bool, as_json: bool, **sources: Any
 ) -> None:
     """Export MODEL, verify it on the sample, and save it."""
     with Terminal(as_json) as terminal:
         if output.exists() and any(output.samefile(sources[name]) for name in ("model", "sample")):
             raise InputError(f"{output} is one of the inputs. Choose another name for the output.")
         _check_output(output)
-        estimator, rows = _open(terminal, methods, GivenTypes(), **sources)
+        options = {"opset": {"": opset, ML: ml_opset}} | {name: sources.pop(name) for name in _SERVING}
+        estimator, rows = _open(terminal, list(methods.values()), GivenTypes(), **sources)
         terminal.working("Exporting")
-        conversion, report = convert(estimator, rows, methods or None, {"opset": {"": opset, ML: ml_opset}}), None
+        conversion, report = convert(estimator, rows, methods or None, options), None
         if verify:
             terminal.working("Verifying")
             report = checking.verify_export(conversion, estimator, terminal.working)
@@ -90,14 +111,17 @@ def export(
 @commands.command()
 @click.argument("onnx_file", type=_FILE)
 @_sources
+@_methods
 @_json
-def verify(onnx_file: Path, as_json: bool, **sources: Any) -> None:
+def verify(onnx_file: Path, methods: dict[str, str], as_json: bool, **sources: Any) -> None:
     """Check that ONNX_FILE gives MODEL's answers, on the sample and on probe rows."""
     with Terminal(as_json) as terminal:
         given = GivenTypes.of(files.open_model(onnx_file, load_data=False))
-        estimator, rows = _open(terminal, list(given.interface.methods), given, **sources)
+        estimator, rows = _open(
+            terminal, [methods.get(name, name) for name in given.interface.methods], given, **sources
+        )
         terminal.working("Verifying")
-        report = checking.verify(onnx_file, estimator, rows)
+        report = checking.verify(onnx_file, estimator, rows, methods=methods or None)
         terminal.finish({"verification": _fields(report)}, str(report).split("\n"))
 
 

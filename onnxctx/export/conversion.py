@@ -13,21 +13,24 @@ from onnx import ModelProto
 
 from onnxctx import tables
 from onnxctx.array import Value
+from onnxctx.array.checks import Failure, diverted
 from onnxctx.array.fusion import fuse_linear_classifiers
-from onnxctx.errors import GraphError, InputError, UnsupportedError
+from onnxctx.errors import InputError, UnsupportedError
 from onnxctx.export import registry
 from onnxctx.export.calls import as_answer, call
+from onnxctx.export.flagging import SPOILS_ITS_BATCH, VALID, blanked, valid_rows
 from onnxctx.export.forms import refused_forms
 from onnxctx.export.frame import Frame
 from onnxctx.export.inputs import BATCH, Sample, declare_inputs
+from onnxctx.export.options import Options
 from onnxctx.export.oracle import Oracle, Question
-from onnxctx.export.outputs import add_outputs, checked, name_outputs, one_tensor
+from onnxctx.export.outputs import add_outputs, checked, name_outputs, one_tensor, set_batch_size
 from onnxctx.export.spellings import Spellings
 from onnxctx.export.state import Export, check_depth
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.files import EXPORT_MARK
 from onnxctx.graph.types import STRING
-from onnxctx.runner.interface import PREFIX, Interface
+from onnxctx.runner.interface import Interface
 
 Methods: TypeAlias = str | Sequence[str] | Mapping[str, Question] | None
 
@@ -42,7 +45,7 @@ class Conversion:
     interface: Interface
     answers: dict[str, Any]  # for each output, what the estimator's exporter returned
     values: dict[str, list[str]]  # for each output, the variables that hold it before the checks are tied to it
-    variables: list[str]  # the outputs, as the context names them
+    flags_limits: bool  # whether `valid` is also false for some rows that the estimator answers
 
     @property
     def questions(self) -> Mapping[str, Question]:
@@ -61,38 +64,68 @@ def default_methods(estimator: Any) -> list[str]:
     return [name for name in ("predict", "transform", "score_samples") if hasattr(estimator, name)][:1]
 
 
-def convert(estimator: Any, X: Any, methods: Methods, options: Mapping[str, Any]) -> Conversion:
-    questions = _questions(estimator, methods)
-    if reserved := [key for key in options.get("metadata") or () if str(key).startswith(PREFIX)]:
-        raise GraphError(f"the metadata keys {reserved} are onnxctx's own. Use another prefix.")
-    rows, spellings = as_sample(X), Spellings()
+def convert(estimator: Any, X: Any, methods: Methods, given: Mapping[str, Any]) -> Conversion:
+    """The model of an estimator, unverified. ``given`` are the options of ``to_onnx``."""
+    options, questions = Options.of(given), _questions(estimator, methods)
+    flags_rows, rows, spellings = options.on_invalid == "flag", as_sample(X), Spellings()
+    if flags_rows and VALID in questions:
+        raise InputError(f'on_invalid="flag" adds the output {VALID!r}. Give your own another name.')
     while True:
-        export = Export(OnnxContext(**{"name": type(estimator).__name__, **options}))
-        export.spellings, export.ties_checks, sample = spellings, True, Sample(rows, estimator, questions)
-        with export.step(estimator, None):
-            x = declare_inputs(export, sample)
-        answers = {name: _answer(estimator, question, x) for name, question in questions.items()}
+        export = Export(OnnxContext(**{"name": type(estimator).__name__, **options.context}))
+        export.spellings, export.ties_checks, export.batch_size = spellings, True, options.batch_size
+        sample = Sample(rows, estimator, questions, options)
+        with diverted(export.ctx) if flags_rows else contextlib.nullcontext([]) as failures:
+            answers, values = _answers(export, sample)
         if not spellings.stale:
             break
         spellings = Spellings(spellings.literal)
     with export.step(estimator, None):
+        texts = [name for name, value in values.items() if _may_hold_gaps(estimator, questions[name], value)]
+        outputs = values | {name: spellings.written(values[name]) for name in texts}
+        model, names = _finished(export, sample, _flagged(export, sample, outputs, failures) if flags_rows else outputs)
+    transformed = next((answers[name] for name, question in questions.items() if question == "transform"), None)
+    interface = replace(
+        _interface(estimator, export, sample, {name: names[name] for name in questions}, transformed),
+        text_outputs=texts,
+        refused_forms=refused_forms(export, sample, [info.name for info in model.graph.input]),
+        valid_output=names[VALID] if flags_rows else "",
+    )
+    interface.write_to(model)
+    held = {name: [part.name for part in (own if isinstance(own, list) else [own])] for name, own in values.items()}
+    return Conversion(model, export, sample, interface, answers, held, any(limit for _, _, limit in failures))
+
+
+def _answers(export: Export, sample: Sample) -> tuple[dict[str, Any], dict[str, Any]]:
+    """For each output, what its exporter returns, and that as a Value or a list of them."""
+    with export.step(sample.estimator, None):
+        x = declare_inputs(export, sample)
+    answers = {name: _answer(sample.estimator, question, x) for name, question in sample.questions.items()}
+    with export.step(sample.estimator, None):
         values = {name: _output(answer) for name, answer in answers.items()}
         if export.has_components:
             values = {name: _in_its_own_shape(sample, name, value) for name, value in values.items()}
-        texts = [name for name, value in values.items() if _may_hold_gaps(estimator, questions[name], value)]
-        outputs = checked(export.ctx, values | {name: spellings.written(values[name]) for name in texts})
-        inputs = set(export.column_names) or {"X"}
-        variables = add_outputs(export.ctx, {name: value.name for name, value in outputs.items()}, inputs)
-        model = export.ctx.make_model(prune=True)
-        fuse_linear_classifiers(model, export.ctx)
-    transformed = next((answers[name] for name, question in questions.items() if question == "transform"), None)
-    interface = _interface(estimator, export, sample, name_outputs(model, variables, inputs), transformed)
-    names = [info.name for info in model.graph.input]
-    interface = replace(interface, text_outputs=texts, refused_forms=refused_forms(export, sample, names))
-    model.graph.doc_string = f"{EXPORT_MARK} from {type(estimator).__name__}."
-    interface.write_to(model)
-    held = {name: [part.name for part in (own if isinstance(own, list) else [own])] for name, own in values.items()}
-    return Conversion(model, export, sample, interface, answers, held, list(variables.values()))
+    return answers, values
+
+
+def _flagged(export: Export, sample: Sample, outputs: dict[str, Any], failures: list[Failure]) -> dict[str, Any]:
+    if export.whole_batch:
+        raise UnsupportedError(SPOILS_ITS_BATCH)
+    valid = valid_rows(failures, list(sample.inputs.values())[-1 if sample.layout == "records" else 0])
+    return {name: blanked(value, valid) for name, value in outputs.items()} | {VALID: valid}
+
+
+def _finished(export: Export, sample: Sample, outputs: dict[str, Any]) -> tuple[ModelProto, dict[str, str]]:
+    """The model with these outputs, and the name that each has in it."""
+    ctx = export.ctx
+    variables = add_outputs(ctx, {name: value.name for name, value in checked(ctx, outputs).items()}, sample.inputs)
+    model = ctx.make_model(prune=True)
+    for variable in variables.values():  # verification goes on to ask this context for the inner steps' results
+        ctx.remove_output_variable(variable)
+    fuse_linear_classifiers(model, ctx)
+    if sample.options.batch_size:
+        set_batch_size(model, sample.options.batch_size)
+    model.graph.doc_string = f"{EXPORT_MARK} from {type(sample.estimator).__name__}."
+    return model, name_outputs(model, variables, sample.inputs)
 
 
 def _answer(estimator: Any, question: Question, x: Frame) -> Any:

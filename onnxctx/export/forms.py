@@ -23,7 +23,11 @@ def refused_forms(export: Export, sample: Sample, inputs: Collection[str]) -> di
     def names(sources: Iterable[int]) -> set[str]:
         return {export.column_names[source] if export.column_names else "X" for source in sources if source >= 0}
 
-    refused: defaultdict[Form, set[str]] = defaultdict(set, _by_precision(export.ctx, inputs, export.jumps))
+    refused: defaultdict[Form, set[str]] = defaultdict(set)
+    for form, starts in _by_precision(export.ctx, sample.parts or inputs, export.jumps).items():
+        refused[form] = {name for start in starts for name in sample.parts.get(start, [start])}
+    if sample.options.input_dtype is not None:  # the model computes as for the sample, so only lost digits matter
+        refused["rounding"] |= refused.pop("precision", set())
     sparse_sample = tables.container_of(sample.rows) == "sparse"
     for form in ("dense", "stored zeros") if sparse_sample else ("sparse",):
         refused[form] |= names(export.refused_forms["sparse"])
@@ -38,7 +42,7 @@ def refused_forms(export: Export, sample: Sample, inputs: Collection[str]) -> di
     for source, kind in export.gap_kinds.items():
         for form in _OTHER_GAPS.get(kind, ()):
             refused[form] |= names([source])
-    return in_order(refused, inputs)
+    return in_order(refused, [*inputs, *(name for own in sample.matrix_columns.values() for name in own)])
 
 
 def in_order(refused: Mapping[Form, Collection[str]], inputs: Collection[str]) -> dict[Form, list[str]]:

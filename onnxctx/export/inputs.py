@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,17 +11,17 @@ from typing import Any
 import numpy as np
 
 from onnxctx import tables
-from onnxctx.array import Value, op
-from onnxctx.array.rewrites import before_replacing
+from onnxctx.array import Value, op, require_all
 from onnxctx.errors import GraphError, InputError
 from onnxctx.export.blocks.base import Block, Unreadable
 from onnxctx.export.blocks.dense import Dense, Sources
 from onnxctx.export.blocks.lists import Lists
 from onnxctx.export.frame import Frame
+from onnxctx.export.options import Options
 from onnxctx.export.oracle import Question, rows_given_to
 from onnxctx.export.state import Export
 from onnxctx.graph.names import checked_name
-from onnxctx.graph.types import ELEMENT_TYPES, STRING, Array
+from onnxctx.graph.types import ELEMENT_TYPES, STRING, Array, DType
 from onnxctx.runner.interface import Interface
 from onnxctx.runner.records import Field
 from onnxctx.tables.objects import LARGEST_EXACT_INTEGER, holds_lists_of_text
@@ -34,7 +36,11 @@ class Sample:
     rows: Any
     estimator: Any
     questions: Mapping[str, Question]
+    options: Options
     layout: str = "array"
+    inputs: dict[str, Value] = field(default_factory=dict)
+    parts: dict[str, list[str]] = field(default_factory=dict)  # the columns of each variable that is cut from a matrix
+    matrix_columns: dict[str, list[str]] = field(default_factory=dict)
     datetime_units: dict[str, str] = field(default_factory=dict)
     datetime_zones: dict[str, str] = field(default_factory=dict)
     numbers_as_text: list[int] = field(default_factory=list)
@@ -48,6 +54,8 @@ class Sample:
         """What a Runner needs to feed rows like these to the inputs declared so far."""
         return Interface(
             layout=self.layout,
+            input_dtype="" if self.options.input_dtype is None else self.options.input_dtype.name,
+            matrix_columns=self.matrix_columns,
             missing_string=export.spellings.safe,
             feature_names=export.column_names or None,
             datetime_units=self.datetime_units,
@@ -81,30 +89,132 @@ def declare_inputs(export: Export, sample: Sample) -> Frame:
         return _records(export, sample)
     if not tables.is_frame(sample.rows):
         return replace(_array(export, sample), container=container)
-    sample.layout = "columns"
-    labels = tables.column_labels(sample.rows)
-    export.column_names = list(labels)
-    read = tables.column_reader(sample.rows)
-    blocks = [_column(export, sample, name, read(position), position) for position, name in enumerate(labels)]
-    return _frame(blocks, container, tuple(labels.values()))
+    labels, read = tables.column_labels(sample.rows), tables.column_reader(sample.rows)
+    sample.layout, export.column_names = sample.options.layout, list(labels)
+    columns = [_Column.of(name, read(position), position) for position, name in enumerate(labels)]
+    blocks = (_from_matrices if sample.layout == "matrix" else _from_columns)(export, sample, columns)
+    return _frame(sample, blocks, container, tuple(labels.values()))
 
 
-def _frame(blocks: list[Block], container: tables.Container, names: Any) -> Frame:
-    like = next((block.value for block in blocks if isinstance(block, Dense | Lists)), None)
-    if like is None:
-        reason = blocks[0].reason if blocks and isinstance(blocks[0], Unreadable) else "the sample has no columns."
-        raise InputError(reason)
-    return Frame(tuple(blocks), _as_given(like), container, names)
+@dataclass(frozen=True, eq=False)
+class _Column:
+    """One column of the sample."""
+
+    name: str
+    data: Any
+    source: int
+    values: Array
+    holds_lists: bool
+    problem: str  # why no input can hold it, if none can
+
+    @staticmethod
+    def of(name: str, data: Any, source: int) -> _Column:
+        all_text = getattr(data.dtype, "type", None) is str
+        values = tables.values_of(data.unique() if all_text and hasattr(data, "unique") else data)  # fewer objects
+        holds_lists = values.dtype == STRING and len(values) > 0 and not all_text and holds_lists_of_text(values)
+        held = "" if all_text or holds_lists else _unreadable(values)
+        problem = held and f"column {name!r} holds {held}. Make it all numbers, all text, or all datetimes."
+        try:
+            checked_name(name)
+        except GraphError as error:
+            problem = f"column {name!r} cannot name an input: {error} Rename it."
+        return _Column(name, data, source, values, holds_lists, problem)
+
+    @property
+    def dtype(self) -> DType:
+        """The dtype that the graph computes with."""
+        as_int64 = self.values.dtype.kind in "Mm" or _needs_int64(self.data, self.values)
+        return np.dtype(np.int64) if as_int64 else self.values.dtype
+
+    def input_dtype(self, options: Options) -> DType:
+        is_number = self.values.dtype.kind in "fiub"
+        return options.input_dtype if is_number and options.input_dtype is not None else self.dtype
 
 
-def _as_given(column: Value) -> Value:
-    """The input behind a text column, so that counting the rows does not need the translation of its missing values."""
-    replaced = before_replacing(column)
-    return replaced[0] if replaced else column
+def _from_columns(export: Export, sample: Sample, columns: list[_Column]) -> list[Block]:
+    return [_on_its_own(export, sample, column) for column in columns]
+
+
+def _on_its_own(export: Export, sample: Sample, column: _Column) -> Block:
+    if column.problem:
+        return Unreadable(column.problem)
+    if column.holds_lists:
+        export.spellings.learn(column.source, {text for cell in column.values for text in cell})
+        return Lists(export.spellings.read(column.source, _input(export, column.name, STRING, [None])), column.source)
+    return _block(export, sample, [column], _input(export, column.name, column.input_dtype(sample.options), [1]))
+
+
+def _from_matrices(export: Export, sample: Sample, columns: list[_Column]) -> list[Block]:
+    """One input for each dtype. Adjacent plain numeric columns stay one block, so that no node takes them apart."""
+    by_dtype: defaultdict[DType, list[_Column]] = defaultdict(list)
+    for column in (column for column in columns if not column.problem and not column.holds_lists):
+        by_dtype[column.input_dtype(sample.options)].append(column)
+    places = {}
+    for dtype, own in by_dtype.items():
+        name = "X" if len(by_dtype) == 1 else f"X_{'string' if dtype == STRING else dtype.name}"
+        matrix = _input(export, name, dtype, [len(own)])
+        sample.matrix_columns[matrix.name] = [column.name for column in own]
+        places |= {column: (matrix, position) for position, column in enumerate(own)}
+
+    def run_of(column: _Column) -> Any:
+        plain = column in places and column.values.dtype.kind in "fiub"
+        plain = plain and tables.reader_of(column.data).categories(column.data) is None
+        return (str(column.data.dtype), column.dtype) if plain else column
+
+    blocks = []
+    for run in (list(run) for _, run in itertools.groupby(columns, run_of)):
+        if run[0] in places:
+            matrix, start = places[run[0]]
+            part = matrix if len(run) == matrix.width else matrix[:, start : start + len(run)]
+            blocks.append(_block(export, sample, run, part))
+        else:
+            blocks.append(_on_its_own(export, sample, run[0]))
+    return blocks
+
+
+def _block(export: Export, sample: Sample, columns: list[_Column], value: Value) -> Block:
+    """The block for one column, or for a run of like numeric ones, from the part of an input that holds them."""
+    first, sources = columns[0], Sources.of([column.source for column in columns])
+    data, values, reader = first.data, first.values, tables.reader_of(first.data)
+    if sample.layout == "matrix":
+        sample.parts[value.name] = [column.name for column in columns]
+    value = _as_in_the_sample(value, first.dtype)
+    if values.dtype == STRING:
+        export.spellings.learn(first.source, set(values.tolist()))
+        value = export.spellings.read(first.source, value)
+        if kind := reader.fixed_gap_kind(data):
+            export.gap_markers[first.source] = kind
+    table_dtype = data.dtype if tables.reader_of(sample.rows).has_named_columns else None
+    block = Dense(value, sources, categories=reader.categories(data), table_dtype=table_dtype)
+    if values.dtype.kind not in "Mm":
+        return block
+    sample.datetime_units[first.name] = np.datetime_data(values.dtype)[0]
+    if zone := reader.time_zone(data):
+        sample.datetime_zones[first.name] = zone
+    return replace(block, time_dtype=values.dtype, time_zone=zone)
+
+
+def _as_in_the_sample(value: Value, dtype: DType) -> Value:
+    """Numbers that entered in another dtype, in the sample's own."""
+    if value.dtype == dtype:
+        return value
+    converted: Value = op.Cast(value, to=dtype)
+    if dtype.kind != "f":
+        cause = f"a value does not fit {dtype}, which its column has in the sample. Export with float64 there"
+        require_all(op.Equal(op.Cast(converted, to=value.dtype), value), cause, limit=True)
+    return converted
+
+
+def _frame(sample: Sample, blocks: list[Block], container: tables.Container, names: Any) -> Frame:
+    if all(isinstance(block, Unreadable) for block in blocks):
+        raise InputError(getattr(blocks[0], "reason", "") if blocks else "the sample has no columns.")
+    return Frame(tuple(blocks), next(iter(sample.inputs.values())), container, names)
 
 
 def _input(export: Export, name: str, dtype: Any, shape: list[Any]) -> Value:
-    return Value(export.ctx, export.ctx.add_input_variable(name, dtype, [BATCH, *shape]))
+    value = Value(export.ctx, export.ctx.add_input_variable(name, dtype, [BATCH, *shape]))
+    export.ctx.attachments[Sample].inputs[value.name] = value
+    return value
 
 
 def _unreadable(values: Array) -> str:
@@ -118,34 +228,6 @@ def _unreadable(values: Array) -> str:
     )
 
 
-def _column(export: Export, sample: Sample, name: str, data: Any, source: int, shape: tuple[int, ...] = (1,)) -> Block:
-    reader, all_text = tables.reader_of(data), getattr(data.dtype, "type", None) is str
-    values = reader.values(data.unique() if all_text and hasattr(data, "unique") else data)  # it makes fewer objects
-    try:
-        checked_name(name)
-    except GraphError as error:
-        return Unreadable(f"column {name!r} cannot name an input: {error} Rename it.")
-    if shape and values.dtype == STRING and len(values) and not all_text and holds_lists_of_text(values):
-        export.spellings.learn(source, {text for cell in values for text in cell})
-        return Lists(export.spellings.read(source, _input(export, name, STRING, [None])), source)
-    if held := "" if all_text else _unreadable(values):
-        return Unreadable(f"column {name!r} holds {held}. Make it all numbers, all text, or all datetimes.")
-    time_dtype, time_zone = values.dtype if values.dtype.kind in "Mm" else None, reader.time_zone(data)
-    if time_dtype:
-        sample.datetime_units[name] = np.datetime_data(time_dtype)[0]
-        sample.datetime_zones |= {name: time_zone} if time_zone else {}
-    value = _input(export, name, np.int64 if time_dtype or _needs_int64(data, values) else values.dtype, list(shape))
-    value = value if shape else value[:, None]
-    if values.dtype == STRING:
-        export.spellings.learn(source, set(values.tolist()))
-        value = export.spellings.read(source, value)
-        if kind := reader.fixed_gap_kind(data):
-            export.gap_markers[source] = kind
-    table_dtype = data.dtype if tables.reader_of(sample.rows).has_named_columns else None
-    column = Dense(value, Sources.of([source]), categories=reader.categories(data), table_dtype=table_dtype)
-    return replace(column, time_dtype=time_dtype, time_zone=time_zone) if time_dtype else column
-
-
 def _needs_int64(data: Any, values: Array) -> bool:
     """Whether a column of integers that could be missing holds ones that float64 would round, and no missing one."""
     could_be_missing = values.dtype == np.float64 and getattr(data.dtype, "kind", "") in ("i", "u")
@@ -156,7 +238,11 @@ def _array(export: Export, sample: Sample) -> Frame:
     rows = sample.rows
     if len(rows.shape) == 1:
         names = (rows.name,) if tables.container_of(rows) in ("pandas", "polars") else None
-        return replace(_frame([_column(export, sample, "X", rows, 0, ())], "array", names), flat=True)
+        column = _Column.of("X", rows, 0)
+        if column.problem or column.holds_lists:
+            raise InputError(column.problem or "the sample is a vector of lists. Pass a list of them, or a data frame.")
+        vector = _input(export, "X", column.input_dtype(sample.options), [])
+        return replace(_frame(sample, [_block(export, sample, [column], vector[:, None])], "array", names), flat=True)
     if len(rows.shape) != 2:
         raise InputError(
             f"the sample has shape {rows.shape}. Estimators take a vector or a matrix, so flatten each row."
@@ -164,9 +250,10 @@ def _array(export: Export, sample: Sample) -> Frame:
     values = tables.values_of(rows[:1] if tables.container_of(rows) == "sparse" else rows)
     if values.dtype.kind in "Mm" or (values.dtype != STRING and _unreadable(values)):
         raise InputError(f"the sample holds {values.dtype}. Use numbers or text, or a data frame for datetimes.")
-    x = _input(export, "X", values.dtype, [values.shape[1]])
     if values.dtype != STRING:
-        return Frame((Dense(x, Sources.of(np.arange(x.width))),), x)
+        x = _input(export, "X", sample.options.input_dtype or values.dtype, [values.shape[1]])
+        return Frame((Dense(_as_in_the_sample(x, values.dtype), Sources.of(np.arange(x.width))),), x)
+    x = _input(export, "X", STRING, [values.shape[1]])
     blocks: list[Block] = []
     for source in range(x.width):
         column, own = x[:, [source]], tables.values_of(values[:, source])
@@ -183,6 +270,10 @@ def _array(export: Export, sample: Sample) -> Frame:
 
 def _records(export: Export, sample: Sample) -> Frame:
     """A list of dicts has no columns until a step asks for its keys with :func:`record_fields`."""
+    if sample.options.layout == "matrix":
+        raise InputError(
+            'layout="matrix" needs a data frame or an array as the sample, since dicts have no fixed columns.'
+        )
     sample.layout = "records"
     return Frame((), _input(export, "<records>", bool, []), "records")
 
@@ -194,7 +285,7 @@ def record_fields(x: Frame, fields: Sequence[Field]) -> list[Value]:
     for own in fields:
         if repr(own) not in known:
             name, holds = str(own.get("key", own["holds"])), own["holds"]
-            dtype = np.float64 if holds in ("number", "weights") else STRING
+            dtype = (sample_of(x).options.input_dtype or np.float64) if holds in ("number", "weights") else STRING
             width = 1 if holds in ("number", "text") else None
             try:
                 name = _input(export, f"{name}.{holds}" if name in described else name, dtype, [width]).name
@@ -202,4 +293,5 @@ def record_fields(x: Frame, fields: Sequence[Field]) -> list[Value]:
                 raise InputError(f"the key {name!r} cannot name an input: {error} Rename it.") from None
             known[repr(own)], described[name] = name, own
             export.column_names.append(name)
-    return [Value(export.ctx, known[repr(own)]) for own in fields]
+    inputs = (Value(export.ctx, known[repr(own)]) for own in fields)
+    return [value if value.dtype == STRING else _as_in_the_sample(value, np.dtype(np.float64)) for value in inputs]

@@ -10,6 +10,7 @@ from onnx import ModelProto
 from onnxctx.array import Value, constant, op, require_all
 from onnxctx.array.checks import guarded, has_pending_checks, require_none_pending
 from onnxctx.export.frame import Frame
+from onnxctx.export.inputs import BATCH
 from onnxctx.graph import walking
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.names import Names
@@ -51,6 +52,14 @@ def add_outputs(ctx: OnnxContext, variables: Mapping[str, str], inputs: Collecti
             (variable,) = ctx.create_typed_node("Identity", [variable], 1, None, None, {})
         added[name] = ctx.add_output_variable(variable)
     return added
+
+
+def set_batch_size(model: ModelProto, size: int) -> None:
+    """Fix the number of rows in a model's inputs and outputs."""
+    for info in (*model.graph.input, *model.graph.output, *model.graph.value_info):
+        for dim in info.type.tensor_type.shape.dim:
+            if dim.dim_param == BATCH:
+                dim.dim_value = size
 
 
 def name_outputs(model: ModelProto, variables: Mapping[str, str], inputs: Collection[str]) -> dict[str, str]:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import numpy as np
 
-from onnxctx.graph.types import STRING, Array
+from onnxctx.graph.types import STRING, Array, VariableType
+
+T = TypeVar("T")
 
 BATCH_ROWS = 16384
 BATCH_CELLS = 1 << 24
@@ -42,6 +46,33 @@ def by_characters(inputs: Mapping[str, Array]) -> list[Mapping[str, Array]]:
         parts.append({name: values[start:stop] for name, values in inputs.items()})
         start = stop
     return parts
+
+
+def in_fixed_batches(
+    run: Callable[[Mapping[str, Array]], list[Any]], size: int, kinds: list[VariableType], inputs: Mapping[str, Array]
+) -> list[Any]:
+    """The answers of a model that takes exactly ``size`` rows. The last batch is filled up with its last row."""
+    count = len(next(iter(inputs.values())))
+    if count == size:
+        return run(inputs)
+    if not count:
+        shapes = ([n if isinstance(n, int) else 0 for n in (kind.shape or ())[1:]] for kind in kinds)
+        return [np.empty((0, *shape), k.dtype) if k.is_tensor else [] for k, shape in zip(kinds, shapes, strict=True)]
+    batches = np.minimum(np.arange(-(-count // size) * size), count - 1).reshape(-1, size)
+    answers = joined([run({name: values[rows] for name, values in inputs.items()}) for rows in batches])
+    return [[part[:count] for part in own] if isinstance(own, list) else own[:count] for own in answers]
+
+
+def on_threads(function: Callable[..., T], batches: Iterable[tuple[Any, ...]], workers: int) -> list[T]:
+    """``function(*batch)`` for each batch, in order. Only a few batches are held at a time."""
+    results: list[T] = []
+    running: deque[Future[T]] = deque()
+    with ThreadPoolExecutor(workers) as pool:
+        for batch in batches:
+            running.append(pool.submit(function, *batch))
+            if len(running) > workers:
+                results.append(running.popleft().result())
+        return results + [future.result() for future in running]
 
 
 def joined(answers: Sequence[Any]) -> Any:

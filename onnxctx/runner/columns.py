@@ -19,16 +19,20 @@ _GAP_NAMES = {"nan": "NaN", "None": "None", "<NA>": "pd.NA"}
 
 
 class InputColumn:
-    """One input of a model. ``loose`` data has no dtype of its own, as in a record, so it takes the sample's."""
+    """One input of a model, or one column of an input that is a ``matrix``.
 
-    def __init__(self, name: str, kind: VariableType, interface: Interface) -> None:
+    ``loose`` data has no dtype of its own, as in a record, so it takes the sample's.
+    """
+
+    def __init__(self, name: str, kind: VariableType, interface: Interface, matrix: str | None = None) -> None:
         self.name, self.dtype, self.shape, self._interface = name, kind.dtype, kind.shape or (), interface
-        self.refused = {form for form, inputs in interface.refused_forms.items() if name in inputs}
+        self.refused = {form for form, inputs in interface.refused_forms.items() if name in inputs or matrix in inputs}
         self._unit, self._zone = interface.datetime_units.get(name), interface.datetime_zones.get(name)
         self._listed = interface.listed_categories.get(name)
         self._minds_categories = self._listed is not None or not self.refused.isdisjoint(("categories", "codes"))
         self._refused_gaps = self.refused.intersection(MISSING_SPELLINGS)
-        self.holds_lists = interface.layout == "columns" and self.shape[1:] == (None,)
+        self.holds_lists = interface.layout in ("columns", "matrix") and self.shape[1:] == (None,)
+        self.holds_times = self._unit is not None
         # A column of this dtype needs no conversion and no check.
         self.plain = self.shape[1:] == (1,) and self.dtype != STRING and not self._unit and not self._minds_categories
 
@@ -113,7 +117,7 @@ class InputColumn:
         if works_in != self.dtype and not self.refused.isdisjoint(("precision", form)):
             self._refuse(
                 f"holds {values.dtype} and the model takes {self.dtype}, for which the estimator gives other answers",
-                f"Export with a sample in which it is {works_in}, or convert it to {self.dtype} for both.",
+                f"Export a model that takes {works_in}, or convert it to {self.dtype} for both.",
             )
 
     # Datetimes

@@ -11,9 +11,10 @@ import numpy as np
 
 from onnxctx import tables
 from onnxctx.errors import InputError
-from onnxctx.graph.types import STRING, Array, VariableType
+from onnxctx.graph.types import STRING, Array, VariableType, declared_type
 from onnxctx.runner.columns import InputColumn
 from onnxctx.runner.interface import Interface
+from onnxctx.runner.quick import QuickRecords
 from onnxctx.runner.records import Records
 from onnxctx.tables.objects import LARGEST_EXACT_INTEGER, object_vector
 
@@ -24,9 +25,20 @@ class Feeder:
     """Makes an array for each of a model's inputs."""
 
     def __init__(self, inputs: Mapping[str, VariableType], interface: Interface) -> None:
-        self._interface, self._names = interface, list(inputs)
-        self._inputs = [InputColumn(name, kind, interface) for name, kind in inputs.items()]
-        self._by_column = interface.layout == "columns" or len(inputs) > 1
+        self._interface, self._inputs = interface, []
+        self._matrices = {name: own for name, own in interface.matrix_columns.items() if name in inputs}
+        for name, kind in inputs.items():
+            if name in self._matrices:
+                single = declared_type(kind.dtype, [None, 1])
+                self._inputs += [InputColumn(column, single, interface, name) for column in self._matrices[name]]
+            else:
+                self._inputs.append(InputColumn(name, kind, interface))
+        self._names = [column.name for column in self._inputs]
+        self._by_column = interface.layout in ("columns", "matrix") or len(inputs) > 1
+        self._quick = QuickRecords(self._inputs, interface) if interface.layout in ("columns", "matrix") else None
+        # The dtype and width of an array that the model's only input takes as it is, if there is such an array.
+        takes_arrays = [*self._matrices.values()] == [interface.feature_names] and all(c.plain for c in self._inputs)
+        self._plain_matrix = (self._inputs[0].dtype, (len(self._inputs),)) if takes_arrays else None
         self.width = sum(math.prod(n for n in kind.shape or () if isinstance(n, int)) for kind in inputs.values())
         self.records = Records(interface.record_fields, interface.missing_string) if interface.record_fields else None
 
@@ -82,7 +94,9 @@ class Feeder:
     def feed(self, X: Any) -> dict[str, Array]:
         if self.records is not None:
             fields = self.records.feed(X)
-            return {name: fields[name] for name in self._names}
+            return {own.name: fields[own.name].astype(own.dtype, copy=False) for own in self._inputs}
+        if type(X) is np.ndarray and (X.dtype, X.shape[1:]) == self._plain_matrix:
+            return dict.fromkeys(self._matrices, X)
         self._check_form(X)
         from_dicts, inputs = isinstance(X, tables.Columns), {}
         for column, data in zip(self._inputs, self._split(X), strict=True):
@@ -90,7 +104,33 @@ class Feeder:
                 inputs[column.name] = data[:, None]
             else:
                 inputs[column.name] = column.feed(data, loose=from_dicts and getattr(data, "dtype", 0) == STRING)
-        return inputs
+        return self._joined(inputs)
+
+    def feed_records(self, X: Any) -> dict[str, Array] | None:
+        """The inputs for a record, or a list of them, that holds only plain values. None for any other rows."""
+        records = [X] if type(X) is dict else X if type(X) is list and X and type(X[0]) is dict else None
+        if self._quick is None or records is None or not (len(records) == 1 or set(map(type, records)) == {dict}):
+            return None
+        groups, count = self._quick.by_dtype(records), len(records)
+        if groups is None or (self._quick.others and type(X) is dict and not self._is_one_record(X)):
+            return None
+        if self._matrices and not self._quick.others:  # the matrices were declared in the order of their dtypes
+            return {name: own.reshape(count, -1) for name, (_, own) in zip(self._matrices, groups, strict=True)}
+        inputs: dict[str, Array] = {}
+        for names, values in groups:
+            by_column = values[:, None, None] if count == 1 else values.reshape(count, -1, 1).swapaxes(0, 1).copy()
+            inputs.update(zip(names, by_column, strict=False))
+        for column in self._quick.others:
+            values = object_vector([_values_at(record, [column.name])[0] for record in records])
+            inputs[column.name] = column.feed(values, loose=True)
+        return self._joined(inputs)
+
+    def _joined(self, columns: dict[str, Array]) -> dict[str, Array]:
+        """The inputs, with the columns of each matrix side by side."""
+        if not self._matrices:
+            return columns
+        matrices = {name: np.concatenate([columns.pop(n) for n in own], axis=1) for name, own in self._matrices.items()}
+        return columns | matrices
 
     def _check_form(self, X: Any) -> None:
         refused = self._interface.refused_forms

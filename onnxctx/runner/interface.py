@@ -42,7 +42,10 @@ Form: TypeAlias = Literal[
 class Interface:
     """Each field is one metadata key. Text is stored as it is, and the rest as JSON."""
 
-    layout: str = ""  # "array": one input; "columns": one for each column; "records": one for each key
+    # "array": one input; "columns": one for each column; "matrix": one for each dtype; "records": one for each key
+    layout: str = ""
+    matrix_columns: dict[str, list[str]] = field(default_factory=dict)  # the columns of each input that is a matrix
+    input_dtype: str = ""  # in which all numbers enter, where that was chosen apart from the sample
     missing_string: str = "nan"
     methods: dict[str, str] = field(default_factory=dict)  # the output that holds each method's answer
     classes: list[Any] | None = None
@@ -57,12 +60,13 @@ class Interface:
     refused_forms: dict[Form, list[str]] = field(default_factory=dict)  # the inputs that must not be given each form
     listed_categories: dict[str, list[Any]] = field(default_factory=dict)  # what a category dtype must list, in order
     text_outputs: list[str] = field(default_factory=list)  # methods whose text may hold missing values
+    valid_output: str = ""  # the output that is false for a rejected row, where such a row does not fail the run
     format: int = FORMAT  # written last, so that a file that lost the end of its metadata is noticed
 
     @property
     def escapes_text(self) -> bool:
         """Whether the model tells the text "None" from a missing value."""
-        return self.format >= 2 and self.layout in ("array", "columns")
+        return self.format >= 2 and self.layout in ("array", "columns", "matrix")
 
     def to_metadata(self) -> dict[str, str]:
         return {

@@ -100,8 +100,13 @@ def _repaired(row: Inputs, interface: Interface) -> Iterator[Inputs]:
     yield {name: tame(values) if values.dtype == STRING else np.ones_like(values) for name, values in row.items()}
 
 
+def _in_the_table(cell: Cell, interface: Interface) -> Cell:
+    columns = interface.matrix_columns.get(cell[0])
+    return (columns[cell[1]], 0) if columns else cell
+
+
 def _column(cell: Cell, interface: Interface) -> str:
-    name, position = cell
+    name, position = _in_the_table(cell, interface)
     if interface.layout != "array":
         return f"column {name!r}"
     return f"column {interface.feature_names[position]!r}" if interface.feature_names else f"column {position}"
@@ -109,7 +114,7 @@ def _column(cell: Cell, interface: Interface) -> str:
 
 def _value(row: Inputs, cell: Cell, interface: Interface) -> str:
     value = row[cell[0]].ravel()[cell[1] : cell[1] + 1].tolist()[0]
-    if unit := interface.datetime_units.get(cell[0]):
+    if unit := interface.datetime_units.get(_in_the_table(cell, interface)[0]):
         return "missing" if value == _NOT_A_TIME else str(np.array(value).astype(f"M8[{unit}]"))
     if not isinstance(value, str) or (interface.layout == "array" and cell[1] in interface.numbers_as_text):
         return str(value)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import _signal as signal  # type: ignore[import-not-found]  # `signal` wraps it, and adds 15 µs to each run
 import ctypes
 import hashlib
 import os
-import signal
 import tempfile
 import threading
 import weakref
@@ -33,7 +33,9 @@ class Session:
         self._folder: tempfile.TemporaryDirectory[str] | None = None
         self._content = self._stored(model, source)
         self._digest = _digest_of(self._content) if isinstance(self._content, Path) and not self._folder else None
-        self._native: Any = self._started()
+        self._native: Any = self._started(threads)
+        self._single: Any = None  # a session without threads of its own, for callers that bring theirs
+        self._starting = threading.Lock()
 
     def _stored(self, model: ModelProto, source: ModelProto | files.PathLike) -> bytes | Path:
         if not isinstance(source, ModelProto):
@@ -44,10 +46,10 @@ class Session:
         files.save(model, path := Path(self._folder.name) / "model.onnx")
         return path
 
-    def _started(self) -> Any:
+    def _started(self, threads: int | None) -> Any:
         runtime = require("onnxruntime", "runtime")
         options = runtime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = self._threads or 0, 4
+        options.intra_op_num_threads, options.log_severity_level = threads or 0, 4
         try:
             native = runtime.InferenceSession(self._content, options, ["CPUExecutionProvider"])
         except Exception as error:
@@ -62,15 +64,31 @@ class Session:
     def native(self) -> Any:
         """The ``InferenceSession``. An unpickled or forked copy starts its own."""
         if self._native is None:
-            if isinstance(self._content, Path) and self._digest and _digest_of(self._content) != self._digest:
-                raise GraphError(f"{self._content} has changed since this model was loaded from it. Load it again.")
-            self._native = self._started()
+            self._native = self._restarted(self._threads)
         return self._native
 
-    def run(self, outputs: list[str], inputs: Mapping[str, Array]) -> list[Any]:
-        native = self.native
+    @property
+    def threads(self) -> int:
+        """How many threads may work on one call. A model with data files is too large to load a second time."""
+        if isinstance(self._content, Path):
+            return 1
+        return self._threads or (
+            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        )
+
+    def _restarted(self, threads: int | None) -> Any:
+        if isinstance(self._content, Path) and self._digest and _digest_of(self._content) != self._digest:
+            raise GraphError(f"{self._content} has changed since this model was loaded from it. Load it again.")
+        return self._started(threads)
+
+    def run(self, outputs: list[str], inputs: Mapping[str, Array], alone: bool = False) -> list[Any]:
+        """``alone`` keeps the run on the calling thread."""
+        if alone:
+            with self._starting:
+                self._single = self._single or self._restarted(1)
+        native = self._single if alone else self._native or self.native
         handler = signal.getsignal(signal.SIGINT) if self._reads_text else None
-        if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        if not callable(handler) or threading.get_ident() != threading.main_thread().ident:
             return list(native.run(outputs, inputs))
         # onnxruntime crashes if KeyboardInterrupt is raised while it reads text, so Ctrl-C waits for the run to end.
         interrupts: list[Any] = []
@@ -87,14 +105,15 @@ class Session:
         if self._threads != 1 and self._native is not None:
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._native._sess))
             self._native = None
+        self._starting = threading.Lock()
 
     def __getstate__(self) -> dict[str, Any]:
         if self._folder is not None:
             raise GraphError("a model above 2 GB is pickled as its path. Save it, and load it from the file.")
-        return {**vars(self), "_native": None}
+        return {**vars(self), "_native": None, "_single": None, "_starting": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update(state, _starting=threading.Lock())
         self._native = self.native  # so that a changed file is refused at once
 
 

@@ -14,12 +14,23 @@ from onnxctx.errors import InputError, require
 from onnxctx.graph import files
 from onnxctx.graph.types import STRING, Array, type_from_proto
 from onnxctx.graph.walking import all_nodes
-from onnxctx.runner.batching import BATCH_CELLS, BATCH_ROWS, by_characters, joined, row_slices
+from onnxctx.runner.batching import (
+    BATCH_CELLS,
+    BATCH_ROWS,
+    by_characters,
+    in_fixed_batches,
+    joined,
+    on_threads,
+    row_slices,
+)
 from onnxctx.runner.columns import unescaped
 from onnxctx.runner.feeding import Feeder
 from onnxctx.runner.interface import Interface
 from onnxctx.runner.rejections import Rejection, explained
 from onnxctx.runner.runtime import Session
+
+_FEW_ROWS = 1024  # a list of records up to this length is one batch
+_FEWEST_SHARED_ROWS = 1024  # for each thread; the quickest forms of trees need about so many
 
 
 class Runner:
@@ -38,13 +49,21 @@ class Runner:
         self.parameters = {name: kind for name, kind in declared.items() if name in defaults}
         self.interface = Interface.from_metadata({entry.key: entry.value for entry in model.metadata_props})
         outputs = [info.name for info in model.graph.output]
+        self._kinds = {info.name: type_from_proto(info.type) for info in model.graph.output}
         named = {output: method for method, output in self.interface.methods.items()}
+        named |= {self.interface.valid_output: "valid"}
         self.methods = {named.get(output, output): output for output in outputs}
+        self._by_row = frozenset([*self.interface.methods, *["valid"] * bool(self.interface.valid_output)])
         self._feeder = Feeder(self.inputs, self.interface)
         self.width = self._feeder.width  # how many values the inputs hold for one row
         self._batch_rows = batch_rows or max(1, min(BATCH_ROWS, BATCH_CELLS // max(self.width, 1)))
         reads_text = any(kind.dtype == STRING for kind in declared.values())
         self._tokenizes = reads_text and any(node.op_type == "Tokenizer" for node in all_nodes(model.graph.node))
+        first = next((kind.shape[0] for kind in self.inputs.values() if kind.shape), None)
+        self.batch_size = first if self.interface.layout and isinstance(first, int) else None
+        self._takes_records_as_they_are = not (
+            self.parameters or self.interface.text_outputs or (self.batch_size or 1) > 1
+        )
         self._session = Session(model, model_or_path, threads, reads_text)
 
     @property
@@ -63,41 +82,81 @@ class Runner:
     def run(self, X: Any, methods: Sequence[str] | None = None, **parameters: Any) -> dict[str, Any]:
         """Several answers from one pass over the rows, as arrays. ``parameters`` override inputs that have defaults."""
         methods = list(self.methods if methods is None else methods)
-        if unknown := [name for name in methods if name not in self.methods]:
-            raise InputError(f"the model has no {unknown}, only {list(self.methods)}. Export it with methods=.")
-        if unknown := [name for name in parameters if name not in self.parameters]:
-            raise InputError(f"the model has no parameter {unknown}, only {list(self.parameters)}.")
-        if isinstance(X, Mapping) and (named := X.keys() & self.parameters):  # a dict of inputs may hold them too
-            parameters = {name: X[name] for name in named} | parameters
-            X = {name: X[name] for name in X if name not in named}
-        overrides = {name: np.asarray(value, self.parameters[name].dtype) for name, value in parameters.items()}
-        outputs = [self.methods[name] for name in methods]
-
-        def once(inputs: Mapping[str, Array]) -> list[Any]:
-            return self._session.run(outputs, {**inputs, **overrides} if overrides else inputs)
-
-        X = self._feeder.rows(X)
+        try:
+            outputs = [self.methods[name] for name in methods]
+        except KeyError as error:
+            raise InputError(f"the model has no {error}, only {list(self.methods)}. Export it with methods=.") from None
+        if self.parameters and isinstance(X, Mapping):  # a dict of inputs may hold parameters too
+            parameters = {name: X[name] for name in X if name in self.parameters} | parameters
+            X = {name: X[name] for name in X if name not in self.parameters}
+        overrides = self._overrides(parameters) if parameters else None
         # Only the metadata can say that rows are answered one by one.
-        by_row = not self.interface.whole_batch and all(name in self.interface.methods for name in methods)
-        parts, done = [], 0
-        for inputs in self._batches(X) if by_row else [self._feeder.feed(X)]:
-            try:
-                parts.append(once(inputs))
-            except Exception as error:
-                raise self._failure(error, once, inputs, done) from None
-            done += len(next(iter(inputs.values()))) if by_row and inputs else 0
+        by_row = not self.interface.whole_batch and self._by_row.issuperset(methods)
+        inputs = self._feeder.feed_records(X) if type(X) is dict or (type(X) is list and len(X) <= _FEW_ROWS) else None
+        if inputs is not None and not self._tokenizes:
+            parts = [self._answers(outputs, overrides, by_row, inputs)]
+        else:
+            parts = self._in_batches(partial(self._answers, outputs, overrides, by_row), self._feeder.rows(X), by_row)
         answers = dict(zip(methods, joined(parts), strict=True))
         for method in self.interface.text_outputs:
             if method in answers:
                 answers[method] = unescaped(answers[method], self.interface.missing_string)
         return answers
 
-    def _batches(self, X: Any) -> Iterator[Mapping[str, Array]]:
-        count, records = tables.row_count(X), self._feeder.records
-        parts = list(row_slices(count, self._batch_rows, records.lengths(X) if records else None))
-        for rows in (tables.take_rows(X, part) for part in parts) if len(parts) > 1 else [X]:
-            inputs = self._feeder.feed(rows)
-            yield from by_characters(inputs) if self._tokenizes else [inputs]
+    def _overrides(self, parameters: Mapping[str, Any]) -> dict[str, Array]:
+        if unknown := [name for name in parameters if name not in self.parameters]:
+            raise InputError(f"the model has no parameter {unknown}, only {list(self.parameters)}.")
+        return {name: np.asarray(value, self.parameters[name].dtype) for name, value in parameters.items()}
+
+    def _in_batches(self, answer: Callable[..., list[Any]], X: Any, by_row: bool) -> list[list[Any]]:
+        """The answers for each batch. Many rows are shared among threads, each of which runs a batch on its own."""
+        count = tables.row_count(X) if by_row else 0
+        workers = min(self._session.threads, count // _FEWEST_SHARED_ROWS)
+        if workers < 2:
+            batches = self._batches(X, self._batch_rows) if by_row else [(self._feeder.feed(X), 0)]
+            return [answer(inputs, first_row) for inputs, first_row in batches]
+        rounds = -(-count // (workers * self._batch_rows))
+        batches = self._batches(X, -(-count // (workers * rounds)))
+        return on_threads(partial(answer, alone=True), batches, workers)
+
+    def _batches(self, X: Any, rows: int) -> Iterator[tuple[Mapping[str, Array], int]]:
+        """The inputs of each batch, with the number of its first row."""
+        count, records, first_row = tables.row_count(X), self._feeder.records, 0
+        parts = list(row_slices(count, rows, records.lengths(X) if records else None))
+        for batch in (tables.take_rows(X, part) for part in parts) if len(parts) > 1 else [X]:
+            inputs = self._feeder.feed(batch)
+            for part in by_characters(inputs) if self._tokenizes else [inputs]:
+                yield part, first_row
+                first_row += len(next(iter(part.values()), ()))
+
+    def _answers(
+        self,
+        outputs: list[str],
+        overrides: Mapping[str, Array] | None,
+        by_row: bool,
+        inputs: Mapping[str, Array],
+        first_row: int = 0,
+        *,
+        alone: bool = False,
+    ) -> list[Any]:
+        """One batch's answers. ``alone`` runs it on the calling thread only."""
+
+        def once(inputs: Mapping[str, Array]) -> list[Any]:
+            return self._session.run(outputs, {**inputs, **overrides} if overrides else inputs, alone)
+
+        if self.batch_size and len(next(iter(inputs.values()))) != self.batch_size and not by_row:
+            raise InputError(
+                f"a row's answer depends on its batch, so this model takes exactly {self.batch_size} rows."
+            )
+        run = (
+            partial(in_fixed_batches, once, self.batch_size, [self._kinds[o] for o in outputs])
+            if self.batch_size
+            else once
+        )
+        try:
+            return run(inputs)
+        except Exception as error:
+            raise self._failure(error, run, inputs, first_row) from None
 
     def _failure(self, error: Exception, once: Callable[..., Any], inputs: Mapping[str, Array], row: int) -> Exception:
         """The error to raise for a failed run of ``inputs``, which start at this row."""
@@ -105,7 +164,11 @@ class Runner:
         return found or Rejection.of(error).as_error()
 
     def _answer(self, method: str, X: Any, **parameters: Any) -> Any:
-        answer = self.run(X, [method], **parameters)[method]
+        inputs = self._feeder.feed_records(X) if type(X) is dict and self._takes_records_as_they_are else None
+        if inputs is None or parameters:
+            answer = self.run(X, [method], **parameters)[method]
+        else:
+            (answer,) = self._answers([self.methods[method]], None, False, inputs)
         container, names = self.interface.output_container, self.interface.feature_names_out
         if method != "transform" or container not in ("pandas", "polars"):
             return answer

@@ -132,9 +132,11 @@ class PandasRows(Rows):
 
     def with_floats(self, X: Any, change: Callable[[Array], Array]) -> Any:
         def changed(series: Any) -> Any:
-            if not isinstance(series.dtype, np.dtype) or series.dtype.kind != "f":
+            if series.dtype.kind != "f":
                 return series
-            return type(series)(change(series.to_numpy()), series.index, name=series.name)
+            values = change(self.values(series))
+            keeps_dtype = values.dtype == self.number_dtype(series)
+            return type(series)(values, series.index, series.dtype if keeps_dtype else None, series.name)
 
         return changed(X) if X.ndim == 1 else _joined(X, [changed(series) for _, series in X.items()])
 

@@ -29,6 +29,12 @@ class RecordRows(Rows):
         keys = self.labels(X)
         return lambda position: object_vector([row[keys[position]] for row in X if keys[position] in row])
 
+    def with_floats(self, X: Any, change: Callable[[Array], Array]) -> Any:
+        def changed(value: Any) -> Any:
+            return change(np.array([value]))[0] if isinstance(value, float) else value
+
+        return [{key: changed(value) for key, value in row.items()} if isinstance(row, Mapping) else row for row in X]
+
     def with_cells(self, X: Any, changes: Changes) -> Any:
         """The columns to change are given by their keys, since the rows need not have the same ones."""
         return [{**row, **dict.fromkeys(keys.tolist(), value)} for row, (keys, value) in zip(X, changes, strict=True)]

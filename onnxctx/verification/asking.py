@@ -11,6 +11,7 @@ from onnx import ModelProto
 
 from onnxctx import tables
 from onnxctx.errors import GraphError, InputError, VerificationError
+from onnxctx.export.flagging import VALID
 from onnxctx.export.oracle import Question
 from onnxctx.export.spellings import GAP
 from onnxctx.graph import files
@@ -36,6 +37,9 @@ class TrialRunner(Runner):
     def __init__(self, model: ModelProto | files.PathLike) -> None:
         try:
             super().__init__(model, threads=1, batch_rows=2**31)
+            self.exported_batch_size = self.batch_size
+            if self.batch_size and self.interface.whole_batch:  # a batch cannot be filled up, so take any size
+                super().__init__(_for_any_rows(files.open_model(model)), threads=1, batch_rows=2**31)
         except GraphError as error:
             raise (VerificationError(str(error)) if isinstance(model, ModelProto) else error) from None
 
@@ -43,11 +47,28 @@ class TrialRunner(Runner):
         return RejectedError(Rejection.of(error))
 
     def answer(self, rows: Any) -> dict[str, Any]:
+        """The answers, or a RejectedError if any row is rejected."""
+        answers = self.answer_or_flag(rows)
+        if self.interface.valid_output and not answers.pop(VALID).all():
+            raise RejectedError(Rejection("it flags the row as not valid", kind="flag"))
+        return answers
+
+    def answer_or_flag(self, rows: Any) -> dict[str, Any]:
         try:
             answers = self.run(rows)
         except InputError as error:  # an input cannot hold a value, as int64 cannot hold a missing one
             raise RejectedError(Rejection(str(error), kind="limit")) from None
         return {name: tables.values_of(a) if getattr(a, "dtype", None) == STRING else a for name, a in answers.items()}
+
+
+def _for_any_rows(model: ModelProto) -> ModelProto:
+    (copy := ModelProto()).CopyFrom(model)
+    del copy.graph.value_info[:]
+    for info in copy.graph.input:
+        info.type.tensor_type.shape.dim[0].dim_param = "N"
+    for dim in (dim for info in copy.graph.output for dim in info.type.tensor_type.shape.dim):
+        dim.Clear()
+    return copy
 
 
 def answers_at(steps: list[Step], runner: TrialRunner, rows: Any) -> Answers:

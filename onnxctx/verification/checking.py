@@ -12,8 +12,9 @@ import numpy as np
 from onnx import ModelProto
 
 from onnxctx import tables
-from onnxctx.errors import InputError, OnnxCtxError, VerificationError
+from onnxctx.errors import InputError, OnnxCtxError, UnsupportedError, VerificationError
 from onnxctx.export.conversion import Conversion, as_sample, convert
+from onnxctx.export.flagging import SPOILS_ITS_BATCH
 from onnxctx.export.forms import in_order
 from onnxctx.export.oracle import Oracle, Question
 from onnxctx.graph import files
@@ -47,7 +48,7 @@ def verify(
             return _against_a_function(model, runner, estimator, X).report(name)
         rows, questions, conversion = as_sample(X), _questions(runner, estimator, methods), None
         with contextlib.suppress(OnnxCtxError):  # a fresh export only adds hints: thresholds, categories and steps
-            conversion = convert(estimator, rows, questions, {"opset": _opsets(model)})
+            conversion = convert(estimator, rows, questions, _options_of(model, runner))
         trial = Trial(model, runner, estimator, questions, conversion)
         _run(trial, rows, show)
         if trial.depends_on_batch and runner.interface.methods:
@@ -69,7 +70,16 @@ def verify_export(conversion: Conversion, estimator: Any, show: Callable[[str], 
         for form, column in changing_forms(Oracle(estimator, conversion.questions), runner, cases):
             refused[form] = [*refused[form], column]
         whole_batch = interface.whole_batch or trial.depends_on_batch
-        replace(interface, whole_batch=whole_batch, refused_forms=in_order(refused, runner.inputs)).write_to(model)
+        if whole_batch and interface.valid_output:
+            raise UnsupportedError(SPOILS_ITS_BATCH)
+        replace(
+            interface,
+            whole_batch=whole_batch,
+            refused_forms=in_order(
+                refused,
+                [*runner.inputs, *(interface.feature_names or ())] if interface.matrix_columns else runner.inputs,
+            ),
+        ).write_to(model)
         return trial.report(name)
 
 
@@ -77,7 +87,7 @@ def _run(trial: Trial, rows: Any, show: Callable[[str], None]) -> dict[str, Case
     """Settle every case of the plan. Returns the first case of each kind."""
     if not (count := tables.row_count(rows)):
         raise InputError("the sample has no rows to verify with. Pass some, or verify=False.")
-    plan, first = Plan(rows, trial.export, trial.width), dict[str, Case]()
+    plan, first = Plan(rows, trial.export, trial.width, trial.input_dtype), dict[str, Case]()
 
     def cases() -> Iterator[Case]:
         yield from plan.sample()
@@ -89,6 +99,8 @@ def _run(trial: Trial, rows: Any, show: Callable[[str], None]) -> dict[str, Case
         answers = trial.settle(case)
         if first.setdefault(case.kind, case) is case and case.kind in (SAMPLE, MIXED) and answers:
             trial.settle_rows_alone(case, answers)
+    if trial.runner.interface.valid_output and trial.rejected:
+        trial.settle_flags(plan.among_good_rows(trial.rejected))
     return first
 
 
@@ -129,9 +141,16 @@ def _questions(runner: TrialRunner, estimator: Any, methods: Mapping[str, Questi
     return questions
 
 
-def _opsets(model: ModelProto | files.PathLike) -> dict[str, int]:
-    imports = files.open_model(model, load_data=False).opset_import
-    return {entry.domain: entry.version for entry in imports if entry.domain in ("", "ai.onnx.ml")}
+def _options_of(model: ModelProto | files.PathLike, runner: TrialRunner) -> dict[str, Any]:
+    """The options that a model was exported with."""
+    imports, interface = files.open_model(model, load_data=False).opset_import, runner.interface
+    return {
+        "opset": {entry.domain: entry.version for entry in imports if entry.domain in ("", "ai.onnx.ml")},
+        "layout": "matrix" if interface.layout == "matrix" else None,
+        "input_dtype": interface.input_dtype or None,
+        "batch_size": runner.exported_batch_size,
+        "on_invalid": "flag" if interface.valid_output else None,
+    }
 
 
 @contextlib.contextmanager

@@ -30,8 +30,8 @@ _EXACT = {
 }
 
 
-def rounded_in_float32(ctx: OnnxContext) -> set[str]:
-    """The floating-point variables that come from a float32 input, or from arithmetic in float32."""
+def rounded_in_float32(ctx: OnnxContext, inputs_count: bool) -> set[str]:
+    """The floating-point variables that come from arithmetic in float32 or, if inputs count, from one of those."""
 
     def size(name: str) -> int:
         # The run-time checks count in float32 scalars, which no answer inherits.
@@ -42,7 +42,9 @@ def rounded_in_float32(ctx: OnnxContext) -> set[str]:
     written: set[str] = set()
     for node in ctx.nodes():
         reads = node.reads
-        rounded.update(n for n in reads if n not in written and size(n) in (2, 4) and not ctx.is_constant(n))
+        rounded.update(
+            n for n in reads if inputs_count and n not in written and size(n) in (2, 4) and not ctx.is_constant(n)
+        )
         inherits = not rounded.isdisjoint(reads)
         written.update(node.outputs)
         rounded.update(

@@ -28,7 +28,11 @@ def changing_forms(oracle: Oracle, runner: TrialRunner, cases: Mapping[str, Case
     floats = [name for name, kind in runner.inputs.items() if kind.dtype is not None and kind.dtype.kind == "f"]
     for dtype, change in ((np.float64, _in_float32), (np.float32, _in_float64)):
         names = [name for name in floats if runner.inputs[name].dtype == dtype]
-        if names and _differs(oracle, runner, tables.with_floats(sample, change), labels=False):
+        if (
+            names
+            and not runner.interface.input_dtype
+            and _differs(oracle, runner, tables.with_floats(sample, change), labels=False)
+        ):
             yield from (("precision", name) for name in names)
     sparse = sys.modules.get("scipy.sparse")
     rows = cases.get(MIXED, cases[SAMPLE]).part(slice(_MOST_ROWS)).rows
@@ -62,7 +66,8 @@ def _other_gaps(oracle: Oracle, runner: TrialRunner, case: Case) -> Iterator[tup
     if tables.is_frame(rows):
         labels = tables.column_labels(rows)
         names = list(labels)
-        kinds = {name: kind.dtype for name, kind in runner.inputs.items()}
+        matrices = runner.interface.matrix_columns
+        kinds = {own: kind.dtype for name, kind in runner.inputs.items() for own in matrices.get(name, [name])}
         texts = [
             labels[name] for name in labels if kinds.get(name) == STRING and rows[labels[name]].dtype != "category"
         ]

@@ -10,10 +10,10 @@ import numpy as np
 
 from onnxctx import tables
 from onnxctx.export.state import Export
-from onnxctx.graph.types import Array
+from onnxctx.graph.types import Array, DType
 from onnxctx.verification.probes import FAR, INFINITIES, THRESHOLDS, Probe, probes_for, spread
 
-SAMPLE, ALONE, MIXED = "sample", "one row", "probes"
+SAMPLE, ALONE, MIXED, AMONG_BAD = "sample", "one row", "probes", "among bad rows"
 _MOST_ROWS, _MOST_CELLS = 8192, 1 << 23  # of one batch; a hashed row alone has a million cells
 _BASE_ROWS = 512  # of the sample, into which probes are put
 _PARTS = 8
@@ -49,8 +49,9 @@ class Case:
 class Plan:
     """The cases for a sample. ``width`` is the most numbers that either side holds for one row."""
 
-    def __init__(self, rows: Any, export: Export | None, width: int) -> None:
-        self._rows, self._export = rows, export
+    def __init__(self, rows: Any, export: Export | None, width: int, input_dtype: DType | None = None) -> None:
+        self._input_dtype, self._export = input_dtype, export
+        self._rows = self._as_they_enter(rows)
         self._batch_rows = int(np.clip(_MOST_CELLS // max(width, 1), 8, _MOST_ROWS))
         self._bases = spread(tables.row_count(rows), min(_BASE_ROWS, self._batch_rows))
 
@@ -86,6 +87,21 @@ class Plan:
             origins = np.resize(self._bases, large)
             yield Case(SAMPLE, tables.take_rows(self._rows, origins), origins, repeated=True)
 
+    def among_good_rows(self, rejected: Sequence[Probe]) -> Case:
+        """Rejected probes in every second row, between unchanged rows of the sample."""
+        unchanged = Probe(np.zeros(0, np.int64), 0)
+        chosen = (rejected[position] for position in spread(len(rejected), self._batch_rows // 2))
+        return self._case(AMONG_BAD, [own for probe in chosen for own in (unchanged, probe)])
+
+    def _as_they_enter(self, rows: Any) -> Any:
+        """The rows in their own dtypes, with only the digits that the model's inputs can hold."""
+        if self._input_dtype is None:
+            return rows
+        with np.errstate(over="ignore"):
+            return tables.with_floats(rows, lambda values: values.astype(self._input_dtype).astype(values.dtype))
+
     def _case(self, kind: str, probes: Sequence[Probe]) -> Case:
         origins = np.random.default_rng(len(probes)).choice(self._bases, len(probes), len(probes) > len(self._bases))
-        return Case(kind, tables.with_cells(tables.take_rows(self._rows, origins), probes), origins, probes)
+        return Case(
+            kind, self._as_they_enter(tables.with_cells(tables.take_rows(self._rows, origins), probes)), origins, probes
+        )

@@ -101,8 +101,6 @@ def has_same_nodes(model: ModelProto, conversion: Conversion) -> bool:
 def model_of_steps(model: ModelProto, conversion: Conversion, steps: list[Step]) -> ModelProto:
     """A model that returns the steps' results. It is made of ``model``'s own nodes wherever that computes them."""
     ctx, names = conversion.export.ctx, list(dict.fromkeys(step.value.name for step in steps))
-    for variable in conversion.variables:
-        ctx.remove_output_variable(variable)
     for name in names:
         ctx.add_output_variable(name)
     result = ctx.make_model(prune=True)
@@ -116,5 +114,7 @@ def model_of_steps(model: ModelProto, conversion: Conversion, steps: list[Step])
         own = nodes.get(tuple(node.output))
         if own is not None and defined.issuperset(walking.names_read(own)):
             node.CopyFrom(own)
-    replace(conversion.interface, methods={name: name for name in names}, text_outputs=[]).write_to(result)
+    replace(conversion.interface, methods={name: name for name in names}, text_outputs=[], valid_output="").write_to(
+        result
+    )
     return result

@@ -14,6 +14,7 @@ from onnx import ModelProto
 from onnxctx import tables
 from onnxctx.errors import InputError, VerificationError
 from onnxctx.export.conversion import Conversion
+from onnxctx.export.flagging import VALID
 from onnxctx.export.oracle import Oracle, Question
 from onnxctx.graph import files
 from onnxctx.graph.types import Array
@@ -43,16 +44,21 @@ class Trial:
     ) -> None:
         self.runner, self._estimator, self._questions, self._conversion = runner, estimator, questions, conversion
         self.export = conversion.export if conversion else None
+        self.input_dtype = np.dtype(runner.interface.input_dtype) if runner.interface.input_dtype else None
         self._steps: list[Step] = []
         found = steps.inner_steps(conversion) if conversion else []
         if conversion and found and steps.has_same_nodes(opened := files.open_model(model), conversion):
             self._steps, self._step_runner = found, TrialRunner(steps.model_of_steps(opened, conversion, found))
-        self._rounded = comparison.rounded_in_float32(self.export.ctx) if self.export else None
+        self._rounded = (
+            comparison.rounded_in_float32(self.export.ctx, self.input_dtype is None) if self.export else None
+        )
+        self._has_limits = conversion is None or conversion.flags_limits
         self._oracle = self._new_oracle()
         self._scales: dict[Hashable, Array] = {}  # of the answers to the sample
         self._checks: dict[tuple[str, str], Check] = {}
         self._tolerances: dict[Hashable, float] = {}
         self.accepted: defaultdict[str, list[Probe]] = defaultdict(list)
+        self.rejected: list[Probe] = []  # by the estimator, and flagged by the model
         self.depends_on_batch = False
         # False if the estimator rejects a good row on its own, since a rejection then says nothing about the row.
         self.rejections_count = True
@@ -101,6 +107,18 @@ class Trial:
                 if want.shape != among_others.shape or self._wrong_rows(output, single, among_others, want)[0].any():
                     self.depends_on_batch = True
 
+    def settle_flags(self, case: Case) -> None:
+        """The good rows of a batch, which are every second one, must get their answers whatever the others hold."""
+        good = case.part(slice(0, None, 2))
+        answers, wanted = self.runner.answer_or_flag(case.rows), self._oracle.answer(good.rows)
+        if not answers[VALID][::2].all():
+            raise VerificationError('a bad row makes the model flag good ones. Leave out on_invalid="flag".')
+        for output in self._questions:
+            own = answers[output]
+            self._compare(
+                output, good, [part[::2] for part in own] if isinstance(own, list) else own[::2], wanted[output]
+            )
+
     def _is_swamped_far_out(self, key: Hashable) -> bool:
         """Whether the estimator's answer for far values is only rounding residue, as it is after cancellation."""
         if self.export is None or self.export.cancels_after is None:
@@ -125,7 +143,13 @@ class Trial:
         elif self.rejections_count:
             try:
                 self.runner.answer(case.rows)
-            except RejectedError:
+            except RejectedError as rejected:
+                if self.runner.interface.valid_output and not rejected.rejection.kind:
+                    raise VerificationError(
+                        f"the model cannot flag {_shown(case, 0)}, because {rejected.rejection.cause}. "
+                        'Leave out on_invalid="flag".'
+                    ) from None
+                self.rejected += case.probes if rejected.rejection.kind == "flag" else ()
                 return self._count(next(iter(self._questions)), case, rejected=1)
             raise VerificationError(
                 f"the model answers {_place(case, 0)} that the estimator rejects with {cause[:300].rstrip('.')}. "
@@ -135,11 +159,12 @@ class Trial:
     def _settle_model_failure(self, case: Case, error: RejectedError) -> None:
         """Only a stated limit lets the model reject a row that the estimator answers, and never one of the sample."""
         rejection = error.rejection
-        if rejection.kind == "limit" and case.probes and len(case) == 1:
+        is_limit = rejection.kind == "limit" or (rejection.kind == "flag" and self._has_limits)
+        if is_limit and case.probes and len(case) == 1:
             return
         for part in case.parts() if len(case) > 1 else ():
             self.settle(part)
-        if rejection.kind != "limit" or not case.probes:
+        if not is_limit or not case.probes:
             rows = f"{_place(case, 0)}, {_shown(case, 0)}" if len(case) == 1 else f"a batch of rows ({case.label})"
             failure = VerificationError(f"the model fails on {rows}, which the estimator accepts: {rejection.cause}")
             failure.path = rejection.path

@@ -64,6 +64,16 @@ def export(model="m.joblib --trust", sample="s.csv", code=0):
     return result.stderr if code else onnxctx.load("m.onnx")
 
 
+def test_the_options_for_clients():
+    sources = "m.joblib --trust --sample s.csv --method label=predict --method predict_proba"
+    invoke(f"export {sources} -o m.onnx --layout matrix --input-dtype float32 --batch-size 2 --on-invalid flag")
+    runner = onnxctx.load("m.onnx")
+    assert {name: kind.shape for name, kind in runner.inputs.items()} == {"X_float32": (2, 3), "X_string": (2, 3)}
+    assert list(runner.methods) == ["label", "predict_proba", "valid"]
+    assert runner.label(X).tolist() == PIPELINE.predict(X).tolist()
+    assert "The model agrees" in invoke(f"verify m.onnx {sources}").stdout
+
+
 def test_export_verify_and_inspect():
     assert "The model agrees with Pipeline" in invoke("export m.joblib --trust --sample s.csv -o m.onnx").stdout
     report = json.loads(invoke("verify m.onnx m.joblib --trust --sample s.csv --json").stdout)["verification"]

@@ -23,7 +23,7 @@ def fed(column, dtype, **interface):
     """The values that an input of this dtype gets from the column."""
     ctx = OnnxContext()
     kind = ctx.retrieve_type(ctx.add_input_variable("c", dtype, ["N", 1]))
-    feeder = Feeder({"c": kind}, Interface("columns", "<gap>", **interface))
+    feeder = Feeder({"c": kind}, Interface("columns", missing_string="<gap>", **interface))
     frame = column.alias("c").to_frame() if isinstance(column, pl.Series) else column.to_frame("c")
     values = feeder.feed(frame)["c"]
     assert (values.dtype, values.shape) == (dtype, (len(column), 1))

@@ -96,7 +96,15 @@ class Entries(Block):
         return Entries(rows - start, columns, values, self.width, op.Expand(False, stop - start).declared([None]))
 
     def require_finite(self, cause: str, allow_nan: bool) -> None:
-        require_finite(self.values, cause, allow_nan=allow_nan)
+        require_finite(self.values, cause, allow_nan=allow_nan, then=self._infinities if allow_nan else self._residues)
+
+    def _infinities(self, values: Value) -> Value:
+        """Infinity for each row that holds one, and else 0."""
+        return self._by_row(np.where(np.isinf(values), np.abs(values), 0), "add")
+
+    def _residues(self, values: Value) -> Value:
+        """NaN for each row that holds NaN or an infinity, and else 0."""
+        return self._by_row(op.Sub(values, values), "add")
 
     def row_maxima(self) -> Value:
         self._require_no_repeats()

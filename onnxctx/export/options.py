@@ -1,0 +1,67 @@
+"""The options of ``to_onnx`` that shape a model for its clients."""
+
+from __future__ import annotations
+
+import difflib
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from onnxctx.errors import GraphError, InputError
+from onnxctx.graph.context import OnnxContext
+from onnxctx.graph.types import DType
+from onnxctx.runner.interface import PREFIX
+
+_CHOICES = {"layout": ("columns", "matrix"), "on_invalid": ("raise", "flag")}
+
+
+@dataclass(frozen=True)
+class Options:
+    layout: str = "columns"
+    input_dtype: DType | None = None
+    batch_size: int | None = None
+    on_invalid: str = "raise"
+    context: Mapping[str, Any] = field(default_factory=dict)  # the options of OnnxContext
+
+    @staticmethod
+    def of(given: Mapping[str, Any]) -> Options:
+        """Checks the options as a user wrote them."""
+        own = [option.name for option in fields(Options) if option.name != "context"]
+        of_the_context = list(inspect.signature(OnnxContext).parameters)
+        for name in (name for name in given if name not in own and name not in of_the_context):
+            known = ["methods", "verify", *own, *of_the_context]
+            advice = _nearest(name, known) or f"The options are: {', '.join(known)}."
+            raise InputError(f"there is no option {name!r}. {advice}")
+        values = {name: given[name] for name in own if given.get(name) is not None}
+        for name, choices in _CHOICES.items():
+            if not isinstance(value := values.get(name, choices[0]), str) or value not in choices:
+                raise InputError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}.")
+        if "input_dtype" in values:
+            values["input_dtype"] = _float_dtype(values["input_dtype"])
+        if "batch_size" in values:
+            size = values["batch_size"]
+            if isinstance(size, bool) or not isinstance(size, int | np.integer) or not 1 <= size < 2**31:
+                raise InputError(f"batch_size must be a whole number of 1 or more, or None for any, not {size!r}.")
+            values["batch_size"] = int(size)
+        if reserved := [key for key in given.get("metadata") or () if str(key).startswith(PREFIX)]:
+            raise GraphError(f"the metadata keys {reserved} are onnxctx's own. Use another prefix.")
+        return Options(**values, context={name: given[name] for name in of_the_context if name in given})
+
+
+def _nearest(name: str, known: list[str]) -> str:
+    # The first two are what skl2onnx calls its options.
+    theirs = {"target_opset": "opset", "initial_types": "input_dtype", "dtype": "input_dtype", "outputs": "methods"}
+    matches = [theirs[name]] if name in theirs else difflib.get_close_matches(name, known, 1)
+    return f"Did you mean {matches[0]!r}?" if matches else ""
+
+
+def _float_dtype(given: Any) -> DType:
+    for dtype in map(np.dtype, (np.float32, np.float64, np.float16)):
+        if given in (dtype.name, dtype.type) or (isinstance(given, np.dtype) and given == dtype):
+            return dtype
+    if given is float:
+        return np.dtype(np.float64)
+    raise InputError(f"input_dtype must be np.float32, np.float64 or np.float16, not {given!r}.")
