@@ -8,6 +8,7 @@ from onnx import ModelProto
 
 from onnxctx.errors import require
 from onnxctx.export.conversion import Methods, convert
+from onnxctx.graph.operators import Target
 from onnxctx.verification.checking import verify_export
 
 
@@ -20,6 +21,7 @@ def to_onnx(
     input_dtype: Any = None,
     batch_size: int | None = None,
     on_invalid: Literal["raise", "flag"] = "raise",
+    target: Target = "onnxruntime",
     verify: bool = True,
     **context_options: Any,
 ) -> ModelProto:
@@ -33,6 +35,7 @@ def to_onnx(
     - ``input_dtype`` is the dtype in which all numbers enter. The model still computes as the estimator does on ``X``.
     - ``batch_size`` fixes the number of rows, and picks the graph that is quickest for it.
     - ``on_invalid="flag"`` adds an output ``valid``, which is false for a rejected row, in place of failing the run.
+    - ``target="portable"`` writes a float32 model of plain operators, which OpenVINO and tract run too.
     - The other options are those of :class:`OnnxContext`.
 
     >>> from sklearn.linear_model import LogisticRegression
@@ -43,7 +46,7 @@ def to_onnx(
     if verify:
         require("onnxruntime", "runtime")
     options = {"layout": layout, "input_dtype": input_dtype, "batch_size": batch_size, "on_invalid": on_invalid}
-    conversion = convert(estimator, X, methods, options | context_options)
+    conversion = convert(estimator, X, methods, options | {"target": target} | context_options)
     if verify:
         verify_export(conversion, estimator)
     return conversion.model

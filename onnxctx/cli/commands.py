@@ -19,7 +19,7 @@ from onnxctx.errors import InputError
 from onnxctx.export.conversion import convert
 from onnxctx.graph import files
 from onnxctx.graph.context import OnnxContext
-from onnxctx.graph.operators import ML
+from onnxctx.graph.operators import ML, TARGETS
 from onnxctx.verification import checking
 from onnxctx.verification.report import Report
 from onnxctx.version import __version__
@@ -80,19 +80,28 @@ def commands() -> None:
 @click.option("--input-dtype", type=click.Choice(["float32", "float64", "float16"]), help="In which numbers enter.")
 @click.option("--batch-size", type=click.IntRange(min=1), help="A fixed number of rows.")
 @click.option("--on-invalid", type=click.Choice(["raise", "flag"]), help="Fail the run on a bad row, or mark the row.")
-@click.option("--opset", type=int, default=21, show_default=True, help="The version of ai.onnx.")
+@click.option("--target", type=click.Choice(TARGETS), default=TARGETS[0], help="portable suits OpenVINO and tract too.")
+@click.option("--opset", type=int, help="The version of ai.onnx. By default 21, or 18 for the portable target.")
 @click.option("--ml-opset", type=int, default=5, show_default=True, help="Of ai.onnx.ml; 4 suits onnxruntime 1.18.")
 @click.option("--verify/--no-verify", default=True, help="Compare the answers before saving. On by default.")
 @_json
 def export(
-    output: Path, methods: dict[str, str], opset: int, ml_opset: int, verify: bool, as_json: bool, **sources: Any
+    output: Path,
+    methods: dict[str, str],
+    target: str,
+    opset: int | None,
+    ml_opset: int,
+    verify: bool,
+    as_json: bool,
+    **sources: Any,
 ) -> None:
     """Export MODEL, verify it on the sample, and save it."""
     with Terminal(as_json) as terminal:
         if output.exists() and any(output.samefile(sources[name]) for name in ("model", "sample")):
             raise InputError(f"{output} is one of the inputs. Choose another name for the output.")
         _check_output(output)
-        options = {"opset": {"": opset, ML: ml_opset}} | {name: sources.pop(name) for name in _SERVING}
+        options = {"target": target, "opset": {ML: ml_opset} | ({} if opset is None else {"": opset})}
+        options |= {name: sources.pop(name) for name in _SERVING}
         estimator, rows = _open(terminal, list(methods.values()), GivenTypes(), **sources)
         terminal.working("Exporting")
         conversion, report = convert(estimator, rows, methods or None, options), None

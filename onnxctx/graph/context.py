@@ -17,6 +17,7 @@ from onnxctx.graph.names import checked_name, checked_text
 from onnxctx.graph.node import OnnxNode, add_attributes, finish_bodies, public_node
 from onnxctx.graph.operators import (
     Operator,
+    Target,
     asked_opsets,
     canonical_domain,
     find_operator,
@@ -63,7 +64,8 @@ class OnnxContext(ColumnMap):
         producer_version: str = __version__,
         domain: str = "",
         model_version: int = 0,
-        opset: int | Mapping[str, int] = 21,
+        opset: int | Mapping[str, int] | None = None,
+        target: Target = "onnxruntime",
         doc_string: str = "",
         metadata: Mapping[str, str] | None = None,
     ) -> None:
@@ -78,7 +80,7 @@ class OnnxContext(ColumnMap):
             model_version=model_version,
             doc_string=checked_text(doc_string),
         )
-        self._enter(Scope(checked_name(name), Shared(read_opsets(opset), header)), None)
+        self._enter(Scope(checked_name(name), Shared(read_opsets(opset, target), header, target=target)), None)
         for key, value in (metadata or {}).items():
             self.set_metadata(key, value)
 
@@ -140,7 +142,8 @@ class OnnxContext(ColumnMap):
             raise GraphError(f"function {name!r} needs a domain of its own, such as 'local', not {domain!r}.")
         if key in shared.function_bodies or any((f.domain, f.name) == key for f in shared.header.functions):
             raise GraphError(f"the model already has a function named {domain}.{name}.")
-        scope = shared.function_bodies[key] = Scope(name, Shared(shared.opsets, shared.header, shared.function_bodies))
+        own = Shared(shared.opsets, shared.header, shared.function_bodies, target=shared.target)
+        scope = shared.function_bodies[key] = Scope(name, own)
         scope.is_body = True
         shared.inferred.pop(self.operator(name, domain), None)
         return object.__new__(type(self))._enter(scope, None)
@@ -506,6 +509,11 @@ class OnnxContext(ColumnMap):
         return (public_node(self._scope, record) for record in list(self._scope.nodes))
 
     # Opsets
+
+    @property
+    def target(self) -> Target:
+        """The runtimes that the model is written for: ``"onnxruntime"``, or ``"portable"`` for others too."""
+        return self._shared.target
 
     def operator(self, op_type: str, domain: str | None = None) -> Operator:
         """The operator that ``op_type`` means at this context's opsets."""

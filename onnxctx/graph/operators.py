@@ -5,14 +5,18 @@ from __future__ import annotations
 import difflib
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, Literal, TypeAlias, get_args
 
 from onnx import AttributeProto, NodeProto, TensorProto, defs, helper
 
 from onnxctx.errors import GraphError
 
+Target: TypeAlias = Literal["onnxruntime", "portable"]
+
+TARGETS: tuple[Target, ...] = get_args(Target)
 ML = "ai.onnx.ml"
 DEFAULT_OPSETS = {"": 21, ML: 5}
+PORTABLE_OPSET = 18  # the newest that tract is tested against
 OLDEST_OPSET = 9
 
 # The inputs whose values decide the shape of an operator's output.
@@ -78,9 +82,12 @@ def _version_ranges() -> dict[str, tuple[int, int]]:
     return dict(defs.C.schema_version_map())
 
 
-def read_opsets(opset: int | Mapping[str, int]) -> dict[str, int]:
-    """The version of each domain, from what the caller asked for."""
-    return DEFAULT_OPSETS | asked_opsets(opset)
+def read_opsets(opset: int | Mapping[str, int] | None, target: Target = "onnxruntime") -> dict[str, int]:
+    """The version of each domain: the one that the caller asked for, or else the usual one for the target."""
+    if not isinstance(target, str) or target not in TARGETS:
+        raise GraphError(f"target must be {' or '.join(map(repr, TARGETS))}, not {target!r}.")
+    usual = DEFAULT_OPSETS | ({"": PORTABLE_OPSET} if target == "portable" else {})
+    return usual if opset is None else usual | asked_opsets(opset)
 
 
 def asked_opsets(opset: int | Mapping[str, int]) -> dict[str, int]:

@@ -16,7 +16,7 @@ from onnxctx.errors import GraphError
 from onnxctx.graph.constants import Tensor, array_of, tensor_from_proto, tensor_of
 from onnxctx.graph.inference import infer
 from onnxctx.graph.names import Names, checked_name
-from onnxctx.graph.operators import Operator
+from onnxctx.graph.operators import Operator, Target
 from onnxctx.graph.records import NodeRecord
 from onnxctx.graph.types import STRING, UNKNOWN, Dim, VariableType, merged, tensor_type, with_sizes
 
@@ -36,6 +36,7 @@ class Shared:
     opsets: dict[str, int]
     header: ModelProto  # the model, less the contents of its graph
     function_bodies: dict[tuple[str, str], Scope] = field(default_factory=dict)  # by domain and name
+    target: Target = "onnxruntime"
     variable_names: Names = field(default_factory=Names)
     node_names: Names = field(default_factory=Names)
     unused_node_names: set[str] = field(default_factory=set)
