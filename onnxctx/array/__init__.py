@@ -2,7 +2,7 @@
 
 from onnxctx.array import functions, reductions, special, ufuncs  # noqa: F401  (they register numpy's functions)
 from onnxctx.array.checks import require_all, require_below, require_finite
-from onnxctx.array.control import amend_rows, branch, by_row_chunks, loop, within_memory
+from onnxctx.array.control import amend_rows, branch, by_row_chunks, loop
 from onnxctx.array.linear import affine
 from onnxctx.array.lookup import labels_at, lookup, take_label
 from onnxctx.array.ops import constant, op
@@ -29,5 +29,4 @@ __all__ = [
     "size_of",
     "take",
     "take_label",
-    "within_memory",
 ]

@@ -18,8 +18,6 @@ from onnxctx.array.value import Value
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.types import Dim
 
-_WIDEST_ROW, _CHUNK_CELLS = 1 << 11, 1 << 21
-
 
 @dataclass(frozen=True)
 class Pruned:
@@ -42,7 +40,7 @@ def _body(ctx: OnnxContext) -> tuple[OnnxContext, Value, Value]:
 
 def loop(
     count: Value | int,
-    state: Sequence[Value],
+    state: Sequence[Any],
     step: Callable[..., tuple[Any, Sequence[Value]]],
     *,
     shapes: Sequence[Sequence[Dim]] | None = None,
@@ -145,13 +143,6 @@ def by_row_chunks(
         return function(*(rows_between(a, start, stop) for a in arrays))
 
     return by_row_ranges(on_range, first, rows=rows)
-
-
-def within_memory(function: Callable[..., Any], *arrays: Value, cells: int) -> Any:
-    """``function(*arrays)``, in chunks of rows if it needs many working ``cells`` for each row."""
-    if cells <= _WIDEST_ROW:
-        return function(*arrays)
-    return by_row_chunks(function, *arrays, rows=max(16, _CHUNK_CELLS // cells))
 
 
 def amend_rows(result: Value, sure: Value, function: Callable[..., Any], *arrays: Value) -> Value:

@@ -321,7 +321,12 @@ class Frame:
 
     def divide_rows(self, divisors: Value) -> Frame:
         """Each row over its own divisor."""
-        return self._with(block.scale_rows(np.divide, divisors) for block in self.floats().blocks)
+        return self._with(
+            replace(block, values=block.values / divisors[block.rows])
+            if isinstance(block, Entries)
+            else Dense(block.dense() / divisors[:, None])
+            for block in self.floats().blocks
+        )
 
     def require_finite(self, *, allow_nan: bool = False) -> None:
         """Reject each row that holds an infinity or, unless it is allowed, NaN."""
@@ -436,6 +441,10 @@ class Frame:
         """
         if self.export.cancels_after is None:
             self.export.cancels_after = len(self.export.calls)
+
+    def note_whole_batch(self) -> None:
+        """Say that a row's answer depends on the other rows of its batch, so that ``load`` never splits a batch."""
+        self.export.whole_batch = True
 
     def note_weights(self, *arrays: Any) -> None:
         """Tell verification that the answer sums these fitted arrays in an order that differs between libraries."""

@@ -4,6 +4,8 @@
 """
 
 from onnxctx.array import (
+    Operand,
+    affine,
     amend_rows,
     branch,
     by_row_chunks,
@@ -12,30 +14,47 @@ from onnxctx.array import (
     lookup,
     loop,
     require_all,
+    require_below,
     size_of,
     take_label,
 )
+from onnxctx.array.kernels import pick_columns
+from onnxctx.errors import ColumnTypeError
 from onnxctx.export.inputs import sample_at
-from onnxctx.export.registry import validation
+from onnxctx.export.oracle import quietly
+from onnxctx.export.registry import METHODS, validation
 from onnxctx.extend.asking import ask_bins, ask_categories
+from onnxctx.extend.chunks import Chunked
+from onnxctx.extend.samples import sample_values
 from onnxctx.extend.sharing import once
 from onnxctx.graph.types import Array
+from onnxctx.tables import is_missing
 from onnxctx.tracing import trace_function
 
 __all__ = [
+    "METHODS",
     "Array",
+    "Chunked",
+    "ColumnTypeError",
+    "Operand",
+    "affine",
     "amend_rows",
     "ask_bins",
     "ask_categories",
     "branch",
     "by_row_chunks",
     "filled",
+    "is_missing",
     "labels_at",
     "lookup",
     "loop",
     "once",
+    "pick_columns",
+    "quietly",
     "require_all",
+    "require_below",
     "sample_at",
+    "sample_values",
     "size_of",
     "take_label",
     "trace_function",

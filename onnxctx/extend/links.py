@@ -7,7 +7,23 @@ import numpy as np
 from onnxctx.array import Value, affine, op
 from onnxctx.array.kernels import pick_columns
 from onnxctx.array.linear import both_signs
-from onnxctx.array.special import expit, softmax
+from onnxctx.array.special import expit, logsumexp, softmax, softplus
+
+__all__ = [
+    "both_classes",
+    "expit",
+    "inlier_labels",
+    "log_shares",
+    "logsumexp",
+    "one_against_one",
+    "one_against_rest",
+    "pair_totals",
+    "softmax",
+    "softmax_for_log",
+    "softplus",
+    "sum_to_one",
+    "vector_if_single",
+]
 
 # Up to here a matrix of pairs by classes is small, and a product with it is the quickest way to add up.
 _FEW_CLASSES = 32

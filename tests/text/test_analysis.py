@@ -15,9 +15,9 @@ from sklearn.utils import murmurhash3_32
 import onnxctx
 from agreement import session_of
 from onnxctx import OnnxContext, UnsupportedError, Value
+from onnxctx.extend.text import Analyzer, Folding
 from onnxctx.runner.interface import ESCAPE, MISSING_SPELLINGS
 from onnxctx.text.characters import SURROGATES, as_text, points_with_forms
-from onnxctx_adapters.text import Analyzer, Folding
 
 WIDTH = 1009
 AWKWARD = "aAbB1_ \t\n\x1e\x1f\x00\ufffe\uffff'.:-,#ΣσςΑİıßẞǅÉé\u0301\u0345\u00ad\u00a0\u2028ʰℌﬁ½，한語😀𐐀"

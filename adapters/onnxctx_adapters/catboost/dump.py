@@ -12,7 +12,7 @@ import numpy as np
 from catboost import CatBoostRegressor, Pool
 
 from onnxctx import UnsupportedError
-from onnxctx.graph.types import Array
+from onnxctx.extend import Array
 
 
 def as_json(model: Any, pool: Any = None) -> dict[str, Any]:

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 from catboost import CatBoost, CatBoostClassifier, CatBoostRanker, CatBoostRegressor
 
-from onnxctx import Frame, call, exports
-from onnxctx.array import Value, labels_at, take_label
-from onnxctx.array.special import expit, softmax, softplus
-from onnxctx.extend.links import both_classes, log_shares, vector_if_single
+from onnxctx import Frame, Value, call, exports
+from onnxctx.extend import labels_at, take_label
+from onnxctx.extend.links import both_classes, expit, log_shares, softmax, softplus, vector_if_single
 from onnxctx_adapters.catboost.scores import loss_of
 
 _MULTI_LABEL = ("MultiLogloss", "MultiCrossEntropy")

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 from catboost import CatBoost
 
-from onnxctx import Frame, InputError, UnsupportedError, exports
-from onnxctx.array import Value
+from onnxctx import Frame, InputError, UnsupportedError, Value, exports
+from onnxctx.extend import Array
 from onnxctx.extend.trees import Trees, sum_leaves
 from onnxctx.extend.trees.columns import note_fitted_names
 from onnxctx.extend.trees.description import starts_of, within_runs
-from onnxctx.graph.types import Array
 from onnxctx_adapters.catboost.categories import from_sample
 from onnxctx_adapters.catboost.dump import as_json
 from onnxctx_adapters.catboost.statistics import statistics

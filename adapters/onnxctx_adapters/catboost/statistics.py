@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx import UnsupportedError
-from onnxctx.array import Value, lookup, op, take
-from onnxctx.graph.types import Array
+from onnxctx import UnsupportedError, Value, op
+from onnxctx.extend import Array, lookup
 from onnxctx_adapters.catboost.categories import Category, refuse_sample
 
 _MULTIPLIER = 0x4906BA494954CB65
@@ -59,7 +58,7 @@ def statistics(
             items = np.concatenate([*(hashed[f] for f in table.features), *map(answer, table.splits)], axis=1)
             key = op.MatMul(items, table.factors[:, None])
             row = lookup(key, table.keys, np.arange(len(table.keys)), len(table.keys))
-        matrices.append(take(table.values, row[:, 0], axis=0))
+        matrices.append(np.take(table.values, row[:, 0], axis=0))
     return matrices, np.argsort([position for group in groups.values() for position in group])
 
 

@@ -9,15 +9,20 @@ import lightgbm
 import numpy as np
 from lightgbm import Booster
 
-from onnxctx import Frame, InputError, UnsupportedError, call, exports
-from onnxctx.array import Value, op, take, within_memory
-from onnxctx.array.special import expit, softmax
-from onnxctx.errors import ColumnTypeError
-from onnxctx.extend.links import vector_if_single
-from onnxctx.extend.trees import Trees, category_codes, leaf_numbers, sum_leaves, sum_logits, with_columns
+from onnxctx import Frame, InputError, UnsupportedError, Value, call, exports, op
+from onnxctx.extend import Array, ColumnTypeError, once
+from onnxctx.extend.links import expit, softmax, vector_if_single
+from onnxctx.extend.trees import (
+    Trees,
+    category_codes,
+    leaf_numbers,
+    sum_leaves,
+    sum_logits,
+    with_columns,
+    within_memory,
+)
 from onnxctx.extend.trees.columns import check_order, check_width, note_fitted_names, note_reads_codes, own_categories
 from onnxctx.extend.trees.description import within_runs
-from onnxctx.graph.types import STRING, Array
 from onnxctx_adapters.lightgbm.text import ZERO, ModelText
 from onnxctx_adapters.versions import at_least
 
@@ -34,10 +39,7 @@ _INVERSE_LINKS: dict[str, Any] = {
 
 
 def _text(booster: Any, x: Frame) -> ModelText:
-    key = ModelText, id(booster)
-    if key not in x.export.answers:
-        x.export.answers[key] = ModelText(booster)
-    text: ModelText = x.export.answers[key]
+    text = once(x, (ModelText, id(booster)), lambda: ModelText(booster))
     if (objective := text.objective) not in _INVERSE_LINKS:
         raise UnsupportedError(f"the link of its objective, {objective}, is unknown. Fit with another objective.")
     return text
@@ -59,7 +61,7 @@ def _numbers(booster: Any, text: ModelText, x: Frame) -> Frame:
             (own, by_set) for own, by_set in zip(x.columns(), text.categorical, strict=True) if own.categories is None
         ]
         # Ordered categories are split as numbers, so text is the only sign of them, and the weaker one.
-        suspects = [own for own, by_set in plain if by_set] or [own for own, _ in plain if own.dtype == STRING]
+        suspects = [own for own, by_set in plain if by_set] or [own for own, _ in plain if own.dtype.kind == "O"]
         if len(columns) < len(learned) and suspects:
             column = suspects[0]
             raise ColumnTypeError.of(column.source, "categories", f"{column.describe()} was a category at fitting")
@@ -115,10 +117,10 @@ def _linear_scores(text: ModelText, trees: Trees, x: Frame) -> Value:
 
     def scores(leaf: Value, matrix: Value) -> Value:
         padded = np.concatenate([matrix, np.zeros_like(matrix[:, :1])], axis=1)
-        terms = op.GatherElements(padded, take(columns, leaf, axis=0).reshape(-1, width), axis=1)
+        terms = op.GatherElements(padded, np.take(columns, leaf, axis=0).reshape(-1, width), axis=1)
         terms = terms.reshape(-1, len(trees), columns.shape[1])
-        fitted = take(constant, leaf) + (terms * take(weights, leaf, axis=0)).sum(axis=2)
-        values = np.where(np.isnan(terms).any(axis=2), take(plain, leaf), fitted)
+        fitted = np.take(constant, leaf) + (terms * np.take(weights, leaf, axis=0)).sum(axis=2)
+        values = np.where(np.isnan(terms).any(axis=2), np.take(plain, leaf), fitted)
         return values.reshape(-1, len(trees) // text.outputs, text.outputs).sum(axis=1)
 
     return within_memory(scores, leaf_numbers(trees, x), x.select(used).astype(np.float64).dense(), cells=4 * width)

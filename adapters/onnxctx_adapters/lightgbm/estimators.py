@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from lightgbm import LGBMClassifier, LGBMModel
 
-from onnxctx import Frame, UnsupportedError, call, exports
-from onnxctx.array import Value, take_label
+from onnxctx import Frame, UnsupportedError, Value, call, exports
+from onnxctx.extend import take_label
 from onnxctx.extend.links import both_classes, vector_if_single
 
 

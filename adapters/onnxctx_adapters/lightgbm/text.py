@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from onnxctx.extend import Array
 from onnxctx.extend.trees import Trees
 from onnxctx.extend.trees.description import bits_set, starts_of
-from onnxctx.graph.types import Array
 
 # LightGBM takes anything this close to zero for zero.
 ZERO = float(np.float32(1e-35))

@@ -10,10 +10,9 @@ import numpy as np
 import sklearn
 from sklearn.calibration import CalibratedClassifierCV
 
-from onnxctx import Frame, call, exports
-from onnxctx.array import Value, take_label
-from onnxctx.array.special import expit, softmax
-from onnxctx.extend.links import both_classes, sum_to_one
+from onnxctx import Frame, Value, call, exports
+from onnxctx.extend import take_label
+from onnxctx.extend.links import both_classes, expit, softmax, sum_to_one
 from onnxctx_adapters.sklearn.delegation import first_offered, response
 from onnxctx_adapters.sklearn.isotonic import along_curves
 from onnxctx_adapters.versions import at_least

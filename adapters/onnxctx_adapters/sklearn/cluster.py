@@ -15,13 +15,10 @@ from sklearn.cluster import (
     MiniBatchKMeans,
 )
 
-from onnxctx import Frame, UnsupportedError, exports
-from onnxctx.array import Value, affine, filled, labels_at, loop, size_of, take
-from onnxctx.array.shapes import take_along_axis
-from onnxctx.graph.types import Array
-from onnxctx.tracing import trace_function
+from onnxctx import Frame, UnsupportedError, Value, exports
+from onnxctx.extend import Array, Chunked, affine, filled, labels_at, loop, size_of, trace_function
 from onnxctx_adapters.sklearn.metrics.distances import distances
-from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, result_dtype
+from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
 from onnxctx_adapters.sklearn.metrics.quadratic import centre_scores, nearest_centre
 
 
@@ -62,11 +59,11 @@ def _descend(model: BisectingKMeans, x: Frame) -> Value:
         rightwards = (affine(rows, weights, bias) > 0).astype(np.int64)
 
         def step(_: Value, node: Value) -> tuple[bool, list[Value]]:
-            return True, [take(successors, 2 * node + take_along_axis(rightwards, node, axis=1))]
+            return True, [np.take(successors, 2 * node + np.take_along_axis(rightwards, node, axis=1))]
 
-        return take(labels, loop(depth, [filled(rows, [size_of(rows), 1], 0)], step, shapes=[[None, 1]])[0][:, 0])
+        return np.take(labels, loop(depth, [filled(rows, [size_of(rows), 1], 0)], step, shapes=[[None, 1]])[0][:, 0])
 
-    return Pairwise(formula, len(labels))(x)
+    return Chunked(formula, len(labels))(x)
 
 
 def _bisections(model: BisectingKMeans) -> tuple[Array, Array, Array, Array, int]:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 
-from onnxctx import Frame, InputError, call, exports
-from onnxctx.array import Value
+from onnxctx import Frame, InputError, Value, call, exports
 from onnxctx_adapters.sklearn.base import check_columns, has_names
 from onnxctx_adapters.sklearn.pipeline import side_by_side
 

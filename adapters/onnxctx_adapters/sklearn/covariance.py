@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 from sklearn.covariance import EllipticEnvelope, EmpiricalCovariance
 
-from onnxctx import Frame, call, exports
-from onnxctx.array import Value
+from onnxctx import Frame, Value, call, exports
 from onnxctx.extend.links import inlier_labels
 
 

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.cross_decomposition import CCA, PLSSVD, PLSCanonical, PLSRegression
 
-from onnxctx import Frame, exports
-from onnxctx.array import Value
+from onnxctx import Frame, Value, exports
 
 _REGRESSORS = (CCA, PLSCanonical, PLSRegression)
 

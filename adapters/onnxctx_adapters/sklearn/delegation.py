@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from onnxctx import Frame, call, exports
-from onnxctx.array import Value
+from onnxctx import Frame, Value, call, exports
 
 SCORES = ("predict_proba", "predict_log_proba", "decision_function")
 

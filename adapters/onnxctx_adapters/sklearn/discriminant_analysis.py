@@ -8,10 +8,9 @@ import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.neighbors import NearestCentroid
 
-from onnxctx import Frame, UnsupportedError, call, exports
-from onnxctx.array import Value, take_label
-from onnxctx.array.special import softmax
-from onnxctx.extend.links import log_shares, softmax_for_log
+from onnxctx import Frame, UnsupportedError, Value, call, exports
+from onnxctx.extend import take_label
+from onnxctx.extend.links import log_shares, softmax, softmax_for_log
 from onnxctx_adapters.sklearn.linear_model import logistic_probabilities
 from onnxctx_adapters.sklearn.metrics.quadratic import whitened_norms
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
-from onnxctx import Frame, UnsupportedError, exports
-from onnxctx.array import Value, filled, size_of
+from onnxctx import Frame, UnsupportedError, Value, exports
+from onnxctx.extend import filled, size_of
 
 
 def _repeated(dummy: Any, method: str, x: Frame, random: tuple[str, ...] = ()) -> Any:

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 import scipy.linalg
+from scipy.special import erf
 from sklearn.gaussian_process import GaussianProcessClassifier, GaussianProcessRegressor
 from sklearn.gaussian_process._gpc import COEFS, LAMBDAS, _BinaryGaussianProcessClassifierLaplace
 
-from onnxctx import Frame, UnsupportedError, call, exports
-from onnxctx.array import Value, affine, filled, size_of, take_label
-from onnxctx.array.special import erf
+from onnxctx import Frame, UnsupportedError, Value, call, exports
+from onnxctx.extend import Chunked, affine, filled, size_of, take_label
 from onnxctx.extend.links import both_classes
 from onnxctx_adapters.sklearn.metrics.composed import composed_kernel, kernel_diagonal
-from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, squared_norms
+from onnxctx_adapters.sklearn.metrics.pairwise import squared_norms
 
 
 @exports(GaussianProcessRegressor, "predict")
@@ -60,7 +60,7 @@ def _binary_probabilities(process: Any, x: Frame) -> Value:
         variance = kernel_diagonal(process.kernel_, rows.astype(float)) - squared_norms(matrix @ whitening)
         return affine(matrix, (process.y_train_ - process.pi_)[:, None]), variance
 
-    mean, variance = Pairwise(moments, kernel.cells)(x)
+    mean, variance = Chunked(moments, kernel.cells)(x)
     # The logistic function as a sum of error functions, each of which has a closed Gaussian average.
     averages = erf(mean * LAMBDAS.T / np.sqrt(1 + variance * (2 * LAMBDAS.T**2)))
     return both_classes(affine(averages, COEFS[:, 0] / 2, COEFS.sum() / 2))

@@ -7,10 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.isotonic import IsotonicRegression
 
-from onnxctx import Frame, InputError, exports
-from onnxctx.array import Value, require_all, take
-from onnxctx.array.functions import searchsorted
-from onnxctx.graph.types import Array
+from onnxctx import Frame, InputError, Value, exports
+from onnxctx.extend import Array, require_all
 
 
 @exports(IsotonicRegression, "predict", "transform")
@@ -36,9 +34,11 @@ def along_curves(models: Sequence[IsotonicRegression], values: Value) -> Value:
     slopes = np.diff(heights, append=heights[:, -1:]) / np.where(widths == 0, 1, widths)
     inside: Value = np.clip(values.astype(knots.dtype), knots[:, 0], knots[:, -1])
     # On a knot, scipy reads the segment after it in float64 and the one before it in float32.
-    segment = searchsorted(knots[:, 1:], inside, "right" if knots.dtype == np.float64 else "left")
+    segment = np.searchsorted(knots[:, 1:], inside, "right" if knots.dtype == np.float64 else "left")
     segment = segment + np.arange(0, knots.size, knots.shape[1])
-    return (take(slopes, segment) * (inside - take(knots, segment)) + take(heights, segment)).astype(knots.dtype)
+    return (np.take(slopes, segment) * (inside - np.take(knots, segment)) + np.take(heights, segment)).astype(
+        knots.dtype
+    )
 
 
 def _rows(vectors: Sequence[Array]) -> Array:

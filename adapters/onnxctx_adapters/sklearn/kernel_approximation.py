@@ -16,10 +16,10 @@ from sklearn.kernel_approximation import (
     SkewedChi2Sampler,
 )
 
-from onnxctx import Frame, UnsupportedError, exports
-from onnxctx.array import Value, op, require_all
+from onnxctx import Frame, UnsupportedError, Value, exports, op
+from onnxctx.extend import Chunked, require_all
 from onnxctx_adapters.sklearn.metrics.kernels import kernel_product
-from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, result_dtype
+from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
 
 _INTERVALS = {1: 0.8, 2: 0.5, 3: 0.4}
 
@@ -87,7 +87,7 @@ def _tensor_sketch(sketch: PolynomialCountSketch, x: Frame) -> Frame | Value:
         return signal.reshape(-1, degree, count).sum(axis=1)
 
     x.ctx.check_opset_version(20, "PolynomialCountSketch")
-    return sketches if degree == 1 else Pairwise(convolved, 2 * degree * length)(sketches, shortcut=False)
+    return sketches if degree == 1 else Chunked(convolved, 2 * degree * length)(sketches, shortcut=False)
 
 
 def _complex_product(a: Value, b: Value) -> Value:

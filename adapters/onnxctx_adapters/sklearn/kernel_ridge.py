@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from sklearn.kernel_ridge import KernelRidge
 
-from onnxctx import Frame, exports
-from onnxctx.array import Value
+from onnxctx import Frame, Value, exports
 from onnxctx_adapters.sklearn.metrics.kernels import kernel_product
 from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
 

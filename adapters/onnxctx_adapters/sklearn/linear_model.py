@@ -12,10 +12,9 @@ from sklearn.linear_model._glm.glm import _GeneralizedLinearRegressor
 from sklearn.linear_model._ridge import _RidgeClassifierMixin
 from sklearn.linear_model._stochastic_gradient import BaseSGDRegressor
 
-from onnxctx import Frame, call, exports
-from onnxctx.array import Value, labels_at, take_label
-from onnxctx.array.special import expit, softmax
-from onnxctx.extend.links import both_classes, one_against_rest, softmax_for_log, sum_to_one
+from onnxctx import Frame, Value, call, exports
+from onnxctx.extend import labels_at, take_label
+from onnxctx.extend.links import both_classes, expit, one_against_rest, softmax, softmax_for_log, sum_to_one
 
 # Several subclasses define predict again only to document it, and which ones varies by version.
 _REGRESSORS = (

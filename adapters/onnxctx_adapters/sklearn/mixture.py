@@ -9,11 +9,9 @@ import numpy as np
 import sklearn
 from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
 
-from onnxctx import Frame, UnsupportedError, call, exports
-from onnxctx.array import Value
-from onnxctx.array.linear import first_highest
-from onnxctx.array.special import logsumexp, softmax
-from onnxctx.graph.types import Array
+from onnxctx import Frame, UnsupportedError, Value, call, exports
+from onnxctx.extend import Array, take_label
+from onnxctx.extend.links import logsumexp, softmax
 from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
 from onnxctx_adapters.sklearn.metrics.quadratic import diagonal_forms, whitened_norms
 from onnxctx_adapters.versions import at_least
@@ -64,7 +62,7 @@ def _peaks(mixture: Any, diagonal: bool, rounded: bool) -> tuple[Array, Array]:
 
 @exports(_MIXTURES, "predict")
 def _component(mixture: Any, x: Frame) -> Value:
-    return first_highest(call(mixture, "_estimate_weighted_log_prob", x))
+    return take_label(np.arange(mixture.n_components), call(mixture, "_estimate_weighted_log_prob", x))
 
 
 @exports(_MIXTURES, "predict_proba")

@@ -9,9 +9,8 @@ from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClas
 from sklearn.model_selection._classification_threshold import BaseThresholdClassifier
 from sklearn.model_selection._search import BaseSearchCV
 
-from onnxctx import Frame, exports
-from onnxctx.array import Value, labels_at
-from onnxctx.export.registry import METHODS
+from onnxctx import Frame, Value, exports
+from onnxctx.extend import METHODS, labels_at
 from onnxctx_adapters.sklearn.delegation import SCORES, delegates, first_offered, response
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.base import is_classifier, is_regressor
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier, _ConstantPredictor
 
-from onnxctx import Frame, call, exports
-from onnxctx.array import Value, filled, labels_at, size_of, take_label
+from onnxctx import Frame, Value, call, exports
+from onnxctx.extend import filled, labels_at, size_of, take_label
 from onnxctx.extend.links import both_classes
 from onnxctx_adapters.sklearn.base import as_numbers, check_columns
 

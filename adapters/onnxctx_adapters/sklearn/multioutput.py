@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.multioutput import ClassifierChain, MultiOutputClassifier, MultiOutputRegressor, RegressorChain
 
-from onnxctx import Frame, call, exports
-from onnxctx.array import Value
+from onnxctx import Frame, Value, call, exports
+from onnxctx.extend import once
 from onnxctx_adapters.sklearn.base import as_numbers, check_columns
 from onnxctx_adapters.sklearn.delegation import response
 from onnxctx_adapters.sklearn.linear_model import log_probabilities
@@ -29,15 +29,16 @@ def _each_targets_probabilities(model: MultiOutputClassifier, x: Frame) -> list[
 
 def _links(chain: Any, x: Frame) -> list[tuple[Any, Frame]]:
     """Each member with its input: the columns, then the answers of the members before it. All methods share them."""
-    key = _links, id(chain), id(x)
-    if key not in x.export.answers:
+
+    def inputs() -> list[Frame]:
         check_columns(chain, x)
-        inputs = [as_numbers(x).astype(np.float64)]
+        given = [as_numbers(x).astype(np.float64)]
         for member in chain.estimators_[:-1]:
-            answer = response(member, getattr(chain, "chain_method_", "predict"), inputs[-1])
-            inputs.append(Frame.concat([inputs[-1], answer]))
-        x.export.answers[key] = inputs
-    return list(zip(chain.estimators_, x.export.answers[key], strict=True))
+            answer = response(member, getattr(chain, "chain_method_", "predict"), given[-1])
+            given.append(Frame.concat([given[-1], answer]))
+        return given
+
+    return list(zip(chain.estimators_, once(x, (_links, id(chain), x), inputs), strict=True))
 
 
 def _along_chain(method: str, chain: Any, x: Frame) -> Value:

@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MultinomialNB, _BaseNB
 
-from onnxctx import Frame, UnsupportedError, call, exports
-from onnxctx.array import Value, require_all, take, take_label
-from onnxctx.array.special import logsumexp, softmax
-from onnxctx.extend.links import log_shares
-from onnxctx.graph.types import Array
-from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, result_dtype
+from onnxctx import Frame, UnsupportedError, Value, call, exports
+from onnxctx.extend import Array, Chunked, require_all, take_label
+from onnxctx.extend.links import log_shares, logsumexp, softmax
+from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
 from onnxctx_adapters.sklearn.metrics.quadratic import diagonal_forms
 from onnxctx_adapters.sklearn.preprocessing.scalers import binarize
 
@@ -96,5 +94,5 @@ def _categorical(model: CategoricalNB, x: Frame) -> Value:
     table = np.hstack(model.feature_log_prob_).T.copy()
     codes = (x.floats() if x.dtype.kind == "O" else x).astype(np.int64).dense()
     require_all((codes >= 0) & (codes < counts), "a category that CategoricalNB was not fitted on")
-    sums = Pairwise(lambda rows: take(table, rows, axis=0).sum(axis=1), x.width * len(model.classes_))
+    sums = Chunked(lambda rows: np.take(table, rows, axis=0).sum(axis=1), x.width * len(model.classes_))
     return sums(codes + (counts.cumsum() - counts)) + model.class_log_prior_

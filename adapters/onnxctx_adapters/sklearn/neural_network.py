@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.neural_network import BernoulliRBM, MLPClassifier, MLPRegressor
 
-from onnxctx import Frame, call, exports, refuses
-from onnxctx.array import Value, affine, op, take_label
-from onnxctx.array.special import expit, softmax
-from onnxctx.extend.links import both_classes, softmax_for_log
-from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise
+from onnxctx import Frame, Value, call, exports, op, refuses
+from onnxctx.extend import Chunked, affine, take_label
+from onnxctx.extend.links import both_classes, expit, softmax, softmax_for_log
 
 # Larger networks are quicker on chunks of rows that stay in the processor's cache.
 _FEW_UNITS, _CHUNK_ROWS = 128, 1024
@@ -39,7 +37,7 @@ def _last_layer(network: Any, x: Frame, sign: int = 1) -> Value:
     units = sum(map(len, network.intercepts_))
     if x.sparse or units <= _FEW_UNITS:
         return onwards(x.dot(*first))
-    return Pairwise(lambda rows: onwards(affine(rows, *first)), units, _CHUNK_ROWS)(x)
+    return Chunked(lambda rows: onwards(affine(rows, *first)), units, _CHUNK_ROWS)(x)
 
 
 @exports((MLPClassifier, MLPRegressor), "_forward_pass_fast")

@@ -9,7 +9,7 @@ from typing import Any
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from onnxctx import Frame, call, exports
-from onnxctx.export.registry import METHODS
+from onnxctx.extend import METHODS
 from onnxctx_adapters.sklearn.base import output_container
 
 

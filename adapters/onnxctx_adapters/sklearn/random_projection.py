@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.random_projection import GaussianRandomProjection, SparseRandomProjection
 
-from onnxctx import Frame, exports
-from onnxctx.array import Value, by_row_chunks, filled, op, size_of, take
+from onnxctx import Frame, Value, exports, op
+from onnxctx.extend import by_row_chunks, filled, size_of
 
 # Past this many cells a sparse projection stays sparse in the model, provided that most of them are 0.
 _LARGEST_DENSE, _LARGEST_SHARE = 1 << 20, 0.05
@@ -38,8 +38,8 @@ def _scattered(x: Frame, weights: Any) -> Value:
 
     def product(part: Frame) -> Value:
         rows, columns, values = part.entries()
-        cells = (rows * width)[:, None] + take(targets, columns, axis=0)
-        terms = values[:, None] * take(factors, columns, axis=0)
+        cells = (rows * width)[:, None] + np.take(targets, columns, axis=0)
+        terms = values[:, None] * np.take(factors, columns, axis=0)
         blank = filled(part.like, [size_of(part.like), width], np.zeros((), dtype)).ravel()
         return op.ScatterElements(blank, cells.ravel(), terms.ravel(), reduction="add").reshape(-1, width)
 

@@ -10,15 +10,12 @@ import numpy as np
 import scipy.sparse
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
-from onnxctx import Frame, UnsupportedError, call, exports
-from onnxctx.array import Value, affine, filled, loop, op, size_of, take, take_label
-from onnxctx.array.kernels import pick_columns
-from onnxctx.array.special import expit
-from onnxctx.extend.links import inlier_labels, one_against_one, pair_totals
-from onnxctx.graph.types import Array
+from onnxctx import Frame, UnsupportedError, Value, call, exports, op
+from onnxctx.extend import Array, Chunked, affine, filled, loop, pick_columns, size_of, take_label
+from onnxctx.extend.links import expit, inlier_labels, one_against_one, pair_totals
 from onnxctx_adapters.sklearn.linear_model import log_probabilities
 from onnxctx_adapters.sklearn.metrics.kernels import matrix_kernel
-from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, fitted_rows
+from onnxctx_adapters.sklearn.metrics.pairwise import fitted_rows
 
 _CLASSIFIERS = (SVC, NuSVC)
 # With more classes, a matrix of support vectors by pairs would be nearly all zeros.
@@ -59,7 +56,7 @@ def _from_margins(svm: Any, x: Frame, finish: Callable[[Value], Value]) -> Value
     return _from_kernel(svm, x, finish)
 
 
-def _by_pairs(kernel: Pairwise, dual: Array, counts: Array, intercepts: Array) -> Pairwise:
+def _by_pairs(kernel: Chunked, dual: Array, counts: Array, intercepts: Array) -> Chunked:
     """A support vector has one coefficient against each other class. A pair's margin adds those of its two classes."""
     first, second = np.triu_indices(len(counts), 1)
     if len(counts) <= _FEW_CLASSES:
@@ -74,7 +71,7 @@ def _by_pairs(kernel: Pairwise, dual: Array, counts: Array, intercepts: Array) -
             + intercepts
         )
 
-    return Pairwise(kernel.then(margins).formula, kernel.cells + 2 * len(first))
+    return Chunked(kernel.then(margins).formula, kernel.cells + 2 * len(first))
 
 
 @exports((SVR, NuSVR), "predict")
@@ -127,7 +124,7 @@ def _probabilities(svm: Any, x: Frame) -> Value:
         wins = np.clip(expit(margins * slopes - svm._probB), _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
         return _coupled(wins.T, count).T
 
-    return _from_margins(svm, x, partial(Pairwise(formula, count * count), shortcut=False))
+    return _from_margins(svm, x, partial(Chunked(formula, count * count), shortcut=False))
 
 
 def _coupled(wins: Value, count: int) -> Value:
@@ -138,17 +135,17 @@ def _coupled(wins: Value, count: int) -> Value:
     first, second = np.triu_indices(count, 1)
     cells = np.full((count, count), 2 * len(first))
     cells[first, second], cells[second, first] = np.arange(2 * len(first)).reshape(2, -1)
-    beats = take(op.Pad(np.concatenate([wins, 1 - wins]), [0, 0, 1, 0]), cells, axis=0)
+    beats = np.take(op.Pad(np.concatenate([wins, 1 - wins]), [0, 0, 1, 0]), cells, axis=0)
     unit = np.eye(count)[:, :, None]
     diagonal = (beats * beats).sum(axis=0)
     form = unit * diagonal - beats * beats.transpose(1, 0, 2)
 
     def adjust(t: Value, shares: Value, pulls: Value, level: Value) -> tuple[bool, list[Value]]:
-        pull, curvature = take(pulls, t, axis=0), take(diagonal, t, axis=0)
+        pull, curvature = np.take(pulls, t, axis=0), np.take(diagonal, t, axis=0)
         change = (level - pull) / curvature
         total = 1 + change
         level = (level + change * (change * curvature + 2 * pull)) / total / total
-        shares, pulls = shares + change * take(unit, t, axis=0), pulls + change * take(form, t, axis=0)
+        shares, pulls = shares + change * np.take(unit, t, axis=0), pulls + change * np.take(form, t, axis=0)
         return True, [shares / total, pulls / total, level]
 
     def state(shares: Value) -> tuple[Value, Value, Value]:

@@ -14,11 +14,10 @@ from sklearn.tree import (
     ExtraTreeRegressor,
 )
 
-from onnxctx import Frame, call, exports
-from onnxctx.array import Value, take_label
+from onnxctx import Frame, Value, call, exports
+from onnxctx.extend import Array, take_label
 from onnxctx.extend.trees import Trees, category_codes, sum_leaves, with_columns
 from onnxctx.extend.trees.description import bits_set, within_runs
-from onnxctx.graph.types import Array
 
 _PLAIN = (DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor)
 _BY_BITS, _BY_HASH = 1, 2

@@ -10,8 +10,7 @@ from sklearn.decomposition import NMF, LatentDirichletAllocation, MiniBatchNMF
 from sklearn.utils import get_tags
 
 from onnxctx import Frame
-from onnxctx.array import require_all
-from onnxctx.export.registry import validation
+from onnxctx.extend import require_all, validation
 from onnxctx_adapters.sklearn.base import output_container
 from onnxctx_adapters.sklearn.tree import are_plain_trees
 

@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 from xgboost import Booster, DMatrix
 
-from onnxctx import Frame, InputError, UnsupportedError, convention, exports
-from onnxctx.array import Value, op, require_all
+from onnxctx import Frame, InputError, UnsupportedError, Value, convention, exports, op
+from onnxctx.extend import Array, require_all
 from onnxctx.extend.links import vector_if_single
 from onnxctx.extend.trees import Trees, sum_leaves, sum_logits
 from onnxctx.extend.trees.description import starts_of
-from onnxctx.graph.types import Array
 from onnxctx_adapters.xgboost import ubjson
 from onnxctx_adapters.xgboost.columns import numbers
 

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from onnxctx import Frame, InputError, UnsupportedError
-from onnxctx.array import Value, require_below
-from onnxctx.errors import ColumnTypeError
+from onnxctx import Frame, InputError, UnsupportedError, Value
+from onnxctx.extend import ColumnTypeError, require_below
 from onnxctx.extend.trees import with_columns
 from onnxctx.extend.trees.columns import check_width, note_fitted_names, note_reads_codes, numbered, own_categories
 from onnxctx.extend.trees.description import starts_of

@@ -7,23 +7,17 @@ from typing import Any
 import numpy as np
 from xgboost import XGBClassifier, XGBModel, XGBRanker
 
-from onnxctx import Frame, exports
-from onnxctx.array import Value
-from onnxctx.array.linear import first_highest
-from onnxctx.array.special import softmax
-from onnxctx.extend.links import both_classes
+from onnxctx import Frame, Value, exports
+from onnxctx.extend import once, take_label
+from onnxctx.extend.links import both_classes, softmax
 from onnxctx_adapters.xgboost.booster import Margins, margins
 
 
 def _margins(model: Any, x: Frame) -> Margins:
-    key = Margins, id(model), x
-    if key not in x.export.answers:
-        rounds = model.best_iteration + 1 if hasattr(model, "best_iteration") else None
-        missing = np.nan if model.missing is None else model.missing
-        in_place = model.booster != "gblinear"
-        x.export.answers[key] = margins(model.get_booster(), x, rounds=rounds, missing=missing, in_place=in_place)
-    found: Margins = x.export.answers[key]
-    return found
+    rounds = model.best_iteration + 1 if hasattr(model, "best_iteration") else None
+    missing = np.nan if model.missing is None else model.missing
+    options = {"rounds": rounds, "missing": missing, "in_place": model.booster != "gblinear"}
+    return once(x, (Margins, id(model), x), lambda: margins(model.get_booster(), x, **options))
 
 
 @exports(XGBModel, "predict")
@@ -54,4 +48,4 @@ def _label(model: Any, x: Frame) -> Value:
     if shares.ndim == 2 and model.n_classes_ == 2:
         return (shares > 0.5).astype(np.float64)
     # The second of [1 - p, p] is the larger just where p > 0.5.
-    return first_highest(both_classes(shares) if shares.ndim == 1 else shares)
+    return take_label(np.arange(model.n_classes_), both_classes(shares) if shares.ndim == 1 else shares)

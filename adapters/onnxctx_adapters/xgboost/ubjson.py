@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from onnxctx.graph.types import Array
+from onnxctx.extend import Array
 
 _FORMATS = {"i": ">b", "U": ">B", "I": ">h", "l": ">i", "L": ">q", "d": ">f", "D": ">d"}
 _NUMBERS = {ord(mark): struct.Struct(code) for mark, code in _FORMATS.items()}

@@ -55,12 +55,6 @@ class Block(ABC):
     def astype(self, dtype: DType) -> Block:
         return self if self.dtype == dtype else self.map(lambda values: values.astype(dtype), [])
 
-    def scale_rows(self, function: Callable[[Any, Any], Any], factors: Value) -> Block:
-        """Multiply or divide each row by its own factor."""
-        from onnxctx.export.blocks.dense import Dense
-
-        return Dense(function(self.dense(), factors[:, None]))
-
     def entries(self) -> tuple[Value, Value, Value]:
         """The rows, columns and values of the cells that are not 0, as vectors."""
         matrix = self.dense()

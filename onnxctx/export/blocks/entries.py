@@ -77,9 +77,6 @@ class Entries(Block):
             return Dense(self.dense()).map(function, constants)
         return replace(self, values=function(self.values, *(self._own(row) if row.ndim else row for row in rows)))
 
-    def scale_rows(self, function: Callable[[Any, Any], Any], factors: Value) -> Entries:
-        return replace(self, values=function(self.values, take(factors, self.rows)))
-
     def entries(self) -> tuple[Value, Value, Value]:
         self._require_no_repeats()
         return self.rows, self.columns, self.values

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Value, affine, op, within_memory
+from onnxctx.array import Value, affine, op
 from onnxctx.errors import UnsupportedError
+from onnxctx.extend.chunks import within_memory
 from onnxctx.extend.trees import costs, thresholds
 from onnxctx.extend.trees.operators import Splits, answers_in_float64, ensemble
 from onnxctx.extend.trees.sums import LeafSum, Plan

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Value, take, within_memory
+from onnxctx.array import Value, take
 from onnxctx.export.frame import Frame
+from onnxctx.extend.chunks import within_memory
 from onnxctx.extend.trees import ensembles, strategies
 from onnxctx.extend.trees.description import Trees
 from onnxctx.extend.trees.operators import answers_in_float64

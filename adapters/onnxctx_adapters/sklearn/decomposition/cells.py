@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from onnxctx import Frame
-from onnxctx.array import Value, filled, op, size_of, take
-from onnxctx.array.shapes import broadcast_to
-from onnxctx.graph.types import Array
+from onnxctx import Frame, Value, op
+from onnxctx.extend import Array, filled, size_of
 
 
 class AllCells:
@@ -30,8 +28,8 @@ class StoredCells:
 
     def __init__(self, x: Frame, components: Array) -> None:
         self.rows, columns, values = x.entries()
-        self.values, self.loadings = values[:, None], take(components.T, columns, axis=0)
-        self.owners = broadcast_to(self.rows[:, None], [size_of(self.rows), len(components)])
+        self.values, self.loadings = values[:, None], np.take(components.T, columns, axis=0)
+        self.owners = np.broadcast_to(self.rows[:, None], [size_of(self.rows), len(components)])
         self.blank = filled(x.like, [size_of(x.like), len(components)], np.zeros((), x.dtype))
 
     def fitted(self, codes: Value) -> Value:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import numpy as np
 from sklearn.decomposition import KernelPCA
 
-from onnxctx import Frame, exports
-from onnxctx.array import Value
-from onnxctx.graph.types import Array
+from onnxctx import Frame, Value, exports
+from onnxctx.extend import Array
 from onnxctx_adapters.sklearn.metrics.kernels import kernel_product
 from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
 

@@ -12,10 +12,8 @@ from typing import Any
 import numpy as np
 from sklearn.decomposition import NMF, MiniBatchNMF
 
-from onnxctx import Frame, UnsupportedError, exports
-from onnxctx.array import Value, constant, filled, loop, op, size_of, take
-from onnxctx.array.shapes import broadcast_to
-from onnxctx.graph.types import Array
+from onnxctx import Frame, UnsupportedError, Value, exports, op
+from onnxctx.extend import Array, filled, loop, size_of
 from onnxctx_adapters.sklearn.decomposition.cells import cells_of
 
 _FLOOR = float(np.finfo(np.float32).eps)
@@ -45,7 +43,7 @@ class _Problem:
     """Finding non-negative codes for which ``codes @ components`` is near ``x``."""
 
     def __init__(self, nmf: Any, x: Frame) -> None:
-        x.export.whole_batch = True
+        x.note_whole_batch()
         x.note_weights(nmf.components_)
         self.x = x = x.floats()
         self.components = nmf.components_.astype(x.dtype)
@@ -57,7 +55,7 @@ class _Problem:
 
     def flat_start(self) -> Value:
         mean = self.cells.values.sum() / (self.rows * self.x.width).astype(self.x.dtype)
-        return broadcast_to(np.sqrt(mean / len(self.gram)), [self.rows, len(self.gram)])
+        return np.broadcast_to(np.sqrt(mean / len(self.gram)), [self.rows, len(self.gram)])
 
     def multiplied(self, codes: Value, penalties: Value | int = 1) -> Value:
         """One multiplicative update, with the L1 penalty counted so many times."""
@@ -124,17 +122,20 @@ def _coordinate_descent(nmf: NMF, problem: _Problem) -> Value:
 
     def sweep(done: Value, codes: Value, first_violation: Value) -> Any:
         def update(turn: Value, codes: Value, violation: Value) -> Any:
-            k = turn[None] if orders is None else take(orders, done * count + turn[None])
-            gradient, own = take(gram, k, axis=0) @ codes - targets[k], codes[k]
+            k = turn[None] if orders is None else np.take(orders, done * count + turn[None])
+            gradient, own = np.take(gram, k, axis=0) @ codes - targets[k], codes[k]
             violation = violation + abs(np.where(own == 0, np.minimum(gradient, 0), gradient)).sum()
-            return True, [op.ScatterND(codes, k[None], np.maximum(own - gradient / take(curvatures, k), 0)), violation]
+            return True, [
+                op.ScatterND(codes, k[None], np.maximum(own - gradient / np.take(curvatures, k), 0)),
+                violation,
+            ]
 
-        codes, violation = loop(count, [codes, constant(codes.ctx, zero)], update)
+        codes, violation = loop(count, [codes, zero], update)
         first_violation = np.where(done == 0, violation, first_violation)
         return violation / first_violation > nmf.tol, [codes, first_violation]
 
     start = filled(problem.x.like, [count, problem.rows], zero)
-    return loop(nmf.max_iter, [start, constant(start.ctx, zero)], sweep)[0].T
+    return loop(nmf.max_iter, [start, zero], sweep)[0].T
 
 
 def _shuffles(nmf: NMF, count: int) -> Array | None:

@@ -6,8 +6,7 @@ import numpy as np
 from sklearn.decomposition import PCA, FactorAnalysis, IncrementalPCA
 from sklearn.utils.extmath import fast_logdet
 
-from onnxctx import Frame, exports
-from onnxctx.array import Value
+from onnxctx import Frame, Value, exports
 
 
 @exports((PCA, IncrementalPCA), "transform")

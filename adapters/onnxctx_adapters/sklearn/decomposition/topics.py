@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.decomposition import LatentDirichletAllocation
 
-from onnxctx import Frame, exports
-from onnxctx.array import Value, filled, loop, size_of
+from onnxctx import Frame, Value, exports
+from onnxctx.extend import filled, loop, size_of
 from onnxctx_adapters.sklearn.decomposition.cells import cells_of
 
 

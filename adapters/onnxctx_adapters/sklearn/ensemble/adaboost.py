@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from sklearn.ensemble import AdaBoostClassifier, AdaBoostRegressor
 
-from onnxctx import Frame, call, exports
-from onnxctx.array import Value, filled, labels_at, lookup, op, size_of, take, take_label
-from onnxctx.array.kernels import with_a_spare_row
-from onnxctx.array.special import softmax
+from onnxctx import Frame, Value, call, exports, op
+from onnxctx.extend import Chunked, filled, labels_at, lookup, size_of, take_label
+from onnxctx.extend.links import softmax
 from onnxctx.extend.trees import leaf_values, sum_leaves
 from onnxctx_adapters.sklearn.tree import are_plain_trees, log_shares, read
 
@@ -37,7 +36,7 @@ def _weighted_votes(boost: Any, x: Frame) -> Value:
         summed = sum_leaves(read(members, votes), x, in_order=len(np.unique(ballots)) < 2 * len(members) or count > 2)
     else:
         codes = (lookup(label, boost.classes_, np.arange(count), 0) for label in _predictions(boost, x))
-        summed = reduce(operator.add, (take(own, code, axis=0) for own, code in zip(ballots, codes, strict=True)))
+        summed = reduce(operator.add, (np.take(own, code, axis=0) for own, code in zip(ballots, codes, strict=True)))
     weight = boost.estimator_weights_.sum()
     return summed[:, 0] / (weight / 2) if count == 2 else summed / weight
 
@@ -61,7 +60,7 @@ def _probabilities(boost: Any, x: Frame) -> Value:
 def _weighted_median(boost: Any, x: Frame) -> Value:
     members = boost.estimators_
     answers = leaf_values(read(members), x) if are_plain_trees(members) else np.stack(_predictions(boost, x), axis=1)
-    order = with_a_spare_row(lambda rows: op.TopK(rows, [len(members)], axis=1, largest=0)[1], answers)
-    reached = take(boost.estimator_weights_, order).cumsum(axis=1)
+    order = Chunked(lambda rows: op.TopK(rows, [len(members)], largest=0)[1], len(members), needs_rows=True)(answers)
+    reached = np.take(boost.estimator_weights_, order).cumsum(axis=1)
     median = np.argmax(reached >= 0.5 * reached[:, -1:], axis=1, keepdims=True)
     return np.take_along_axis(answers, np.take_along_axis(order, median, axis=1), axis=1)[:, 0]

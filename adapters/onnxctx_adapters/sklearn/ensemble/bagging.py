@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.ensemble import BaggingClassifier, BaggingRegressor
 
-from onnxctx import Frame, call, exports
-from onnxctx.array import Value, take
+from onnxctx import Frame, Value, call, exports
 from onnxctx.extend.trees import sum_leaves
 from onnxctx_adapters.sklearn.tree import are_plain_trees, likeliest, log_shares, read
 
@@ -41,7 +40,7 @@ def _mean_shares(bag: Any, x: Frame) -> Value:
         answers = zip(bag.estimators_, _answers(bag, "predict_proba", x), strict=True)
         votes = [_all_classes(bag, member, own, 0).astype(np.float64) for member, own in answers]
     else:
-        votes = [take(np.eye(bag.n_classes_), label, axis=0) for label in _answers(bag, "predict", x)]
+        votes = [np.take(np.eye(bag.n_classes_), label, axis=0) for label in _answers(bag, "predict", x)]
     return reduce(operator.add, votes) / bag.n_estimators
 
 

@@ -14,10 +14,9 @@ from sklearn.ensemble import (
     HistGradientBoostingRegressor,
 )
 
-from onnxctx import Frame, UnsupportedError, call, exports
-from onnxctx.array import Value, take_label
-from onnxctx.array.special import expit, softmax
-from onnxctx.extend.links import both_classes, one_against_rest, vector_if_single
+from onnxctx import Frame, UnsupportedError, Value, call, exports
+from onnxctx.extend import take_label
+from onnxctx.extend.links import both_classes, expit, one_against_rest, softmax, vector_if_single
 from onnxctx.extend.trees import Trees, category_codes, sum_leaves
 from onnxctx.extend.trees.description import bits_set
 from onnxctx_adapters.sklearn.tree import log_shares, read

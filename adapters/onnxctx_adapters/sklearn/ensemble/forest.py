@@ -8,8 +8,7 @@ import numpy as np
 from sklearn.ensemble import RandomTreesEmbedding
 from sklearn.ensemble._forest import ForestClassifier, ForestRegressor
 
-from onnxctx import Frame, exports
-from onnxctx.array import Value
+from onnxctx import Frame, Value, exports
 from onnxctx.extend.trees import leaf_numbers, sum_leaves
 from onnxctx_adapters.sklearn.tree import likeliest, log_shares, per_output, read, with_codes
 

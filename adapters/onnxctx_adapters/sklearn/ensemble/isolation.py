@@ -8,8 +8,7 @@ import numpy as np
 from sklearn.ensemble import IsolationForest
 from sklearn.ensemble._iforest import _average_path_length
 
-from onnxctx import Frame, call, exports
-from onnxctx.array import Value
+from onnxctx import Frame, Value, call, exports
 from onnxctx.extend.links import inlier_labels
 from onnxctx.extend.trees import sum_leaves
 from onnxctx_adapters.sklearn.tree import read

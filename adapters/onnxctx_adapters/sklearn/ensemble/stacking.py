@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.ensemble import StackingClassifier, StackingRegressor
 
-from onnxctx import Frame, call, exports
-from onnxctx.array import Value, labels_at
+from onnxctx import Frame, Value, call, exports
+from onnxctx.extend import labels_at
 from onnxctx_adapters.sklearn.delegation import named_members
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from sklearn.ensemble import VotingClassifier, VotingRegressor
 
-from onnxctx import Frame, UnsupportedError, call, exports
-from onnxctx.array import Value, take_label
+from onnxctx import Frame, UnsupportedError, Value, call, exports
+from onnxctx.extend import take_label
 from onnxctx_adapters.sklearn.delegation import named_members
 
 

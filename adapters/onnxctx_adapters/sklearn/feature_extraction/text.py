@@ -12,14 +12,20 @@ import numpy as np
 from sklearn.feature_extraction import text
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer, TfidfTransformer, TfidfVectorizer
 
-from onnxctx import Frame, InputError, UnsupportedError, call, convention, exports
-from onnxctx.array import Value, lookup, require_all
-from onnxctx.errors import ColumnTypeError
-from onnxctx.graph.types import STRING
-from onnxctx.tracing import trace_documents, trace_tokens
+from onnxctx import Frame, InputError, UnsupportedError, Value, call, convention, exports
+from onnxctx.extend import ColumnTypeError, lookup, require_all
+from onnxctx.extend.text import (
+    LONGEST_NGRAM,
+    Analyzer,
+    Folding,
+    Terms,
+    counted,
+    folded_one_by_one,
+    hashed,
+    trace_documents,
+    trace_tokens,
+)
 from onnxctx_adapters.sklearn.preprocessing.scalers import normalize
-from onnxctx_adapters.text import Analyzer, Folding, Terms, counted, hashed
-from onnxctx_adapters.text.analysis import LONGEST_NGRAM, folded_one_by_one
 
 # What a subclass overrides to stem or to tokenise in its own way.
 _HOOKS = (
@@ -95,7 +101,7 @@ def _terms(vectorizer: Any, analyzer: Analyzer, x: Frame) -> Terms:
             "it takes one text for each row, and is given a table. Pass a list or a series of texts; "
             'in a ColumnTransformer, name the column as "text", not as ["text"].'
         )
-    if x.dtype != STRING:
+    if x.dtype.kind != "O":
         raise ColumnTypeError.of(x.source, "text", f"{x.describe()} holds numbers where text is needed")
     if x.lists is None:
         require_all(~x.is_missing().dense(), f"a document is missing in {x.describe()}")

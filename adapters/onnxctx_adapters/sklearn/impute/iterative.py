@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.impute._iterative import IterativeImputer  # the public name needs a global opt-in
 
-from onnxctx import Frame, UnsupportedError, call, exports
-from onnxctx.array import Value, op
+from onnxctx import Frame, UnsupportedError, Value, call, exports, op
 from onnxctx_adapters.sklearn.impute.simple import with_indicator
 
 

@@ -7,12 +7,10 @@ from functools import partial
 import numpy as np
 from sklearn.impute import KNNImputer
 
-from onnxctx import Frame, UnsupportedError, exports
-from onnxctx.array import Value, op, take
-from onnxctx.array.control import amend_rows
+from onnxctx import Frame, UnsupportedError, Value, exports, op
+from onnxctx.extend import Chunked, amend_rows
 from onnxctx_adapters.sklearn.impute.simple import with_indicator
 from onnxctx_adapters.sklearn.metrics.distances import distances
-from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise
 from onnxctx_adapters.sklearn.metrics.screening import smallest
 from onnxctx_adapters.sklearn.neighbors.voting import neighbour_weights
 
@@ -31,7 +29,7 @@ def _impute(imputer: KNNImputer, x: Frame) -> Frame:
     return with_indicator(imputer, x, Frame.of(filled))
 
 
-def _from_donors(imputer: KNNImputer) -> Pairwise:
+def _from_donors(imputer: KNNImputer) -> Chunked:
     """Each gap from the nearest rows that have its column, or the column's mean if none shares another with it."""
     absent = imputer._mask_fit_X
     metric = distances(np.where(absent, np.nan, imputer._fit_X), imputer.metric)
@@ -41,12 +39,12 @@ def _from_donors(imputer: KNNImputer) -> Pairwise:
     def formula(x: Value) -> Value:
         cells, lengths = op.NonZero(np.isnan(x)).declared([2, None]), metric.formula(x)
         row, column = cells[0], cells[1]
-        lengths = take(np.where(np.isnan(lengths), np.inf, lengths), row, axis=0) + take(barred, column, axis=0)
+        lengths = np.take(np.where(np.isnan(lengths), np.inf, lengths), row, axis=0) + np.take(barred, column, axis=0)
         lengths, positions = smallest(lengths, min(imputer.n_neighbors, len(absent)))
         weights = neighbour_weights(lengths, imputer.weights)
         weights = (lengths < np.inf).astype(float) if weights is None else weights
-        values, total = take(donors, column[:, None] * len(absent) + positions), weights.sum(axis=1)
-        fills = np.where(total > 0, (values * weights).sum(axis=1) / total, take(means, column))
+        values, total = np.take(donors, column[:, None] * len(absent) + positions), weights.sum(axis=1)
+        fills = np.where(total > 0, (values * weights).sum(axis=1) / total, np.take(means, column))
         return op.ScatterND(x, cells.T, fills.astype(x.dtype))
 
-    return Pairwise(formula, metric.cells)
+    return Chunked(formula, metric.cells)

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.impute import MissingIndicator, SimpleImputer
 
 from onnxctx import Frame, exports
-from onnxctx.array import require_all
+from onnxctx.extend import require_all
 
 
 @exports(SimpleImputer, "transform")

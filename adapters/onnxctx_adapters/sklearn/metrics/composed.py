@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 from sklearn.gaussian_process import kernels
 
-from onnxctx import UnsupportedError
-from onnxctx.array import Value, filled, size_of
-from onnxctx.array.special import horner
-from onnxctx.graph.types import Array
+from onnxctx import UnsupportedError, Value
+from onnxctx.extend import Array, Chunked, filled, size_of
 from onnxctx_adapters.sklearn.metrics.distances import distances, gaussian
-from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, products, squared_norms
+from onnxctx_adapters.sklearn.metrics.named import named_kernel
+from onnxctx_adapters.sklearn.metrics.pairwise import products, squared_norms
 
 
-def composed_kernel(kernel: Any, rows: Array) -> Pairwise:
+def composed_kernel(kernel: Any, rows: Array) -> Chunked:
     """``kernel(x, rows)``."""
     if not kernel.requires_vector_input and np.asarray(rows).dtype.kind not in "fiub":
         raise UnsupportedError("a kernel on objects has no ONNX form. Fit it on a matrix of numbers.")
@@ -27,7 +26,7 @@ def composed_kernel(kernel: Any, rows: Array) -> Pairwise:
         matrix = between.formula(x.astype(np.float64))
         return filled(x, [size_of(x), len(rows)], matrix) if isinstance(matrix, float) else matrix
 
-    return Pairwise(formula, max(between.cells, len(rows)))
+    return Chunked(formula, max(between.cells, len(rows)))
 
 
 def _defining_class(kernel: Any) -> type:
@@ -35,7 +34,7 @@ def _defining_class(kernel: Any) -> type:
     return next(cls for cls in type(kernel).__mro__ if "__call__" in vars(cls))
 
 
-def _between(kernel: Any, rows: Array) -> Pairwise:
+def _between(kernel: Any, rows: Array) -> Chunked:
     """Constant kernels give a number in place of a matrix."""
     match _defining_class(kernel):
         case kernels.Sum:
@@ -45,15 +44,15 @@ def _between(kernel: Any, rows: Array) -> Pairwise:
         case kernels.Exponentiation:
             return _between(kernel.kernel, rows).then(lambda base: base ** float(kernel.exponent))
         case kernels.ConstantKernel:
-            return Pairwise(lambda _: float(kernel.constant_value), 1)
+            return Chunked(lambda _: float(kernel.constant_value), 1)
         case kernels.WhiteKernel:
-            return Pairwise(lambda _: 0.0, 1)
+            return Chunked(lambda _: 0.0, 1)
         case kernels.DotProduct:
             return products(rows, bias=kernel.sigma_0**2)
         case kernels.RBF | kernels.Matern:
             scale = np.squeeze(kernel.length_scale).astype(float)
             scaled = _matern(rows / scale, kernel.nu if _defining_class(kernel) is kernels.Matern else np.inf)
-            return Pairwise(lambda x: scaled.formula(x / scale), scaled.cells)
+            return Chunked(lambda x: scaled.formula(x / scale), scaled.cells)
         case kernels.RationalQuadratic:
             width = 2 * kernel.alpha * kernel.length_scale**2
             return distances(rows, "sqeuclidean").then(lambda squares: (1 + squares / width) ** -kernel.alpha)
@@ -61,17 +60,17 @@ def _between(kernel: Any, rows: Array) -> Pairwise:
             sines = distances(rows).then(lambda distance: np.sin(np.pi * distance / kernel.periodicity))
             return sines.then(lambda sine: np.exp(-2 * (sine / kernel.length_scale) ** 2))
         case kernels.PairwiseKernel:
-            from onnxctx_adapters.sklearn.metrics import kernels as named  # which takes composed kernels in turn
-
-            return named.kernel(rows, kernel.metric, gamma=kernel.gamma, **kernel.pairwise_kernels_kwargs or {})
+            if isinstance(kernel.metric, kernels.Kernel):
+                return _between(kernel.metric, rows)
+            return named_kernel(rows, kernel.metric, gamma=kernel.gamma, **kernel.pairwise_kernels_kwargs or {})
     raise UnsupportedError(f"the kernel {type(kernel).__name__} has no ONNX form. Compose scikit-learn's own kernels.")
 
 
-def _joined(function: Callable[[Any, Any], Any], first: Pairwise, second: Pairwise) -> Pairwise:
-    return Pairwise(lambda x: function(first.formula(x), second.formula(x)), max(first.cells, second.cells))
+def _joined(function: Callable[[Any, Any], Any], first: Chunked, second: Chunked) -> Chunked:
+    return Chunked(lambda x: function(first.formula(x), second.formula(x)), max(first.cells, second.cells))
 
 
-def _matern(rows: Array, nu: float) -> Pairwise:
+def _matern(rows: Array, nu: float) -> Chunked:
     if nu == np.inf:
         return gaussian(rows, 0.5)
     if nu % 1 != 0.5:
@@ -79,7 +78,7 @@ def _matern(rows: Array, nu: float) -> Pairwise:
     n = int(nu)
     series = [math.comb(n, k) * 2**k / math.perm(2 * n, k) for k in range(n + 1)]
     reach = distances(rows).then(lambda distance: distance * math.sqrt(2 * nu))
-    return reach.then(lambda z: horner(z, series) * np.exp(-z))
+    return reach.then(lambda z: np.polyval(series[::-1], z) * np.exp(-z))
 
 
 def kernel_diagonal(kernel: Any, x: Value) -> Value | float:

@@ -9,18 +9,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from onnxctx import UnsupportedError
-from onnxctx.array import Value, affine, op
-from onnxctx.array.control import amend_rows
-from onnxctx.graph.types import Array
+from onnxctx import UnsupportedError, Value, op
+from onnxctx.extend import Array, Chunked, affine, amend_rows
 from onnxctx_adapters.sklearn.metrics.formulas import FORMULAS
-from onnxctx_adapters.sklearn.metrics.pairwise import (
-    Pairwise,
-    by_column,
-    fitted_rows,
-    squared_norms,
-    sum_over_entries,
-)
+from onnxctx_adapters.sklearn.metrics.pairwise import by_column, fitted_rows, squared_norms, sum_over_entries
 
 # The metrics that are a root of a sum of powers, and the power of each. None leaves it to the parameter p.
 _POWERS = {
@@ -39,7 +31,7 @@ _FEW_COLUMNS, _ROUNDING = 4, 1e-14
 _SUMMED_IN_ORDER = 128
 
 
-def distances(rows: Any, metric: Any = "euclidean", *, exactly: bool = False, **params: Any) -> Pairwise:
+def distances(rows: Any, metric: Any = "euclidean", *, exactly: bool = False, **params: Any) -> Chunked:
     """The distance to each of ``rows``, under scikit-learn's names for the metric and its parameters.
 
     No digit is lost far from the origin, and equal rows are 0 apart. Ahead of a threshold, ask for them ``exactly``.
@@ -49,7 +41,7 @@ def distances(rows: Any, metric: Any = "euclidean", *, exactly: bool = False, **
     return reduced_distances(rows, metric, **params).then(lambda total: root(total, power_of(metric, params)))
 
 
-def reduced_distances(rows: Any, metric: Any, **params: Any) -> Pairwise:
+def reduced_distances(rows: Any, metric: Any, **params: Any) -> Chunked:
     """What scikit-learn ranks by: the distance before its root, added up column by column as it does.
 
     With ``dtype=np.float32`` the differences are rounded to that.
@@ -83,7 +75,7 @@ def is_euclidean(metric: Any, params: Mapping[str, Any]) -> bool:
     return metric == "sqeuclidean" or power_of(metric, params) == 2
 
 
-def squared_distances(rows: Any) -> Pairwise:
+def squared_distances(rows: Any) -> Chunked:
     """By a matrix product, and column by column for each input row in which that product cancels."""
     rows = fitted_rows(rows)
     exact = _powers(rows, 2)
@@ -98,7 +90,7 @@ def squared_distances(rows: Any) -> Pairwise:
         sure = op.ReduceMin(squares, axes=[1]) > squared_norms(centred) / _LARGEST_CANCELLED
         return amend_rows(squares, sure, partial(exact, shortcut=False), x)
 
-    return Pairwise(formula, len(rows))
+    return Chunked(formula, len(rows))
 
 
 def _multiplied_out(rows: Array, scale: float) -> Callable[[Value], Value]:
@@ -107,7 +99,7 @@ def _multiplied_out(rows: Array, scale: float) -> Callable[[Value], Value]:
     return lambda x: affine(np.concatenate([x, squared_norms(x)], axis=1), weights, bias)
 
 
-def brute_force_squares(rows: Any) -> Pairwise | None:
+def brute_force_squares(rows: Any) -> Chunked | None:
     """Squared distances in the order of operations of scikit-learn's brute force, whose rounding settles ties there.
 
     None for rows so far from the origin that this would cost digits.
@@ -123,10 +115,10 @@ def brute_force_squares(rows: Any) -> Pairwise | None:
         x = x.astype(np.float64)
         return np.maximum(op.Sum(op.Sum(squared_norms(x), x @ weights), norms), 0)  # an Add would be fused
 
-    return Pairwise(formula, len(rows))
+    return Chunked(formula, len(rows))
 
 
-def gaussian(rows: Any, gamma: float) -> Pairwise:
+def gaussian(rows: Any, gamma: float) -> Chunked:
     """``exp(-gamma * distance**2)``, by a matrix product unless the rows lie too far apart for so narrow a bell."""
     rows = fitted_rows(rows)
     if not scipy.sparse.issparse(rows):
@@ -134,7 +126,7 @@ def gaussian(rows: Any, gamma: float) -> Pairwise:
         centred = rows - centre
         if gamma * np.einsum("ij,ij->i", centred, centred).max(initial=0) <= _LARGEST_CANCELLED:
             exponents = _multiplied_out(centred, -gamma)
-            return Pairwise(lambda x: np.exp(exponents(x - centre if centre.any() else x.astype(float))), len(rows))
+            return Chunked(lambda x: np.exp(exponents(x - centre if centre.any() else x.astype(float))), len(rows))
     return squared_distances(rows).then(lambda squares: np.exp(squares * -gamma))
 
 
@@ -156,14 +148,14 @@ def sum_of_powers(gaps: Value, p: float, weights: Any = None, variances: Any = N
     return terms.sum(axis=1) if np.shape(terms)[1] <= _SUMMED_IN_ORDER else terms.cumsum(axis=1)[:, -1]
 
 
-def _powers(rows: Any, p: float, weights: Any = None, variances: Any = None, dtype: Any = float) -> Pairwise:
+def _powers(rows: Any, p: float, weights: Any = None, variances: Any = None, dtype: Any = float) -> Chunked:
     weights, variances = (None if each is None else np.asarray(each, float) for each in (weights, variances))
     if scipy.sparse.issparse(rows) and p != np.inf and weights is None and variances is None:
         return _sparse_powers(rows, p)
     return by_column(rows, lambda a, b: sum_of_powers((a - b).astype(float), p, weights, variances), dtype=dtype)
 
 
-def _sparse_powers(rows: Any, p: float) -> Pairwise:
+def _sparse_powers(rows: Any, p: float) -> Chunked:
     """The input's distance from the origin, corrected in the columns that a fitted row stores.
 
     That cancels far from the origin, where only columns that most rows store can be. Those are taken as dense.
@@ -175,7 +167,7 @@ def _sparse_powers(rows: Any, p: float) -> Pairwise:
     full = np.bincount(rows.indices, minlength=rows.shape[1]) > rows.shape[0] / 2
     if full.any():
         dense, rest = _powers(rows[:, full].toarray(), p), _sparse_powers(rows[:, ~full], p)
-        return Pairwise(lambda x: dense.formula(x[:, full]) + rest.formula(x[:, ~full]), dense.cells + rest.cells)
+        return Chunked(lambda x: dense.formula(x[:, full]) + rest.formula(x[:, ~full]), dense.cells + rest.cells)
     corrections = sum_over_entries(rows, lambda a, b: raised(a - b) - raised(a))
 
     def formula(x: Value) -> Value:
@@ -183,4 +175,4 @@ def _sparse_powers(rows: Any, p: float) -> Pairwise:
         total = from_origin + corrections.formula(x)
         return total * (total > from_origin * _ROUNDING)  # equal rows are 0 apart
 
-    return Pairwise(formula, corrections.cells)
+    return Chunked(formula, corrections.cells)

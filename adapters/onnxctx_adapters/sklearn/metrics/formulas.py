@@ -8,26 +8,26 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Value, require_all
-from onnxctx.graph.types import Array
-from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, by_column, cosines, products
+from onnxctx import Value
+from onnxctx.extend import Array, Chunked, require_all
+from onnxctx_adapters.sklearn.metrics.pairwise import by_column, cosines, products
 
 
-def _cosine(rows: Any, **_: Any) -> Pairwise:
+def _cosine(rows: Any, **_: Any) -> Chunked:
     return cosines(rows).then(lambda cosine: np.clip(1 - cosine, 0, 2))
 
 
-def _correlation(rows: Array, **_: Any) -> Pairwise:
+def _correlation(rows: Array, **_: Any) -> Chunked:
     def standardized(x: Value | Array) -> Any:
         x = x - x.mean(axis=1, keepdims=True)
         return x / np.sqrt((x * x).sum(axis=1, keepdims=True))
 
     with np.errstate(invalid="ignore"):
         between = products(standardized(rows), -1.0, 1.0)
-    return Pairwise(lambda x: np.clip(between.formula(standardized(x.astype(float))), 0, 2), between.cells)
+    return Chunked(lambda x: np.clip(between.formula(standardized(x.astype(float))), 0, 2), between.cells)
 
 
-def _mahalanobis(rows: Array, VI: Any = None, V: Any = None, **_: Any) -> Pairwise:
+def _mahalanobis(rows: Array, VI: Any = None, V: Any = None, **_: Any) -> Chunked:
     precision = np.linalg.inv(V) if VI is None else np.asarray(VI, float)
     return by_column(rows, lambda a, b: np.sqrt(((precision @ (a - b)) * (a - b)).sum(axis=1)))
 
@@ -38,7 +38,7 @@ def _haversine(a: Value, b: Array) -> Value:
     return 2 * np.arcsin(np.sqrt(across * across + np.cos(a[:, 0]) * np.cos(b[:, 0]) * along * along))
 
 
-def _nan_euclidean(rows: Array, squared: bool = False, **_: Any) -> Pairwise:
+def _nan_euclidean(rows: Array, squared: bool = False, **_: Any) -> Chunked:
     known = (~np.isnan(rows)).astype(float)
 
     def shared_squares(a: Value, b: Array, known: Array) -> Value:
@@ -51,7 +51,7 @@ def _nan_euclidean(rows: Array, squared: bool = False, **_: Any) -> Pairwise:
         scaled = totals.formula(x) / ((~np.isnan(x)).astype(float) @ known.T) * x.width
         return scaled if squared else np.sqrt(scaled)
 
-    return Pairwise(formula, totals.cells)
+    return Chunked(formula, totals.cells)
 
 
 def ratio(above: Value, below: Value) -> Value:
@@ -59,7 +59,7 @@ def ratio(above: Value, below: Value) -> Value:
     return above / (below + (below == 0))
 
 
-def _on_flags(formula: Callable[..., Value], rows: Array, **_: Any) -> Pairwise:
+def _on_flags(formula: Callable[..., Value], rows: Array, **_: Any) -> Chunked:
     """``formula`` gets how many columns are set in both rows, in the input only, in the other only, and in neither."""
     flags = (rows != 0).astype(float)
 
@@ -69,22 +69,22 @@ def _on_flags(formula: Callable[..., Value], rows: Array, **_: Any) -> Pairwise:
         ours, theirs = x.sum(axis=1, keepdims=True) - both, flags.sum(axis=1) - both
         return formula(both, ours, theirs, x.width - both - ours - theirs)
 
-    return Pairwise(counted, len(rows))
+    return Chunked(counted, len(rows))
 
 
-def _precomputed(rows: Any, **_: Any) -> Pairwise:
+def _precomputed(rows: Any, **_: Any) -> Chunked:
     def checked(x: Value) -> Value:
         require_all(x >= 0, "a precomputed distance is negative")
         return x.astype(float)
 
-    return Pairwise(checked, 1)
+    return Chunked(checked, 1)
 
 
-def _columnwise(formula: Callable[[Value, Array], Value]) -> Callable[..., Pairwise]:
+def _columnwise(formula: Callable[[Value, Array], Value]) -> Callable[..., Chunked]:
     return lambda rows, **_: by_column(rows, formula)
 
 
-def _bray_curtis(rows: Array, scipy: bool = False, **_: Any) -> Pairwise:
+def _bray_curtis(rows: Array, scipy: bool = False, **_: Any) -> Chunked:
     """SciPy's form differs from scikit-learn's own where signs differ."""
     if scipy:
         return by_column(rows, lambda a, b: abs(a - b).sum(axis=1) / abs(a + b).sum(axis=1))
@@ -95,7 +95,7 @@ def _tanimoto(both: Value, ours: Value, theirs: Value, neither: Value) -> Value:
     return 2 * (ours + theirs) / (both + neither + 2 * (ours + theirs))
 
 
-FORMULAS: dict[str, Callable[..., Pairwise]] = {
+FORMULAS: dict[str, Callable[..., Chunked]] = {
     "cosine": _cosine,
     "correlation": _correlation,
     "mahalanobis": _mahalanobis,

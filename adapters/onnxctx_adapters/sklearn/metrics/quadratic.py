@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx import Frame
-from onnxctx.array import Value, affine, op
-from onnxctx.array.linear import first_highest
-from onnxctx.graph.types import Array
+from onnxctx import Frame, Value, op
+from onnxctx.extend import Array, Chunked, affine, take_label
 from onnxctx_adapters.sklearn.metrics.distances import centre_of
-from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, by_column, products
+from onnxctx_adapters.sklearn.metrics.pairwise import by_column, products
 
 # A square may be multiplied out where its terms, which cancel, are at most this large: in each column for float64,
 # and on average for float32. Either way the loss is then near that of adding up the columns.
@@ -68,7 +66,7 @@ def whitened_norms(x: Frame, centres: Array, factors: Any) -> Value:
         whitened = affine(x - origin if origin.any() else x, np.hstack(padded), bias)
         return op.ReduceSumSquare(whitened.reshape(-1, len(centres), rank), axes=[2], keepdims=0)
 
-    return Pairwise(formula, len(bias))(x)
+    return Chunked(formula, len(bias))(x)
 
 
 def centre_scores(centres: Array) -> tuple[Array, Array]:
@@ -89,7 +87,7 @@ def nearest_centre(x: Frame, centres: Array, dtype: Any = np.float64) -> Value:
     if len(centres) > _FEW_CENTRES:
         return products(weights.T, bias=bias).then(first_smallest)(x)
     dtype = np.float64 if centre_of(centres).any() else dtype
-    return first_highest(x.floats().dot(-weights.astype(dtype), -bias))
+    return take_label(np.arange(len(centres)), x.floats().dot(-weights.astype(dtype), -bias))
 
 
 def first_smallest(values: Value) -> Value:

@@ -9,12 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Value, affine, op, take
-from onnxctx.array.control import amend_rows
-from onnxctx.array.shapes import take_along_axis
-from onnxctx.graph.types import Array
+from onnxctx import Value, op
+from onnxctx.extend import Array, Chunked, affine, amend_rows
 from onnxctx_adapters.sklearn.metrics.distances import centre_of
-from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, squared_norms
+from onnxctx_adapters.sklearn.metrics.pairwise import squared_norms
 
 # The product is taken in float32 unless that leaves more than this share of rows in doubt, or the rows are few.
 _MOST_DOUBT, _TRIAL_ROWS, _FEW_ROWS = 0.02, 16, 256
@@ -66,7 +64,7 @@ def _screen(x: Value, rows: Array, norms: Array, k: int, first: bool) -> Any:
         lead = op.Gemm(scores, margin[:-1], squared_norms(x), beta=margin[-1].item())
         return positions[:, :k], lead > np.finfo(x.dtype).tiny ** 0.5
 
-    chunks = Pairwise(partial(formula, group=group), len(bias) * x.dtype.itemsize // 8 + 1, needs_rows=True)
+    chunks = Chunked(partial(formula, group=group), len(bias) * x.dtype.itemsize // 8 + 1, needs_rows=True)
     if first and len(rows) <= _GROUPING_PAYS_ALONE:
         return chunks.over(x, shortcut=partial(formula, group=1))
     return chunks.over(x, shortcut=first)
@@ -99,6 +97,6 @@ def _smallest_in_groups(scores: Value, k: int, group: int) -> Any:
         return smallest(scores, k)
     count = scores.width // group
     _, groups = op.TopK(op.ReduceMin(scores.reshape(-1, group, count), axes=[1], keepdims=0), [k], largest=0, sorted=0)
-    members = take(np.arange(scores.width).reshape(group, count).T.copy(), groups, axis=0).reshape(-1, k * group)
-    best, places = smallest(take_along_axis(scores, members, axis=1), k)
-    return best, take_along_axis(members, places, axis=1)
+    members = np.take(np.arange(scores.width).reshape(group, count).T.copy(), groups, axis=0).reshape(-1, k * group)
+    best, places = smallest(np.take_along_axis(scores, members, axis=1), k)
+    return best, np.take_along_axis(members, places, axis=1)

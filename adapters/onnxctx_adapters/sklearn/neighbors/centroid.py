@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from sklearn.neighbors import NearestCentroid
 
-from onnxctx import Frame, exports
-from onnxctx.array import Value, labels_at
+from onnxctx import Frame, Value, exports
+from onnxctx.extend import labels_at
 from onnxctx_adapters.sklearn.discriminant_analysis import best_class
 from onnxctx_adapters.sklearn.metrics.distances import distances
 from onnxctx_adapters.sklearn.metrics.quadratic import first_smallest, nearest_centre

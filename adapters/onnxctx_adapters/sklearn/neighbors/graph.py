@@ -5,9 +5,7 @@ from __future__ import annotations
 import numpy as np
 from sklearn.neighbors import KNeighborsTransformer, NeighborhoodComponentsAnalysis, RadiusNeighborsTransformer
 
-from onnxctx import Frame, exports
-from onnxctx.array import Value, op
-from onnxctx.array.shapes import take_along_axis
+from onnxctx import Frame, Value, exports, op
 from onnxctx_adapters.sklearn.neighbors.search import Search
 
 
@@ -30,7 +28,7 @@ def _radius_graph(model: RadiusNeighborsTransformer, x: Frame) -> Frame:
 
     def listed(inside: Value, distances: Value) -> tuple[Value, ...]:
         flags, positions = (part.declared([None, None]) for part in op.TopK(inside.astype(np.float32), most))
-        return flags > 0, positions, take_along_axis(distances, positions, axis=1)
+        return flags > 0, positions, np.take_along_axis(distances, positions, axis=1)
 
     return _graph(model, x, *search.within(listed))
 

@@ -15,10 +15,8 @@ import numpy as np
 import scipy.sparse
 from sklearn.metrics._pairwise_distances_reduction import ArgKmin
 
-from onnxctx import Frame, UnsupportedError
-from onnxctx.array import Value, op, take
-from onnxctx.array.control import amend_rows
-from onnxctx.array.shapes import take_along_axis
+from onnxctx import Frame, UnsupportedError, Value, op
+from onnxctx.extend import Chunked, amend_rows, once
 from onnxctx_adapters.sklearn.metrics.distances import (
     brute_force_squares,
     is_euclidean,
@@ -29,7 +27,7 @@ from onnxctx_adapters.sklearn.metrics.distances import (
     sum_of_powers,
 )
 from onnxctx_adapters.sklearn.metrics.formulas import FORMULAS
-from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, fitted_rows
+from onnxctx_adapters.sklearn.metrics.pairwise import fitted_rows
 from onnxctx_adapters.sklearn.metrics.screening import screened, smallest
 from onnxctx_adapters.sklearn.neighbors.ties import kept_by_heap, tree_order
 
@@ -79,29 +77,29 @@ class Search:
         return dict(self.model.effective_metric_params_)
 
     @cached_property
-    def _product(self) -> Pairwise | None:
+    def _product(self) -> Chunked | None:
         multiplies = self.metric in ("euclidean", "sqeuclidean") and self.serves(ArgKmin)
         return brute_force_squares(self.rows) if multiplies else None
 
     @property
-    def _ranking(self) -> Pairwise:
+    def _ranking(self) -> Chunked:
         """What decides who is a neighbour. Where that is a product, it is too rough to report."""
         return self._product or self._reduced
 
     @cached_property
-    def _reduced(self) -> Pairwise:
+    def _reduced(self) -> Chunked:
         if self._product:
             return squared_distances(self.rows)
         options = {"dtype": np.float32 if self._single else np.float64, "scipy": not self._uses_heap}
         reduced = reduced_distances(self.rows, self.metric, **self._params, **options)
         if self.metric == "precomputed":
-            return Pairwise(reduced.formula, self.x.width)
+            return Chunked(reduced.formula, self.x.width)
         return reduced.then(lambda total: total.astype(np.float32).astype(float)) if self._single else reduced
 
     def _finished(self, reduced: Value) -> Value:
         return root(reduced, power_of(self.metric, self._params))
 
-    def run(self, pairwise: Pairwise, *, shortcut: bool = True) -> Any:
+    def run(self, pairwise: Chunked, *, shortcut: bool = True) -> Any:
         """``pairwise`` on the input. What a sparse graph of distances leaves out is infinitely far."""
         graph = self.metric == "precomputed" and self.x.sparse
         if graph and self.x.column(0).source >= 0:
@@ -121,24 +119,21 @@ class Search:
             every = reduced.formula(x)
             return function((self._product.formula(x) if self._product else every) <= limit, self._finished(every))
 
-        return self.run(Pairwise(formula, reduced.cells + cells, needs_rows=True))
+        return self.run(Chunked(formula, reduced.cells + cells, needs_rows=True))
 
     def nearest(self, k: int) -> tuple[Value, Value]:
         """The distances of the ``k`` nearest and their positions, both ``[N, k]``."""
-        key = Search, id(self.model), id(self.x), k  # predict and predict_proba share one search
-        if key not in self.x.export.answers:
-            self.x.export.answers[key] = self._nearest(k)
-        reduced, positions = self.x.export.answers[key]
+        reduced, positions = once(self.x, (Search, id(self.model), self.x, k), lambda: self._nearest(k))
         return self._finished(reduced), positions
 
     def _nearest(self, k: int) -> tuple[Value, Value]:
         count = self.rows.shape[0]
         if k > count:
             raise UnsupportedError(f"it wants {k} neighbours of {count} fitted rows. Lower n_neighbors.")
-        exact = Pairwise(partial(self._exactly, k), self._reduced.cells, needs_rows=True)
+        exact = Chunked(partial(self._exactly, k), self._reduced.cells, needs_rows=True)
         dense = not scipy.sparse.issparse(self.rows)
         if dense and k < count and is_euclidean(self.metric, self._params) and not self._single:
-            reduced, positions = self.run(Pairwise(partial(self._screened, k, exact), 1))
+            reduced, positions = self.run(Chunked(partial(self._screened, k, exact), 1))
         else:
             reduced, positions = self.run(exact, shortcut=not self._uses_heap)
         if self.x.sparse and not self._uses_heap and self.metric != "precomputed":
@@ -147,14 +142,14 @@ class Search:
             positions = np.where((self.x.row_norms("l1") == 0)[:, None], chosen, positions)
         return reduced, positions
 
-    def _screened(self, k: int, exact: Pairwise, x: Value) -> tuple[Value, Value]:
+    def _screened(self, k: int, exact: Chunked, x: Value) -> tuple[Value, Value]:
         otherwise = partial(exact.then(lambda both: both[1]), shortcut=False)
         positions = screened(x, self.rows, k, otherwise, costly=self._product is None and x.width > _FEW_COLUMNS)
 
         def squares(x: Value, positions: Value) -> Value:
-            return sum_of_powers(x[:, :, None] - take(self.rows, positions, axis=0).transpose(0, 2, 1), 2)
+            return sum_of_powers(x[:, :, None] - np.take(self.rows, positions, axis=0).transpose(0, 2, 1), 2)
 
-        return Pairwise(squares, k * x.width).over(x, positions), positions
+        return Chunked(squares, k * x.width).over(x, positions), positions
 
     def _exactly(self, k: int, x: Value) -> tuple[Value, Value]:
         every: Value = (self._reduced if k == self.rows.shape[0] else self._ranking).formula(x)
@@ -165,10 +160,10 @@ class Search:
             best, positions = smallest(ranked, k + 1)
             sure = op.Greater(best[:, k:], best[:, k - 1 : k])
             positions = amend_rows(positions[:, :k], sure, partial(self._replayed, k), x, ranked)
-        return take_along_axis(every, positions, axis=1), positions
+        return np.take_along_axis(every, positions, axis=1), positions
 
     def _replayed(self, k: int, x: Value, every: Value) -> Value:
         if self.model._tree is None:
             return kept_by_heap(every, k)
         order = tree_order(self.model._tree, x, self.metric, self._params)
-        return take_along_axis(order, kept_by_heap(take_along_axis(every, order, axis=1), k), axis=1)
+        return np.take_along_axis(order, kept_by_heap(np.take_along_axis(every, order, axis=1), k), axis=1)

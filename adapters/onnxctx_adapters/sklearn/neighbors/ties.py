@@ -13,9 +13,8 @@ from typing import Any
 import numpy as np
 from sklearn.neighbors import KDTree
 
-from onnxctx.array import Value, filled, loop, op, size_of, take
-from onnxctx.array.shapes import take_along_axis
-from onnxctx.graph.types import Array
+from onnxctx import Value, op
+from onnxctx.extend import Array, filled, loop, size_of
 from onnxctx_adapters.sklearn.metrics.distances import power_of, reduced_distances, root, sum_of_powers
 from onnxctx_adapters.sklearn.metrics.pairwise import by_column
 from onnxctx_adapters.sklearn.metrics.screening import smallest
@@ -24,27 +23,27 @@ from onnxctx_adapters.sklearn.metrics.screening import smallest
 def kept_by_heap(met: Value, k: int) -> Value:
     """The positions of the ``k`` that a heap keeps, nearest first, when it meets each row of ``met`` in order."""
     places = _may_enter(met, k)
-    values = take_along_axis(met, places, axis=1).T
+    values = np.take_along_axis(met, places, axis=1).T
     nodes = np.arange(k)
     left, right, sibling = (np.minimum(each, k) for each in (2 * nodes + 1, 2 * nodes + 2, nodes - 1 + 2 * (nodes % 2)))
     lineage, is_left = _lineage(nodes), (nodes % 2 == 1)[:, None]
 
     def push(step: Value, heap: Value, steps: Value) -> tuple[bool, list[Value]]:
         """The new value sinks past each larger child, the left one of equals, for as long as that is above it."""
-        new, padded = take(values, step[None], axis=0), op.Pad(heap, [0, 0, 1, 0], -np.inf)
-        other = take(padded, sibling, axis=0)
+        new, padded = np.take(values, step[None], axis=0), op.Pad(heap, [0, 0, 1, 0], -np.inf)
+        other = np.take(padded, sibling, axis=0)
         passed = (heap > new) & ((heap > other) | (is_left & (heap == other)))
-        reached = op.ReduceMin(take(passed.astype(np.int32), lineage, axis=0), axes=[1], keepdims=0)
+        reached = op.ReduceMin(np.take(passed.astype(np.int32), lineage, axis=0), axes=[1], keepdims=0)
         reached = op.Pad(reached, [0, 0, 1, 0]).astype(bool)
         source = np.where(reached[:k], k, nodes[:, None])
         for child in (left, right):
-            source = np.where(take(reached, child, axis=0), child[:, None], source)
+            source = np.where(np.take(reached, child, axis=0), child[:, None], source)
         pairs = (heap, new), (steps, filled(new, [1, size_of(new, 1)], step))
-        return True, [take_along_axis(np.concatenate(pair), source, axis=0) for pair in pairs]
+        return True, [np.take_along_axis(np.concatenate(pair), source, axis=0) for pair in pairs]
 
     start = [filled(met, [k, size_of(met)], value) for value in (np.inf, 0)]
     heap, steps = loop(size_of(places, 1), start, push, shapes=[[k, None]] * 2)
-    return take_along_axis(places, take_along_axis(steps.T, smallest(heap.T, k)[1], axis=1), axis=1)
+    return np.take_along_axis(places, np.take_along_axis(steps.T, smallest(heap.T, k)[1], axis=1), axis=1)
 
 
 def _may_enter(met: Value, k: int) -> Value:
@@ -81,9 +80,9 @@ def tree_order(tree: Any, x: Value, metric: str, params: Mapping[str, Any]) -> V
     left_first = (bounds[:, 1::2] <= bounds[:, 2::2])[:, (others - 1) // 2]
     waits = (left_first ^ (others % 2 == 1)).astype(np.float64) * sizes[others - 1 + 2 * (others % 2)]
     leaves = np.arange(len(nodes) // 2, len(nodes))
-    starts = take(op.Pad(waits, [0, 1, 0, 0]), _lineage(leaves), axis=1).sum(axis=2).astype(np.int64)
+    starts = np.take(op.Pad(waits, [0, 1, 0, 0]), _lineage(leaves), axis=1).sum(axis=2).astype(np.int64)
     homes = np.repeat(np.arange(len(leaves)), sizes[leaves])
-    turns = take(starts, homes, axis=1) + (np.arange(len(members)) - nodes["idx_start"][leaves][homes])
+    turns = np.take(starts, homes, axis=1) + (np.arange(len(members)) - nodes["idx_start"][leaves][homes])
     return op.ScatterElements(turns, turns, filled(x, [size_of(x), len(members)], members.astype(np.int64)), axis=1)
 
 

@@ -13,11 +13,8 @@ from sklearn.neighbors import (
     RadiusNeighborsRegressor,
 )
 
-from onnxctx import Frame, UnsupportedError, call, exports
-from onnxctx.array import Value, affine, filled, op, require_all, size_of, take, take_label
-from onnxctx.export.oracle import quietly
-from onnxctx.graph.types import Array
-from onnxctx.tracing import trace_function
+from onnxctx import Frame, UnsupportedError, Value, call, exports, op
+from onnxctx.extend import Array, affine, filled, quietly, require_all, size_of, take_label, trace_function
 from onnxctx_adapters.sklearn.metrics.formulas import ratio
 from onnxctx_adapters.sklearn.neighbors.search import Search
 
@@ -57,9 +54,9 @@ def _tally(labels: Array, positions: Value, weights: Value | None, count: int) -
         seconds = op.Gather(labels.astype(np.float64), positions)
         return affine(seconds, np.tile([-1.0, 1.0], (positions.width, 1)), [positions.width, 0])
     if positions.width * count <= _FEW_VOTES:
-        ballots = take(np.eye(count)[labels], positions, axis=0)
+        ballots = np.take(np.eye(count)[labels], positions, axis=0)
         return (ballots if weights is None else ballots * weights[:, :, None]).sum(axis=1)
-    codes = take(labels.astype(np.int64), positions)
+    codes = np.take(labels.astype(np.int64), positions)
     weights = np.ones_like(codes, np.float64) if weights is None else weights
     return op.ScatterElements(filled(codes, [size_of(codes), count], 0.0), codes, weights, axis=1, reduction="add")
 
@@ -80,7 +77,7 @@ def _shares(model: KNeighborsClassifier, x: Frame) -> Any:
 @exports(KNeighborsRegressor, "predict")
 def _mean(model: KNeighborsRegressor, x: Frame) -> Value:
     distances, positions = Search(model, x).nearest(model.n_neighbors)
-    weights, targets = neighbour_weights(distances, model.weights), take(_targets(model), positions, axis=0)
+    weights, targets = neighbour_weights(distances, model.weights), np.take(_targets(model), positions, axis=0)
     if weights is None:
         return targets.mean(axis=1)
     weights = weights if targets.ndim == 2 else weights[:, :, None]

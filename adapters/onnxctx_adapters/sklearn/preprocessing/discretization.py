@@ -6,7 +6,6 @@ import numpy as np
 from sklearn.preprocessing import KBinsDiscretizer
 
 from onnxctx import Frame, exports
-from onnxctx.array.functions import searchsorted
 
 
 @exports(KBinsDiscretizer, "transform")
@@ -17,7 +16,7 @@ def _bins(binner: KBinsDiscretizer, x: Frame) -> Frame:
     for row, own in zip(edges, binner.bin_edges_, strict=True):
         row[: len(own[1:-1])] = own[1:-1]
     x.note_thresholds(np.arange(x.width), edges.T)
-    codes = searchsorted(edges, x.dense(), "right")
+    codes = np.searchsorted(edges, x.dense(), "right")
     if binner.encode == "ordinal":
         return Frame.of(codes.astype(x.dtype))
     parts = [

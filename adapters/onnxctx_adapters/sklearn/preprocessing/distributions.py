@@ -9,10 +9,8 @@ import numpy as np
 from scipy import special
 from sklearn.preprocessing import PowerTransformer, QuantileTransformer
 
-from onnxctx import Frame, call, exports
-from onnxctx.array import Value, require_all, take
-from onnxctx.array.functions import interp, searchsorted
-from onnxctx.graph.types import Array
+from onnxctx import Frame, Value, call, exports
+from onnxctx.extend import Array, require_all
 
 # Within this of either end, the normal output is pinned to its limit.
 _MARGIN = 1e-7
@@ -80,12 +78,12 @@ def _ranks(values: Value, quantiles: Array, levels: Array) -> Value:
         return values * 0
     knots, levels = np.pad(quantiles, [(0, 0), (1, 1)], "edge"), np.pad(levels, 1, "edge")
     first_equal = np.maximum.accumulate(np.arange(len(levels)) * (np.diff(knots, prepend=0) > 0), axis=1)
-    segment = searchsorted(quantiles, values, "right")
+    segment = np.searchsorted(quantiles, values, "right")
     place = segment + np.arange(0, knots.size, len(levels))
-    low, high = take(knots, place), take(knots, place + 1)
-    floor, ceiling = take(levels, segment), take(levels[1:], segment)
+    low, high = np.take(knots, place), np.take(knots, place + 1)
+    floor, ceiling = np.take(levels, segment), np.take(levels[1:], segment)
     slope = (ceiling - floor) / np.where(high == low, 1, high - low)
-    downwards = np.where(values == low, take(levels[first_equal], place), slope * (values - high) + ceiling)
+    downwards = np.where(values == low, np.take(levels[first_equal], place), slope * (values - high) + ceiling)
     return 0.5 * ((slope * (values - low) + floor) + downwards)
 
 
@@ -94,7 +92,7 @@ def _undo_quantile(transformer: QuantileTransformer, x: Frame) -> Frame:
     values, quantiles = x.floats().dense(), transformer.quantiles_.T
     ranks = special.ndtr(values.astype(float)) if transformer.output_distribution == "normal" else values
     first, last = _at_ends(transformer, ranks, 0, 1)
-    result = np.where(last, quantiles[:, -1], interp(ranks, transformer.references_, quantiles))
+    result = np.where(last, quantiles[:, -1], np.interp(ranks, transformer.references_, quantiles))
     return _stored_only(x, values, np.where(first, quantiles[:, 0], result).astype(values.dtype))
 
 

@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 
-from onnxctx import Frame, exports
-from onnxctx.array import Value, require_all, require_below, take
-from onnxctx.graph.types import Array
-from onnxctx.tables import is_missing
+from onnxctx import Frame, Value, exports
+from onnxctx.extend import Array, is_missing, require_all, require_below
 
 
 def _groups(encoder: Any, feature: int) -> Array:
@@ -56,7 +54,7 @@ def _ordinal(encoder: OrdinalEncoder, x: Frame) -> Frame:
         if categories[-1] is not None and is_missing(categories[-1]):
             values[-1] = encoder.encoded_missing_value
         if encoder.handle_unknown == "error":
-            parts.append(take(values, known_codes(column, categories, np.arange(len(values)))))
+            parts.append(np.take(values, known_codes(column, categories, np.arange(len(values)))))
         else:
             parts.append(_encode(column, categories, values, np.array(encoder.unknown_value).astype(encoder.dtype)[()]))
     return Frame.concat(parts)
@@ -71,5 +69,5 @@ def _target_means(encoder: TargetEncoder, x: Frame) -> Frame:
             parts.append(_encode(column, categories, means[:, 0], overall[0]))
         else:
             code = _encode(column, categories, np.arange(len(means)), len(means))
-            parts.append(take(np.vstack([means, overall]), code[:, 0], axis=0))
+            parts.append(np.take(np.vstack([means, overall]), code[:, 0], axis=0))
     return Frame.concat(parts)

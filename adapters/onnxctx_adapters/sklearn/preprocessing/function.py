@@ -7,7 +7,7 @@ from typing import Any
 from sklearn.preprocessing import FunctionTransformer
 
 from onnxctx import Frame, exports
-from onnxctx.tracing import trace_function
+from onnxctx.extend import trace_function
 
 
 @exports(FunctionTransformer, "transform")

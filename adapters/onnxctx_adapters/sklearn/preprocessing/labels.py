@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from sklearn.preprocessing import LabelBinarizer, LabelEncoder, MultiLabelBinarizer
 
-from onnxctx import Frame, UnsupportedError, exports
-from onnxctx.array import Value, filled, op, require_all, size_of
+from onnxctx import Frame, UnsupportedError, Value, exports, op
+from onnxctx.extend import filled, require_all, size_of
 from onnxctx_adapters.sklearn.preprocessing.encoders import known_codes
 
 

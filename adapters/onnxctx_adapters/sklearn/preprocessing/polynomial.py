@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.preprocessing import PolynomialFeatures
 
-from onnxctx import Frame, exports
-from onnxctx.array import Value, affine, filled, op, size_of
-from onnxctx.graph.types import Array
+from onnxctx import Frame, Value, exports, op
+from onnxctx.extend import Array, affine, filled, size_of
 
 
 @exports(PolynomialFeatures, "transform")

@@ -13,9 +13,8 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
-from onnxctx import Frame, exports
-from onnxctx.array import Value
-from onnxctx.graph.types import Array
+from onnxctx import Frame, Value, exports
+from onnxctx.extend import Array
 from onnxctx_adapters.sklearn.base import as_numbers
 
 

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import sklearn
 from sklearn.preprocessing import SplineTransformer
 
-from onnxctx import Frame, UnsupportedError, exports
-from onnxctx.array import Value, affine, filled, op, require_all, size_of, take
-from onnxctx.array.functions import searchsorted
-from onnxctx.array.special import horner
-from onnxctx.graph.types import Array
+from onnxctx import Frame, UnsupportedError, Value, exports, op
+from onnxctx.extend import Array, affine, filled, require_all, size_of
 from onnxctx_adapters.versions import at_least
 
 
@@ -52,28 +50,29 @@ class _Basis:
         )
         x.note_thresholds(np.arange(x.width), origins.T, jumps=False)
         values = _in_range(transformer, x.dense()).astype(float)
-        self.piece = searchsorted(starts, values, "right") + np.arange(0, origins.size, origins.shape[1])
-        self.distance = (values - take(origins, self.piece))[..., None]
+        self.piece = np.searchsorted(starts, values, "right") + np.arange(0, origins.size, origins.shape[1])
+        self.distance = (values - np.take(origins, self.piece))[..., None]
         self.within = np.clip(values, origins[:, 1], origins[:, -1])
         self.has_gaps = transformer.handle_missing == "zeros"
 
     def _polynomials(self, coefficients: Array) -> Value:
         """``[piece, polynomial, power]`` at each value, as ``[N, column, polynomial]``."""
-        return horner(self.distance, [take(own, self.piece, axis=0) for own in coefficients.transpose(2, 0, 1)])
+        powers = [np.take(own, self.piece, axis=0) for own in coefficients.transpose(2, 0, 1)]
+        return reduce(lambda total, lower: total * self.distance + lower, reversed(powers))
 
     def _without_gaps(self, heights: Value) -> Value:
         return np.where(np.isnan(self.distance), 0, heights) if self.has_gaps else heights
 
     def _by_recurrence(self) -> list[Value]:
         """De Boor's, in scipy's order of operations. A tree that follows may split on the last bit, or on 0."""
-        degree, knots = self.knots.shape[1] // 2, [take(own, self.piece) for own in self.knots.T]
+        degree, knots = self.knots.shape[1] // 2, [np.take(own, self.piece) for own in self.knots.T]
         heights: list[Any] = [np.ones_like(self.within)]
         for order in range(1, degree + 1):
             lower, heights = heights, [None]
             for n, height in enumerate(lower):
                 left, right = degree + n - order, degree + n
                 span = self.knots[:, right] - self.knots[:, left]
-                weight = height / take(np.where(span == 0, np.inf, span), self.piece)
+                weight = height / np.take(np.where(span == 0, np.inf, span), self.piece)
                 falling = weight * (knots[right] - self.within)
                 heights[n] = falling if heights[n] is None else heights[n] + falling
                 heights.append(weight * (self.within - knots[left]))
@@ -83,9 +82,9 @@ class _Basis:
         outside = self.coefficients * ~self.shares.any(axis=(1, 2), keepdims=True)
         heights = self._polynomials(outside[..., : np.flatnonzero(outside.any(axis=(0, 1))).max(initial=0) + 1])
         for height, shares in zip(self._by_recurrence(), self.shares.transpose(1, 0, 2), strict=True):
-            heights = heights + height[..., None] * take(shares, self.piece, axis=0)
+            heights = heights + height[..., None] * np.take(shares, self.piece, axis=0)
         blank = filled(self.x.like, [size_of(self.x.like), self.x.width, self.count], np.zeros((), self.dtype))
-        places, heights = take(self.splines, self.piece, axis=0), self._without_gaps(heights).astype(self.dtype)
+        places, heights = np.take(self.splines, self.piece, axis=0), self._without_gaps(heights).astype(self.dtype)
         return op.ScatterElements(blank, places, heights, axis=2).reshape(-1, self.x.width * self.count)
 
     def scores(self, weights: Array, bias: Array) -> Value:

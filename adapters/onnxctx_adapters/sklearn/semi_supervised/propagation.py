@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from sklearn.semi_supervised import LabelPropagation, LabelSpreading
 
-from onnxctx import Frame, call, exports
-from onnxctx.array import Value, take, take_label
+from onnxctx import Frame, Value, call, exports
+from onnxctx.extend import take_label
 from onnxctx_adapters.sklearn.metrics.kernels import matrix_kernel
 from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
 from onnxctx_adapters.sklearn.neighbors.search import Search
@@ -18,7 +19,7 @@ def _probabilities(model: Any, x: Frame) -> Value:
     x.note_weights(model.X_, model.label_distributions_)
     if model.kernel == "knn":
         _, positions = Search(model.nn_fit, x).nearest(model.nn_fit.n_neighbors)
-        sums = take(model.label_distributions_, positions, axis=0).sum(axis=1)
+        sums = np.take(model.label_distributions_, positions, axis=0).sum(axis=1)
     else:
         # In the estimator's own dtype, since a row for which every weight underflows gets NaN.
         dtype = result_dtype(x, model.X_)

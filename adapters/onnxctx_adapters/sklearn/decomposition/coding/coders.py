@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.decomposition import DictionaryLearning, MiniBatchDictionaryLearning, SparseCoder
 
-from onnxctx import Frame, exports
-from onnxctx.array import Value, by_row_chunks
-from onnxctx.graph.types import Array
+from onnxctx import Frame, Value, exports
+from onnxctx.extend import Array, by_row_chunks
 from onnxctx_adapters.sklearn.decomposition.coding.descent import lasso_by_descent
 from onnxctx_adapters.sklearn.decomposition.coding.greedy import least_angle, matching_pursuit
 

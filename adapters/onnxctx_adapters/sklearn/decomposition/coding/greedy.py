@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnxctx.array import Value, filled, loop, op, size_of, take
-from onnxctx.array.shapes import take_along_axis
-from onnxctx.graph.types import Array
+from onnxctx import Value, op
+from onnxctx.extend import Array, filled, loop, size_of
 
 # The constants of scikit-learn's least angle regression.
 _TINY, _SAME_PENALTY, _SMALLEST_PIVOT = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).eps), 1e-7
@@ -46,8 +45,8 @@ class _Chosen(NamedTuple):
 
     def remainder(self, gram: Array, atom: Value) -> tuple[Value, Value]:
         """The part of an atom that the chosen ones do not span, as weights of atoms, and its squared length."""
-        shared = self._coordinates(take(gram, atom[:, 0], axis=0))
-        return _marks(atom, len(gram)) - self._combined(shared), take(gram.diagonal(), atom) - _dot(shared, shared)
+        shared = self._coordinates(np.take(gram, atom[:, 0], axis=0))
+        return _marks(atom, len(gram)) - self._combined(shared), np.take(gram.diagonal(), atom) - _dot(shared, shared)
 
     def joined(self, atom: Value, direction: Value, rows: Value) -> _Chosen:
         """With the atom, whose remainder at length 1 is ``direction``. It swaps places with the queue's head."""
@@ -70,7 +69,7 @@ def _marks(atom: Value, count: int) -> Value:
 
 
 def _at(matrix: Value, atom: Value) -> Value:
-    return take_along_axis(matrix, atom, axis=1)
+    return np.take_along_axis(matrix, atom, axis=1)
 
 
 def _dot(a: Value, b: Value) -> Value:

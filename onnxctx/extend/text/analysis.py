@@ -11,16 +11,16 @@ from typing import Literal
 
 import numpy as np
 
-from onnxctx import UnsupportedError
 from onnxctx.array import Value, lookup, op
+from onnxctx.errors import UnsupportedError
+from onnxctx.extend.text.counting import Terms
+from onnxctx.extend.text.documents import Documents
 from onnxctx.text import accents
 from onnxctx.text.case import change_case
 from onnxctx.text.characters import Characters, PatternError, as_text, points_with_forms
 from onnxctx.text.folding import Folding
 from onnxctx.text.patterns import Scanner, translate
 from onnxctx.text.strings import characters_of, find_all, matches, text_constant
-from onnxctx_adapters.text.counting import Terms
-from onnxctx_adapters.text.documents import Documents
 
 LONGEST_NGRAM = 64
 # Best first. The record separator is white space that texts rarely hold.

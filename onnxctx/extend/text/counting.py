@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx import Frame
 from onnxctx.array import Value, branch, lookup, op
+from onnxctx.export.frame import Frame
 from onnxctx.text.strings import CONTRIB
 
 _CELLS_PER_TERM = 32  # up to here, a pass over the whole matrix is quicker than sorting the terms
