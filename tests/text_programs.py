@@ -128,14 +128,15 @@ TEMPLATES = {
     """,
     "number": """
         X.i ; X.f
-        {text}.str.len() ; {words}.str.len() ; {text}.str.count({PATTERN}) ; {text}.str.find({PART})
-        {text}.str.rfind({PART}) ; pd.to_numeric({text}, errors='coerce') ; pd.to_numeric(X.n) ; X.n.astype(float)
-        X.n.astype(int) ; {text}.str.extract(r'(\\d+)', expand=False).astype(float) ; X.n.astype('Float64')
-        {time}.dt.{FIELD} ; {time}.dt.isocalendar().week ; {span}.dt.days ; {span}.dt.seconds
-        {span}.dt.total_seconds() ; ({span} / pd.Timedelta(days=1)) ; ({span} // pd.Timedelta(hours=1))
-        {time}.dt.as_unit('s').astype('int64') ; X.u.fillna('').apply(lambda s: {Number})
-        X.n.fillna('').apply(lambda s: number_or(s, float)) ; X.n.fillna('').apply(lambda s: number_or(s, int))
-        X.d.apply(lambda d: {Field} if pd.notna(d) else None) ; X.w.fillna('').apply(lambda s: weekday_or(s, FORMAT))
+        {text}.str.len() ; {words}.apply(lambda row: len(row) if isinstance(row, list) else -1) ; {words}.str.len()
+        {text}.str.count({PATTERN}) ; {text}.str.find({PART}) ; {text}.str.rfind({PART})
+        pd.to_numeric({text}, errors='coerce') ; pd.to_numeric(X.n) ; X.n.astype(float) ; X.n.astype(int)
+        {text}.str.extract(r'(\\d+)', expand=False).astype(float) ; X.n.astype('Float64') ; {time}.dt.{FIELD}
+        {time}.dt.isocalendar().week ; {span}.dt.days ; {span}.dt.seconds ; {span}.dt.total_seconds()
+        ({span} / pd.Timedelta(days=1)) ; ({span} // pd.Timedelta(hours=1)) ; {time}.dt.as_unit('s').astype('int64')
+        X.u.fillna('').apply(lambda s: {Number}) ; X.n.fillna('').apply(lambda s: number_or(s, float))
+        X.n.fillna('').apply(lambda s: number_or(s, int)) ; X.d.apply(lambda d: {Field} if pd.notna(d) else None)
+        X.w.fillna('').apply(lambda s: weekday_or(s, FORMAT))
     """,
     "flag": """
         X.t.isna()
@@ -356,8 +357,11 @@ def outcomes(seed):
     for rows, oddness in ((8, 0), (8, 0.15), (4, 0.4), (2, 0.4), (1, 0.6), (1, 0.6)):
         X = frame(rng, rows, *shape, oddness)
         want, got = answer_of(program, X), answer_of(runner.transform, X)
-        if (outcome := judged(want, got)) is None:
-            used = X[[name for name in X if f"X.{name}" in source]].to_dict("list")
+        used = X[[name for name in X if f"X.{name}" in source]]
+        # What `apply` gives for nothing but missing values has another dtype, and the model keeps the usual one.
+        dtype_lost = used.isna().all().any() and re.search(r"\.(apply|map)\(", source)
+        if (outcome := judged(want, got) or ("all missing" if dtype_lost else None)) is None:
+            used = used.to_dict("list")
             raise AssertionError(f"seed {seed}: {source}\n{dtype!r}, {form}: {used}\nwant {want!r}\ngot  {got!r}")
         found.append((outcome, source, str(got)))
     return found

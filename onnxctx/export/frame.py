@@ -393,7 +393,7 @@ class Frame:
     @property
     def source(self) -> int:
         """The position in the sample of the column that a single column comes from, or -1."""
-        return int(self._only.sources.columns[0])
+        return self.blocks[0].source if isinstance(self.blocks[0], Lists) else int(self._only.sources.columns[0])
 
     @property
     def sources(self) -> set[int]:

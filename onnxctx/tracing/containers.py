@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from onnxctx import tables
+from onnxctx.array import require_all
 from onnxctx.export.blocks.dense import Dense
 from onnxctx.export.frame import Frame
 from onnxctx.export.inputs import Sample
@@ -60,6 +61,9 @@ def frame_of(rows: Traced) -> Frame:
     x = rows.frame()
     if not isinstance(rows, Table):
         return x
+    for column in rows._columns.values():
+        if column.kind == "list" and column.absent is not None:
+            require_all(~column.absent, "a list that goes to the next step is missing. Call fillna first", limit=True)
     described = x.ctx.attachments.setdefault(_Described, _Described())
     blocks = [replace(block) if isinstance(block, Dense) else block for block in x.blocks]
     for block, column in zip(blocks, rows._columns.values(), strict=True):

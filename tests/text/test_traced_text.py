@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, MultiLabelBinarizer
 
 import onnxctx
 from text_programs import outcomes, plain
@@ -129,6 +129,19 @@ def test_a_row_without_an_answer_is_rejected(function, column, value, message):
 def test_refusals_name_the_construct(function, message):
     with pytest.raises(onnxctx.UnsupportedError, match=message):
         exported(lambda X: function(X).to_frame(), table()[:3].assign(dayfirst="15/03/2024"))
+
+
+def test_split_text_goes_to_a_label_binarizer():
+    X = pd.DataFrame({"tags": ["lift,garden", "lift", "None,pool"]})
+    binarizer = MultiLabelBinarizer().fit(X.tags.str.split(","))
+    runner = exported(lambda X: binarizer.transform(X.tags.str.split(",")), X)
+    assert runner.transform(pd.DataFrame({"tags": ["pool,attic,pool", "None", ""]})).tolist() == [
+        [0, 0, 0, 1],
+        [1, 0, 0, 0],
+        [0, 0, 0, 0],
+    ]
+    with pytest.raises(onnxctx.InputError, match="is missing"):
+        runner.transform(pd.DataFrame({"tags": ["lift", None]}))
 
 
 def test_random_programs_agree_with_pandas():

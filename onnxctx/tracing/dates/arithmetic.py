@@ -21,7 +21,8 @@ from onnxctx.tracing.engine.paths import raise_where, reject
 from onnxctx.tracing.engine.symbolic import COMPARISONS, pandas, refuse
 from onnxctx.tracing.values.columns import Column, constants, operates
 
-_MIRRORED = {np.less: np.greater, np.greater: np.less, np.less_equal: np.greater_equal, np.greater_equal: np.less_equal}
+_MIRRORED: dict[np.ufunc, np.ufunc] = {np.less: np.greater, np.less_equal: np.greater_equal}
+_MIRRORED |= {mirrored: own for own, mirrored in _MIRRORED.items()}
 
 
 def is_time(operand: Any) -> bool:

@@ -17,8 +17,9 @@ from onnxctx.tracing.engine.exceptions import asking_the_library
 from onnxctx.tracing.engine.paths import any_chosen_row, raise_where, reject
 from onnxctx.tracing.engine.symbolic import pandas, refuse
 from onnxctx.tracing.text.numbers import with_text
+from onnxctx.tracing.text.operators import gaps_in
 from onnxctx.tracing.values.casting import without_categories
-from onnxctx.tracing.values.columns import FLOAT64, OBJECT, Column, any_of, converts
+from onnxctx.tracing.values.columns import FLOAT64, OBJECT, Column, converts
 
 
 @converts("time", "time")
@@ -173,7 +174,7 @@ def from_parts(columns: dict[Any, Column], errors: str, utc: bool) -> Column:
     if not set(named) <= {"year", "month", "day", *seconds} or any(c.kind != "number" for c in named.values()):
         refuse("pd.to_datetime on a frame of anything but numbers from year to second")
     floats = {name: column.matrix.astype(np.float64) for name, column in named.items()}
-    gaps = any_of(*map(np.isnan, floats.values()))
+    gaps = gaps_in(named.values())
     for name, values in floats.items():
         low, high = {"year": (1700, 2250), "month": (0, 99), "day": (0, 99)}.get(name, (-(10**5), 10**5))
         reject(

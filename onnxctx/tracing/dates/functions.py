@@ -94,7 +94,9 @@ def _timedelta(*args: Any, **amounts: Any) -> Any:
 def _duration(amounts: dict[str, Any], cls: type) -> Time:
     if not set(amounts) <= set(_UNITS) or not all(isinstance(item, Number) for item in traced_in(amounts)):
         refuse(f"{cls.__name__} with these arguments")
-    dtype, total, size = dtype_for(cls(**dict.fromkeys(amounts, 1))), 0, 0.0
+    dtype = dtype_for(cls(**dict.fromkeys(amounts, 1)))
+    total: Any = 0
+    size: Any = 0.0
     for name, amount in amounts.items():
         amount = amount.matrix if isinstance(amount, Number) else np.float64(amount)
         step = calendar.ticks_per(_UNITS[name], dtype)

@@ -248,9 +248,8 @@ class Moment(Time):
 
     def replace(self, **parts: Any) -> Time:
         if parts.get("tzinfo", False) is None:
-            return self._like(self._times.tz_localize(None)).replace(
-                **{k: v for k, v in parts.items() if k != "tzinfo"}
-            )  # type: ignore[no-any-return]
+            del parts["tzinfo"]
+            return Moment(self._times.tz_localize(None), self._cls).replace(**parts)
         names = ("year", "month", "day", *([] if self.column.dtype == DATES else _CLOCK_PARTS))
         if not parts:
             return self

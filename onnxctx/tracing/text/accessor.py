@@ -35,7 +35,7 @@ from onnxctx.tracing.text.methods import METHOD_NAMES, Methods, require_fixed, r
 from onnxctx.tracing.text.patterns import compiled, dialect_of, regex_for, regex_for_all
 from onnxctx.tracing.text.scalars import Encoded, encoded
 from onnxctx.tracing.text.templates import decomposed
-from onnxctx.tracing.values.columns import OBJECT, Column, any_of
+from onnxctx.tracing.values.columns import OBJECT, Column
 
 _ON_LISTS = ("len", "get", "slice", "join")
 
@@ -199,7 +199,7 @@ class Strings(Traced):
         texts = functools.reduce(
             lambda left, right: left + np.array([sep], object) + right if sep else left + right, parts
         )
-        gaps = any_of(*(column.gaps() for column in columns))
+        gaps = operators.gaps_in(columns)
         return self._series._each(lambda _: Column.of(np.where(gaps, GAP, texts) if na_rep is None else texts, dtype))
 
     # Patterns

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -102,11 +103,15 @@ def _findall(pattern: Any, string: Any, flags: int = 0) -> Any:
     return wrapped(found_in(texts, pattern))
 
 
+@replaces("re.split")
+@replaces_method("re.Pattern", "split")
 def _split(pattern: Any, string: Any, maxsplit: int = 0, flags: int = 0) -> Any:
     pattern, texts = _subject(pattern, string, flags, maxsplit)
     return wrapped(lists.split_by_pattern(texts, Regex(pattern), max(maxsplit, 0) if maxsplit else None))
 
 
+@replaces("re.sub")
+@replaces_method("re.Pattern", "sub")
 def _sub(pattern: Any, repl: Any, string: Any, count: int = 0, flags: int = 0) -> Any:
     pattern, texts = _subject(pattern, string, flags, repl, count)
     return wrapped(replaced_in(texts, Regex(pattern), repl, max(count, 0) if count else None))
@@ -117,11 +122,7 @@ def _method(function: Any, pattern: re.Pattern[str], string: Any) -> Any:
     return function(pattern, string)
 
 
-for _name, _function in {
-    "findall": _findall,
-    **{n: partial(_find, n) for n in ("search", "match", "fullmatch")},
-}.items():
+_SEARCHES: dict[str, Callable[..., Any]] = {name: partial(_find, name) for name in ("search", "match", "fullmatch")}
+for _name, _function in (_SEARCHES | {"findall": _findall}).items():
     replaces(f"re.{_name}")(_function)
     replaces_method("re.Pattern", _name)(partial(_method, _function))
-for _name, _function in {"split": _split, "sub": _sub}.items():
-    replaces_method("re.Pattern", _name)(replaces(f"re.{_name}")(_function))

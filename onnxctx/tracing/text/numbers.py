@@ -16,7 +16,6 @@ from onnxctx.tracing.engine.symbolic import pandas, refuse
 from onnxctx.tracing.values.columns import Column, converts
 
 _EXACT_INTEGERS = 2**53
-_NOT_A_NUMBER = "a text is not a number"
 _TOO_LARGE = "a text spells an integer that is too large"
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,9 +14,14 @@ from onnxctx.tables import is_missing
 from onnxctx.text.editing import ordered_before
 from onnxctx.tracing.engine.exceptions import asking_the_library
 from onnxctx.tracing.engine.symbolic import COMPARISONS, refuse
-from onnxctx.tracing.values.columns import Column, any_of, is_nullable, operates
+from onnxctx.tracing.values.columns import Column, is_nullable, operates
 
 _LONGEST_REPEAT = 64
+
+
+def gaps_in(columns: Iterable[Column]) -> Symbolic:
+    """The rows in which any of the columns is missing."""
+    return reduce(np.logical_or, (column.gaps() for column in columns))
 
 
 def _is_text(operand: Any) -> bool:
@@ -35,7 +42,7 @@ def _operate(ufunc: np.ufunc, operands: list[Any]) -> Column:
     )
     with asking_the_library():
         dtype = ufunc(*examples).dtype
-    gaps = any_of(*(column.gaps() for column in columns))
+    gaps = gaps_in(columns)
     if ufunc in COMPARISONS.values():
         values = compared(ufunc, operands) if texts else np.full_like(gaps, ufunc is np.not_equal)
         if not is_nullable(dtype):

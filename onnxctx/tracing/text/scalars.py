@@ -15,7 +15,7 @@ from onnxctx.text.lists import Lists
 from onnxctx.text.strings import matches
 from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
 from onnxctx.tracing.engine.paths import decide, raise_where
-from onnxctx.tracing.engine.symbolic import BINARY, COMPARISONS, Traced, refuse
+from onnxctx.tracing.engine.symbolic import BINARY, COMPARISONS, Traced, provides, refuse
 from onnxctx.tracing.text import numbers, operators
 from onnxctx.tracing.text.items import Items
 from onnxctx.tracing.text.methods import METHOD_NAMES, Methods, require_fixed, require_signature
@@ -117,6 +117,7 @@ class Text(Scalar):
         return wrapped(numbers.formatted(self.matrix, spec)) if spec else self
 
 
+@provides(Number, "_as_text")
 def _number_as_text(self: Number, spec: str | None = None) -> Any:
     settled = self.settled()
     with asking_the_library():
@@ -124,8 +125,9 @@ def _number_as_text(self: Number, spec: str | None = None) -> Any:
     return wrapped(numbers.formatted(settled.matrix, spec or ""))
 
 
-Number._as_text = _number_as_text  # type: ignore[method-assign]
-Number._repr = lambda self: refuse("repr() of numpy's number") if self.of_numpy else self._as_text()  # type: ignore[method-assign]
+@provides(Number, "_repr")
+def _number_as_code(self: Number) -> Any:
+    return refuse("repr() of numpy's number", "Use str().") if self.of_numpy else self._as_text()
 
 
 def _add_method(name: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import re
 import string
 import unicodedata
@@ -31,7 +32,7 @@ _PERCENT = re.compile(r"%(?:\((?P<key>[^()]*)\))?(?P<flags>[-+0]*)(?P<size>[0-9]
 
 def _concatenated(parts: Iterable[Any]) -> Any:
     kept = [part for part in parts if isinstance(part, Text) or part]
-    return reduce(lambda left, right: left + right, kept) if kept else ""
+    return reduce(operator.add, kept) if kept else ""
 
 
 @replaces_method("builtins.str", "join")

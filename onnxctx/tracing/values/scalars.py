@@ -115,7 +115,12 @@ def element(column: Column) -> Any:
     nan_is_a_number = (
         column.kind == "number" and column.dtype.kind in "iuf" and not column.nullable and column.gap is not None
     )
-    if column.may_have_gaps and not nan_is_a_number and column.kind != "list" and paths.decide(column.gaps()):
+    if (
+        column.may_have_gaps
+        and not nan_is_a_number
+        and (column.kind != "list" or column.absent is not None)
+        and paths.decide(column.gaps())
+    ):
         first, last = column.gap_values()[0], column.gap_values()[-1]
         uncertain = column.dtype == OBJECT and column.gap is EITHER_GAP
         return first if not uncertain or paths.current().fork_unseen(column.gap_value) else last

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from sklearn.preprocessing import LabelBinarizer, LabelEncoder, MultiLabelBinarizer
 
-from onnxctx import Frame, UnsupportedError, Value, exports, op
-from onnxctx.extend import filled, require_all, size_of
+from onnxctx import Frame, UnsupportedError, exports, op
+from onnxctx.extend import filled, lookup, require_all, size_of
 from onnxctx_adapters.sklearn.preprocessing.encoders import known_codes
 
 
@@ -37,12 +37,14 @@ def _indicators(binarizer: LabelBinarizer, x: Frame) -> Frame:
 
 @exports(MultiLabelBinarizer, "transform")
 def _label_sets(binarizer: MultiLabelBinarizer, x: Frame) -> Frame:
-    if x.flat or x.container != "array":
-        raise UnsupportedError(
-            "a tensor cannot hold sets of different sizes. Pass an array with a row of labels for each set, "
-            "padded with a label that it does not know."
-        )
-    count = len(binarizer.classes_)
-    codes: Value = np.hstack([column.encode(binarizer.classes_, np.arange(count), count) for column in x.columns()])
+    classes, count = binarizer.classes_, len(binarizer.classes_)
+    if x.flat and x.lists is not None:
+        texts = [position for position, label in enumerate(classes) if isinstance(label, str)]
+        x.export.spellings.learn(x.source, classes)
+        codes = lookup(x.lists, classes[texts], np.array(texts, np.int64), count)
+    elif not x.flat and x.container == "array":
+        codes = np.hstack([column.encode(classes, np.arange(count), count) for column in x.columns()])
+    else:
+        raise UnsupportedError("it takes a column of lists of text, or an array with a row of labels for each set.")
     marks = op.ScatterElements(filled(codes, [size_of(codes), count + 1], 0), codes, np.ones_like(codes), axis=1)
     return Frame.of(marks[:, :count], sparse=binarizer.sparse_output)
