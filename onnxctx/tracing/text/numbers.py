@@ -60,7 +60,7 @@ def _parsed(column: Column, dtype: Any) -> Column:
     if dtype.kind == "f":
         if column.gap_values()[0] is pandas().NA:
             _converted_gap(column, dtype)
-        return Column.of(np.where(gaps, np.nan, float_of(texts, ~gaps)).astype(dtype))
+        return Column.of(float_of(texts, ~gaps).astype(dtype))  # which is NaN for a missing text
     raise_where(gaps, ValueError("cannot convert a missing value to an integer"))
     return Column.of(_narrowed(integer_of(texts), dtype, np.True_).astype(dtype))
 
@@ -81,7 +81,7 @@ def _parsed_as_nullable(column: Column, dtype: Any) -> Column:
     plain = r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{1,2})?" if dtype.kind == "f" else "-?[0-9]{1,15}"
     reject(~matches(texts, plain) & given, f"a text that becomes {dtype} is not written in plain digits")
     values = values.astype(dtype.numpy_dtype) if dtype.kind == "f" else _narrowed(values, dtype.numpy_dtype, given)
-    return Column.of(np.where(given, values, np.nan), dtype)
+    return Column.of(values, dtype)
 
 
 def with_text(column: Column, texts: Symbolic, dtype: Any) -> Column:
@@ -121,7 +121,7 @@ def to_number(column: Column, errors: str) -> Column:
         raise_where(~numeric & ~gaps & (texts != ""), ValueError("Unable to parse a string as a number"))
     whole = matches(texts, r"[ \t-\r]*[+-]?[0-9]+[ \t-\r]*")
     reject(whole & (abs(values) >= _EXACT_INTEGERS), _TOO_LARGE)
-    values = np.where(numeric, values, np.nan)
+    values = values * np.where(numeric, 1.0, np.nan)  # the runtime's Where turns -0.0 into 0.0
     nullable = getattr(column.dtype, "na_value", None) is pandas().NA
     if any_chosen_row(~(whole | gaps) if nullable else ~whole):
         return Column.of(values, pandas().Float64Dtype() if nullable else None)
