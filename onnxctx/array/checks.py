@@ -115,7 +115,7 @@ def guarded(ctx: OnnxContext, answers: Sequence[Value]) -> list[Value]:
         return list(answers)
     passing, testing = ctx.subgraph("passing"), ctx.subgraph("testing")
     passing.add_output_variable(op.Constant(ctx=passing, value=_ONE).name)
-    testing.add_output_variable(reduce(op.Mul, [_tested(testing, check) for check in checks]).name)
+    testing.add_output_variable(reduce(_tested, checks, constant(testing, _ONE)).name)
     one = op.If(all_clear, ctx=ctx, then_branch=passing, else_branch=testing, types=[(np.int64, [1])], check=False)
     # Reshape would serve too, but onnxruntime merges two of them in a row, and drops the shape that we compute.
     return [
@@ -163,10 +163,11 @@ def _failures(check: _Check, value: Value) -> Value:
     return op.IsInf(value) if check.allow_nan else op.IsNaN(op.Sub(value, value))
 
 
-def _tested(body: OnnxContext, check: _Check) -> Value:
-    """The vector ``[1]``, from a node that fails if the check does."""
+def _tested(one: Value, check: _Check) -> Value:
+    """The vector ``[1]`` again, from a node that fails if the check does. Passing it on keeps the checks in order."""
+    body = one.ctx
     failures = _failures(check, Value(body, check.value.name))
-    size = op.Where(op.Cast(_count([failures]), to=bool), 2 * _ONE, _ONE)
+    size = op.Where(op.Cast(_count([failures]), to=bool), 2 * _ONE, one)
     passed = body.add_intermediate_variable("passed", np.int64, [1])
     body.create_node("Reshape", [constant(body, _ONE).name, size.name], passed, check.node_name)
     return Value(body, passed)
