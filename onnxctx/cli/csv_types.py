@@ -118,9 +118,9 @@ class _Column:
 
     def learn_from(self, export: Export, source: int) -> bool:
         """Follow what a trial export found out about this column. True if that changes it."""
-        if source in export.met_text:
+        if source in export.hints.met_text:
             return self.demand("text")
-        known = export.categories.get(source, np.zeros(0))
+        known = export.hints.categories.get(source, np.zeros(0))
         if learned := self.gaps.intersection(known.tolist()):
             self.gaps = self.gaps - learned
             self.tried.discard("text")

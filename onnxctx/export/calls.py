@@ -16,9 +16,10 @@ from onnxctx.export import components, registry
 from onnxctx.export.blocks.dense import Dense
 from onnxctx.export.edits import Edits
 from onnxctx.export.frame import Frame
+from onnxctx.export.history import Call
 from onnxctx.export.overrides import replaced_methods
 from onnxctx.export.rejected import reject_non_finite_as_it_does
-from onnxctx.export.state import Call, Export
+from onnxctx.export.state import Export
 from onnxctx.graph.context import OnnxContext
 
 
@@ -37,22 +38,26 @@ def call(estimator: Any, method: str, x: Frame | Value, *, step: str | None = No
     ...     return 2 * onnxctx.call(twice.inner, "predict", x)
     """
     export = Export.of(x.ctx if isinstance(x, Value) else Frame.of(x).ctx)
-    on_its_own = not export.in_a_step and not export.ties_checks
-    x = export.answers.setdefault((Frame, x.name), Frame.of(x)) if isinstance(x, Value) else x
+    on_its_own = not export.nesting and not export.ties_checks
+    x = export.history.results.setdefault((Frame, x.name), Frame.of(x)) if isinstance(x, Value) else x
     options = _without_defaults(estimator, method, options) if options else options
     given, edits = x, Edits.of(x)
-    x = x if export.in_parallel else edits.current(x)
+    x = x if export.nesting.in_parallel else edits.current(x)
     key = id(estimator), method, id(x), *((name, _identity(value)) for name, value in options.items())
     with edits.answering(key, given, x):
-        if key not in export.answers:
-            with export.step(estimator, step), export.noting_requests() as export.requests[key]:
+        if key not in export.history.results:
+            with export.step(estimator, step), export.history.noting_requests() as export.history.requests[key]:
                 proceed = partial(_export, estimator, method, options)
-                result = export.answers[key] = _conventionally(estimator, method, x, proceed)
-                export.calls.append(Call(" > ".join(export.path), estimator, method, x, result, options))
+                result = export.history.results[key] = _conventionally(estimator, method, x, proceed)
+                export.history.calls.append(
+                    Call(" > ".join(export.nesting.path), estimator, method, x, result, options)
+                )
             if on_its_own and has_pending_checks(x.ctx):
-                export.answers[key] = _with_checks(x.ctx, result)
-    export.note_requests({(id(estimator), method)} | {other for other in export.requests[key] if other[0] == key[0]})
-    return export.answers[key]
+                export.history.results[key] = _with_checks(x.ctx, result)
+    export.history.note_requests(
+        {(id(estimator), method)} | {other for other in export.history.requests[key] if other[0] == key[0]}
+    )
+    return export.history.results[key]
 
 
 def _without_defaults(estimator: Any, method: str, options: dict[str, Any]) -> dict[str, Any]:
@@ -99,9 +104,9 @@ def _registered(estimator: Any, key: tuple[type, str], x: Frame, options: dict[s
         reject_non_finite_as_it_does(estimator, method, x)
     elif validate := registry.find_validation(key[0]):
         validate(estimator, method, x)
-    with x.export.noting_requests() as requests, take_accepting_values():
+    with x.export.history.noting_requests() as requests, take_accepting_values():
         result = exporter(estimator, x, **options)
-    x.export.note_requests(requests)
+    x.export.history.note_requests(requests)
     return as_answer(method, result) if all((id(estimator), name) in requests for name in replaced) else None
 
 

@@ -47,7 +47,7 @@ def _follows(export: Export, source: int, kind: str) -> bool:
     """Whether the column's missing values are of this kind. The first step that tells the kinds apart decides."""
     if source == UNKNOWN_SOURCE:
         return True
-    return export.gap_kinds.setdefault(source, export.gap_markers.get(source, kind)) == kind
+    return export.for_load.gap_kinds.setdefault(source, export.gap_markers.get(source, kind)) == kind
 
 
 def _equals(values: Any, marker: Any) -> Any:
@@ -111,15 +111,15 @@ def encoded(export: Export, column: Dense, categories: Any, values: Array, defau
         learned = next(key for key in known if isinstance(key, str) != text)
         problem = f"{where} holds {'text' if text else 'numbers'}, and was fitted with categories such as {learned!r}"
         raise ColumnTypeError.of(source, "numbers" if text else "text", problem)
-    export.categories.setdefault(source, keys[~gaps])
+    export.hints.categories.setdefault(source, keys[~gaps])
     spelled: list[Any] = []
     if gaps.any():
-        export.learned_gaps.add(source)
+        export.hints.learned_gaps.add(source)
         spelled = _gap_keys(export, column, keys[gaps] if by_kind else [ANY_GAP], values[gaps])
     if text:
         export.spellings.learn(source, known)
     elif column.dtype.kind == "f":
-        export.jumps.append((column.value.name, False))
+        export.for_load.jumps.append((column.value.name, False))
         if rounded := [key for key in known if isinstance(key, int) and float(key) != key]:
             problem = f"{where} is {column.dtype} in the sample, which cannot hold its category {rounded[0]}"
             raise ColumnTypeError.of(source, "integers", problem)

@@ -38,13 +38,13 @@ def save_component(component: Any, ctx: OnnxContext) -> None:
 def answer(component: Any, method: str, x: Frame) -> Any:
     """One method's answer from a component that is a step. It saves itself once, among columns of its own."""
     key = FEATURES, id(component), id(x)
-    if key not in x.export.answers:
+    if key not in x.export.history.results:
         before = _columns_of(x)
         with x.ctx.column_scope(before):
             save_component(component, x.ctx)
-            x.export.answers[key] = x, before, x.ctx.columns
+            x.export.history.results[key] = x, before, x.ctx.columns
         x.export.has_components = True
-    _, before, after = x.export.answers[key]
+    _, before, after = x.export.history.results[key]
     if method == "transform":
         return _transformed(component, x, before, after)
     if method == "predict_log_proba":

@@ -22,11 +22,12 @@ from onnxctx.export.flagging import SPOILS_ITS_BATCH, VALID, blanked, valid_rows
 from onnxctx.export.forms import refused_forms
 from onnxctx.export.frame import Frame
 from onnxctx.export.inputs import BATCH, Sample, declare_inputs
+from onnxctx.export.nesting import check_depth
 from onnxctx.export.options import Options
 from onnxctx.export.oracle import Oracle, Question
 from onnxctx.export.outputs import add_outputs, checked, name_outputs, one_tensor, set_batch_size
 from onnxctx.export.spellings import Spellings
-from onnxctx.export.state import Export, check_depth
+from onnxctx.export.state import Export
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.files import EXPORT_MARK
 from onnxctx.graph.types import STRING
@@ -192,7 +193,7 @@ def _interface(
     estimator: Any, export: Export, sample: Sample, methods: dict[str, str], result: Frame | None
 ) -> Interface:
     classes = getattr(estimator, "classes_", None) if result is None or len(methods) > 1 else None
-    fitted_names = export.fitted_names or getattr(estimator, "feature_names_in_", None)
+    fitted_names = export.for_load.fitted_names or getattr(estimator, "feature_names_in_", None)
     names_out = result.names if result else None
     if result is not None and names_out is None:
         with contextlib.suppress(Exception):  # few transformers outside scikit-learn can say
@@ -206,6 +207,6 @@ def _interface(
         output_container=result.container if result and result.is_table and not result.flat else "",
         whole_batch=export.whole_batch,
         listed_categories={
-            export.column_names[source]: own.tolist() for source, own in export.listed_categories.items()
+            export.column_names[source]: own.tolist() for source, own in export.for_load.listed_categories.items()
         },
     )

@@ -15,8 +15,10 @@ from onnxctx.export.components import FEATURES, METHOD_COLUMNS
 from onnxctx.export.conversion import default_methods
 from onnxctx.export.frame import Frame
 from onnxctx.export.inputs import BATCH
+from onnxctx.export.nesting import check_depth
 from onnxctx.export.outputs import one_tensor
-from onnxctx.export.state import UNKNOWN_SOURCE, Export, check_depth
+from onnxctx.export.spellings import UNKNOWN_SOURCE
+from onnxctx.export.state import Export
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.types import STRING
 

@@ -24,22 +24,22 @@ def refused_forms(export: Export, sample: Sample, inputs: Collection[str]) -> di
         return {export.column_names[source] if export.column_names else "X" for source in sources if source >= 0}
 
     refused: defaultdict[Form, set[str]] = defaultdict(set)
-    for form, starts in _by_precision(export.ctx, sample.parts or inputs, export.jumps).items():
+    for form, starts in _by_precision(export.ctx, sample.parts or inputs, export.for_load.jumps).items():
         refused[form] = {name for start in starts for name in sample.parts.get(start, [start])}
     if sample.options.input_dtype is not None:  # the model computes as for the sample, so only lost digits matter
         refused["rounding"] |= refused.pop("precision", set())
     sparse_sample = tables.container_of(sample.rows) == "sparse"
     for form in ("dense", "stored zeros") if sparse_sample else ("sparse",):
-        refused[form] |= names(export.refused_forms["sparse"])
-    refused["frames"] |= names(export.refused_forms["frames"])
+        refused[form] |= names(export.for_load.refused_forms["sparse"])
+    refused["frames"] |= names(export.for_load.refused_forms["frames"])
     read = tables.column_reader(sample.rows) if tables.is_frame(sample.rows) else None
-    for source in export.refused_forms["categories"]:
+    for source in export.for_load.refused_forms["categories"]:
         categories = tables.reader_of(read(source)).categories(read(source)) if read else None
         if categories is None or categories.dtype.kind in "iuf":  # text cannot be mistaken for codes
             refused["categories" if categories is None else "codes"] |= names([source])
-    if export.needs_default_index:
+    if export.for_load.needs_default_index:
         refused["index"] = set(inputs)
-    for source, kind in export.gap_kinds.items():
+    for source, kind in export.for_load.gap_kinds.items():
         for form in _OTHER_GAPS.get(kind, ()):
             refused[form] |= names([source])
     return in_order(refused, [*inputs, *(name for own in sample.matrix_columns.values() for name in own)])

@@ -21,7 +21,8 @@ from onnxctx.export.blocks.dense import Dense, Linear
 from onnxctx.export.blocks.entries import Entries
 from onnxctx.export.blocks.lists import Lists
 from onnxctx.export.blocks.onehot import OneHot
-from onnxctx.export.state import UNKNOWN_SOURCE, Export
+from onnxctx.export.spellings import UNKNOWN_SOURCE
+from onnxctx.export.state import Export
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.types import STRING, Array, DType
 from onnxctx.tables import Container
@@ -417,30 +418,30 @@ class Frame:
         for block, start in zip(self.blocks, self._starts, strict=False):
             inside = (columns >= start) & (columns < start + block.width)
             if isinstance(block, Dense) and jumps:
-                self.export.jumps.append((block.value.name, in_float32))
+                self.export.for_load.jumps.append((block.value.name, in_float32))
             if isinstance(block, Dense) and block.known_sources and inside.any():
                 sources = block.known_sources[columns[inside] - start]
                 with np.errstate(all="ignore"):
                     raw = (thresholds[inside] - sources.offset) / sources.scale
                 usable = (sources.columns != UNKNOWN_SOURCE) & np.isfinite(raw)
-                self.export.thresholds.append((sources.columns[usable], raw[usable]))
+                self.export.hints.thresholds.append((sources.columns[usable], raw[usable]))
 
     def _note_absent(self, absent: float) -> None:
         """A step that tells an absent entry from 0 answers sparse and dense rows differently."""
         if absent != 0 and (sources := self.sources - {UNKNOWN_SOURCE}):
-            self.export.refused_forms["sparse"] |= sources
+            self.export.for_load.refused_forms["sparse"] |= sources
 
     def note_category_codes(self) -> None:
         """Say that this step would read the codes of a category column, and the values of any other."""
-        self.export.refused_forms["categories"] |= self.sources - {UNKNOWN_SOURCE}
+        self.export.for_load.refused_forms["categories"] |= self.sources - {UNKNOWN_SOURCE}
 
     def note_cancellation(self) -> None:
         """Tell verification that the estimator subtracts nearly equal sums, as when it expands a squared distance.
 
         Its rounding error then varies by row, and swamps its answer for values far outside the sample.
         """
-        if self.export.cancels_after is None:
-            self.export.cancels_after = len(self.export.calls)
+        if self.export.hints.cancels_after is None:
+            self.export.hints.cancels_after = len(self.export.history.calls)
 
     def note_whole_batch(self) -> None:
         """Say that a row's answer depends on the other rows of its batch, so that ``load`` never splits a batch."""
@@ -448,7 +449,7 @@ class Frame:
 
     def note_weights(self, *arrays: Any) -> None:
         """Tell verification that the answer sums these fitted arrays in an order that differs between libraries."""
-        self.export.weights += [array for array in arrays if isinstance(array, np.ndarray)]
+        self.export.hints.weights += [array for array in arrays if isinstance(array, np.ndarray)]
 
 
 def _without_categories(block: Block) -> Block:

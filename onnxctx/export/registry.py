@@ -25,6 +25,7 @@ REFUSALS: dict[tuple[type, str], str] = {}
 _CONVENTIONS: dict[type, Convention] = {}
 _CONTAINERS: dict[type, Callable[[Any], Any]] = {}
 _VALIDATIONS: dict[str, Validation] = {}
+_COMPILED: set[str] = set()
 _loaded: set[metadata.EntryPoint] = set()
 # Exports a method that has no exporter, or a function of an estimator and its rows: (estimator, method, x, **options).
 # The tracer sets it, since the tracer itself builds on this package.
@@ -92,6 +93,16 @@ def is_container(cls: Any) -> bool:
     return any(cls is getattr(own, "func", own) for own in _CONTAINERS.values())
 
 
+def compiled(package: str) -> None:
+    """Say that a package only wraps compiled code, so that tracing uses its exporters and never follows its code."""
+    _COMPILED.add(package)
+
+
+def is_compiled(package: str) -> bool:
+    _load_packages({package})
+    return package in _COMPILED
+
+
 def validation(package: str) -> Callable[[Validation], Validation]:
     """Register a function ``(estimator, method, x)`` that rejects the rows which a package's own methods reject.
 
@@ -149,7 +160,10 @@ def _entry_points() -> list[metadata.EntryPoint]:
 
 def _load_adapters(cls: type, *, wait: bool = True) -> None:
     """Load each entry point that is named after a package which the class, or a base of it, comes from."""
-    packages = {base.__module__.partition(".")[0] for base in cls.__mro__}
+    _load_packages({base.__module__.partition(".")[0] for base in cls.__mro__}, wait=wait)
+
+
+def _load_packages(packages: set[str], *, wait: bool = True) -> None:
     for entry in _entry_points():
         if entry.name in packages and entry not in _loaded and (wait or entry.module not in sys.modules):
             _load(entry)

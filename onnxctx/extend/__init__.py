@@ -22,7 +22,7 @@ from onnxctx.array.kernels import pick_columns
 from onnxctx.errors import ColumnTypeError
 from onnxctx.export.inputs import sample_at
 from onnxctx.export.oracle import quietly
-from onnxctx.export.registry import METHODS, validation
+from onnxctx.export.registry import METHODS, compiled, validation
 from onnxctx.extend.asking import ask_bins, ask_categories
 from onnxctx.extend.chunks import Chunked
 from onnxctx.extend.samples import sample_values
@@ -43,6 +43,7 @@ __all__ = [
     "ask_categories",
     "branch",
     "by_row_chunks",
+    "compiled",
     "filled",
     "is_missing",
     "labels_at",

@@ -239,7 +239,7 @@ def _gaps(column: Frame) -> Array:
     if fixed := export.gap_markers.get(source):
         return object_vector([kinds[fixed]])
     data = tables.column_reader(sample.rows)(source) if sample and source >= 0 else np.array([])
-    followed = export.gap_kinds.get(source) or max(tables.reader_of(data).gap_kinds(data), default="nan")
+    followed = export.for_load.gap_kinds.get(source) or max(tables.reader_of(data).gap_kinds(data), default="nan")
     return object_vector([kinds.get(kind, np.nan) for kind in dict.fromkeys([followed, "nan", "None"])])
 
 

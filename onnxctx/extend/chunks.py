@@ -53,7 +53,9 @@ class Chunked:
         if self.cells <= _FEW_CELLS and not self.needs_rows:
             return self.formula(*arrays)
         export = Export.of(arrays[0].ctx)
-        export.batch_rows = max(export.batch_rows, self.chunk_rows + 1)  # so that verification runs the Loop too
+        export.hints.batch_rows = max(
+            export.hints.batch_rows, self.chunk_rows + 1
+        )  # so that verification runs the Loop too
         return by_row_chunks(self.formula, *arrays, rows=self.chunk_rows, shortcut=shortcut, needs_rows=self.needs_rows)
 
 

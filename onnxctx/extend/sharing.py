@@ -15,7 +15,7 @@ def once(x: Frame, key: Hashable, make: Callable[[], T]) -> T:
 
     Put ``id(estimator)`` into the key, and ``x`` too if the result depends on the rows.
     """
-    answers = x.export.answers
+    answers = x.export.history.results
     if (once, key) not in answers:
         answers[once, key] = make()
     result: T = answers[once, key]

@@ -73,7 +73,7 @@ class Plan:
 
         That takes them down more branches of a tree, and through the path that a graph keeps for large batches.
         """
-        large = self._export.batch_rows if self._export else 0
+        large = self._export.hints.batch_rows if self._export else 0
         ordinary = [
             probe for kind, own in accepted.items() if kind not in (THRESHOLDS, FAR, INFINITIES) for probe in own
         ]

@@ -63,9 +63,11 @@ def probes_for(rows: Any, export: Export | None) -> dict[str, list[Probe]]:
     if tables.container_of(rows) == "records":
         names, export = object_vector(RecordRows().labels(rows)), None
     for group in _groups(columns, export):
-        gap = None if export and export.gap_kinds.get(group[0]) == "None" else np.nan
+        gap = None if export and export.for_load.gap_kinds.get(group[0]) == "None" else np.nan
         for kind, value in _values(columns[group[0]], float(largest[group].max()), gap):
-            if kind != UNSEEN or not export or group[0] not in export.listed_categories:  # `load` takes no other list
+            if (
+                kind != UNSEEN or not export or group[0] not in export.for_load.listed_categories
+            ):  # `load` takes no other list
                 found[kind].append(Probe(names[group], value))
     for kind, position, value in (*_categories(export), *_thresholds(columns, export)) if export else ():
         if position in columns and columns[position].holds(value):
@@ -104,7 +106,9 @@ def _groups(columns: dict[int, _Column], export: Export | None) -> list[Array]:
     if len(columns) <= _MOST_GROUPS:
         return [np.array([position]) for position in columns]
     routes = np.zeros(max(columns) + 1, np.int64)
-    for sources in (export.learned_gaps, *(frame.sources for frame in {c.x for c in export.calls})) if export else ():
+    for sources in (
+        (export.hints.learned_gaps, *(frame.sources for frame in {c.x for c in export.history.calls})) if export else ()
+    ):
         reached = np.isin(np.arange(len(routes)), list(sources))
         split = np.unique(2 * routes + reached, return_inverse=True)[1]
         routes = split if split.max() < _MOST_GROUPS else routes
@@ -132,7 +136,7 @@ def _values(column: _Column, largest: float, gap: Any) -> Iterator[tuple[str, An
 
 
 def _categories(export: Export) -> Iterator[tuple[str, int, Any]]:
-    learned = [(position, keys) for position, keys in export.categories.items() if len(keys)]
+    learned = [(position, keys) for position, keys in export.hints.categories.items() if len(keys)]
     for position, keys in (learned[i] for i in spread(len(learned), _MOST_CATEGORIES)):
         chosen = keys[spread(len(keys), max(1, _MOST_CATEGORIES // len(learned)))].tolist()
         yield from ((KNOWN, position, key) for key in chosen if isinstance(key, str | int | float))
@@ -141,7 +145,7 @@ def _categories(export: Export) -> Iterator[tuple[str, int, Any]]:
 
 
 def _thresholds(columns: dict[int, _Column], export: Export) -> Iterator[tuple[str, int, Any]]:
-    noted = [pair for pair in export.thresholds if len(pair[0])]
+    noted = [pair for pair in export.hints.thresholds if len(pair[0])]
     each = max(1, _MOST_THRESHOLDS // max(len(noted), 1))
     for positions, values in (noted[i] for i in spread(len(noted), _MOST_THRESHOLDS)):
         for position, value in dict.fromkeys(zip(positions[:each].tolist(), values[:each].tolist(), strict=True)):

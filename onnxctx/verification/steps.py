@@ -16,7 +16,7 @@ from onnxctx.export.blocks.base import Unreadable
 from onnxctx.export.blocks.lists import Lists
 from onnxctx.export.conversion import Conversion
 from onnxctx.export.frame import Frame
-from onnxctx.export.state import Call
+from onnxctx.export.history import Call
 from onnxctx.graph import walking
 from onnxctx.graph.types import STRING, Array
 from onnxctx.verification.probes import spread
@@ -52,12 +52,14 @@ class Step:
 
 def last_step(conversion: Conversion, output: str) -> str:
     """The path of the innermost step whose result is this output."""
-    return next((call.path for call in conversion.export.calls if call.result is conversion.answers.get(output)), "")
+    return next(
+        (call.path for call in conversion.export.history.calls if call.result is conversion.answers.get(output)), ""
+    )
 
 
 def inner_steps(conversion: Conversion) -> list[Step]:
     """The steps before the last that run once on all the rows, in the order in which they finish."""
-    calls, answers = conversion.export.calls, conversion.answers.values()
+    calls, answers = conversion.export.history.calls, conversion.answers.values()
     last = {id(call.estimator) for call in calls if any(call.result is answer for answer in answers)}
     uses = Counter((id(call.estimator), call.method) for call in calls)
     chosen = [

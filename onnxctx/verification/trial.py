@@ -121,10 +121,10 @@ class Trial:
 
     def _is_swamped_far_out(self, key: Hashable) -> bool:
         """Whether the estimator's answer for far values is only rounding residue, as it is after cancellation."""
-        if self.export is None or self.export.cancels_after is None:
+        if self.export is None or self.export.hints.cancels_after is None:
             return False
         return not isinstance(key, Step) or all(
-            key.call is not c for c in self.export.calls[: self.export.cancels_after]
+            key.call is not c for c in self.export.history.calls[: self.export.hints.cancels_after]
         )
 
     def _answers(self, rows: Any) -> Answers:
@@ -224,7 +224,7 @@ class Trial:
             return self._new_oracle(change).answer(rows, [key] if isinstance(key, str) else None)[key]
 
         weights, irregular = (
-            (self.export.weights, self.export.cancels_after is not None) if self.export else ([], False)
+            (self.export.hints.weights, self.export.hints.cancels_after is not None) if self.export else ([], False)
         )
         return Noise(ask, weights, tolerance == comparison.TOLERANCE_FLOAT32, irregular)
 

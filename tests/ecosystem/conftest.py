@@ -56,7 +56,7 @@ def note_exports(monkeypatch, record_property):
                 if reason in str(error) and cls.__name__ in str(error):
                     note(cls, "refused", reason)
             raise
-        for call in conversion.export.calls:
+        for call in conversion.export.history.calls:
             note(type(call.estimator), "exported", call.method)
         for name in conversion.questions:
             if hasattr(estimator, name):

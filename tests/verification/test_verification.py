@@ -23,7 +23,7 @@ from sklearn.utils import check_array
 import onnxctx
 from onnxctx import Frame, GraphError, InputError, OnnxCtxError, UnsupportedError, VerificationError, to_onnx, verify
 from onnxctx.array import require_all
-from onnxctx.export.state import MAX_DEPTH
+from onnxctx.export.nesting import MAX_DEPTH
 from onnxctx.verification import progress
 
 RNG = np.random.default_rng(0)

@@ -11,7 +11,7 @@ import numpy as np
 from onnxctx.array import Value, require_finite
 from onnxctx.array.control import rows_between
 from onnxctx.export.blocks.base import Block, Product, narrowed
-from onnxctx.export.state import UNKNOWN_SOURCE
+from onnxctx.export.spellings import UNKNOWN_SOURCE
 from onnxctx.graph.types import Array, DType
 
 

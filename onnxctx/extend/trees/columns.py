@@ -46,7 +46,7 @@ def _is_sample_matrix(x: Frame) -> bool:
 def note_fitted_names(x: Frame, names: Sequence[str] | None) -> None:
     """Have ``load`` find a data frame's columns by these names, although the sample is a matrix."""
     if names and len(names) == x.width and _is_sample_matrix(x):
-        x.export.fitted_names = list(names)
+        x.export.for_load.fitted_names = list(names)
 
 
 def note_reads_codes(x: Frame, *, fitted_on_categories: bool) -> None:
@@ -54,7 +54,7 @@ def note_reads_codes(x: Frame, *, fitted_on_categories: bool) -> None:
     if _is_sample_matrix(x):
         x.note_category_codes()
         if fitted_on_categories:  # the matrix holds codes, and a data frame's columns hold the categories themselves
-            x.export.refused_forms["frames"] |= x.sources
+            x.export.for_load.refused_forms["frames"] |= x.sources
     for column in x.columns() if x.is_table else ():
         if column.table_dtype is not None:
             column.note_category_codes()
@@ -69,7 +69,7 @@ def own_categories(column: Frame, highest_code: int) -> Array | None:
             "category dtype from fitting."
         )
     if column.categories is not None and column.table_dtype is not None:
-        column.export.listed_categories[column.source] = column.categories
+        column.export.for_load.listed_categories[column.source] = column.categories
     return column.categories
 
 

@@ -64,7 +64,7 @@ def write(task: LeafSum, matrix: Value) -> Value:
     if small is large:
         return small.write(matrix)
     fewest_rows = int(large.per_call / (small.per_row - large.per_row)) + 2
-    task.export.batch_rows = max(task.export.batch_rows, fewest_rows)
+    task.export.hints.batch_rows = max(task.export.hints.batch_rows, fewest_rows)
 
     def beats_the_threads(matrix: Value) -> Value:
         """The tree operator shares its work among all threads, so with enough of them it is the quicker one."""

@@ -100,7 +100,7 @@ def computed(name: str, function: Callable[..., Any], *args: Any, **options: Any
         axis = options.get("axis", args[2] if len(args) > 2 else None)
         export.whole_batch |= axis is None or not isinstance(operands[0].shape[axis], int)
     if name in ("matmul", "dot", "einsum"):
-        export.weights += [operand for operand in args if isinstance(operand, np.ndarray)]
+        export.hints.weights += [operand for operand in args if isinstance(operand, np.ndarray)]
         export.whole_batch |= sum(map(varies, operands)) > 1 and not _pairs_rows(name, args, operands, result)
     export.whole_batch |= any(map(varies, operands)) and result.shape.count(BATCH) != 1
     array = wrapped(result)

@@ -29,7 +29,7 @@ from onnxctx.tracing.engine.replacements import method_replacement_of, replaceme
 from onnxctx.tracing.engine.symbolic import Message, Traced, holds_traced, refuse, traced_in
 
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "pandas", "polars", "scipy", "sklearn", "onnxctx", "pyarrow"}
-_LIBRARIES |= {"lightgbm", "xgboost", "catboost", "joblib", "dateutil", "pytz", "narwhals"}
+_LIBRARIES |= {"joblib", "dateutil", "pytz", "narwhals"}
 # These look at the frame of their caller, so nothing may come between.
 _NEED_THEIR_CALLER = {id(getattr(builtins, name)) for name in ("locals", "globals", "super", "__build_class__")}
 _BY_PROTOCOL = {"abs", "divmod", "pow", "round", "sum", "any", "all", "sorted", "reversed", "tuple", "dict", "set"}
@@ -70,7 +70,8 @@ def package(item: Any) -> str:
 
 def is_users(item: Any) -> bool:
     """The class of a compiled function is in a module of Cython's own."""
-    return package(item) not in _LIBRARIES and not package(item).startswith("_cython")
+    name = package(item)
+    return name not in _LIBRARIES and not name.startswith("_cython") and not registry.is_compiled(name)
 
 
 def writing(item: Any) -> Any:

@@ -65,4 +65,4 @@ class RowIndex(Traced):
                 "the code pairs the input's index with a new one that counts from 0, and pandas then mixes up the "
                 "sample's rows. Pass index=X.index where the code makes a Series or a DataFrame."
             )
-        Export.of(self.like.ctx).needs_default_index = True
+        Export.of(self.like.ctx).for_load.needs_default_index = True

@@ -73,7 +73,7 @@ def _on_numbers(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
     like, others = columns[0].matrix, [item for item in operands if not isinstance(item, Column | Value | int | float)]
     if others and type(others[0]).__name__ != "NAType":
         if isinstance(others[0], str):
-            columns[0].x.export.met_text.add(columns[0].x.source)
+            columns[0].x.export.hints.met_text.add(columns[0].x.source)
         if ufunc not in (np.equal, np.not_equal) and not isinstance(others[0], str | None):
             return OPERATIONS["time"](ufunc, operands)
         dtype = _result_dtype(ufunc, operands, options)

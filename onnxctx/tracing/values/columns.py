@@ -188,7 +188,7 @@ class Column:
         if self.gap is not EITHER_GAP:
             return [self.gap]
         export, source = self.x.export, self.x.source
-        fixed = export.gap_markers.get(source) or export.gap_kinds.get(source)
+        fixed = export.gap_markers.get(source) or export.for_load.gap_kinds.get(source)
         if fixed:
             return [None if fixed == "None" else np.nan if fixed == "nan" else pandas().NA]
         return [None, np.nan] if _sample_gaps(self.x) == {"None"} else [np.nan, None]
@@ -202,7 +202,7 @@ class Column:
                 "that a value is missing. Test with pd.isna, or call fillna first."
             )
         if others:
-            self.x.export.gap_kinds[self.x.source] = str(first)
+            self.x.export.for_load.gap_kinds[self.x.source] = str(first)
         return first
 
     def held(self, value: Any) -> Any:

@@ -40,7 +40,7 @@ def candidates(column: Column, keys: Iterable[Any]) -> list[Any]:
     if column.kind != "number":
         refuse("looking up a list")
     if keys and all(isinstance(key, str) for key in keys):
-        column.x.export.met_text.add(column.x.source)
+        column.x.export.hints.met_text.add(column.x.source)
     dtype = _value_dtype(column)
     if dtype.kind == "b":
         return [False, True]
@@ -82,11 +82,11 @@ def positions(column: Column, known: Sequence[Any]) -> Symbolic:
     if column.kind == "time":
         keys = [int(column.held(key)) for key in keys]
     else:
-        export.categories.setdefault(source, objects(keys))
+        export.hints.categories.setdefault(source, objects(keys))
     if column.kind == "text":
         export.spellings.learn(source, keys)
     elif column.x.dtype.kind == "f":
-        export.jumps.append((column.matrix.name, False))
+        export.for_load.jumps.append((column.matrix.name, False))
     gaps = [column.held(None)] if column.may_have_gaps and column.absent is None else []
     codes = np.array([*range(len(keys)), *[len(keys) + 1] * len(gaps)], dtype=np.int64)
     found = _lookup(column.matrix, [*keys, *gaps], codes, len(keys))
