@@ -74,6 +74,7 @@ class Column:
     absent: Symbolic | None = None  # the missing values, where a NaN need not be one
     gap: Any = EITHER_GAP  # what the missing values are, in a column of objects
     blank: bool = False  # it is a missing value in every row, and so can take values of any kind
+    complete: bool = False  # its missing texts have all been filled
 
     @staticmethod
     def of(value: Symbolic, dtype: Any = None, **details: Any) -> Column:
@@ -110,7 +111,7 @@ class Column:
         block = self.x.blocks[0]
         kept = ("known_sources", "categories", "time_dtype", "time_zone") if isinstance(block, Dense) else ()
         x = Column.of(values, self.dtype, **{name: getattr(block, name) for name in kept}).x
-        return replace(self, x=x, blank=False)
+        return replace(self, x=x, blank=False, complete=False)
 
     # What it holds
 
@@ -170,7 +171,7 @@ class Column:
 
     @property
     def may_have_gaps(self) -> bool:
-        return self.kind != "number" or self.x.dtype.kind == "f"
+        return not self.complete and (self.kind != "number" or self.x.dtype.kind == "f")
 
     def gaps(self) -> Symbolic:
         if self.absent is not None:

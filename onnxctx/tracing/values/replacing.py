@@ -154,7 +154,7 @@ def fill(column: Column, value: Any) -> Column:
         return column
     if column.kind == "text" and isinstance(value, str) and not column.categorical:
         column.held(value)
-        return column.with_values(replace_text(column.matrix, {GAP: value}))
+        return replace(column.with_values(replace_text(column.matrix, {GAP: value})), complete=True)
     result = put(column, column.gaps(), value)
     if result.widens is not None and result.dtype.kind == "b" and isinstance(value, bool) and _fill_narrows_objects():
         return Column.of(result.matrix.astype(bool))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from sklearn.preprocessing import LabelBinarizer, LabelEncoder, MultiLabelBinarizer
 
-from onnxctx import Frame, UnsupportedError, exports, op
+from onnxctx import Frame, UnsupportedError, Value, exports, op
 from onnxctx.extend import filled, lookup, require_all, size_of
 from onnxctx_adapters.sklearn.preprocessing.encoders import known_codes
 
