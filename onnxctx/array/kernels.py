@@ -18,6 +18,7 @@ from onnxctx.errors import UnsupportedError
 from onnxctx.graph.types import STRING, Array, DType, as_dtype
 
 _LARGEST_FLOAT16 = 65504
+_ARRAYS = Value, np.ndarray
 _FLOAT64 = np.dtype(np.float64)
 _LONG_ROW = 16
 _MOST_CLASSIFIER_WEIGHTS = 4096
@@ -36,12 +37,12 @@ def cast(x: Value, dtype: Any) -> Value: ...
 def cast(x: Any, dtype: Any) -> Any: ...
 def cast(x: Any, dtype: Any) -> Any:
     """A Value or a constant in another dtype. Casts that would differ from Python's for text are refused."""
-    if isinstance(x, Value) and x.dtype is dtype:
+    if type(x) in _ARRAYS and x.dtype is dtype:
         return x
     target = as_dtype(dtype)
     if not isinstance(x, Value):
-        if (type(x) is np.ndarray and x.dtype == target) or (type(x) is float and abs(x) < _LARGEST_FLOAT16):
-            return np.asarray(x, target)  # nothing can overflow
+        if type(x) is float and abs(x) < _LARGEST_FLOAT16:
+            return np.asarray(x, target)  # it cannot overflow, so skip the slow errstate
         with np.errstate(over="ignore"):
             return np.asarray(x, dtype=target)
     source = x.dtype
@@ -213,13 +214,11 @@ def pick_columns(x: Value, columns: Array) -> Value:
     return op.GatherElements(x, indices, axis=1).reshape(-1, *columns.shape)
 
 
-def _beside_a_column(literal: Any, operands: Sequence[Any]) -> Any:
+def _beside_a_column(literal: Array, operands: Sequence[Any]) -> Array:
     """Broadcasting a scalar against ``[N, 1]`` is 15 times slower than broadcasting a ``[1, 1]`` constant."""
-    for operand in operands:
+    for operand in operands if literal.size == 1 and literal.ndim < 2 else ():
         if isinstance(operand, Value) and (operand.ctx.peek_type(operand.name).shape or ())[1:] == (1,):
-            rank = np.ndim(literal)
-            if rank < 2 and np.size(literal) == 1:
-                return literal.reshape(1, 1) if hasattr(literal, "dtype") else [literal] if rank else [[literal]]
+            return literal.reshape(1, 1)
     return literal
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
@@ -16,7 +16,7 @@ from onnxctx.errors import GraphError
 from onnxctx.graph.constants import as_array
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.operators import Operator
-from onnxctx.graph.types import Shape
+from onnxctx.graph.types import Array, Shape
 
 if TYPE_CHECKING:
     from onnxctx.array.signatures import Operators
@@ -29,12 +29,11 @@ _RANDOM = {
     *(f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")),
 }
 # The operators whose literal operands need another shape to run quickly, and what gives it. See kernels.py.
-LITERAL_FORMS: dict[str, Callable[[Any, Sequence[Any]], Any]] = {}
+LITERAL_FORMS: dict[str, Callable[[Array, Sequence[Any]], Array]] = {}
 _FIXED_DTYPES = {"tensor(int64)": np.int64, "tensor(float)": np.float32, "tensor(int32)": np.int32}
-_PLAIN = {np.ndarray, np.float32, np.float64, np.int64}  # types of constant that need no conversion
-_SIMPLE = {int, float, str, *_PLAIN}
-_FLOATS: dict[Any, Any] = {np.dtype(np.float32): np.float32, np.dtype(np.float64): np.float64}
-_LITERAL = "Constant", ()
+_SIMPLE = {int, float, str, np.ndarray}
+_FLOATS = {np.dtype(np.float32), np.dtype(np.float64)}
+LITERAL = "literal", ()  # in place of the call that made a constant
 _LARGEST_KEY = 1 << 22  # bytes; a larger constant is known by its digest, so that it is not held twice
 _LARGEST_LOCAL = 256  # elements; larger constants go to the outermost graph, to be shared and stored externally
 
@@ -52,35 +51,52 @@ def context_of(operands: Iterable[Any]) -> OnnxContext:
 
 def _inner(first: OnnxContext, second: OnnxContext) -> OnnxContext:
     outer, inner = (first, second) if first.depth < second.depth else (second, first)
-    if outer not in _outwards(inner):
+    if outer not in outwards(inner):
         raise GraphError("the operands belong to different contexts.")
     return inner
 
 
-def _outwards(ctx: OnnxContext) -> list[OnnxContext]:
-    return [ctx] if ctx.parent is None else [ctx, *_outwards(ctx.parent)]
+def outwards(ctx: OnnxContext) -> list[OnnxContext]:
+    return [ctx] if ctx.parent is None else [ctx, *outwards(ctx.parent)]
 
 
 def constant(ctx: OnnxContext, value: Any, dtype: Any = None) -> Value:
     """``value`` as a Value of this context."""
     if isinstance(value, Value):
         return value
-    if dtype is not None or type(value) not in _PLAIN or value.dtype.kind not in "fib":
-        value = as_array(value, dtype)
-    while value.size > _LARGEST_LOCAL and ctx.parent and not ctx.holds_tables:
+    array = _as_literal(value, dtype)
+    return new_value(_home(ctx, array), _constant_name(ctx, array))
+
+
+def _as_literal(value: Any, dtype: Any) -> Array:
+    """The array to store. The usual cases need none of the range checks of ``as_array``."""
+    if type(value) is np.ndarray and dtype is None and value.dtype.kind in "fib":
+        return value
+    if type(value) is float and dtype in _FLOATS and abs(value) < 1e38:
+        return np.asarray(value, dtype)
+    return as_array(value, dtype)
+
+
+def _home(ctx: OnnxContext, array: Array) -> OnnxContext:
+    """The context that stores a constant of this size."""
+    while ctx.parent and array.size > _LARGEST_LOCAL and not ctx.holds_tables:
         ctx = ctx.parent
-    content: Hashable
-    if value.dtype.hasobject:
-        content = tuple(value.flat)
+    return ctx
+
+
+def _constant_name(ctx: OnnxContext, array: Array) -> str:
+    dtype = array.dtype
+    if dtype.hasobject:
+        content: Hashable = tuple(array.flat)
     else:
-        content = hashlib.sha256(value.tobytes()).digest() if value.nbytes > _LARGEST_KEY else value.tobytes()
-    key = value.dtype, value.shape, content
-    written = ctx.reusable
-    found: Value | None = written.get(key)
-    if found is None:
-        found = written[key] = new_value(ctx, name := ctx.add_initializer(value))
-        written[name] = _LITERAL
-    return found
+        content = hashlib.sha256(array.tobytes()).digest() if array.nbytes > _LARGEST_KEY else array.tobytes()
+    ctx = _home(ctx, array)
+    written, key = ctx.reusable, (dtype, array.shape, content)
+    name: str | None = written.get(key)
+    if name is None:
+        name = written[key] = ctx.add_initializer(array)
+        written[name] = LITERAL
+    return name
 
 
 def emit(op_type: str, /, *operands: Any, **keywords: Any) -> Value:
@@ -89,9 +105,11 @@ def emit(op_type: str, /, *operands: Any, **keywords: Any) -> Value:
 
 
 def _write(op_type: str, operands: Sequence[Any], attributes: dict[str, Any]) -> Any:
-    options = _DEFAULTS if _OPTIONS.isdisjoint(attributes) else _take_options(op_type, attributes)
-    ctx = _context(operands, attributes, options.ctx)
-    operator, count = ctx.operator(op_type, options.domain), options.outputs
+    asked, domain, label, count, types, check = (
+        _DEFAULTS if _OPTIONS.isdisjoint(attributes) else _take_options(op_type, attributes)
+    )
+    ctx = _context(operands, attributes, asked)
+    operator = ctx.operator(op_type, domain)
     if op_type in COUNTED and operator.schema:
         count = count_outputs(operator, operands, attributes, count)
     recipe: Hashable = ()  # the attributes as a key, or None if the node must not be shared
@@ -101,30 +119,24 @@ def _write(op_type: str, operands: Sequence[Any], attributes: dict[str, Any]) ->
         recipe = _hashable_attributes(attributes)
     count, checkpoint = count or operator.fewest_outputs, ctx.checkpoint()
     try:
-        inputs: list[Value | None] = []
-        names: list[str] = []
+        names: tuple[str, ...] = ()
         for operand in operands:
-            if not isinstance(operand, Value):
-                operand = _literal(ctx, operator, operands, len(names))
-            inputs.append(operand)
-            names.append("" if operand is None else operand.name)
-        written, key = ctx.reusable, (operator, recipe, count, options.name, *names)
-        values, types = written.get(key), options.types
-        if values is None:
-            known, types = ((), types) if options.check else (types, ())
-            values, call = (), (op_type, tuple(inputs))
-            for name in ctx.create_typed_node(op_type, names, count, options.name, options.domain, attributes, known):
-                values += (new_value(ctx, name),)
-                written[name] = call  # for the rules in rewrites.py
+            names += (operand.name if isinstance(operand, Value) else _literal(ctx, operator, operands, len(names)),)
+        written, call = ctx.reusable, (op_type, names, operator.domain, recipe, count, label)
+        made = written.get(call)
+        if made is None:
+            made = ctx.create_typed_node(op_type, names, count, label, domain, attributes, () if check else types)
+            types = types if check else ()
+            written[made[0]] = call  # for the rules in rewrites.py
             if recipe is not None and op_type not in _RANDOM:
-                written[key] = values
+                written[call] = made
         if types:
-            for value, (dtype, shape) in zip(values, types, strict=False):
-                ctx.declare(value.name, dtype, shape)
+            for name, (dtype, shape) in zip(made, types, strict=False):
+                ctx.declare(name, dtype, shape)
     except GraphError:
         ctx.roll_back(checkpoint)  # its literals have become constants
         raise
-    return values[0] if count == 1 and op_type != "Split" else values
+    return new_value(ctx, made[0]) if count == 1 and op_type != "Split" else tuple(map(partial(new_value, ctx), made))
 
 
 class _Options(NamedTuple):
@@ -200,11 +212,11 @@ def _with_named_inputs(operator: Operator, attributes: dict[str, Any], operands:
     return inputs
 
 
-def _literal(ctx: OnnxContext, operator: Operator, operands: Sequence[Any], position: int) -> Value | None:
+def _literal(ctx: OnnxContext, operator: Operator, operands: Sequence[Any], position: int) -> str:
     """An operand that is not a Value, as a constant. Without a dtype of its own, it takes that of its fellows."""
     literal, dtype = operands[position], None
     if literal is None:
-        return None
+        return ""
     if not hasattr(literal, "dtype"):
         if type(literal) not in _SIMPLE:
             _refuse_nested_values([literal])
@@ -213,11 +225,9 @@ def _literal(ctx: OnnxContext, operator: Operator, operands: Sequence[Any], posi
             if (found := getattr(operands[fellow], "dtype", None)) is not None:
                 dtype = found
                 break
-        if type(literal) is float and dtype in _FLOATS and abs(literal) < 1e38:  # it fits, so skip the range checks
-            literal, dtype = _FLOATS[dtype](literal), None
-    if form := LITERAL_FORMS.get(operator.op_type):
-        literal = form(literal, operands)
-    return constant(ctx, literal, dtype)
+    array = _as_literal(literal, dtype)
+    form = LITERAL_FORMS.get(operator.op_type)
+    return _constant_name(ctx, form(array, operands) if form else array)
 
 
 @lru_cache(maxsize=1024)

@@ -13,7 +13,8 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from onnxctx.array.value import Value
+from onnxctx.array.ops import LITERAL, outwards
+from onnxctx.array.value import Value, new_value
 from onnxctx.graph.types import Array
 
 P = ParamSpec("P")
@@ -36,18 +37,18 @@ def rule(function: Callable[P, R | None]) -> Callable[P, R | None]:
 
 def _made_by(x: Any, *op_types: str) -> tuple[Sequence[Any], Mapping[str, Any]] | None:
     """The operands and attributes of the node that made ``x``, if ``op`` wrote it with one of these operators."""
-    op_type, operands = _call_of(x)
-    return (operands, x.node.attributes) if op_type in op_types else None
+    # The context forgets these calls at every edit, so no rule relies on a node or a constant that has changed.
+    call = x.ctx.reusable.get(x.name) if isinstance(x, Value) else None
+    if not call or call[0] not in op_types:
+        return None
+    return [new_value(x.ctx, name) if name else None for name in call[1]], x.node.attributes
 
 
-def _call_of(x: Any) -> tuple[str, Sequence[Any]]:
-    """The context forgets these calls at every edit, so no rule relies on a node or a constant that has changed."""
-    return x.ctx.reusable.get(x.name, ("", ())) if isinstance(x, Value) else ("", ())
-
-
-def _fixed(x: Any) -> Array | None:
+def _fixed(x: Value | None) -> Array | None:
     """The numbers of a constant that ``op`` made from a literal."""
-    return x.ctx.get_initializer(x.name) if _call_of(x) == ("Constant", ()) else None
+    if x is None or not any(ctx.reusable.get(x.name) is LITERAL for ctx in outwards(x.ctx)):
+        return None
+    return x.ctx.get_initializer(x.name)
 
 
 def measured_axis(size: Value) -> tuple[Value, int] | None:
@@ -112,7 +113,7 @@ def adjacent_slices(parts: list[Any], axis: int) -> list[Any] | None:
     last: Run | None = None
     for part in parts:
         run = _as_run(part, axis)
-        if run and last and last.source is run.source and last.stop == run.start:
+        if run and last and last.source.name == run.source.name and last.stop == run.start:
             merged[-1] = last = Run(run.source, last.start, run.stop)
         else:
             merged.append(part)
@@ -129,7 +130,7 @@ def linear_scores(scores: Value) -> tuple[Value, Array, Array] | None:
         return None
     x, weights, *rest = made[0] if not made[1] else (made[0][1], made[0][0], *made[0][2:])
     weights, bias = _fixed(weights), _fixed(rest[0]) if rest else np.zeros(1, x.dtype)
-    if weights is None or bias is None or bias.size != 1 or x.ctx is not scores.ctx:
+    if weights is None or bias is None or bias.size != 1:
         return None
     weights = weights.T if made[1] else weights
     return (x, weights, bias.reshape(1)) if weights.shape[1] == 1 else None
@@ -167,7 +168,9 @@ def before_replacing(text: Value) -> tuple[Value, dict[str, str]] | None:
     cast = where and _made_by(where[0][0], "Cast")
     if not where or not cast or not (flags := _as_table(cast[0][0])) or not (new := _as_table(where[0][1])):
         return None
-    is_replacement = flags.source is new.source is where[0][2] and flags.values.all() and not flags.default
+    is_replacement = (
+        flags.source.name == new.source.name == where[0][2].name and flags.values.all() and not flags.default
+    )
     if not is_replacement or not np.array_equal(flags.keys, new.keys):
         return None
     return new.source, dict(zip(new.keys[::-1], new.values[::-1], strict=True))

@@ -56,7 +56,7 @@ def define(name: str, formula: Callable[..., Any], *, in_float64: bool = False, 
         operands: list[Any] = []
         given: list[Any] = []
         for argument in arguments:
-            operands.append(operand := as_operand(argument))
+            operands.append(operand := argument if type(argument) is Value else as_operand(argument))
             given.append(type(operand) if type(operand) in _PYTHON_NUMBERS else operand.dtype)
         plan = _plan(ufunc, in_float64, dtype, *given)
         if plan is None:

@@ -71,6 +71,9 @@ def _method(name: str) -> _Method:
 
 def _operator(ufunc: Any, reflected: bool = False) -> _Operator:
     def method(self: Value, other: Any, /) -> Any:
+        if type(other) in _OWN_OPERANDS and ufunc.__name__ in UFUNCS:  # numpy would only hand the call back
+            run = UFUNCS[ufunc.__name__]
+            return run(ufunc, other, self) if reflected else run(ufunc, self, other)
         return ufunc(other, self) if reflected else ufunc(self, other)
 
     return method
@@ -305,6 +308,7 @@ class Value(_ArrayBase):
     copy: ClassVar[_Method] = _method("copy")
 
 
+_OWN_OPERANDS = {Value, int, float}
 _set_ctx, _set_name = (getattr(Value, slot).__set__ for slot in Value.__slots__)
 
 

@@ -69,7 +69,7 @@ def _without_defaults(estimator: Any, method: str, options: dict[str, Any]) -> d
 def _identity(value: Any) -> Hashable:
     if isinstance(value, tuple):
         return tuple(map(_identity, value))
-    return repr(value) if isinstance(value, str | int | float | None) else id(value)
+    return repr(value) if isinstance(value, str | int | float | Value | None) else id(value)
 
 
 def _with_checks(ctx: OnnxContext, answer: Any) -> Any:
