@@ -12,7 +12,7 @@ from onnxctx.array.kernels import cast
 from onnxctx.array.linear import both_signs, first_highest
 from onnxctx.array.ops import op
 from onnxctx.array.value import Value
-from onnxctx.graph.constants import as_array
+from onnxctx.graph.constants import constant_array
 from onnxctx.graph.operators import ML
 from onnxctx.graph.types import STRING, Array, DType
 
@@ -26,7 +26,7 @@ def _table_dtype(dtype: DType) -> DType:
 
 def lookup(x: Value, keys: Any, values: Any, default: Any) -> Value:
     """For each element, the value of the first equal key, else ``default``. A NaN key matches NaN."""
-    values = as_array(values if len(values) else [default])[: len(keys)]
+    values = constant_array(values if len(values) else [default])[: len(keys)]
     if x.dtype == STRING:
         keys = np.array(keys, dtype=object)
         if earlier := rewrites.before_replacing(x):
@@ -35,7 +35,7 @@ def lookup(x: Value, keys: Any, values: Any, default: Any) -> Value:
             table |= {old: table.get(new, default) for old, new in replaced.items()}
             keys, values = np.array(list(table), dtype=object), np.array(list(table.values()), dtype=values.dtype)
     else:
-        keys = as_array(keys)
+        keys = constant_array(keys)
         whole = x.dtype.kind != "f" and keys.dtype.kind != "f"
         x, keys = cast(x, np.int64 if whole else np.float64), keys.astype(np.int64 if whole else np.float64)
     if not len(keys):  # the operator needs at least one key
@@ -94,7 +94,7 @@ def take_label(labels: Any, scores: Value, *, from_zero: bool = False) -> Value:
 
 def labels_at(labels: Any, index: Value) -> Value:
     """``labels[index]``, in the labels' own type."""
-    labels = as_array(labels)
+    labels = constant_array(labels)
     if labels.dtype.kind == "i" and np.array_equal(labels, np.arange(len(labels))):
         return cast(index, labels.dtype)
     return op.Gather(labels, index)

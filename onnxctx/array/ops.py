@@ -13,7 +13,7 @@ from onnxctx.array.catalog import Catalog
 from onnxctx.array.outputs import COUNTED, count_outputs
 from onnxctx.array.value import Value, new_value
 from onnxctx.errors import GraphError
-from onnxctx.graph.constants import as_array
+from onnxctx.graph.constants import constant_array
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.operators import Operator
 from onnxctx.graph.types import Array, Shape
@@ -69,12 +69,12 @@ def constant(ctx: OnnxContext, value: Any, dtype: Any = None) -> Value:
 
 
 def _as_literal(value: Any, dtype: Any) -> Array:
-    """The array to store. The usual cases need none of the range checks of ``as_array``."""
+    """The array to store. The usual cases need none of the range checks of ``constant_array``."""
     if type(value) is np.ndarray and dtype is None and value.dtype.kind in "fib":
         return value
     if type(value) is float and dtype in _FLOATS and abs(value) < 1e38:
         return np.asarray(value, dtype)
-    return as_array(value, dtype)
+    return constant_array(value, dtype)
 
 
 def _home(ctx: OnnxContext, array: Array) -> OnnxContext:

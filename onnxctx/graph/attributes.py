@@ -18,7 +18,7 @@ from onnx import AttributeProto, GraphProto, NodeProto, SparseTensorProto, Tenso
 from onnxctx.errors import GraphError
 from onnxctx.graph import walking, wire
 from onnxctx.graph.assembly import subgraph_attribute
-from onnxctx.graph.constants import as_array, copy_into, is_ordered_iterable, tensor_of
+from onnxctx.graph.constants import constant_array, copy_into, is_ordered_iterable, tensor_of
 from onnxctx.graph.names import checked_name, utf8
 from onnxctx.graph.operators import Operator
 from onnxctx.graph.records import MAX_NESTING, Attribute, NodeRecord, Subgraphs
@@ -48,7 +48,7 @@ def _real(value: Any) -> float:
 
 
 def _scalar(value: Any, dtype: type) -> Any:
-    array = as_array(value, dtype)
+    array = constant_array(value, dtype)
     if array.ndim:
         raise GraphError("expected one number, not a list.")
     return array
@@ -166,7 +166,7 @@ def _list_proto(name: str, kind: Any, value: Any) -> AttributeProto:
         with contextlib.suppress(TypeError, UnicodeEncodeError):  # `read` takes bytes too, and says what is wrong
             return AttributeProto(name=name, type=kind, strings=list(map(str.encode, value)))
     if kind in _NUMBER_LISTS and (len(value) > _LONG_LIST or isinstance(value, np.ndarray)):
-        numbers = as_array(value, _NUMBER_LISTS[kind])
+        numbers = constant_array(value, _NUMBER_LISTS[kind])
         if numbers.ndim != 1:
             raise GraphError(f"expected a list of {field}, not a list of lists.")
         if kind == _A.INTS and len(numbers) > _LONG_LIST and (packed := _packed(name, numbers)):
@@ -202,7 +202,7 @@ def python_value(attribute: Attribute) -> Any:
         if isinstance(item, bytes):
             with contextlib.suppress(UnicodeDecodeError):
                 return item.decode()
-        return as_array(item) if isinstance(item, TensorProto) else copy.deepcopy(item)
+        return constant_array(item) if isinstance(item, TensorProto) else copy.deepcopy(item)
 
     proto = attribute.proto()
     value = helper.get_attribute_value(proto)

@@ -73,7 +73,7 @@ def _through_numpy(value: Any, dtype: Any, sizes: tuple[int, ...] | None) -> Ten
         return tensor_from_proto(_checked(value))
     if hasattr(value, "tocoo"):
         return _sparse(value, dtype, sizes)
-    value = as_array(value, dtype)
+    value = constant_array(value, dtype)
     if sizes is not None:
         value = _reshaped(value, sizes)
     if element := _RAW.get(value.dtype):
@@ -120,7 +120,7 @@ def _sparse(matrix: Any, dtype: Any, sizes: tuple[int, ...] | None) -> Tensor:
     entries = entries if sizes is None else _reshaped(entries, sizes)
     positions = np.ravel_multi_index(entries.coords, entries.shape).astype(np.int64)
     order = np.argsort(positions)
-    values, indices = map(numpy_helper.from_array, (as_array(entries.data[order], dtype), positions[order]))
+    values, indices = map(numpy_helper.from_array, (constant_array(entries.data[order], dtype), positions[order]))
     return tensor_from_proto(helper.make_sparse_tensor(values, indices, entries.shape))
 
 
@@ -178,7 +178,7 @@ def fields_of(tensor: TensorProto) -> Fields:
     return {**fields, "dims": tuple(tensor.dims)}
 
 
-def as_array(value: Any, dtype: Any = None) -> Array:
+def constant_array(value: Any, dtype: Any = None) -> Array:
     """``value`` as an array of ``dtype``, or of its natural type. What does not fit is an error."""
     source, natural = _read(value)
     target = natural if dtype is None else as_dtype(dtype)

@@ -10,7 +10,7 @@ from typing import Any
 from onnxctx.errors import GraphError, InputError, require
 from onnxctx.graph import files
 from onnxctx.graph.assembly import EncodedGraph, write_model
-from onnxctx.graph.constants import as_array
+from onnxctx.graph.constants import constant_array
 from onnxctx.graph.scope import Scope
 from onnxctx.graph.types import UNKNOWN
 
@@ -29,7 +29,7 @@ def evaluate(scope: Scope, variable: str, inputs: Mapping[str, Any]) -> Any:
     for name in graph.inputs.keys() & inputs.keys():
         dtype = scope.inputs[name].dtype
         try:
-            feeds[name] = inputs[name] if dtype is None else as_array(inputs[name], dtype)
+            feeds[name] = inputs[name] if dtype is None else constant_array(inputs[name], dtype)
         except GraphError as error:
             raise InputError(f"input {name!r}: {error}") from None
     runtime = require("onnxruntime", "runtime")

@@ -9,7 +9,7 @@ import numpy as np
 
 from onnxctx import tables
 from onnxctx.errors import GraphError, InputError
-from onnxctx.graph.constants import as_array
+from onnxctx.graph.constants import constant_array
 from onnxctx.graph.types import STRING, Array, VariableType
 from onnxctx.runner.interface import ESCAPE, MISSING_SPELLINGS, Form, Interface
 from onnxctx.tables.objects import LARGEST_EXACT_INTEGER, holds_lists_of_text, object_vector, padded
@@ -106,7 +106,7 @@ class InputColumn:
             whole = values.astype(np.int64)
             values = whole if (whole == values).all() else values  # the check below goes through Python objects
         try:
-            return as_array(values, self.dtype)
+            return constant_array(values, self.dtype)
         except GraphError as error:
             problem = f"is {self.dtype} in the model, and {str(error).partition('. ')[0]}"
         self._refuse(problem, "To allow such values, export with a sample in which it is float64.")

@@ -213,7 +213,7 @@ def test_no_rows(function):
 def test_a_cast_to_float64_is_written_once():
     ctx = OnnxContext()
     x = Value(ctx, ctx.add_input_variable("x", np.float32, [None]))
-    assert x.astype(np.float64) is x.astype(np.float64)
+    assert x.astype(np.float64).name == x.astype(np.float64).name
 
 
 def test_a_number_beside_a_column_takes_its_rank():
