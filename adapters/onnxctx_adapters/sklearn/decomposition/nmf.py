@@ -54,7 +54,7 @@ class _Problem:
         self.rows = size_of(x.like)
 
     def flat_start(self) -> Value:
-        mean = self.cells.values.sum() / (self.rows * self.x.width).astype(self.x.dtype)
+        mean: Value = self.cells.values.sum() / (self.rows * self.x.width).astype(self.x.dtype)
         return np.broadcast_to(np.sqrt(mean / len(self.gram)), [self.rows, len(self.gram)])
 
     def multiplied(self, codes: Value, penalties: Value | int = 1) -> Value:
