@@ -17,6 +17,8 @@ class VerificationHints:
         self.learned_gaps: set[int] = set()  # The columns in which a missing value is one of the categories.
         self.met_text: set[int] = set()  # The numeric columns that users' code compares only with text.
         self.batch_rows = 0  # The graph takes another path from this many rows on.
+        # Answers whose columns are the terms of one sum, so that each has the rounding error of the largest.
+        self.parts_of_a_sum: set[str] = set()
         self.weights: list[Array] = []  # Fitted arrays that libraries sum in different orders.
         self.cancels_after: int | None = None  # How many calls had finished when a step first noted cancellation.
 

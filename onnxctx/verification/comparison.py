@@ -53,6 +53,15 @@ def rounded_in_float32(ctx: OnnxContext, inputs_count: bool) -> set[str]:
     return rounded
 
 
+def made_from(ctx: OnnxContext, names: set[str]) -> set[str]:
+    """These variables, and all that are computed from them."""
+    found = set(names)
+    for node in ctx.nodes() if names else ():
+        if not found.isdisjoint(node.reads):
+            found.update(node.outputs)
+    return found
+
+
 def as_matrix(answer: Any) -> Array:
     """One row for each input row, whatever the answer's form."""
     if isinstance(answer, list):

@@ -53,6 +53,7 @@ class Trial:
             comparison.rounded_in_float32(self.export.ctx, self.input_dtype is None) if self.export else None
         )
         self._has_limits = conversion is None or conversion.flags_limits
+        self._parts = comparison.made_from(self.export.ctx, self.export.hints.parts_of_a_sum) if self.export else set()
         self._oracle = self._new_oracle()
         self._scales: dict[Hashable, Array] = {}  # of the answers to the sample
         self._checks: dict[tuple[str, str], Check] = {}
@@ -196,6 +197,9 @@ class Trial:
         """The rows that differ, those that differ only by noise, and each number's relative error."""
         tolerance = self._tolerances.setdefault(key, self._tolerance(key, want))
         usual = self._scales.setdefault(key, comparison.column_scale(want))
+        if self._conversion and self._parts:
+            names = [key.value.name] if isinstance(key, Step) else self._conversion.values[str(key)]
+            usual = usual if self._parts.isdisjoint(names) else np.full_like(usual, usual.max(initial=0))
         scale = np.maximum(usual if usual.shape == want.shape[1:] else 1e-300, comparison.magnitude(want))
         predicts = isinstance(key, str) and self._questions[key] == "predict"
         is_label = predicts and (want.dtype.kind != "f" or bool(self.runner.interface.classes))

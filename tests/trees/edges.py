@@ -1,12 +1,18 @@
 """Data for the tree tests, and rows that sit on a fitted model's own thresholds."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
+
+import onnxctx
+from onnxctx.extend.trees import Trees, sum_leaves
 
 WOODS = np.array(["ash", "birch", "cedar", "elm", "fir", "larch", "oak", "yew"], dtype=object)
 ZEROS = (0.0, -0.0, 1e-36, -1e-36, 1e-35, -1e-35, 2e-35, -2e-35)
 GAPS = (*ZEROS, np.nan, np.nan, np.nan)
 ANYTHING = (*GAPS, np.inf, -np.inf)
+EDGES = [0.0, -0.0, 0.1, -0.1, 1.0, 5e-324, 1e-45, 3.4028235e38, 1e39, -1e39, np.inf, -np.inf]
 OLDER = {"opset": {"ai.onnx.ml": 4}}
 
 
@@ -61,3 +67,45 @@ def around(X, columns, thresholds, specials=ZEROS, rows=600):
 def all_operators(graph):
     inner = [attribute.g for node in graph.node for attribute in node.attribute if attribute.HasField("g")]
     return [node.op_type for node in graph.node] + [name for body in inner for name in all_operators(body)]
+
+
+def random_trees(rng, sizes, outputs, reads, dtype, nan_share):
+    children = []
+    for size in sizes:
+        sides, free = np.zeros((size, 2), int), [(0, 0), (0, 1)] if size else []
+        for split in range(1, size):
+            sides[free.pop(rng.integers(len(free)))] = split
+            free += [(split, 0), (split, 1)]
+        for leaf, place in zip(rng.permutation(len(free)), free, strict=True):
+            sides[place] = ~leaf
+        children.append(sides)
+    left, right = np.concatenate(children).T
+    threshold = rng.choice([*EDGES, *rng.normal(size=12)], len(left))
+    values = rng.normal(size=(len(left) + len(sizes), 1)).astype(dtype)
+    splits = rng.integers(3, size=len(left)), threshold, rng.random(len(left)) < nan_share, left, right
+    cover = rng.integers(0, 9, (2, len(left)))
+    return Trees(np.array(sizes), *splits, values, reads, np.arange(len(sizes)) % outputs, cover=cover)
+
+
+@dataclass
+class Walker:
+    trees: Trees
+
+    def predict(self, X):
+        trees, first = self.trees, 0
+        with np.errstate(over="ignore"):
+            X = X.astype(trees.reads).astype(float)
+        sums = np.zeros((len(X), trees.target.max() + 1), trees.values.dtype)
+        for number, size in enumerate(trees.sizes):
+            node = np.full(len(X), 0 if size else ~0)
+            while len(rows := np.flatnonzero(node >= 0)):
+                split = first + node[rows]
+                value = X[rows, trees.feature[split]]
+                left = np.where(np.isnan(value), trees.nan_left[split], value <= trees.threshold[split])
+                node[rows] = np.where(left, trees.left[split], trees.right[split])
+            sums[:, trees.target[number]] += trees.values[first + number + ~node, 0]
+            first += size
+        return sums
+
+
+onnxctx.exports(Walker, "predict")(lambda walker, x: sum_leaves(walker.trees, x))

@@ -1,7 +1,6 @@
 """The lowering against a plain walk of the description, and the forms that only large models take."""
 
 import json
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -23,55 +22,23 @@ from xgboost import XGBRegressor
 
 import onnxctx
 from agreement import assert_exact, assert_same, operators, run
-from onnxctx.extend.trees import Trees, strategies, sum_leaves, thresholds
+from onnxctx.extend.trees import Trees, strategies, thresholds
 from onnxctx.extend.trees.description import MAX_DEPTH
 from onnxctx.extend.trees.threads import share_of_one_thread
 from onnxctx.graph import files
-from trees.edges import ANYTHING, OLDER, all_operators, around, categorical, classes, matrix, table
-
-
-@dataclass
-class Walker:
-    trees: Trees
-
-    def predict(self, X):
-        trees, first = self.trees, 0
-        with np.errstate(over="ignore"):
-            X = X.astype(trees.reads).astype(float)
-        sums = np.zeros((len(X), trees.target.max() + 1), trees.values.dtype)
-        for number, size in enumerate(trees.sizes):
-            node = np.full(len(X), 0 if size else ~0)
-            while len(rows := np.flatnonzero(node >= 0)):
-                split = first + node[rows]
-                value = X[rows, trees.feature[split]]
-                left = np.where(np.isnan(value), trees.nan_left[split], value <= trees.threshold[split])
-                node[rows] = np.where(left, trees.left[split], trees.right[split])
-            sums[:, trees.target[number]] += trees.values[first + number + ~node, 0]
-            first += size
-        return sums
-
-
-onnxctx.exports(Walker, "predict")(lambda walker, x: sum_leaves(walker.trees, x))
-EDGES = [0.0, -0.0, 0.1, -0.1, 1.0, 5e-324, 1e-45, 3.4028235e38, 1e39, -1e39, np.inf, -np.inf]
-
-
-def random_trees(rng, sizes, outputs, reads, dtype, nan_share):
-    children = []
-    for size in sizes:
-        sides, free = np.zeros((size, 2), int), [(0, 0), (0, 1)] if size else []
-        for split in range(1, size):
-            sides[free.pop(rng.integers(len(free)))] = split
-            free += [(split, 0), (split, 1)]
-        for leaf, place in zip(rng.permutation(len(free)), free, strict=True):
-            sides[place] = ~leaf
-        children.append(sides)
-    left, right = np.concatenate(children).T
-    threshold = rng.choice([*EDGES, *rng.normal(size=12)], len(left))
-    values = rng.normal(size=(len(left) + len(sizes), 1)).astype(dtype)
-    splits = rng.integers(3, size=len(left)), threshold, rng.random(len(left)) < nan_share, left, right
-    cover = rng.integers(0, 9, (2, len(left)))
-    return Trees(np.array(sizes), *splits, values, reads, np.arange(len(sizes)) % outputs, cover=cover)
-
+from trees.edges import (
+    ANYTHING,
+    EDGES,
+    OLDER,
+    Walker,
+    all_operators,
+    around,
+    categorical,
+    classes,
+    matrix,
+    random_trees,
+    table,
+)
 
 FLOATS = st.sampled_from([np.float32, np.float64])
 

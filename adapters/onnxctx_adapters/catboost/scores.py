@@ -3,34 +3,140 @@
 from __future__ import annotations
 
 import json
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from catboost import CatBoost
+from catboost import CatBoost, Pool
 
-from onnxctx import Frame, InputError, UnsupportedError, Value, exports
-from onnxctx.extend import Array
-from onnxctx.extend.trees import Trees, sum_leaves
+from onnxctx import Frame, InputError, UnsupportedError, Value, convention, exports
+from onnxctx.extend import Array, once
+from onnxctx.extend.trees import Trees, leaf_numbers, shap_values, sum_leaves
 from onnxctx.extend.trees.columns import note_fitted_names
 from onnxctx.extend.trees.description import starts_of, within_runs
 from onnxctx_adapters.catboost.categories import from_sample
 from onnxctx_adapters.catboost.dump import as_json
 from onnxctx_adapters.catboost.statistics import statistics
 
+_CATEGORY = "cat_feature_value"
+
+
+@dataclass(frozen=True)
+class _Model:
+    """A model's dump, its trees, and the columns that they read."""
+
+    document: dict[str, Any]
+    trees: Trees
+    columns: Frame
+
+    @staticmethod
+    def of(model: Any, x: Frame) -> _Model:
+        def read() -> _Model:
+            _check_supported(model)
+            document = as_json(model)
+            columns, borders, nan_left = _columns(document, _in_fitted_order(model, document, x))
+            nodes = _nested(document["trees"]) if "trees" in document else _symmetric(document["oblivious_trees"])
+            return _Model(document, _trees(*nodes, borders, nan_left), columns)
+
+        return once(x, (_Model, id(model), x), read)
+
+    def between(self, start: int, end: int) -> Trees:
+        """The trees from ``ntree_start`` to ``ntree_end``, where an end of 0 stands for the last."""
+        count = len(self.trees)
+        if not 0 <= start < (end or count) <= count:
+            raise InputError(f"it has {count} trees, and the range from {start} to {end} does not fit in them.")
+        return self.trees.between(start, end or count)
+
 
 @exports(CatBoost, "raw_score")
-def _raw_scores(model: Any, x: Frame) -> Value:
-    """``[N, outputs]``."""
-    _check_supported(model)
-    document = as_json(model)
-    columns, borders, nan_left = _columns(document, _in_fitted_order(model, document, x))
-    counts, split, leaves = (
-        _symmetric(document["oblivious_trees"]) if "oblivious_trees" in document else _nested(document["trees"])
-    )
-    trees = _trees(counts, split, leaves, borders, nan_left)
-    scale, bias = document["scale_and_bias"]
-    summed = sum_leaves(trees, columns) if scale == 1 else sum_leaves(trees, columns) * scale
-    return summed + np.array(bias, float) if np.any(bias) else summed
+def _raw_scores(model: Any, x: Frame, *, start: int = 0, end: int = 0) -> Value:
+    """``[N, outputs]``. The bias belongs to the first tree."""
+    read = _Model.of(model, x)
+    summed, (scale, bias) = sum_leaves(read.between(start, end), read.columns), read.document["scale_and_bias"]
+    summed = summed if scale == 1 else summed * scale
+    return summed + np.array(bias, float) if np.any(bias) and not start else summed
+
+
+@exports(CatBoost, "calc_leaf_indexes")
+def _leaves(
+    model: Any, x: Frame, *, ntree_start: int = 0, ntree_end: int = 0, thread_count: int = -1, verbose: Any = False
+) -> Value:
+    read = _Model.of(model, x)
+    trees = read.between(ntree_start, ntree_end)
+    numbers = within_runs(trees.sizes + 1)
+    if "trees" in read.document:
+        numbers = np.concatenate(list(map(_leaf_indexes, read.document["trees"][ntree_start : ntree_end or None])))
+    return leaf_numbers(trees, read.columns, numbers).astype(np.uint32)
+
+
+# CatBoost's methods take plain rows too, but this one needs a Pool. So traced code may make one.
+convention(Pool, container=Pool)
+
+
+@exports(CatBoost, "get_feature_importance")
+def _shap_values(
+    model: Any,
+    x: Frame,
+    *,
+    type: Any = None,
+    shap_mode: str = "Auto",
+    thread_count: int = -1,
+    verbose: Any = False,
+) -> Value:
+    """CatBoost counts each combination of features as one, and then shares its value equally among the features."""
+    if getattr(type, "name", type) != "ShapValues":
+        raise UnsupportedError('of its feature importances, only type="ShapValues" can be exported.')
+    read, width = _Model.of(model, x), len(model.feature_names_)
+    (scale, bias), combinations = read.document["scale_and_bias"], _combinations(read.document["features_info"])
+    if scale != 1:
+        raise UnsupportedError("CatBoost has no SHAP values for a model with a scale. Set it to 1.")
+    distinct = {own: number for number, own in enumerate(dict.fromkeys(combinations))}
+    features = np.array([distinct[own] for own in combinations], np.int64)[read.trees.feature]
+    values = shap_values(_with_cover(read), read.columns, features=features, count=len(distinct))
+    shares = np.zeros((len(distinct) + 1, width + 1))
+    shares[-1, -1] = 1
+    for own, number in distinct.items():
+        shares[number, list(own)] = 1 / len(own)
+    values = values @ shares + np.eye(1, width + 1, width) * np.reshape(bias or 0, (-1, 1))
+    return values[:, 0] if values.shape[1] == 1 else values
+
+
+def _combinations(info: dict[str, Any]) -> list[frozenset[int]]:
+    """For each of the columns from ``_columns``, the features that get its SHAP value.
+
+    A statistic of categories and splits together counts for the categories alone.
+    """
+    floats, listed = info.get("float_features", []), info.get("categorical_features", [])
+    position = {own["feature_index"]: own["flat_feature_index"] for own in listed}
+    singles = [own for own in floats if own["borders"]] + [own for own in listed for _ in own.get("values") or ()]
+    combined = [
+        frozenset(position[e["cat_feature_index"]] for e in own["elements"] if e["combination_element"] == _CATEGORY)
+        for own in info.get("ctrs", [])
+    ]
+    return [frozenset([own["flat_feature_index"]]) for own in singles] + combined
+
+
+def _with_cover(read: _Model) -> Trees:
+    """The trees with the weight at each split, which is the sum over the leaves below it."""
+    if "trees" in read.document:
+        raise UnsupportedError(
+            "CatBoost's SHAP values for trees that are not symmetric do not add up to its predictions. "
+            'Fit with grow_policy="SymmetricTree".'
+        )
+    trees = read.trees
+    weights = np.concatenate([own.get("leaf_weights") or [] for own in read.document["oblivious_trees"]])
+    if len(weights) != len(trees.values) or trees.values[weights == 0].any():
+        raise UnsupportedError(
+            "some of its leaves have a value and no training weight, so CatBoost weighs them by the rows that it is "
+            "asked about. Its SHAP values then depend on the batch."
+        )
+    tree, children = np.repeat(np.arange(len(trees)), trees.sizes), np.stack([trees.left, trees.right])
+    first = starts_of(trees.sizes)[tree]
+    nodes = np.where(children >= 0, first + children, len(tree) + first + tree + ~children)
+    cover = np.zeros(children.shape)
+    while not np.array_equal(cover, higher := np.append(cover.sum(axis=0), weights)[nodes]):
+        cover = higher
+    return replace(trees, cover=cover)
 
 
 def _check_supported(model: Any) -> None:
@@ -132,3 +238,16 @@ def _level_by_level(root: dict[str, Any]) -> list[dict[str, Any]]:
         if "split" in node:
             nodes += node["left"], node["right"]
     return nodes
+
+
+def _leaf_indexes(root: dict[str, Any]) -> list[int]:
+    """CatBoost's number for each leaf, level by level. It counts depth first, but a leaf before its split sibling."""
+    numbers: dict[int, int] = {}
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        if "split" in node:
+            pending += sorted((node["right"], node["left"]), key=lambda child: "split" not in child)
+        else:
+            numbers[id(node)] = len(numbers)
+    return [numbers[id(node)] for node in _level_by_level(root) if "split" not in node]

@@ -16,6 +16,7 @@ from onnxctx.extend.trees import (
     Trees,
     category_codes,
     leaf_numbers,
+    shap_values,
     sum_leaves,
     sum_logits,
     with_columns,
@@ -38,8 +39,8 @@ _INVERSE_LINKS: dict[str, Any] = {
 }
 
 
-def _text(booster: Any, x: Frame) -> ModelText:
-    text = once(x, (ModelText, id(booster)), lambda: ModelText(booster))
+def _text(booster: Any, x: Frame, start: int, count: int | None) -> ModelText:
+    text = once(x, (ModelText, id(booster), start, count), lambda: ModelText(booster, start, count))
     if (objective := text.objective) not in _INVERSE_LINKS:
         raise UnsupportedError(f"the link of its objective, {objective}, is unknown. Fit with another objective.")
     return text
@@ -84,18 +85,23 @@ def _zero_as_missing(trees: Trees, x: Frame, splits: Array) -> tuple[Trees, Fram
     return replace(trees, feature=feature), Frame.concat([x, changed], x.container)
 
 
-@exports(Booster, "raw_score")
-def _raw_scores(booster: Any, x: Frame) -> Value:
-    """``[N, outputs]``."""
-    text = _text(booster, x)
+def _read(booster: Any, text: ModelText, x: Frame) -> tuple[Trees, Frame]:
+    """The trees, and the columns that they read."""
     check_width(x, booster.num_feature())
     if x.is_table and x.names:  # LightGBM stores a name with underscores for its spaces
         check_order([str(name).replace(" ", "_") for name in x.names], booster.feature_name())
     x = x.as_array() if x.container == "polars" and not _READS_POLARS else x
     trees = text.trees(flushes=not x.sparse and x.container != "polars")
     if not len(trees):
-        raise InputError("it has no trees. Train it before exporting.")
-    trees, x = _zero_as_missing(trees, _numbers(booster, text, x), text.zero_is_missing)
+        raise InputError("it has no trees in these iterations. Train it before exporting.")
+    return _zero_as_missing(trees, _numbers(booster, text, x), text.zero_is_missing)
+
+
+@exports(Booster, "raw_score")
+def _raw_scores(booster: Any, x: Frame, *, start: int = 0, count: int | None = None) -> Value:
+    """``[N, outputs]``."""
+    text = _text(booster, x, start, count)
+    trees, x = _read(booster, text, x)
     if text.is_linear:
         return _linear_scores(text, trees, x)
     return sum_logits(trees, x) if _INVERSE_LINKS[text.objective] is expit else sum_leaves(trees, x)
@@ -138,6 +144,33 @@ def _linked(booster: Any, text: ModelText, raw: Value) -> Value:
     return _INVERSE_LINKS[name](raw if slope == 1 else raw * slope)
 
 
+def _contributions(booster: Any, text: ModelText, x: Frame) -> Value | list[Value]:
+    """Each output's SHAP values and expected score, side by side. For sparse rows they are a list of matrices."""
+    if text.is_linear:
+        raise UnsupportedError("LightGBM has no SHAP values for linear trees. Fit with linear_tree=False.")
+    values = shap_values(*_read(booster, text, x), features=text.field("split_feature"), count=x.width)
+    values = values.astype(np.float32) if x.sparse and x.dtype == np.float32 else values
+    if x.sparse and text.outputs > 1:
+        return [values[:, output] for output in range(text.outputs)]
+    return values.reshape(-1, text.outputs * (x.width + 1))
+
+
 @exports(Booster, "predict")
-def _predict(booster: Any, x: Frame) -> Value:
-    return vector_if_single(_linked(booster, _text(booster, x), call(booster, "raw_score", x)))
+def _predict(
+    booster: Any,
+    x: Frame,
+    *,
+    start_iteration: int = 0,
+    num_iteration: int | None = None,
+    raw_score: bool = False,
+    pred_leaf: bool = False,
+    pred_contrib: bool = False,
+    num_threads: int = 0,
+) -> Value | list[Value]:
+    text = _text(booster, x, start_iteration, num_iteration)
+    if pred_contrib:
+        return _contributions(booster, text, x)
+    if pred_leaf:
+        return leaf_numbers(*_read(booster, text, x), within_runs(text.sizes + 1)).astype(np.int32)
+    raw = call(booster, "raw_score", x, start=start_iteration, count=num_iteration)
+    return vector_if_single(raw if raw_score else _linked(booster, text, raw))

@@ -9,7 +9,7 @@ from lightgbm import LGBMClassifier, LGBMModel
 
 from onnxctx import Frame, UnsupportedError, Value, call, exports
 from onnxctx.extend import take_label
-from onnxctx.extend.links import both_classes, vector_if_single
+from onnxctx.extend.links import both_classes
 
 
 def _booster(model: Any) -> Any:
@@ -18,24 +18,28 @@ def _booster(model: Any) -> Any:
     return model.booster_
 
 
+def _gives_probabilities(model: Any, options: dict[str, Any]) -> bool:
+    """LightGBM knows no link for a custom objective, so a classifier's methods then give the scores."""
+    return not (callable(model.objective_) or any(map(options.get, ("raw_score", "pred_leaf", "pred_contrib"))))
+
+
 @exports(LGBMModel, "predict")
-def _predict(model: Any, x: Frame) -> Value:
-    return call(_booster(model), "predict", x)
+def _predict(model: Any, x: Frame, **options: Any) -> Value:
+    return call(_booster(model), "predict", x, **options)
 
 
 @exports(LGBMClassifier, "decision_function")
-def _scores(model: Any, x: Frame) -> Value:
-    return vector_if_single(call(_booster(model), "raw_score", x))
+def _scores(model: Any, x: Frame, **options: Any) -> Value:
+    return _predict(model, x, raw_score=True, **options)
 
 
 @exports(LGBMClassifier, "predict_proba")
-def _probabilities(model: Any, x: Frame) -> Value:
-    shares = _predict(model, x)
-    return both_classes(shares) if shares.ndim == 1 and not callable(model.objective_) else shares
+def _probabilities(model: Any, x: Frame, **options: Any) -> Value:
+    answer = _predict(model, x, **options)
+    return both_classes(answer) if _gives_probabilities(model, options) and answer.ndim == 1 else answer
 
 
 @exports(LGBMClassifier, "predict")
-def _label(model: Any, x: Frame) -> Value:
-    if callable(model.objective_):  # LightGBM knows no link for a custom objective, and both methods give the scores
-        return call(model, "predict_proba", x)
-    return take_label(np.asarray(model.classes_), call(model, "predict_proba", x))
+def _label(model: Any, x: Frame, **options: Any) -> Value:
+    answer = call(model, "predict_proba", x, **options)
+    return take_label(np.asarray(model.classes_), answer) if _gives_probabilities(model, options) else answer

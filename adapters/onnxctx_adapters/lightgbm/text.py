@@ -20,12 +20,12 @@ _BY_SET, _DEFAULT_LEFT = 1, 2
 _NOTHING_MISSING, _ZERO_MISSING = 0, 1
 
 
-def _saved(booster: Any) -> str:
+def _saved(booster: Any, **iterations: int | None) -> str:
     """``model_to_string`` writes a model twice if it is over a megabyte, which a file spares."""
     if booster.num_trees() < _MANY_TREES:
-        return str(booster.model_to_string())
+        return str(booster.model_to_string(**iterations))
     with tempfile.TemporaryDirectory() as folder:
-        booster.save_model(path := Path(folder) / "model.txt")
+        booster.save_model(path := Path(folder) / "model.txt", **iterations)
         return path.read_text(encoding="utf-8")
 
 
@@ -37,10 +37,11 @@ def _numbers(lines: list[str], dtype: Any) -> Array:
 
 
 class ModelText:
-    """A booster's settings and trees, up to its best iteration, which is where its ``predict`` stops too."""
+    """A booster's settings, and the trees that its ``predict`` uses. By default they end at its best iteration."""
 
-    def __init__(self, booster: Any) -> None:
-        header, *trees = _saved(booster).partition("\nend of trees\n")[0].split("\nTree=")
+    def __init__(self, booster: Any, start: int = 0, count: int | None = None) -> None:
+        saved = _saved(booster, start_iteration=start, num_iteration=-1 if count is None and start > 0 else count)
+        header, *trees = saved.partition("\nend of trees\n")[0].split("\nTree=")
         self.settings = dict(line.partition("=")[::2] for line in header.split("\n"))
         self._lines = defaultdict(list)
         for tree in trees:
@@ -94,7 +95,8 @@ class ModelText:
             self.field("split_feature"),
             np.where(by_set, np.nan, threshold),
             nan_left & ~by_set,
-            *children,
+            children[0],
+            children[1],
             values=self.field("leaf_value", float)[:, None],
             reads=np.float64,
             target=np.arange(len(self.sizes)) % self.outputs,

@@ -13,11 +13,13 @@ from onnxctx.extend import METHODS
 from onnxctx_adapters.sklearn.base import output_container
 
 
-def _through(method: str, pipeline: Pipeline, x: Frame) -> Any:
+def _through(method: str, pipeline: Pipeline, x: Frame, **options: Any) -> Any:
+    """The options go to the last step, as they do without metadata routing."""
     answer: Any = x
     for position, (name, step) in enumerate(pipeline.steps, 1):
         if step is not None and not isinstance(step, str):
-            answer = call(step, method if position == len(pipeline.steps) else "transform", answer, step=name)
+            is_last = position == len(pipeline.steps)
+            answer = call(step, method if is_last else "transform", answer, step=name, **(options if is_last else {}))
     return answer
 
 

@@ -14,10 +14,10 @@ from sklearn.tree import (
     ExtraTreeRegressor,
 )
 
-from onnxctx import Frame, Value, call, exports
-from onnxctx.extend import Array, take_label
-from onnxctx.extend.trees import Trees, category_codes, sum_leaves, with_columns
-from onnxctx.extend.trees.description import bits_set, within_runs
+from onnxctx import Frame, Value, call, exports, op
+from onnxctx.extend import Array, filled, size_of, take_label
+from onnxctx.extend.trees import Trees, category_codes, leaf_numbers, sum_leaves, with_columns
+from onnxctx.extend.trees.description import bits_set, starts_of, within_runs
 
 _PLAIN = (DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor)
 _BY_BITS, _BY_HASH = 1, 2
@@ -112,3 +112,35 @@ def likeliest(model: Any, x: Frame) -> Value:
 def log_shares(model: Any, x: Frame) -> Value | list[Value]:
     shares = call(model, "predict_proba", x)
     return [np.log(own) for own in shares] if isinstance(shares, list) else np.log(shares)
+
+
+def leaf_nodes(model: Any, members: Sequence[Any], x: Frame) -> Value:
+    """The number of the node at which each row ends in each of a model's trees, ``[N, trees]``."""
+    trees = read(members)
+    return leaf_numbers(trees, with_codes(model, x), trees.leaf_nodes)
+
+
+def visited_nodes(members: Sequence[Any], leaves: Value) -> Frame:
+    """A sparse matrix with a column for each node of each tree, which is 1 on the path to each of the ``leaves``."""
+    starts = starts_of([member.tree_.node_count for member in members])
+    parent = np.arange(starts[-1])  # A root stands for its own parent.
+    for start, tree in zip(starts, (member.tree_ for member in members), strict=False):
+        splits = np.flatnonzero(tree.children_left > 0)
+        parent[start + tree.children_left[splits]] = parent[start + tree.children_right[splits]] = start + splits
+    steps = [np.arange(starts[-1])]
+    for _ in range(max(member.tree_.max_depth for member in members)):
+        steps.append(parent[steps[-1]])
+    nodes = np.take(np.stack(steps, axis=1).astype(np.int32), leaves + starts[:-1], axis=0)
+    nodes = nodes.reshape(-1, len(members) * len(steps))
+    blank = filled(leaves, [size_of(leaves), int(starts[-1])], 0)
+    return Frame.of(op.ScatterElements(blank, nodes, np.ones_like(nodes, np.int64), axis=1), sparse=True)
+
+
+@exports(BaseDecisionTree, "apply")
+def _leaf(tree: Any, x: Frame) -> Value:
+    return leaf_nodes(tree, [tree], x)[:, 0]
+
+
+@exports(BaseDecisionTree, "decision_path")
+def _path(tree: Any, x: Frame) -> Frame:
+    return visited_nodes([tree], leaf_nodes(tree, [tree], x))

@@ -57,6 +57,8 @@ def _reject_as_it_does(estimator: Any, method: str, x: Frame) -> None:
         values = _floats(x).map(lambda values: np.isinf(values) if _allows_nan(estimator) else ~np.isfinite(values))
         if values.width:
             require_all(values.row_sums() == 0, "a value is missing or infinite", limit=True)
+    elif module == "sklearn.ensemble._gb" and method == "apply":  # It leaves the check to its first tree.
+        _reject_as_it_does(estimator.estimators_[0, 0], method, x)
     elif module.startswith(_TREES):
         _floats(x).astype(np.float32).require_finite(allow_nan=_allows_nan(estimator) and not x.sparse)
     elif _checks_values(estimator, module, x):

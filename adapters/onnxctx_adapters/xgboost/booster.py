@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, cached_property, partial
 from typing import Any
 
@@ -11,9 +11,9 @@ import numpy as np
 from xgboost import Booster, DMatrix
 
 from onnxctx import Frame, InputError, UnsupportedError, Value, convention, exports, op
-from onnxctx.extend import Array, require_all
+from onnxctx.extend import Array, once, require_all
 from onnxctx.extend.links import vector_if_single
-from onnxctx.extend.trees import Trees, sum_leaves, sum_logits
+from onnxctx.extend.trees import Trees, leaf_numbers, shap_values, sum_leaves, sum_logits
 from onnxctx.extend.trees.description import starts_of
 from onnxctx_adapters.xgboost import ubjson
 from onnxctx_adapters.xgboost.columns import numbers
@@ -45,45 +45,112 @@ _INVERSE_LINKS: dict[str, Any] = {
 }
 
 
-@dataclass(frozen=True)
-class Margins:
-    """A booster's scores ``[N, outputs]``, and the objective that they are for."""
+class Scorer:
+    """A booster's answers for one input, from a range of its iterations. A range that ends at 0 goes on to the last.
 
-    values: Value
-    objective: str
+    The value ``missing`` is read as NaN. Unless XGBoost predicts ``in_place``, it makes a DMatrix of the rows, which
+    rejects infinities.
+    """
+
+    def __init__(self, booster: Any, x: Frame, iterations: tuple[int, int], missing: float, in_place: bool) -> None:
+        learner = ubjson.loads(bytes(booster.save_raw("ubj")))["learner"]
+        self._objective, self._boosting = learner["objective"]["name"], learner["gradient_booster"]
+        if self._objective not in _INVERSE_LINKS:
+            raise UnsupportedError(
+                f"the link of its objective, {self._objective}, is unknown. Fit with another objective."
+            )
+        self._model = model = self._boosting.get("gbtree", self._boosting)["model"]
+        x = numbers(learner, model.get("cats", {}).get("enc", []), x, cache(partial(_highest_codes, model)))
+        if not in_place and not np.isinf(missing):
+            infinities = x.astype(np.float32).map(lambda values: np.isinf(values).astype(np.float32)).row_sums()
+            require_all(infinities == 0, "XGBoost takes no infinity, nor a number too large for float32")
+        self._x, self._start, self._iterations = _with_gaps(x, missing), _start(learner, self._objective), iterations
+        self._booster, self._is_linear = booster, self._boosting["name"] == "gblinear"
+
+    @staticmethod
+    def of(booster: Any, x: Frame, iterations: Any, *, missing: float = np.nan, in_place: bool = False) -> Scorer:
+        """The same Scorer for the same arguments, so that several outputs share their trees."""
+        first, last = map(int, iterations)
+        key = Scorer, id(booster), x, first, last, repr(missing), in_place
+        return once(x, key, lambda: Scorer(booster, x, (first, last), missing, in_place))
+
+    def predict(self, *, output_margin: bool = False, base_margin: Any = None) -> Value:
+        """The predictions, or the margins before the link. A ``base_margin`` takes the place of the base score."""
+        if base_margin is not None and not isinstance(base_margin, Value | Frame):
+            raise UnsupportedError("base_margin must be computed from the rows, for instance from one of the columns.")
+        if base_margin is None:
+            margins = self._margins
+        else:
+            given = Frame.of(base_margin).astype(np.float32)
+            if given.width != len(self._start):
+                raise InputError(f"base_margin needs {len(self._start)} numbers for each row, and has {given.width}.")
+            margins = given.dense() + self._margins_without_start
+        return vector_if_single(margins if output_margin else _INVERSE_LINKS[self._objective](margins))
+
+    def leaves(self) -> Value:
+        """The number of the node at which each row ends, in each tree."""
+        if self._is_linear or self._iterations[0]:
+            raise UnsupportedError("XGBoost gives leaves only for trees, and only from the first iteration on.")
+        return vector_if_single(leaf_numbers(self._trees, self._x, self._trees.leaf_nodes).astype(np.float32))
+
+    def contributions(self) -> Value:
+        """Each column's SHAP value, and then the expected margin. Several outputs make a middle axis."""
+        if self._is_linear:
+            terms = self._present.dense()[:, None] * self._weights[:-1].T
+            values: Value = np.concatenate(
+                [terms, np.zeros_like(terms[:, :, :1]) + self._bias(self._start)[:, None]], axis=2
+            )
+        elif self._iterations[0] or self._trees.values.shape[1] > 1:
+            raise UnsupportedError("XGBoost has no SHAP values for vector leaves, nor from a later iteration than 0.")
+        else:
+            values = shap_values(self._trees, self._x).astype(np.float32)
+            values = np.where(np.arange(self._x.width + 1) < self._x.width, values, self._expected_margins())
+        return values[:, 0] if len(self._start) == 1 else values
+
+    def _expected_margins(self) -> Array:
+        """``[outputs, 1]``, from XGBoost itself. Its terms cancel, so its rounding in float32 would show."""
+        row = DMatrix(np.full((1, self._x.width), np.nan), nthread=1)
+        values = self._booster.predict(
+            row, pred_contribs=True, validate_features=False, iteration_range=self._iterations
+        )
+        return np.asarray(values[..., -1].reshape(-1, 1))
 
     @cached_property
-    def linked(self) -> Value:
-        return vector_if_single(_INVERSE_LINKS[self.objective](self.values))
+    def _margins(self) -> Value:
+        return self._sum(self._start)
 
+    @cached_property
+    def _margins_without_start(self) -> Value:
+        return self._sum(np.zeros_like(self._start))
 
-def margins(
-    booster: Any, x: Frame, *, rounds: int | None = None, missing: float = np.nan, in_place: bool = False
-) -> Margins:
-    """From the first ``rounds`` of boosting, with ``missing`` read as NaN.
+    def _sum(self, start: Array) -> Value:
+        if self._is_linear:
+            return self._present.dot(self._weights[:-1], self._bias(start))
+        return (sum_logits if self._objective in _LOGIT else sum_leaves)(self._trees.after(start), self._x)
 
-    Unless XGBoost predicts ``in_place``, it makes a DMatrix of the rows, which rejects infinities.
-    """
-    learner = ubjson.loads(bytes(booster.save_raw("ubj")))["learner"]
-    objective, boosting = learner["objective"]["name"], learner["gradient_booster"]
-    if objective not in _INVERSE_LINKS:
-        raise UnsupportedError(f"the link of its objective, {objective}, is unknown. Fit with another objective.")
-    model, start = boosting.get("gbtree", boosting)["model"], _start(learner, objective)
-    x = numbers(learner, model.get("cats", {}).get("enc", []), x, cache(partial(_highest_codes, model)))
-    if not in_place and not np.isinf(missing):
-        infinities = x.astype(np.float32).map(lambda values: np.isinf(values).astype(np.float32)).row_sums()
-        require_all(infinities == 0, "XGBoost takes no infinity, nor a number too large for float32")
-    x = _with_gaps(x, missing)
-    if boosting["name"] == "gblinear":
-        return Margins(_linear(np.asarray(model["weights"], np.float32), start, x), objective)
-    count = model["iteration_indptr"][: None if rounds is None else rounds + 1][-1]
-    if not count:
-        raise InputError("it has no trees. Train it before exporting.")
-    trees = _read(model["trees"], model["tree_info"][:count])
-    if len(dropped := boosting.get("weight_drop", model.get("weight_drop", ()))):  # its place varies by version
-        weights = np.asarray(dropped[:count], np.float32)
-        trees = trees.with_values(trees.values * trees.per_leaf(weights)[:, None])
-    return Margins((sum_logits if objective in _LOGIT else sum_leaves)(trees.after(start), x), objective)
+    @cached_property
+    def _trees(self) -> Trees:
+        (first, last), bounds = self._iterations, self._model["iteration_indptr"]
+        if len(bounds) < 2:
+            raise InputError("it has no trees. Train it before exporting.")
+        if not 0 <= first < (last or len(bounds) - 1) < len(bounds):
+            raise InputError(f"it has {len(bounds) - 1} iterations, and the range {first, last} does not fit in them.")
+        count = int(bounds[last or -1])
+        trees = _read(self._model["trees"], self._model["tree_info"][:count])
+        if len(dropped := self._boosting.get("weight_drop", self._model.get("weight_drop", ()))):  # Versions differ.
+            trees = trees.with_values(trees.values * trees.per_leaf(np.asarray(dropped[:count], np.float32))[:, None])
+        return trees.between(int(bounds[first]), count) if first else trees
+
+    @property
+    def _weights(self) -> Array:
+        return np.asarray(self._model["weights"], np.float32).reshape(-1, len(self._start))
+
+    def _bias(self, start: Array) -> Array:
+        return np.asarray(self._weights[-1] + start)
+
+    @property
+    def _present(self) -> Frame:
+        return self._x.astype(np.float32).map(lambda values: np.where(np.isnan(values), 0, values))
 
 
 def _highest_codes(model: dict[str, Any]) -> dict[int, int]:
@@ -120,12 +187,6 @@ def _margin_of(score: float, objective: str) -> Any:
     row = DMatrix(np.zeros((1, 1)), nthread=1)
     empty = Booster({"objective": objective, "base_score": score, "nthread": 1}, [row])
     return empty.predict(row, output_margin=True)[0]
-
-
-def _linear(weights: Array, start: Array, x: Frame) -> Value:
-    weights = weights.reshape(-1, len(start))
-    present = x.astype(np.float32).map(lambda values: np.where(np.isnan(values), 0, values))
-    return present.dot(weights[:-1], weights[-1] + start)
 
 
 def _read(trees: dict[str, Any], targets: Any) -> Trees:
@@ -172,5 +233,32 @@ convention(Booster, container=partial(DMatrix, enable_categorical=True))
 
 
 @exports(Booster, "predict")
-def _predict(booster: Any, x: Frame) -> Value:
-    return margins(booster, x).linked
+def _predict(
+    booster: Any,
+    x: Frame,
+    *,
+    output_margin: bool = False,
+    pred_leaf: bool = False,
+    pred_contribs: bool = False,
+    validate_features: bool = True,
+    iteration_range: tuple[int, int] = (0, 0),
+) -> Value:
+    scorer = Scorer.of(booster, x, iteration_range)
+    if pred_contribs:
+        return scorer.contributions()
+    return scorer.leaves() if pred_leaf else scorer.predict(output_margin=output_margin)
+
+
+@exports(Booster, "inplace_predict")
+def _predict_in_place(
+    booster: Any,
+    x: Frame,
+    *,
+    iteration_range: tuple[int, int] = (0, 0),
+    predict_type: str = "value",
+    missing: float = np.nan,
+    validate_features: bool = True,
+    base_margin: Any = None,
+) -> Value:
+    scorer = Scorer.of(booster, x, iteration_range, missing=missing, in_place=True)
+    return scorer.predict(output_margin=predict_type == "margin", base_margin=base_margin)

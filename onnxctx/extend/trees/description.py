@@ -37,6 +37,7 @@ class Trees:
     to_code: Callable[[Any], Any] = np.positive  # How the library turns a value into a code, such as np.floor.
     absent: float = 0.0  # What the library reads where a sparse matrix stores nothing.
     cover: Array | None = None  # [2, splits]: the training weight that went left and right. SHAP values need it.
+    leaf_nodes: Array | None = None  # Each leaf's number among the nodes of its tree. ``from_nodes`` fills it in.
 
     @staticmethod
     def from_nodes(
@@ -61,6 +62,7 @@ class Trees:
         number[splits], number[ends] = np.arange(len(splits)) - before, ~np.arange(len(ends))
         left, right = (number[child] + is_leaf[child] * (before + earlier) for child in children)
         rest["values"] = np.take(rest["values"].reshape(len(is_leaf), -1), ends, axis=0)
+        rest["leaf_nodes"] = ends - np.repeat(roots, sizes + 1)
         if "cover" in rest:
             rest["cover"] = np.stack([rest["cover"][child] for child in children])
         if "members" in rest:
@@ -85,8 +87,19 @@ class Trees:
             self,
             sizes=np.append(np.zeros(len(first), np.int64), self.sizes),
             values=np.concatenate([first, self.values]),
+            leaf_nodes=None,
             target=None if self.target is None else np.append(np.arange(len(first)), self.target),
         )
+
+    def between(self, start: int, stop: int) -> Trees:
+        """The trees from ``start`` up to but without ``stop``, for a range of iterations."""
+        first, last = starts_of(self.sizes)[[start, stop]]
+        trees, splits, leaves = slice(start, stop), slice(first, last), slice(first + start, last + stop)
+        parts = dict.fromkeys(("feature", "threshold", "nan_left", "left", "right", "cover"), splits)
+        parts |= {"sizes": trees, "target": trees, "leaf_nodes": leaves}
+        cut = {name: own[..., part] for name, part in parts.items() if (own := getattr(self, name)) is not None}
+        members = self.members[:, (self.members[0] >= first) & (self.members[0] < last)] - [[first], [0]]
+        return replace(self, values=self.values[leaves], members=members, **cut)
 
     def check_depth(self) -> None:
         """Refuse trees that are too deep for the runtime."""

@@ -93,10 +93,9 @@ def likelier_child(task: LeafSum) -> Plan | None:
         return None
 
     def write(matrix: Value) -> Value:
-        parts = [(-matrix if own % 2 else matrix, own > 1) for own in copies]
-        return plan.write(
-            np.hstack([np.where(np.isnan(part), -np.inf, part) if fill else part for part, fill in parts])
-        )
+        signed = [(-matrix if own % 2 else matrix, own > 1) for own in copies]
+        parts = [np.where(np.isnan(part), -np.inf, part) if fill else part for part, fill in signed]
+        return plan.write(op.Concat(*parts, axis=1))
 
     # Without this strategy, NaN takes the false branch. So it changes just the splits that read a filled copy.
     changed = float(cover[:, filled].sum() / max(cover.sum(), 1e-30) * np.log2(splits.sizes + 1).sum())
@@ -123,7 +122,7 @@ def gathered_leaves(task: LeafSum) -> Plan:
 
 def _plan(task: LeafSum, write: Callable[[Splits, Value], Value], *, operators: int, per_tree: float = 0) -> Plan:
     levels = float(np.log2(task.routing.splits.sizes + 1).sum())
-    per_row = (costs.WALKED_TREE + per_tree) * len(task.target) + costs.WALKED_LEVEL * levels
+    per_row = per_tree * len(task.target) + costs.WALKED_LEVEL * levels
     return Plan(lambda matrix: write(*task.routing.for_operator(matrix)), costs.OPERATOR * operators, per_row)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from onnxctx.array import Value, take
 from onnxctx.export.frame import Frame
 from onnxctx.extend.chunks import within_memory
-from onnxctx.extend.trees import ensembles, strategies
+from onnxctx.extend.trees import ensembles, portable, strategies
 from onnxctx.extend.trees.description import Trees
 from onnxctx.extend.trees.operators import answers_in_float64
 from onnxctx.extend.trees.routing import Routing, route
@@ -45,7 +45,7 @@ def sum_logits(trees: Trees, x: Frame) -> Value:
 def leaf_values(trees: Trees, x: Frame) -> Value:
     """The value of the leaf that each row reaches in each tree, ``[N, trees]``, for leaves that hold one number."""
     values = trees.values[:, 0]
-    if not answers_in_float64(x.ctx):
+    if x.ctx.target == "portable" or not answers_in_float64(x.ctx):
         return take(values, leaf_numbers(trees, x))
 
     def found(routing: Routing, matrix: Value) -> Value:
@@ -63,6 +63,8 @@ def leaf_numbers(trees: Trees, x: Frame, numbers: Array | None = None) -> Value:
     own = np.arange(len(trees.values)) if numbers is None else numbers
 
     def found(routing: Routing, matrix: Value) -> Value:
+        if x.ctx.target == "portable":
+            return portable.at_leaves(routing, matrix, own.astype(np.int64))
         return ensembles.numbers_by_tree(*routing.for_operator(matrix), own).astype(np.int64)
 
     return on_matrix(trees, x, found)
@@ -75,6 +77,9 @@ def on_matrix(trees: Trees, x: Frame, answer: Callable[[Routing, Value], Any]) -
         routing = route(trees, x)
         return within_memory(lambda *own: answer(routing, routing.matrix(*own)), *routing.sources, cells=routing.flags)
 
+    if x.ctx.target == "portable":
+        routing = route(trees, x)
+        return answer(routing, routing.matrix(*routing.sources))
     used = np.zeros(x.width, dtype=bool)
     used[trees.feature[trees.feature < x.width]] = True
     tokens = int(np.count_nonzero(used & x.listed))

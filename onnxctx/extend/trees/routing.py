@@ -47,6 +47,8 @@ class Routing:
     def matrix(self, numbers: Value, *rows: Value) -> Value:
         if not rows:
             return numbers
+        if numbers.ctx.target == "portable":  # Its strategies look up only the flags that a row meets.
+            return np.concatenate([numbers, *(row.astype(numbers.dtype) for row in rows)], axis=1)
         flags = [take(table, row, axis=0) for table, row in zip(self.tables, rows, strict=True)]
         return np.concatenate([numbers, np.concatenate(flags, axis=2)[:, 0].astype(numbers.dtype)], axis=1)
 
@@ -74,7 +76,7 @@ def route(trees: Trees, x: Frame) -> Routing:
     if (widest := trees.feature.max(initial=-1)) >= x.width:
         raise InputError(f"it reads column {widest}, and is given {x.width}. Use a sample like the training data.")
     _note_thresholds(trees, x)
-    narrow = x.dtype == np.float32 or trees.reads == trees.values.dtype == np.float32
+    narrow = x.ctx.target == "portable" or x.dtype == np.float32 or trees.reads == trees.values.dtype == np.float32
     by_set, dtype = np.isnan(trees.threshold), np.float32 if narrow else np.float64
     compact, column = _numbers(trees, x, ~by_set, dtype)
     threshold = thresholds.restated(trees.threshold, trees.reads, dtype)

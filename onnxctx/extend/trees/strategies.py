@@ -18,12 +18,14 @@ from onnxctx.extend.trees.ensembles import (
     one_ensemble,
     packed_votes,
 )
+from onnxctx.extend.trees.portable import level_walk, split_scan, symmetric_levels
 from onnxctx.extend.trees.sums import LeafSum, Plan
 from onnxctx.extend.trees.threads import share_of_one_thread
 from onnxctx.extend.trees.truth_tables import truth_tables
 
 # Each gives its plan for a sum, or None if it would not be exact.
 STRATEGIES = (one_ensemble, ensemble_per_output, packed_votes, likelier_child, gathered_leaves, bit_masks, truth_tables)
+PORTABLE_STRATEGIES = (level_walk, split_scan, symmetric_levels)
 # A second strategy doubles the file and slows every call, so it must be this many times quicker on large batches,
 # and save this many nanoseconds on each row.
 _LEAST_SPEED_UP, _LEAST_SAVING = 1.5, 700
@@ -43,7 +45,8 @@ def forced(name: str) -> Iterator[None]:
 
 def choose(task: LeafSum) -> tuple[Plan, Plan]:
     """The plan for small batches and the plan for large ones, which may be the same."""
-    plans = {strategy.__name__: plan for strategy in STRATEGIES if (plan := strategy(task))}
+    allowed = PORTABLE_STRATEGIES if task.export.ctx.target == "portable" else STRATEGIES
+    plans = {strategy.__name__: plan for strategy in allowed if (plan := strategy(task))}
     rows = task.export.batch_size
     walks = [plan for plan in plans.values() if not plan.for_batches]
     small = min(walks, key=lambda plan: plan.cost(_SMALL_BATCH))

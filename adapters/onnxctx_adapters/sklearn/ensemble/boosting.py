@@ -19,7 +19,7 @@ from onnxctx.extend import take_label
 from onnxctx.extend.links import both_classes, expit, one_against_rest, softmax, vector_if_single
 from onnxctx.extend.trees import Trees, category_codes, sum_leaves
 from onnxctx.extend.trees.description import bits_set
-from onnxctx_adapters.sklearn.tree import log_shares, read
+from onnxctx_adapters.sklearn.tree import leaf_nodes, log_shares, read
 
 _CLASSIFIERS = (GradientBoostingClassifier, HistGradientBoostingClassifier)
 _INVERSE_LINKS: dict[str, Any] = {
@@ -56,6 +56,12 @@ def _stages(model: Any, x: Frame) -> Value:
         start = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))
         return vector_if_single(sum_leaves(trees.after(start), x))
     return vector_if_single(_initial_scores(model, x.astype(np.float32)) + sum_leaves(trees, x))
+
+
+@exports((GradientBoostingClassifier, GradientBoostingRegressor), "apply")
+def _leaves(model: Any, x: Frame) -> Value:
+    leaves = leaf_nodes(model, model.estimators_.ravel(), x).astype(np.float64)
+    return leaves if isinstance(model, GradientBoostingRegressor) else leaves.reshape(-1, *model.estimators_.shape)
 
 
 def _initial_scores(model: Any, x: Frame) -> Value:

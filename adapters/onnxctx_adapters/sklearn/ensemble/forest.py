@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 from sklearn.ensemble import RandomTreesEmbedding
-from sklearn.ensemble._forest import ForestClassifier, ForestRegressor
+from sklearn.ensemble._forest import BaseForest, ForestClassifier, ForestRegressor
 
-from onnxctx import Frame, Value, exports
+from onnxctx import Frame, Value, exports, op
 from onnxctx.extend.trees import leaf_numbers, sum_leaves
-from onnxctx_adapters.sklearn.tree import likeliest, log_shares, per_output, read, with_codes
+from onnxctx.extend.trees.description import starts_of
+from onnxctx_adapters.sklearn.tree import leaf_nodes, likeliest, log_shares, per_output, read, visited_nodes, with_codes
 
 exports(ForestClassifier, "predict")(likeliest)
 exports(ForestClassifier, "predict_log_proba")(log_shares)
@@ -26,6 +27,17 @@ def _mean_shares(forest: Any, x: Frame) -> Value | list[Value]:
 def _mean(forest: Any, x: Frame) -> Value:
     mean = sum_leaves(read(forest.estimators_), with_codes(forest, x)) / len(forest.estimators_)
     return mean[:, 0] if forest.n_outputs_ == 1 else mean
+
+
+@exports(BaseForest, "apply")
+def _leaves(forest: Any, x: Frame) -> Value:
+    return leaf_nodes(forest, forest.estimators_, x)
+
+
+@exports(BaseForest, "decision_path")
+def _paths(forest: Any, x: Frame) -> tuple[Frame, Value]:
+    starts = starts_of([tree.tree_.node_count for tree in forest.estimators_])
+    return visited_nodes(forest.estimators_, _leaves(forest, x)), op.Identity(starts, ctx=x.ctx)
 
 
 @exports(RandomTreesEmbedding, "transform")
