@@ -16,10 +16,12 @@ from onnxctx.testing import check_exporter
 
 X = np.random.default_rng(0).normal(size=(20, 2))
 USE = """
-import sys, numpy as np, onnxctx.testing, softclip
+import sys, numpy as np, onnxctx.testing, saplings, softclip
 X = np.random.default_rng(0).normal(size=(20, 2))
 assert "softclip.exporters" not in sys.modules
 print(*onnxctx.testing.check_exporter(softclip.SoftClip().fit(X), X), "sklearn" in sys.modules)
+booster = saplings.Booster(4).fit(saplings.Rows(X), X[:, 0] * X[:, 1])
+print(*onnxctx.testing.check_exporter(booster, X), min(map(len, booster.trees_)) > 3)
 """
 
 
@@ -29,7 +31,8 @@ def test_an_installed_plugin_is_found(tmp_path):
     subprocess.run([sys.executable, "-m", "uv", *install, "--target", tmp_path / "site", source], check=True)
     environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
     assert (
-        subprocess.check_output([sys.executable, "-c", USE], env=environment, text=True) == "as given float32 False\n"
+        subprocess.check_output([sys.executable, "-c", USE], env=environment, text=True)
+        == "as given float32 False\nas given float32 True\n"
     )
 
 
