@@ -213,7 +213,11 @@ def take(a: Any, indices: Any, axis: int | None = None) -> Value:
 
 @implements("take_along_axis")
 def take_along_axis(arr: Any, indices: Any, axis: int = -1) -> Value:
-    return op.GatherElements(*as_values(arr, cast(indices, np.int64)), axis=axis)
+    arr, indices = as_values(arr, cast(indices, np.int64))
+    others = [own for own in range(arr.ndim) if own != axis % arr.ndim]
+    if spread := [own for own in others if indices.shape[own] == 1 != arr.shape[own]]:  # the operator never broadcasts
+        indices = broadcast_to(indices, [size_of(arr if own in spread else indices, own) for own in range(arr.ndim)])
+    return op.GatherElements(arr, indices, axis=axis)
 
 
 def _slice(a: Value, axis: int, part: slice) -> Value:

@@ -29,7 +29,7 @@ from onnxctx.extend.samples import sample_values
 from onnxctx.extend.sharing import once
 from onnxctx.graph.types import Array
 from onnxctx.tables import is_missing
-from onnxctx.tracing import trace_function
+from onnxctx.tracing import substitutes, trace_function
 
 __all__ = [
     "METHODS",
@@ -57,6 +57,7 @@ __all__ = [
     "sample_at",
     "sample_values",
     "size_of",
+    "substitutes",
     "take_label",
     "trace_function",
     "validation",

@@ -339,7 +339,7 @@ class TracedArray(Traced):
         return _store(self, result)
 
     def __getitem__(self, key: Any) -> Any:
-        items = key if isinstance(key, tuple) else (key,)
+        items = _index_items(key)
         if items and isinstance(items[0], RowNumbers) and len(items) == 2 and isinstance(items[1], Traced):
             index = within(to_array(items[1]).value, self.shape[1])
             return self._sibling(np.take_along_axis(self.value, index[:, None], 1)[:, 0])
@@ -359,7 +359,7 @@ class TracedArray(Traced):
         return self._sibling(picked)
 
     def __setitem__(self, key: Any, new: Any) -> None:
-        items = key if isinstance(key, tuple) else (key,)
+        items = _index_items(key)
         if isinstance(new, Traced) and not isinstance(new, BatchNumber):
             new = to_array(new)
         if items and isinstance(items[0], RowNumbers) and len(items) == 2 and isinstance(items[1], Traced):
@@ -495,6 +495,31 @@ class RowNumbers(TracedArray):
     def _get(self) -> Frame | Symbolic:
         Export.of(self._own.ctx).whole_batch = True
         return super()._get()
+
+
+class Positions(Traced):
+    """``np.where(mask)[0]``. As an index it chooses what the mask chooses."""
+
+    noun = "vector of the positions of rows"
+
+    def __init__(self, mask: TracedArray) -> None:
+        self._mask = mask
+
+    def imitates(self) -> type:
+        return np.ndarray
+
+    @property
+    def size(self) -> Tally:
+        return Tally(self._mask.value, "count")
+
+    @property
+    def shape(self) -> tuple[Tally]:
+        return (self.size,)
+
+
+def _index_items(key: Any) -> tuple[Any, ...]:
+    first, *rest = (key or (...,)) if isinstance(key, tuple) else (key,)
+    return (first._mask if isinstance(first, Positions) else first, *rest)
 
 
 # numpy's protocols

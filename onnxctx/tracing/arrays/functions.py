@@ -14,6 +14,7 @@ from onnxctx.graph.types import STRING
 from onnxctx.tables import is_missing
 from onnxctx.tracing.arrays.array import (
     ARRAY_FUNCTIONS,
+    Positions,
     RowNumbers,
     TracedArray,
     ViewOrCopy,
@@ -249,8 +250,10 @@ def _condition(flags: Any) -> Any:
 
 
 def _where(condition: Any, *choices: Any) -> Any:
+    if not choices and to_array(condition).ndim == 1:
+        return (Positions(to_array(condition).astype(bool)),)
     if len(choices) != 2:
-        refuse("np.where with one argument, which gives positions of rows,", "Index with the mask itself.")
+        refuse("np.where of a matrix alone, which gives positions of cells,", "Index with the mask itself.")
     return on_values("where", _condition(condition), *_with_gaps_as_text(list(choices)))
 
 
@@ -296,6 +299,8 @@ ARRAY_FUNCTIONS.update(
     nan_to_num=_nan_to_num,
     copyto=_copy_to,
     where=_where,
+    nonzero=_where,
+    flatnonzero=lambda a: _where(a)[0],
     select=_select,
     **{name: partial(_reshaped_as, name) for name in ("squeeze", "expand_dims", "atleast_1d", "atleast_2d")},
     **{name: partial(_tallied, name) for name in ("any", "all", "sum", "count_nonzero")},

@@ -65,6 +65,14 @@ def _validate_data(
     return X if skip_check_array else check_array(X, **checks)
 
 
+@replaces("numpy.testing.assert_allclose")
+def _assert_close(
+    actual: Any, desired: Any, rtol: float = 1e-7, atol: float = 0, equal_nan: bool = True, err_msg: str = ""
+) -> None:
+    close = np.isclose(to_array(actual), to_array(desired), rtol, atol, equal_nan)
+    paths.raise_where(~close.value, AssertionError(err_msg or "two arrays are not equal to the tolerance"))
+
+
 @replaces("sklearn.utils.column_or_1d")
 def _column_or_1d(y: Any, *, warn: bool = False) -> Any:
     return to_array(y).ravel()

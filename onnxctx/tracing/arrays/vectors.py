@@ -12,9 +12,10 @@ from onnxctx.array.value import apply
 from onnxctx.export.inputs import BATCH
 from onnxctx.graph.types import STRING
 from onnxctx.tracing.arrays.array import ARRAY_FUNCTIONS, TracedArray, to_array
+from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.calling import callee
-from onnxctx.tracing.engine.replacements import replaces_method
-from onnxctx.tracing.engine.symbolic import Traced, provides, refuse, traced_in
+from onnxctx.tracing.engine.replacements import always, replaces, replaces_method
+from onnxctx.tracing.engine.symbolic import Traced, holds_traced, provides, refuse, traced_in
 from onnxctx.tracing.values.columns import OBJECT, Column
 from onnxctx.tracing.values.lists import RowList
 from onnxctx.tracing.values.numbers import Number, as_numpy
@@ -99,6 +100,8 @@ class RowVector(Traced):
             return _of_one_row(
                 values[0] @ values[1] if isinstance(values[0], Value) else values[1] @ np.transpose(values[0])
             )
+        if name == "bincount":
+            return _Counts(*values, **options)
         if name in _ELEMENTWISE:
             return _of_one_row(apply(name, *values, **options))
         if name not in (*_REDUCTIONS, *_ALONG_THE_ROW) or "axis" in options or len(args) > 1 + name.endswith("tile"):
@@ -124,6 +127,34 @@ for _name in (
     "round",
 ):
     setattr(RowVector, _name, getattr(TracedArray, _name))
+
+
+class _Counts(Traced):
+    """``np.bincount`` of one row. Its length varies by row, so only the commonest value can be asked for."""
+
+    noun = "result of np.bincount"
+    ndim = 1
+
+    def __init__(self, votes: Value, weights: Any = None, minlength: int = 0) -> None:
+        self._weights = np.ones(votes.width) if weights is None else weights
+        if votes.dtype.kind not in "iub" or holds_traced(weights) or min(self._weights) < 0 or not any(self._weights):
+            refuse("np.bincount of anything but integers, with fixed weights that are not negative,")
+        self._votes = votes.astype(np.int64)
+        paths.raise_where(self._votes.min(axis=1, keepdims=True) < 0, ValueError("np.bincount of a negative number"))
+
+    def imitates(self) -> type:
+        return np.ndarray
+
+    def argmax(self) -> Any:
+        votes = self._votes
+        totals = sum(np.where(votes == votes[:, [k]], float(weight), 0.0) for k, weight in enumerate(self._weights))
+        best = np.where(totals == np.max(totals, axis=1, keepdims=True), votes, votes.max(axis=1, keepdims=True))
+        return _of_one_row(best.min(axis=1))
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        if function is np.argmax and len(args) == 1 and not options:
+            return self.argmax()
+        return super().__array_function__(function, types, args, options)
 
 
 def _matrix(item: Any) -> Any:
@@ -166,8 +197,17 @@ def _list_as_array(rows: RowList) -> TracedArray:
     return TracedArray.of(rows.column) if rows.holds is None else TracedArray(rows.frame())
 
 
+@replaces("numpy.apply_along_axis")
+@always
 def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
     array = to_array(arr)
+    if not isinstance(array, Traced):  # the function may still read the rows
+        lanes = np.moveaxis(np.asarray(array), axis, -1)
+        if lanes.ndim == 2 and len(lanes):
+            results = [callee(func1d)(lane, *args, **kwargs) for lane in lanes]
+            if holds_traced(results):
+                return np.stack([to_array(result) for result in results], axis=-1 if axis in (0, -2) else 0)
+        return np.apply_along_axis(callee(func1d), axis, array, *args, **kwargs)
     if array.ndim != 2:
         refuse("np.apply_along_axis on anything but a matrix")
     if axis in (0, -2):

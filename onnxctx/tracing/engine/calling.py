@@ -111,7 +111,7 @@ def callee(function: Any) -> Any:
     if kind is types.FunctionType and package(function) == "functools" and hasattr(function, "dispatch"):
         return partial(_dispatched, function)
     inner = without_wrappers(inner)
-    if isinstance(inner, types.FunctionType) and is_users(inner):
+    if isinstance(inner, types.FunctionType) and is_users(inner) and replacement_of(function) is None:
         twin = SESSION.get().twin(inner)
         return types.MethodType(twin, function.__self__) if kind is types.MethodType else twin
     if isinstance(function, type) and is_users(function) and not issubclass(function, BaseException | tuple):
@@ -193,6 +193,8 @@ def _call_theirs(function: Any, /, *args: Any, **options: Any) -> Any:
     replacement = replacement_of(function)
     if owner is not None and (method := method_replacement_of(owner if isinstance(owner, type) else type(owner), name)):
         replacement = partial(method, owner)
+    elif method := method_replacement_of(type(function), "__call__"):
+        replacement = partial(method, function)
     # any and all stop early, so they take a whole generator only if that loops over a stand-in.
     stops_early = (function is any or function is all) and not any(map(loops_over_a_stand_in, args))
     args, options = _prepared(args, options, drain=replacement is not None and not stops_early)

@@ -148,7 +148,7 @@ class Session:
         for holder in (target, *(() if own else bases)) if self._overlays else ():
             if name in self._overlays.get(id(holder), (None, ()))[1]:
                 return self._overlays[id(holder)][1][name]
-        if not own and _is_estimator(bases[0]) and _is_answer(bases[0], name) and hasattr(owner, name):
+        if not own and _is_answer(bases[0], name) and hasattr(owner, name):
             if is_class:  # Parent.transform(self, X)
                 return lambda estimator, *args, **options: self._answer(
                     estimator, name, _class_below(estimator, target), *args, **options
@@ -254,7 +254,8 @@ def _is_answer(cls: type, name: str) -> bool:
     """Whether the method may have an exporter."""
     registry.find_convention(cls)  # which loads its library's exporters
     compiled = not hasattr(cls, "fit") and not is_users(cls)  # as scikit-learn's Tree is
-    return (name in ANSWERS and not compiled) or any((base, name) in registry.EXPORTERS for base in cls.__mro__)
+    usual = name in ANSWERS and _is_estimator(cls) and not compiled
+    return usual or any((base, name) in registry.EXPORTERS for base in cls.__mro__)
 
 
 def _rows_and_options(method: Any, args: tuple[Any, ...], options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

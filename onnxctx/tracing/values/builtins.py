@@ -11,7 +11,7 @@ import numpy as np
 
 from onnxctx.tracing.engine import hooks, paths
 from onnxctx.tracing.engine.calling import callee
-from onnxctx.tracing.engine.exceptions import is_genuine
+from onnxctx.tracing.engine.exceptions import genuine, is_genuine
 from onnxctx.tracing.engine.loops import gathered
 from onnxctx.tracing.engine.replacements import REPLACEMENTS, always, replaces
 from onnxctx.tracing.engine.symbolic import Opaque, Traced, refuse
@@ -49,8 +49,11 @@ def _getattr(owner: Any, name: str, default: Any = _UNSET, /) -> Any:
     try:
         return hooks.attribute(name, owner)
     except AttributeError as error:
-        if default is _UNSET or not is_genuine(error):
+        below = error.__traceback__ and error.__traceback__.tb_next  # this function only hands the look-up on
+        if not is_genuine(error.with_traceback(below)):
             raise
+        if default is _UNSET:
+            raise genuine(error) from None
         return default
 
 

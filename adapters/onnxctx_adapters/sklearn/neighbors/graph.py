@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from sklearn.neighbors import KNeighborsTransformer, NeighborhoodComponentsAnalysis, RadiusNeighborsTransformer
+from sklearn.neighbors._base import KNeighborsMixin
 
 from onnxctx import Frame, Value, exports, op
 from onnxctx_adapters.sklearn.neighbors.search import Search
@@ -12,6 +15,12 @@ from onnxctx_adapters.sklearn.neighbors.search import Search
 @exports(NeighborhoodComponentsAnalysis, "transform")
 def _project(model: NeighborhoodComponentsAnalysis, x: Frame) -> Frame:
     return x.project(model.components_.T)
+
+
+@exports(KNeighborsMixin, "kneighbors")
+def _nearest(model: Any, x: Frame, *, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
+    distances, positions = Search(model, x).nearest(n_neighbors or model.n_neighbors)
+    return (distances, positions) if return_distance else positions
 
 
 @exports(KNeighborsTransformer, "transform")

@@ -1,0 +1,33 @@
+"""Lets an adapter replace one function of a library, so that the rest of the library's code can be traced."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from onnxctx.array.value import F
+from onnxctx.tracing.arrays.array import to_array, wrapped
+from onnxctx.tracing.engine import paths
+from onnxctx.tracing.engine.replacements import replaces
+from onnxctx.tracing.engine.symbolic import traced_in, unwrapped
+
+
+def substitutes(name: str) -> Callable[[F], F]:
+    """Register what traced code calls in place of the function with this dotted name, when it passes it the rows.
+
+    The substitute gets a Value for each argument that depends on the rows, and returns a Value.
+
+    >>> @substitutes("my_library.kernels.cube")
+    ... def _(x):
+    ...     return x * x * x
+    """
+
+    def register(function: F) -> F:
+        @replaces(name)
+        def on_values(*args: Any, **options: Any) -> Any:
+            with paths.checks_on_this_path(to_array(next(traced_in([args, options]))).value.ctx):
+                return wrapped(function(*unwrapped(args), **unwrapped(options)))
+
+        return function
+
+    return register
