@@ -203,7 +203,9 @@ class Value(_ArrayBase):
         self._has_no_data("a branch (use np.where instead)")
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray[Any, Any]:
-        self._has_no_data("conversion to a numpy array (to index a fixed table, use op.Gather(table, index))")
+        self._has_no_data(
+            "conversion to a numpy array (to index a fixed table, use use op.Gather or, in an exporter, np.take)"
+        )
 
     def __float__(self) -> NoReturn:
         self._has_no_data("conversion to a Python number")

@@ -13,6 +13,7 @@ from onnxctx.array.checks import guarded, has_pending_checks
 from onnxctx.array.fixed_tables import take_accepting_values
 from onnxctx.errors import UnsupportedError
 from onnxctx.export import components, registry
+from onnxctx.export.authors import locating_mistakes
 from onnxctx.export.blocks.dense import Dense
 from onnxctx.export.edits import Edits
 from onnxctx.export.frame import Frame
@@ -104,10 +105,10 @@ def _registered(estimator: Any, key: tuple[type, str], x: Frame, options: dict[s
         reject_non_finite_as_it_does(estimator, method, x)
     elif validate := registry.find_validation(key[0]):
         validate(estimator, method, x)
-    with x.export.history.noting_requests() as requests, take_accepting_values():
-        result = exporter(estimator, x, **options)
+    with x.export.history.noting_requests() as requests, take_accepting_values(), locating_mistakes(exporter):
+        result = as_answer(method, exporter(estimator, x, **options))
     x.export.history.note_requests(requests)
-    return as_answer(method, result) if all((id(estimator), name) in requests for name in replaced) else None
+    return result if all((id(estimator), name) in requests for name in replaced) else None
 
 
 def _conventionally(estimator: Any, method: str, x: Frame, proceed: Callable[[Frame], Any]) -> Any:

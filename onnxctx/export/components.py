@@ -9,6 +9,7 @@ import numpy as np
 from onnxctx.array import Value
 from onnxctx.array.fixed_tables import take_accepting_values
 from onnxctx.errors import OnnxCtxError, UnsupportedError
+from onnxctx.export.authors import locating_mistakes
 from onnxctx.export.frame import Frame
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.types import STRING
@@ -25,7 +26,7 @@ def save_component(component: Any, ctx: OnnxContext) -> None:
         raise UnsupportedError("it has no save_as_onnx method, and is not an estimator. Give it that method.")
     if hasattr(component, "can_save_onnx") and not component.can_save_onnx(ctx):
         raise UnsupportedError("its can_save_onnx says that it cannot be saved. Remove it, or change its settings.")
-    with take_accepting_values():
+    with take_accepting_values(), locating_mistakes(component.save_as_onnx):
         result = component.save_as_onnx(ctx)
     if isinstance(result, bool | np.bool_) and not result:
         raise UnsupportedError(

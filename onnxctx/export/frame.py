@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -128,7 +128,9 @@ class Frame:
     # Choosing columns
 
     def select(self, columns: Any) -> Frame:
-        """The columns at these positions, or under this mask or slice."""
+        """The columns with these names or at these positions, or those under this mask or slice."""
+        if not isinstance(columns, slice) and len(columns) and isinstance(next(iter(columns)), str):
+            columns = self.positions([columns] if isinstance(columns, str) else list(columns))
         positions = np.arange(self.width)[columns] if isinstance(columns, slice) else np.asarray(columns)
         positions = np.flatnonzero(positions) if positions.dtype == bool else positions.astype(np.int64)
         if len(positions) and not -self.width <= positions.min() <= positions.max() < self.width:
@@ -154,9 +156,23 @@ class Frame:
     def _positions(self) -> dict[Hashable, int]:
         return {name: position for position, name in enumerate(self.names or ())}
 
-    def column(self, position: int) -> Frame:
-        """One column, as a series or a vector."""
+    def column(self, position: Any) -> Frame:
+        """One column, by its position or its name, as a series or a vector."""
         return replace(self.select([position]), flat=True)
+
+    def __getitem__(self, key: Any) -> Value:
+        """Columns as a Value: ``x["age"]`` and ``x[:, 0]`` are vectors, and ``x[["age", "size"]]`` is a matrix."""
+        if isinstance(key, tuple) and len(key) == 2 and isinstance(key[0], slice) and key[0] == slice(None):
+            key = key[1]
+        elif not all(isinstance(name, str) for name in (key if isinstance(key, list) else [key])):
+            self._is_no_array()
+        return self.column(key).value() if np.isscalar(key) else self.select(key).dense()
+
+    def _is_no_array(self, *args: Any, **options: Any) -> NoReturn:
+        raise UnsupportedError('a Frame is not an array. Use x.dense() for its matrix, or x["name"] for a column.')
+
+    __array__ = __iter__ = __neg__ = __pow__ = __matmul__ = __add__ = __sub__ = __mul__ = __truediv__ = _is_no_array
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __lt__ = __le__ = __gt__ = __ge__ = _is_no_array
 
     def columns(self) -> Iterator[Frame]:
         """Each column in turn."""
@@ -442,6 +458,10 @@ class Frame:
         """
         if self.export.hints.cancels_after is None:
             self.export.hints.cancels_after = len(self.export.history.calls)
+
+    def note_texts(self, known: Any) -> None:
+        """Say which texts a step knows as values of this single column, so that a "nan" among them is not missing."""
+        self.export.spellings.learn(self.source, known)
 
     def note_whole_batch(self) -> None:
         """Say that a row's answer depends on the other rows of its batch, so that ``load`` never splits a batch."""

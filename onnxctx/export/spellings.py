@@ -46,13 +46,6 @@ class Spellings:
         """The inverse of :meth:`written`, for text that a component has worked on."""
         return replace(text, {ESCAPE + self.safe: self.safe, self.safe: GAP})
 
-    def missing(self, source: int) -> list[str]:
-        return [GAP]
-
-    def gap(self) -> str:
-        """The text for a step to write where its result is missing."""
-        return GAP
-
     @property
     def safe(self) -> str:
         """A spelling that means "missing" in every input column."""

@@ -1,6 +1,6 @@
 """The kit for writing exporters: what an adapter needs besides the names in ``onnxctx`` itself.
 
-``onnxctx.extend.links`` turns scores into probabilities, and ``onnxctx.extend.trees`` exports any library's trees.
+The submodule ``links`` turns scores into probabilities, ``text`` counts terms, and ``trees`` exports decision trees.
 """
 
 from onnxctx.array import (

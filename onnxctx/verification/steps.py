@@ -50,11 +50,10 @@ class Step:
         return np.column_stack([np.full(len(p), np.nan) if p.dtype == STRING else p for p in parts])
 
 
-def last_step(conversion: Conversion, output: str) -> str:
-    """The path of the innermost step whose result is this output."""
-    return next(
-        (call.path for call in conversion.export.history.calls if call.result is conversion.answers.get(output)), ""
-    )
+def last_step(conversion: Conversion, output: str) -> Call | None:
+    """The call of the innermost step whose result is this output."""
+    calls = conversion.export.history.calls
+    return next((call for call in calls if call.result is conversion.answers.get(output)), None)
 
 
 def inner_steps(conversion: Conversion) -> list[Step]:

@@ -13,6 +13,7 @@ from onnx import ModelProto
 
 from onnxctx import tables
 from onnxctx.errors import InputError, VerificationError
+from onnxctx.export.authors import place_of_exporter
 from onnxctx.export.conversion import Conversion
 from onnxctx.export.flagging import VALID
 from onnxctx.export.oracle import Oracle, Question
@@ -241,9 +242,11 @@ class Trial:
         self._checks[place] = Check(old.method, old.rows, *totals)
 
     def _failure(self, key: Hashable, problem: str) -> VerificationError:
-        failure = VerificationError(f"{key.call.method if isinstance(key, Step) else key} {problem} {_ADVICE}")
-        if self._conversion:
-            failure.path = key.call.path if isinstance(key, Step) else steps.last_step(self._conversion, str(key))
+        call = key.call if isinstance(key, Step) else self._conversion and steps.last_step(self._conversion, str(key))
+        place = call and place_of_exporter(call.estimator, call.method)
+        advice = f"Its exporter is at {place}." if place else _ADVICE
+        failure = VerificationError(f"{key.call.method if isinstance(key, Step) else key} {problem} {advice}")
+        failure.path = call.path if call else ""
         return failure
 
 

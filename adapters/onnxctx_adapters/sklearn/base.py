@@ -1,7 +1,5 @@
 """What scikit-learn does around every method: it checks the fit and the columns, and applies ``set_output``."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Exporters for ``CalibratedClassifierCV``."""
 
-from __future__ import annotations
-
 import operator
 from functools import reduce
 from typing import Any
@@ -10,20 +8,17 @@ import numpy as np
 import sklearn
 from sklearn.calibration import CalibratedClassifierCV
 
-from onnxctx import Frame, Value, call, exports
-from onnxctx.extend import take_label
+from onnxctx import Frame, Value, exports
 from onnxctx.extend.links import both_classes, expit, softmax, sum_to_one
 from onnxctx_adapters.sklearn.delegation import first_offered, response
+from onnxctx_adapters.sklearn.derived import likeliest
 from onnxctx_adapters.sklearn.isotonic import along_curves
 from onnxctx_adapters.versions import at_least
 
 _ON_LOGITS = at_least(sklearn, 1, 10)
 _RESPONSES = ("predict_proba", "decision_function") if _ON_LOGITS else ("decision_function", "predict_proba")
 
-
-@exports(CalibratedClassifierCV, "predict")
-def _likeliest(model: CalibratedClassifierCV, x: Frame) -> Value:
-    return take_label(model.classes_, call(model, "predict_proba", x))
+exports(CalibratedClassifierCV, "predict")(likeliest)
 
 
 @exports(CalibratedClassifierCV, "predict_proba")

@@ -1,7 +1,5 @@
 """Exporters for ``sklearn.compose``."""
 
-from __future__ import annotations
-
 import numpy as np
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 

@@ -1,12 +1,13 @@
 """Exporters for ``sklearn.covariance``."""
 
-from __future__ import annotations
-
 import numpy as np
 from sklearn.covariance import EllipticEnvelope, EmpiricalCovariance
 
 from onnxctx import Frame, Value, call, exports
 from onnxctx.extend.links import inlier_labels
+from onnxctx_adapters.sklearn.derived import scores_less_offset
+
+exports(EllipticEnvelope, "decision_function")(scores_less_offset)
 
 
 @exports(EmpiricalCovariance, "mahalanobis")
@@ -19,11 +20,6 @@ def _squared_distance(model: EmpiricalCovariance, x: Frame) -> Value:
 @exports(EllipticEnvelope, "score_samples")
 def _score(envelope: EllipticEnvelope, x: Frame) -> Value:
     return -call(envelope, "mahalanobis", x)
-
-
-@exports(EllipticEnvelope, "decision_function")
-def _margin(envelope: EllipticEnvelope, x: Frame) -> Value:
-    return call(envelope, "score_samples", x) - envelope.offset_
 
 
 @exports(EllipticEnvelope, "predict")

@@ -1,7 +1,5 @@
 """Exporters for ``sklearn.cross_decomposition``."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """How meta-estimators get answers from the estimators inside them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any

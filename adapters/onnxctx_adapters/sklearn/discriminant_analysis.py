@@ -1,7 +1,5 @@
 """Exporters for ``sklearn.discriminant_analysis``."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Exporters for ``sklearn.feature_selection``."""
 
-from __future__ import annotations
-
 from sklearn.feature_selection import RFE, SelectorMixin
 
 from onnxctx import Frame, InputError, call, exports

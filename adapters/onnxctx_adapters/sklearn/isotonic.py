@@ -1,7 +1,5 @@
 """Exporters for ``IsotonicRegression``."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Exporters for ``sklearn.kernel_approximation``."""
 
-from __future__ import annotations
-
 import copy
 import math
 from functools import reduce

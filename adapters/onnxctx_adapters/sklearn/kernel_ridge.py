@@ -1,7 +1,5 @@
 """The exporter for ``KernelRidge``."""
 
-from __future__ import annotations
-
 from sklearn.kernel_ridge import KernelRidge
 
 from onnxctx import Frame, Value, exports

@@ -1,7 +1,5 @@
 """Exporters for ``sklearn.linear_model``, and for the linear SVMs, which share its methods."""
 
-from __future__ import annotations
-
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,6 +13,7 @@ from sklearn.linear_model._stochastic_gradient import BaseSGDRegressor
 from onnxctx import Frame, Value, call, exports
 from onnxctx.extend import labels_at, take_label
 from onnxctx.extend.links import both_classes, expit, one_against_rest, softmax, softmax_for_log, sum_to_one
+from onnxctx_adapters.sklearn.derived import decisions_plus_offset, log_probabilities
 
 # Several subclasses define predict again only to document it, and which ones varies by version.
 _REGRESSORS = (
@@ -26,6 +25,9 @@ _REGRESSORS = (
         if isinstance(cls, type) and issubclass(cls, LinearModel) and not issubclass(cls, LinearClassifierMixin)
     ),
 )
+
+exports(linear_model.SGDOneClassSVM, "score_samples")(decisions_plus_offset)
+exports(linear_model.SGDClassifier, "predict_log_proba")(log_probabilities)
 
 
 @exports(_REGRESSORS, "predict")
@@ -97,19 +99,9 @@ def _logistic_log_probabilities(model: Any, x: Frame) -> Value:
     return log_probabilities(model, x)
 
 
-@exports(linear_model.SGDClassifier, "predict_log_proba")
-def log_probabilities(model: Any, x: Frame) -> Value:
-    return np.log(call(model, "predict_proba", x))
-
-
 @exports(linear_model.SGDOneClassSVM, "decision_function")
 def _margin(detector: Any, x: Frame) -> Value:
     return _affine(x, detector.coef_, -detector.offset_).ravel()
-
-
-@exports(linear_model.SGDOneClassSVM, "score_samples")
-def _unshifted_margin(detector: Any, x: Frame) -> Value:
-    return call(detector, "decision_function", x) + detector.offset_
 
 
 @exports(linear_model.SGDOneClassSVM, "predict")

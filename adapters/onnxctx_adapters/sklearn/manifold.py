@@ -1,7 +1,5 @@
 """Exporters for ``Isomap`` and ``LocallyLinearEmbedding``."""
 
-from __future__ import annotations
-
 import numpy as np
 from sklearn.manifold import Isomap, LocallyLinearEmbedding
 

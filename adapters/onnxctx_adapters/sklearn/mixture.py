@@ -1,7 +1,5 @@
 """Exporters for ``sklearn.mixture``."""
 
-from __future__ import annotations
-
 import copy
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Exporters for the searches and the threshold classifiers."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Exporters for one-vs-rest, one-vs-one and output codes."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Exporters for the multi-output wrappers and the chains."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 
@@ -12,7 +10,7 @@ from onnxctx import Frame, Value, call, exports
 from onnxctx.extend import once
 from onnxctx_adapters.sklearn.base import as_numbers, check_columns
 from onnxctx_adapters.sklearn.delegation import response
-from onnxctx_adapters.sklearn.linear_model import log_probabilities
+from onnxctx_adapters.sklearn.derived import log_probabilities
 
 
 @exports((MultiOutputClassifier, MultiOutputRegressor), "predict")

@@ -1,7 +1,5 @@
 """Exporters for ``sklearn.neural_network``."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

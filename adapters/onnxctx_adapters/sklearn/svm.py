@@ -1,7 +1,5 @@
 """Exporters for the estimators of ``sklearn.svm`` that libsvm runs. It works in float64, whatever the input."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,7 +11,7 @@ from sklearn.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 from onnxctx import Frame, UnsupportedError, Value, call, exports, op
 from onnxctx.extend import Array, Chunked, affine, filled, loop, pick_columns, size_of, take_label
 from onnxctx.extend.links import expit, inlier_labels, one_against_one, pair_totals
-from onnxctx_adapters.sklearn.linear_model import log_probabilities
+from onnxctx_adapters.sklearn.derived import decisions_plus_offset, log_probabilities
 from onnxctx_adapters.sklearn.metrics.kernels import matrix_kernel
 from onnxctx_adapters.sklearn.metrics.pairwise import fitted_rows
 
@@ -24,6 +22,7 @@ _MANY_CLASSES = 24
 _LEAST_PROBABILITY = 1e-7
 
 exports(_CLASSIFIERS, "predict_log_proba")(log_probabilities)
+exports(OneClassSVM, "score_samples")(decisions_plus_offset)
 
 
 @exports((*_CLASSIFIERS, SVR, NuSVR, OneClassSVM), "_decision_function")
@@ -78,11 +77,6 @@ def _by_pairs(kernel: Chunked, dual: Array, counts: Array, intercepts: Array) ->
 @exports(OneClassSVM, "decision_function")
 def _only_margin(svm: Any, x: Frame) -> Value:
     return call(svm, "_decision_function", x)[:, 0]
-
-
-@exports(OneClassSVM, "score_samples")
-def _unshifted(svm: OneClassSVM, x: Frame) -> Value:
-    return call(svm, "decision_function", x) + svm.offset_
 
 
 @exports(OneClassSVM, "predict")

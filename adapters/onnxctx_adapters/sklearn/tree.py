@@ -1,7 +1,5 @@
 """Exporters for ``sklearn.tree``, and the reader that the ensembles share."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,13 +12,17 @@ from sklearn.tree import (
     ExtraTreeRegressor,
 )
 
-from onnxctx import Frame, Value, call, exports, op
-from onnxctx.extend import Array, filled, size_of, take_label
+from onnxctx import Frame, Value, exports, op
+from onnxctx.extend import Array, filled, size_of
 from onnxctx.extend.trees import Trees, category_codes, leaf_numbers, sum_leaves, with_columns
 from onnxctx.extend.trees.description import bits_set, starts_of, within_runs
+from onnxctx_adapters.sklearn.derived import likeliest, log_probabilities
 
 _PLAIN = (DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor)
 _BY_BITS, _BY_HASH = 1, 2
+
+
+exports(DecisionTreeClassifier, "predict_log_proba")(log_probabilities)
 
 
 def are_plain_trees(estimators: Sequence[Any]) -> bool:
@@ -97,21 +99,6 @@ def _predict(tree: Any, x: Frame) -> Value:
 @exports(DecisionTreeClassifier, "predict_proba")
 def _shares(tree: Any, x: Frame) -> Value | list[Value]:
     return per_output(tree, sum_leaves(read([tree]), with_codes(tree, x)))
-
-
-def likeliest(model: Any, x: Frame) -> Value:
-    """The class with the highest probability, for each output."""
-    shares = call(model, "predict_proba", x)
-    if not isinstance(shares, list):
-        return take_label(model.classes_, shares)
-    dtype = model.classes_[0].dtype
-    return np.stack([take_label(c.astype(dtype), own) for c, own in zip(model.classes_, shares, strict=True)], axis=1)
-
-
-@exports(DecisionTreeClassifier, "predict_log_proba")
-def log_shares(model: Any, x: Frame) -> Value | list[Value]:
-    shares = call(model, "predict_proba", x)
-    return [np.log(own) for own in shares] if isinstance(shares, list) else np.log(shares)
 
 
 def leaf_nodes(model: Any, members: Sequence[Any], x: Frame) -> Value:

@@ -1,7 +1,5 @@
 """The rows that scikit-learn's own methods reject: those with infinity and, for most estimators, with NaN."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

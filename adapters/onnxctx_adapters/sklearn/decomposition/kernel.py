@@ -1,7 +1,5 @@
 """The exporter for ``KernelPCA``."""
 
-from __future__ import annotations
-
 import numpy as np
 from sklearn.decomposition import KernelPCA
 

@@ -1,7 +1,5 @@
 """Exporters for ``PCA`` and ``IncrementalPCA``, and the likelihood that ``FactorAnalysis`` shares with them."""
 
-from __future__ import annotations
-
 import numpy as np
 from sklearn.decomposition import PCA, FactorAnalysis, IncrementalPCA
 from sklearn.utils.extmath import fast_logdet

@@ -1,7 +1,5 @@
 """Exporters for the decompositions, besides PCA, whose transform is one matrix product."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The exporter for ``LatentDirichletAllocation``."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

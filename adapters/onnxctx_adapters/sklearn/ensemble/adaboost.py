@@ -1,7 +1,5 @@
 """Exporters for AdaBoost, around any estimator."""
 
-from __future__ import annotations
-
 import operator
 from functools import reduce
 from typing import Any
@@ -13,9 +11,10 @@ from onnxctx import Frame, Value, call, exports, op
 from onnxctx.extend import Chunked, filled, labels_at, lookup, size_of, take_label
 from onnxctx.extend.links import softmax
 from onnxctx.extend.trees import leaf_values, sum_leaves
-from onnxctx_adapters.sklearn.tree import are_plain_trees, log_shares, read
+from onnxctx_adapters.sklearn.derived import log_probabilities
+from onnxctx_adapters.sklearn.tree import are_plain_trees, read
 
-exports(AdaBoostClassifier, "predict_log_proba")(log_shares)
+exports(AdaBoostClassifier, "predict_log_proba")(log_probabilities)
 
 
 def _predictions(boost: Any, x: Frame) -> list[Value]:

@@ -1,7 +1,5 @@
 """Exporters for bagging, around any estimator."""
 
-from __future__ import annotations
-
 import operator
 from functools import reduce
 from typing import Any
@@ -11,7 +9,8 @@ from sklearn.ensemble import BaggingClassifier, BaggingRegressor
 
 from onnxctx import Frame, Value, call, exports
 from onnxctx.extend.trees import sum_leaves
-from onnxctx_adapters.sklearn.tree import are_plain_trees, likeliest, log_shares, read
+from onnxctx_adapters.sklearn.derived import likeliest, log_probabilities
+from onnxctx_adapters.sklearn.tree import are_plain_trees, read
 
 exports(BaggingClassifier, "predict")(likeliest)
 
@@ -47,7 +46,7 @@ def _mean_shares(bag: Any, x: Frame) -> Value:
 @exports(BaggingClassifier, "predict_log_proba")
 def _log_mean_shares(bag: Any, x: Frame) -> Value | list[Value]:
     if are_plain_trees(bag.estimators_) or not hasattr(bag.estimator_, "predict_log_proba"):
-        return log_shares(bag, x)
+        return log_probabilities(bag, x)
     answers = zip(bag.estimators_, _answers(bag, "predict_log_proba", x), strict=True)
     logs = [_all_classes(bag, member, own, -np.inf).astype(np.float64) for member, own in answers]
     return reduce(lambda a, b: np.logaddexp(a, b), logs) - np.log(bag.n_estimators)

@@ -1,7 +1,5 @@
 """Exporters for ``GradientBoosting`` and ``HistGradientBoosting``."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +17,8 @@ from onnxctx.extend import take_label
 from onnxctx.extend.links import both_classes, expit, one_against_rest, softmax, vector_if_single
 from onnxctx.extend.trees import Trees, category_codes, sum_leaves
 from onnxctx.extend.trees.description import bits_set
-from onnxctx_adapters.sklearn.tree import leaf_nodes, log_shares, read
+from onnxctx_adapters.sklearn.derived import log_probabilities
+from onnxctx_adapters.sklearn.tree import leaf_nodes, read
 
 _CLASSIFIERS = (GradientBoostingClassifier, HistGradientBoostingClassifier)
 _INVERSE_LINKS: dict[str, Any] = {
@@ -30,7 +29,7 @@ _INVERSE_LINKS: dict[str, Any] = {
     "MultinomialLogit": lambda raw: softmax(raw, axis=1),
 }
 
-exports(GradientBoostingClassifier, "predict_log_proba")(log_shares)
+exports(GradientBoostingClassifier, "predict_log_proba")(log_probabilities)
 
 
 def _inverse_link(model: Any, raw: Value) -> Value:

@@ -1,7 +1,5 @@
 """Exporters for random forests, extra trees and ``RandomTreesEmbedding``."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -11,10 +9,11 @@ from sklearn.ensemble._forest import BaseForest, ForestClassifier, ForestRegress
 from onnxctx import Frame, Value, exports, op
 from onnxctx.extend.trees import leaf_numbers, sum_leaves
 from onnxctx.extend.trees.description import starts_of
-from onnxctx_adapters.sklearn.tree import leaf_nodes, likeliest, log_shares, per_output, read, visited_nodes, with_codes
+from onnxctx_adapters.sklearn.derived import likeliest, log_probabilities
+from onnxctx_adapters.sklearn.tree import leaf_nodes, per_output, read, visited_nodes, with_codes
 
 exports(ForestClassifier, "predict")(likeliest)
-exports(ForestClassifier, "predict_log_proba")(log_shares)
+exports(ForestClassifier, "predict_log_proba")(log_probabilities)
 
 
 @exports(ForestClassifier, "predict_proba")

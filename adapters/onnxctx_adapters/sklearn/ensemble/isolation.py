@@ -1,7 +1,5 @@
 """Exporters for ``IsolationForest``."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,10 @@ from sklearn.ensemble._iforest import _average_path_length
 from onnxctx import Frame, Value, call, exports
 from onnxctx.extend.links import inlier_labels
 from onnxctx.extend.trees import sum_leaves
+from onnxctx_adapters.sklearn.derived import scores_less_offset
 from onnxctx_adapters.sklearn.tree import read
+
+exports(IsolationForest, "decision_function")(scores_less_offset)
 
 
 @exports(IsolationForest, "path_length")
@@ -30,11 +31,6 @@ def _score(forest: Any, length: Any) -> Value:
 @exports(IsolationForest, "score_samples")
 def _normality(forest: Any, x: Frame) -> Value:
     return _score(forest, call(forest, "path_length", x))
-
-
-@exports(IsolationForest, "decision_function")
-def _margin(forest: Any, x: Frame) -> Value:
-    return call(forest, "score_samples", x) - forest.offset_
 
 
 @exports(IsolationForest, "predict")

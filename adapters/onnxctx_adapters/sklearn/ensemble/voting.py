@@ -1,7 +1,5 @@
 """Exporters for ``VotingClassifier`` and ``VotingRegressor``."""
 
-from __future__ import annotations
-
 import operator
 from functools import reduce
 from typing import Any

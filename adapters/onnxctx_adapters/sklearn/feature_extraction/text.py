@@ -1,7 +1,5 @@
 """Exporters for ``sklearn.feature_extraction.text``."""
 
-from __future__ import annotations
-
 import copy
 import re
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """The exporter for ``KNNImputer``."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

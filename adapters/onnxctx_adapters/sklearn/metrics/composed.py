@@ -1,7 +1,5 @@
 """The kernels of ``sklearn.gaussian_process``, and their sums, products and powers."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """Distances by name, in float64, and the Minkowski family among them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any

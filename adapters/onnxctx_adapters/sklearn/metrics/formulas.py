@@ -1,7 +1,5 @@
 """The metrics of scikit-learn and SciPy that are not sums of powers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

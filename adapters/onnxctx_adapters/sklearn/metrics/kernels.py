@@ -1,7 +1,5 @@
 """Kernels as estimators take them: by name, as a Gaussian-process kernel, or as one of scikit-learn's functions."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

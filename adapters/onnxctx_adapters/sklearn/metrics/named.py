@@ -1,7 +1,5 @@
 """The kernels of ``sklearn.metrics.pairwise`` and of libsvm, in float64."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Formulas over every pair of an input row and a fitted row."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Quadratic forms about a few centres, as Gaussian densities and centroid models need."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

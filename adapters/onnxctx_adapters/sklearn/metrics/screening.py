@@ -1,7 +1,5 @@
 """The k nearest rows by a matrix product, with a proof for each row that rounding has not changed them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial

@@ -1,7 +1,5 @@
 """Exporters for ``NearestCentroid``. Its scores become probabilities as in discriminant analysis."""
 
-from __future__ import annotations
-
 import numpy as np
 from sklearn.neighbors import NearestCentroid
 

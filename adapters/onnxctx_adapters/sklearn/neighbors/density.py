@@ -1,7 +1,5 @@
 """Exporters for ``LocalOutlierFactor`` and ``KernelDensity``."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np
@@ -12,6 +10,7 @@ from sklearn.neighbors._kd_tree import kernel_norm
 from onnxctx import Frame, UnsupportedError, Value, call, exports, op
 from onnxctx.extend import Array, affine
 from onnxctx.extend.links import inlier_labels
+from onnxctx_adapters.sklearn.derived import scores_less_offset
 from onnxctx_adapters.sklearn.metrics.distances import distances
 from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
 from onnxctx_adapters.sklearn.neighbors.search import Search
@@ -29,6 +28,8 @@ _DECAYS: dict[str, Callable[[Value], Value]] = {
     "exponential": lambda reach: reach,
 }
 
+exports(LocalOutlierFactor, "decision_function")(scores_less_offset)
+
 
 @exports(LocalOutlierFactor, "score_samples")
 def _factor(detector: LocalOutlierFactor, x: Frame) -> Value:
@@ -36,11 +37,6 @@ def _factor(detector: LocalOutlierFactor, x: Frame) -> Value:
     reach = np.maximum(lengths, np.take(detector._distances_fit_X_[:, detector.n_neighbors_ - 1], positions))
     factor = np.take(detector._lrd.astype(float), positions).mean(axis=1) * (reach.mean(axis=1) + 1e-10)
     return (-factor).astype(result_dtype(x, detector._lrd))
-
-
-@exports(LocalOutlierFactor, "decision_function")
-def _margin(detector: LocalOutlierFactor, x: Frame) -> Value:
-    return call(detector, "score_samples", x) - detector.offset_
 
 
 @exports(LocalOutlierFactor, "predict")

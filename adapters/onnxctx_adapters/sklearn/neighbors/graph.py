@@ -1,7 +1,5 @@
 """Exporters for the transformers of ``sklearn.neighbors``."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

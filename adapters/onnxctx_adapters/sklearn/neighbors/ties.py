@@ -4,8 +4,6 @@ Its searches push rows on a heap, and which of the tied ones drops out follows f
 the graph replays the pushes, in the order in which the search meets the rows.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import Any

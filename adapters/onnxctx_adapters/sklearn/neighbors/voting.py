@@ -1,7 +1,5 @@
 """Exporters for the classifiers and regressors of ``sklearn.neighbors``."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

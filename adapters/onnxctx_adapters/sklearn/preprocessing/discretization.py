@@ -1,7 +1,5 @@
 """The exporter for ``KBinsDiscretizer``."""
 
-from __future__ import annotations
-
 import numpy as np
 from sklearn.preprocessing import KBinsDiscretizer
 

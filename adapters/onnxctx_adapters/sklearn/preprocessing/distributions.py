@@ -1,7 +1,5 @@
 """Exporters for the transforms that reshape a column's distribution: by a power, or by its quantiles."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Exporters for ``OneHotEncoder``, ``OrdinalEncoder`` and ``TargetEncoder``."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The exporter for ``FunctionTransformer``."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from sklearn.preprocessing import FunctionTransformer

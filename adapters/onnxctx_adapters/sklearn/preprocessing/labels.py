@@ -1,7 +1,5 @@
 """Exporters for the encoders of targets."""
 
-from __future__ import annotations
-
 import numpy as np
 from sklearn.preprocessing import LabelBinarizer, LabelEncoder, MultiLabelBinarizer
 
@@ -48,7 +46,7 @@ def _label_sets(binarizer: MultiLabelBinarizer, x: Frame) -> Frame:
     classes, count = binarizer.classes_, len(binarizer.classes_)
     if x.flat and x.lists is not None:
         texts = [position for position, label in enumerate(classes) if isinstance(label, str)]
-        x.export.spellings.learn(x.source, classes)
+        x.note_texts(classes)
         codes = lookup(x.lists, classes[texts], np.array(texts, np.int64), count)
     elif not x.flat and x.container == "array":
         codes = np.hstack([column.encode(classes, np.arange(count), count) for column in x.columns()])

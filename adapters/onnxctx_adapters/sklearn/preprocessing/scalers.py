@@ -1,7 +1,5 @@
 """Exporters for the scalers, ``Normalizer``, ``Binarizer`` and ``KernelCenterer``."""
 
-from __future__ import annotations
-
 import numpy as np
 from sklearn.preprocessing import (
     Binarizer,

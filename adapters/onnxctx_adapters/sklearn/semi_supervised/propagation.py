@@ -1,17 +1,17 @@
 """Exporters for ``LabelPropagation`` and ``LabelSpreading``."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 from sklearn.semi_supervised import LabelPropagation, LabelSpreading
 
-from onnxctx import Frame, Value, call, exports
-from onnxctx.extend import take_label
+from onnxctx import Frame, Value, exports
+from onnxctx_adapters.sklearn.derived import likeliest
 from onnxctx_adapters.sklearn.metrics.kernels import matrix_kernel
 from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
 from onnxctx_adapters.sklearn.neighbors.search import Search
+
+exports((LabelPropagation, LabelSpreading), "predict")(likeliest)
 
 
 @exports((LabelPropagation, LabelSpreading), "predict_proba")
@@ -26,8 +26,3 @@ def _probabilities(model: Any, x: Frame) -> Value:
         kernel = matrix_kernel(model.X_, model.kernel, gamma=model.gamma).then(lambda weights: weights.astype(dtype))
         sums = kernel.dot(model.label_distributions_)(x)
     return sums / sums.sum(axis=1, keepdims=True)
-
-
-@exports((LabelPropagation, LabelSpreading), "predict")
-def _label(model: Any, x: Frame) -> Value:
-    return take_label(model.classes_, call(model, "predict_proba", x))

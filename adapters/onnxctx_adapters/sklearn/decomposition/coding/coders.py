@@ -1,7 +1,5 @@
 """Exporters for ``SparseCoder`` and the dictionary learners."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The lasso by coordinate descent. Where it stops decides the last digits, so it stops where scikit-learn does."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
