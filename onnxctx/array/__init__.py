@@ -7,11 +7,10 @@ from onnxctx.array.linear import affine
 from onnxctx.array.lookup import labels_at, lookup, take_label
 from onnxctx.array.ops import constant, op
 from onnxctx.array.shapes import filled, size_of, take
-from onnxctx.array.value import Operand, Symbolic, Value
+from onnxctx.array.value import Operand, Value
 
 __all__ = [
     "Operand",
-    "Symbolic",
     "Value",
     "affine",
     "amend_rows",

@@ -330,4 +330,3 @@ _REDUCTIONS |= {"logical_or": "any", "logical_and": "all"}
 Result: TypeAlias = Value | Any
 # What a formula takes that also works on fixed numbers.
 Operand: TypeAlias = Value | np.ndarray[Any, Any] | float
-Symbolic: TypeAlias = Value

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from onnxctx.array import Symbolic, require_all
+from onnxctx.array import Value, require_all
 from onnxctx.errors import UnsupportedError
 from onnxctx.export.frame import Frame
 from onnxctx.tracing.running import trace_values
@@ -21,7 +21,7 @@ def trace_documents(function: Callable[[Any], Any], x: Frame) -> Frame:
     return column.x
 
 
-def trace_tokens(function: Callable[[Any], Any], x: Frame) -> tuple[Symbolic, Symbolic]:
+def trace_tokens(function: Callable[[Any], Any], x: Frame) -> tuple[Value, Value]:
     """The tokens that the function finds in all the documents, in order, and the row of each."""
     column = trace_values(function, x)
     if column.kind != "list":

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, constant, op, take
+from onnxctx.array import Value, constant, op, take
 from onnxctx.array.kernels import cast
 from onnxctx.array.shapes import broadcast_to, full_key, sizes_of
 from onnxctx.array.ufuncs import as_operand
@@ -142,13 +142,13 @@ class TracedArray(Traced):
 
     noun = "numpy array"
     mutable = True
-    widens: Symbolic | None = None  # as for a Column: it holds integers, unless one of these flags is set
+    widens: Value | None = None  # as for a Column: it holds integers, unless one of these flags is set
     on_write: Callable[[], None] | None = None  # tells a table that shares its memory
     stale = False  # something that may share its memory has been changed
     version = 0
     contiguous = False  # whether it is known to be laid out row by row
 
-    def __init__(self, state: Frame | Symbolic) -> None:
+    def __init__(self, state: Frame | Value) -> None:
         self._own = state
         self._columns: dict[int, Block] = {}  # assigned, and not yet joined to the others
 
@@ -158,7 +158,7 @@ class TracedArray(Traced):
         array.widens = column.widens if column.dtype.kind in "iu" else None
         return array
 
-    def _get(self) -> Frame | Symbolic:
+    def _get(self) -> Frame | Value:
         """A Frame for as long as possible, since that can hold text beside numbers and keeps blocks sparse."""
         if self.stale:
             refuse("reading an array after a change to something that may share its memory", _SHARED)
@@ -170,7 +170,7 @@ class TracedArray(Traced):
             self._own, self._columns = Frame(tuple(blocks), x.like), {}
         return self._own
 
-    def _set(self, value: Frame | Symbolic) -> None:
+    def _set(self, value: Frame | Value) -> None:
         self._own, self._columns = value, {}
         self._written()
 
@@ -179,11 +179,11 @@ class TracedArray(Traced):
         if self.on_write:
             self.on_write()
 
-    def _peek(self) -> Frame | Symbolic:
+    def _peek(self) -> Frame | Value:
         """Something of the same shape and dtype."""
         return self._own if self._columns else self._get()
 
-    def _part(self, key: Any) -> Frame | Symbolic:
+    def _part(self, key: Any) -> Frame | Value:
         """``self[key]``. Whole columns are read without joining them, so a loop over the columns stays linear."""
         positions = self._column_positions(key) if self._columns else None
         if positions is None:
@@ -220,7 +220,7 @@ class TracedArray(Traced):
         return next((block.time_dtype for block in blocks if isinstance(block, Dense) and block.time_dtype), None)
 
     @property
-    def value(self) -> Symbolic:
+    def value(self) -> Value:
         if self._times:
             refuse("this operation on an array of datetimes", "Do it on the pandas column.")
         return as_value(self._get())
@@ -302,7 +302,7 @@ class TracedArray(Traced):
         parts = [_converted(TracedArray.as_column(self._sibling(part)), target) for part in self.frame().columns()]
         return TracedArray(replace(Frame.concat([part.x for part in parts]), flat=self.ndim == 1))
 
-    def _sibling(self, state: Frame | Symbolic) -> TracedArray:
+    def _sibling(self, state: Frame | Value) -> TracedArray:
         """An array of values that were taken from this one."""
         array = TracedArray(state)
         array.widens = self.widens
@@ -395,7 +395,7 @@ class TracedArray(Traced):
         self._written()
         return True
 
-    def _masked(self, old: Value, mask: Value, new: Any) -> Symbolic:
+    def _masked(self, old: Value, mask: Value, new: Any) -> Value:
         """``old`` after ``old[mask] = new``."""
         if isinstance(new, Selection) and new.lazy and new.mask.name == mask.name:
             new = cast(new.whole, old.dtype)
@@ -426,10 +426,10 @@ class View(TracedArray):
         self._base, self._read, self._write, self._columns = base, read, write, {}
         self.widens = base.widens
 
-    def _get(self) -> Frame | Symbolic:
+    def _get(self) -> Frame | Value:
         return self._read()
 
-    def _set(self, value: Frame | Symbolic) -> None:
+    def _set(self, value: Frame | Value) -> None:
         self._write(value)
 
     @property
@@ -440,11 +440,11 @@ class View(TracedArray):
 class ViewOrCopy(TracedArray):
     """What numpy gives as a view or as a copy, by how the input lies in memory. Only one of the two may change."""
 
-    def __init__(self, base: TracedArray, state: Frame | Symbolic) -> None:
+    def __init__(self, base: TracedArray, state: Frame | Value) -> None:
         super().__init__(state)
         self._base, self._seen, self.widens = base, base.version, base.widens
 
-    def _get(self) -> Frame | Symbolic:
+    def _get(self) -> Frame | Value:
         self.stale |= self._base.version != self._seen
         return super()._get()
 
@@ -461,16 +461,16 @@ class ViewOrCopy(TracedArray):
 class Selection(TracedArray):
     """``X[mask]``. It stays the whole array and its mask while it can, so that ``X[m] = f(X[m])`` is one Where."""
 
-    def __init__(self, whole: Symbolic, mask: Value) -> None:
+    def __init__(self, whole: Value, mask: Value) -> None:
         self.whole, self.mask, self.lazy, self._columns = whole, mask, True, {}
 
-    def _get(self) -> Frame | Symbolic:
+    def _get(self) -> Frame | Value:
         if not self.lazy:
             return super()._get()
         Export.of(self.mask.ctx).whole_batch = True
         return self.whole[self.mask] if self.mask.ndim == 1 else self.whole.ravel()[self.mask.ravel()]
 
-    def _set(self, value: Frame | Symbolic) -> None:
+    def _set(self, value: Frame | Value) -> None:
         self._own, self.lazy = value, False
 
     def _length(self) -> Any:
@@ -492,7 +492,7 @@ class Selection(TracedArray):
 class RowNumbers(TracedArray):
     """``np.arange(len(X))``, which people use to pick one item from each row."""
 
-    def _get(self) -> Frame | Symbolic:
+    def _get(self) -> Frame | Value:
         Export.of(self._own.ctx).whole_batch = True
         return super()._get()
 
@@ -602,11 +602,11 @@ def frame_shape(x: Frame) -> tuple[Any, ...]:
     return (row_count(x.like),) if x.flat else (row_count(x.like), x.width)
 
 
-def as_value(state: Frame | Symbolic) -> Symbolic:
+def as_value(state: Frame | Value) -> Value:
     return with_batch(state.value()) if isinstance(state, Frame) else state
 
 
-def within(index: Value, size: int) -> Symbolic:
+def within(index: Value, size: int) -> Value:
     """Positions from 0 up. One that is out of range raises IndexError, and does not fail the node that uses it."""
     if index.dtype.kind not in "iu":
         refuse(f"indexing by an array of {index.dtype}")
@@ -642,7 +642,7 @@ def _chosen_columns(key: Any, width: int) -> Any:
     return np.asarray(positions) if positions.ndim < 2 else None
 
 
-def _indexed(state: Frame | Symbolic, key: Any) -> Frame | Symbolic:
+def _indexed(state: Frame | Value, key: Any) -> Frame | Value:
     if isinstance(state, Frame):
         items = full_key(key, 1 if state.flat else 2)
         if state.flat and len(items) == 2 and _is_all(items[0]) and items[1] is None:
@@ -669,7 +669,7 @@ def _weakened(inputs: tuple[Any, ...]) -> list[Any]:
     ]
 
 
-def _spread(new: Any, like: Value) -> Symbolic:
+def _spread(new: Any, like: Value) -> Value:
     if not isinstance(new, Value):
         if new.ndim == like.ndim and not isinstance(like.shape[0], int) and len(new) != 1:
             refuse("assigning a fixed number of rows")
@@ -677,7 +677,7 @@ def _spread(new: Any, like: Value) -> Symbolic:
     return new if new.shape == like.shape else broadcast_to(new, sizes_of(like))
 
 
-def _assigned(old: Value, key: Any, new: Any) -> Symbolic:
+def _assigned(old: Value, key: Any, new: Any) -> Value:
     """``old`` after ``old[key] = new``."""
     partial = [(axis, item) for axis, item in enumerate(full_key(key, old.ndim)) if not _is_all(item)]
     if not partial:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value
+from onnxctx.array import Value
 from onnxctx.array.value import apply
 from onnxctx.export.inputs import BATCH
 from onnxctx.graph.types import STRING
@@ -38,7 +38,7 @@ class RowVector(Traced):
     noun = "single row of an array"
     ndim = 1
 
-    def __init__(self, matrix: Symbolic) -> None:
+    def __init__(self, matrix: Value) -> None:
         self.matrix = matrix
 
     @staticmethod
@@ -163,7 +163,7 @@ def _matrix(item: Any) -> Any:
     return item.matrix if isinstance(item, Number | RowVector) else item
 
 
-def _of_one_row(values: Symbolic) -> Any:
+def _of_one_row(values: Value) -> Any:
     return RowVector(values) if values.ndim == 2 else Number(Column.of(values), of_numpy=True)
 
 

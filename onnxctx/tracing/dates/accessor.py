@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic
+from onnxctx.array import Value
 from onnxctx.dates import calendar
 from onnxctx.export.spellings import GAP
 from onnxctx.graph.types import STRING
@@ -35,7 +35,7 @@ class Calendar(Traced):
     def imitates(self) -> type:
         return type(self._column.example().dt)
 
-    def _with_gaps(self, values: Symbolic, dtype: Any) -> Column:
+    def _with_gaps(self, values: Value, dtype: Any) -> Column:
         gaps = self._column.gaps()
         if values.dtype == STRING:
             return Column.of(np.where(gaps, GAP, values), dtype)
@@ -90,7 +90,7 @@ class Calendar(Traced):
 class _Periods(Traced):
     noun = "Series of periods (convert it with astype(str))"
 
-    def __init__(self, series: Series, texts: Symbolic) -> None:
+    def __init__(self, series: Series, texts: Value) -> None:
         self._series, self._texts = series, texts
 
     def imitates(self) -> type:

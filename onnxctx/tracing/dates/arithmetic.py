@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value
+from onnxctx.array import Value
 from onnxctx.dates import calendar
 from onnxctx.dates.calendar import NOT_A_TIME
 from onnxctx.graph.types import DType
@@ -139,7 +139,7 @@ def _finest(operands: list[Any], like: Column) -> DType:
     return min(dtypes, key=lambda dtype: calendar.tick_of(dtype).astype("m8[ns]"))  # type: ignore[no-any-return]
 
 
-def _compared(ufunc: np.ufunc, column: Column, other: Any) -> Symbolic:
+def _compared(ufunc: np.ufunc, column: Column, other: Any) -> Value:
     unequal = ufunc is np.not_equal
     if column.kind != "time" or (isinstance(other, Column) and other.kind != "time"):
         refuse("comparing times with a column of another kind", "Convert it with pd.to_datetime.")

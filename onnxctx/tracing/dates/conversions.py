@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic
+from onnxctx.array import Value
 from onnxctx.dates import calendar
 from onnxctx.dates.formatting import offset_text
 from onnxctx.text.formatting import with_zeros
@@ -69,7 +69,7 @@ def _spells_zoned_times_one_by_one() -> bool:
     return "." not in times.astype(str)[0]
 
 
-def _spelled_alike(times: Times) -> Symbolic:
+def _spelled_alike(times: Times) -> Value:
     """pandas writes as much of the time as any row of the batch needs."""
     given, nanoseconds = ~times.column.gaps(), calendar.nanoseconds(times.clock, times.unit)
     if times.tz is None and not any_chosen_row((times.clock % calendar.ticks_per("D", times.unit) != 0) & given):
@@ -156,7 +156,7 @@ def _counted(column: Column, convert: Any) -> Column:
     return time_column(whole.astype(np.int64) * step + (fraction * step).astype(np.int64) + origin, example.dtype, gaps)
 
 
-def assembled(parts: dict[str, Symbolic]) -> tuple[Symbolic, Symbolic]:
+def assembled(parts: dict[str, Value]) -> tuple[Value, Value]:
     """The days since 1970 of an integer year, month and day, and whether they make a date of the years 1 to 9999."""
     year, month, day = parts["year"], parts["month"], parts["day"]
     valid = (year >= 1) & (year <= 9999) & (month >= 1) & (month <= 12) & (day >= 1)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic
+from onnxctx.array import Value
 from onnxctx.dates import calendar
 from onnxctx.tracing.dates.times import Times
 from onnxctx.tracing.engine.symbolic import pandas, refuse
@@ -32,7 +32,7 @@ def shifted(times: Times, offset: Any) -> Column:
     return times.with_clock(clock - clock % per_day if offset.normalize else clock)
 
 
-def _moved(days: Symbolic, offset: Any) -> tuple[Symbolic, int]:
+def _moved(days: Value, offset: Any) -> tuple[Value, int]:
     """The new days, and seconds to add after that."""
     name, count, amounts = type(offset).__name__, offset.n, offset.kwds
     period = name.removesuffix("End").removesuffix("Begin")

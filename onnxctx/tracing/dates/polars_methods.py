@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic
+from onnxctx.array import Value
 from onnxctx.dates import calendar, parsing
 from onnxctx.dates.formatting import SHORTHANDS, directives, names
 from onnxctx.text.strings import matches
@@ -31,34 +31,34 @@ _DIGITS |= dict.fromkeys(("%m", "%d", "%H", "%M"), "[0-9]{2}")
 class TimeMethods:
     times: Times
 
-    def _field(self, name: str) -> Symbolic:
+    def _field(self, name: str) -> Value:
         return self.times.field(name)
 
-    def _total(self, unit: str) -> Symbolic:
+    def _total(self, unit: str) -> Value:
         ticks = self.times.column.matrix
         return np.sign(ticks) * calendar.whole(abs(ticks), self.times.unit, unit)
 
-    def weekday(self) -> Symbolic:
+    def weekday(self) -> Value:
         return self.times.field("weekday") + 1
 
-    def week(self) -> Symbolic:
+    def week(self) -> Value:
         return calendar.iso_calendar(self.times.days)[1]
 
-    def iso_year(self) -> Symbolic:
+    def iso_year(self) -> Value:
         return calendar.iso_calendar(self.times.days)[0]
 
-    def millisecond(self) -> Symbolic:
+    def millisecond(self) -> Value:
         return self.times.field("microsecond") // 1000
 
     def date(self) -> Column:
         return self.times.date()
 
-    def epoch(self, time_unit: str = "us") -> Symbolic:
+    def epoch(self, time_unit: str = "us") -> Value:
         return calendar.whole(self.times.column.matrix, self.times.unit, time_unit.replace("d", "D"))
 
     timestamp = epoch
 
-    def _on_day(self, days: Symbolic) -> Column:
+    def _on_day(self, days: Value) -> Column:
         """The same time of another day."""
         per_day = calendar.ticks_per("D", self.times.unit)
         return self.times.with_clock(days * per_day + self.times.clock % per_day)
@@ -90,7 +90,7 @@ class TimeMethods:
     def replace_time_zone(self, time_zone: str | None) -> Column:
         return Times(self.times.tz_localize(None)).tz_localize(time_zone)
 
-    def strftime(self, format: str) -> Symbolic:
+    def strftime(self, format: str) -> Value:
         if "%f" in directives(format) or format.startswith("iso") or self.times.unit.kind != "M":
             refuse(f"polars' strftime with {format!r} on these times")
         return self.times.strftime(format)
@@ -104,7 +104,7 @@ for _name, _own in _TOTALS.items():
     setattr(TimeMethods, f"total_{_name}", partialmethod(TimeMethods._total, _own))
 
 
-def parsed_times(texts: Symbolic, given: Symbolic, form: str | None, dtype: Any, is_date: bool) -> Column:
+def parsed_times(texts: Value, given: Value, form: str | None, dtype: Any, is_date: bool) -> Column:
     """The dates of the ``given`` texts. polars forgives much, so a text with digits must have the usual shape."""
     if form is None:
         parsed = parsing.from_iso(texts)

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, amend_rows, lookup, op
+from onnxctx.array import Value, amend_rows, lookup, op
 from onnxctx.dates import calendar, parsing
 from onnxctx.dates.parsing import Parsed
 from onnxctx.export.inputs import Sample
@@ -38,7 +38,7 @@ _OTHER_FORMAT = "a date is not in a format that the model reads. Give pd.to_date
 @dataclass(frozen=True, eq=False)
 class _Reading:
     parsed: Parsed
-    valid: Symbolic  # the rows that pandas reads as `parsed` says
+    valid: Value  # the rows that pandas reads as `parsed` says
     doubtful: Any  # those that it may read in some other way
 
 
@@ -87,13 +87,13 @@ def _steady_format(form: str | None, dayfirst: bool) -> str:
     return form
 
 
-def _matches_among(texts: Symbolic, rows: Symbolic, pattern: str) -> Symbolic:
+def _matches_among(texts: Value, rows: Value, pattern: str) -> Value:
     """Which of these rows match. They are few, so the others are not read."""
     flat, none = texts.ravel(), np.zeros_like(rows, bool).ravel()
     return amend_rows(none, ~rows.ravel(), lambda few: matches(few, pattern), flat)[:, None]
 
 
-def _by_format(texts: Symbolic, form: str) -> _Reading:
+def _by_format(texts: Value, form: str) -> _Reading:
     parsed = parsing.strptime(texts, form)
     # pandas also reads years before 1, any number of decimals, and more kinds of offset.
     odd = [r"(?:-[0-9]{4}|0000)[-/. ]?[0-9].*"] if form.startswith("%Y") else []
@@ -103,13 +103,13 @@ def _by_format(texts: Symbolic, form: str) -> _Reading:
     return _Reading(parsed, parsed.valid, doubtful)
 
 
-def _of_first(values: Symbolic, given: Symbolic) -> Symbolic:
+def _of_first(values: Value, given: Value) -> Value:
     """The value of the first row that is given, or 0, with shape ``[1, 1]``."""
     chosen = values.astype(np.int64).ravel()[paths.among_chosen_rows(given).ravel()]
     return op.Reshape(op.Concat(chosen, [0], axis=0)[:1], [1, 1]).declared([1, 1])
 
 
-def _as_iso(texts: Symbolic, given: Symbolic, likely_form: str | None, *, same_layout: bool) -> _Reading:
+def _as_iso(texts: Value, given: Value, likely_form: str | None, *, same_layout: bool) -> _Reading:
     parsed = parsing.from_iso(texts, likely_form)
     unknown = _matches_among(texts, ~parsed.valid, _MAY_BE_A_DATE)
     if not same_layout:
@@ -122,7 +122,7 @@ def _as_iso(texts: Symbolic, given: Symbolic, likely_form: str | None, *, same_l
     return _Reading(parsed, parsed.valid & ((parsed.layout == layout) | (layout == 0)), doubtful)
 
 
-def _by_guess(texts: Symbolic, given: Symbolic, form: str, *, each: bool) -> _Reading:
+def _by_guess(texts: Value, given: Value, form: str, *, each: bool) -> _Reading:
     reading = _by_format(texts, form)
     usual = reading.valid & (reading.parsed.seconds >= _YEAR_1000) & matches(texts, "[!-~]+(?: [!-~]+)*")
     usual = usual & ~matches(texts, ".*:6[01].*")
@@ -138,7 +138,7 @@ def _dtype(example: str | None, form: str | None, utc: bool, dayfirst: bool) -> 
     return (found if found.notna().all() else pd.to_datetime(pd.Series(["2000-01-01"]), utc=utc)).dtype
 
 
-def _column(texts: Symbolic, reading: _Reading, dtype: Any, *, coerce: bool, utc: bool) -> Column:
+def _column(texts: Value, reading: _Reading, dtype: Any, *, coerce: bool, utc: bool) -> Column:
     parsed, valid, zone = reading.parsed, reading.valid, getattr(dtype, "tz", None)
     if not utc:
         offset = None if zone is None else int(zone.utcoffset(None).total_seconds())

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnxctx.array import Symbolic
+from onnxctx.array import Value
 from onnxctx.dates import calendar
 from onnxctx.tracing.dates import arithmetic
 from onnxctx.tracing.dates.conversions import assembled
@@ -52,7 +52,7 @@ def integer(value: Any) -> Any:
     return value.settled().matrix.astype(np.int64) if isinstance(value, Number) else int(value)
 
 
-def moment_from(parts: dict[str, Any], like: Symbolic, dtype: Any, cls: type, gaps: Any = None) -> Time:
+def moment_from(parts: dict[str, Any], like: Value, dtype: Any, cls: type, gaps: Any = None) -> Time:
     """``cls(year, month, day, ...)``, from integers or their Values."""
     parts = {name: value + np.zeros_like(like, np.int64) for name, value in parts.items()}
     days, valid = assembled(parts)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, op
+from onnxctx.array import Value, op
 from onnxctx.dates import calendar, formatting
 from onnxctx.dates.calendar import NOT_A_TIME
 from onnxctx.dates.zones import Zone
@@ -31,7 +31,7 @@ def unit_of(dtype: Any) -> DType:
     return np.dtype("M8[D]") if dtype == DATES else dtype if isinstance(dtype, np.dtype) else dtype.base
 
 
-def time_column(ticks: Symbolic, dtype: Any, gaps: Symbolic | None = None) -> Column:
+def time_column(ticks: Value, dtype: Any, gaps: Value | None = None) -> Column:
     ticks = ticks if gaps is None else np.where(gaps, NOT_A_TIME, ticks)
     return Column.of(ticks, dtype, **time_details(dtype) | {"time_dtype": unit_of(dtype)})
 
@@ -76,22 +76,22 @@ class Times:
         return calendar.ticks_per("s", self.unit)
 
     @property
-    def offsets(self) -> Symbolic | None:
+    def offsets(self) -> Value | None:
         """The seconds by which the local clock is ahead of UTC, if there is a zone."""
         return None if self.tz is None else zone_of(self.tz).offset(calendar.whole(self.column.matrix, self.unit, "s"))
 
     @property
-    def clock(self) -> Symbolic:
+    def clock(self) -> Value:
         """The ticks that the local clock shows."""
         if self.tz is None or self.tz.utcoffset(None) == datetime.timedelta():
             return self.column.matrix
         return self.column.matrix + self.offsets * self.per_second  # type: ignore[operator]
 
     @property
-    def days(self) -> Symbolic:
+    def days(self) -> Value:
         return calendar.whole(self.clock, self.unit, "D")
 
-    def in_unit(self, unit: DType, error: Exception | None = None) -> Symbolic:
+    def in_unit(self, unit: DType, error: Exception | None = None) -> Value:
         """The ticks in another unit. One that does not fit raises the error, or else is a limit of the model."""
         ticks, gaps = self.column.matrix, self.column.gaps()
         if np.datetime_data(unit) == np.datetime_data(self.unit):
@@ -101,16 +101,16 @@ class Times:
             raise_where(beyond, error) if error else reject(beyond, f"a time is out of the range of {unit}")
         return np.where(gaps, NOT_A_TIME, calendar.converted(ticks, self.unit, unit))
 
-    def field(self, name: str) -> Symbolic:
+    def field(self, name: str) -> Value:
         return calendar.FIELDS[self.unit.kind][name](self.clock, self.unit)
 
-    def total_seconds(self) -> Symbolic:
+    def total_seconds(self) -> Value:
         return self.column.matrix / float(self.per_second)
 
-    def day_name(self) -> Symbolic:
+    def day_name(self) -> Value:
         return op.Gather(text_constant(*_week().day_name()), self.field("weekday"))
 
-    def month_name(self) -> Symbolic:
+    def month_name(self) -> Value:
         months = pandas().date_range("2024-01-01", periods=12, freq="MS")
         return op.Gather(text_constant(*months.month_name()), self.field("month") - 1)
 
@@ -118,11 +118,11 @@ class Times:
         year = self.field("year")
         reject(((year < 1000) | (year > 9999)) & ~self.column.gaps(), "a year that is written out lacks four digits")
 
-    def strftime(self, date_format: str) -> Symbolic:
+    def strftime(self, date_format: str) -> Value:
         self._require_four_digit_years()
         return formatting.strftime(self.clock, self.unit, date_format, self.offsets)
 
-    def isoformat(self, sep: str = "T") -> Symbolic:
+    def isoformat(self, sep: str = "T") -> Value:
         if self.column.dtype == DATES:
             return self.strftime("%Y-%m-%d")
         self._require_four_digit_years()
@@ -151,7 +151,7 @@ class Times:
             dtype = self.column.example().dt.tz_localize(tz).dtype
         return localized(self.clock, dtype, self.column.gaps(), ambiguous, nonexistent)
 
-    def with_clock(self, clock: Symbolic, ambiguous: Any = "raise", nonexistent: Any = "raise") -> Column:
+    def with_clock(self, clock: Value, ambiguous: Any = "raise", nonexistent: Any = "raise") -> Column:
         """The times of this dtype at which the local clock shows these ticks."""
         return localized(clock, self.column.dtype, self.column.gaps(), ambiguous, nonexistent)
 
@@ -166,9 +166,7 @@ def out_of_bounds(unit: DType) -> Exception:
     return cls("a time is out of the range of its unit")  # type: ignore[no-any-return]
 
 
-def localized(
-    clock: Symbolic, dtype: Any, gaps: Symbolic, ambiguous: Any = "raise", nonexistent: Any = "raise"
-) -> Column:
+def localized(clock: Value, dtype: Any, gaps: Value, ambiguous: Any = "raise", nonexistent: Any = "raise") -> Column:
     """``tz_localize`` to the dtype's zone, if it has one."""
     if getattr(dtype, "tz", None) is None:
         return time_column(clock, dtype, gaps)

@@ -22,7 +22,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, require_all
+from onnxctx.array import Value, require_all
 from onnxctx.array.checks import Failure, diverted
 from onnxctx.array.value import F
 from onnxctx.errors import UnsupportedError
@@ -36,7 +36,7 @@ MAX_PATHS = 1024
 T = TypeVar("T")
 
 _current: ContextVar[Paths] = ContextVar("paths")
-_chosen_rows: ContextVar[Symbolic | None] = ContextVar("chosen_rows", default=None)
+_chosen_rows: ContextVar[Value | None] = ContextVar("chosen_rows", default=None)
 
 
 @dataclass(eq=False)
@@ -44,7 +44,7 @@ class Node:
     """A point on a path: a fork if it has ``sides``, and otherwise the end of the path once it is ``done``."""
 
     parent: Node | None = None
-    condition: Symbolic | None = None  # None at a fork that the model cannot see, whose sides must agree
+    condition: Value | None = None  # None at a fork that the model cannot see, whose sides must agree
     sides: tuple[Node, Node] | None = None  # for a true condition, and for a false one
     done: bool = False
     # At a fork that the model cannot see: called if the sides disagree, to allow the first or to refuse.
@@ -99,7 +99,7 @@ class Paths:
         while node is not None and (node.sides is None or all(side.done for side in node.sides)):
             node.done, node = True, node.parent
 
-    def fork(self, condition: Symbolic | None, failing: tuple[bool, Exception] | None = None) -> bool:
+    def fork(self, condition: Value | None, failing: tuple[bool, Exception] | None = None) -> bool:
         """The answer on this path. ``failing`` is an answer that is known to end in that error, so it is not run."""
         if condition is not None and condition.name in self._known:
             answer = self._known[condition.name]
@@ -187,7 +187,7 @@ class Paths:
             return yes
         return choose(fork.condition if self.by_row else self._in_any_row(fork.condition), yes, no)
 
-    def _in_any_row(self, flags: Symbolic) -> Symbolic:
+    def _in_any_row(self, flags: Value) -> Value:
         Export.of(self.like.ctx).whole_batch = True
         return np.any(flags)
 
@@ -218,7 +218,7 @@ class Paths:
         """Turn the paths of a whole function that end in an error into checks."""
 
         def join(fork: Node, yes: _Failures | Exception, no: _Failures | Exception) -> _Failures | Exception:
-            flags: Symbolic = fork.condition
+            flags: Value = fork.condition
             if isinstance(yes, Exception) and isinstance(no, Exception):
                 return yes
             if isinstance(yes, Exception) or isinstance(no, Exception):
@@ -243,7 +243,7 @@ class Paths:
 
 
 # The flags of failing rows, by their variable's name, the cause, and whether it is a limit of the model.
-_Failures = dict[tuple[str, str, bool], Symbolic]
+_Failures = dict[tuple[str, str, bool], Value]
 
 
 def _identity(error: Exception | None) -> Hashable:
@@ -265,7 +265,7 @@ def same(a: Any, b: Any) -> bool:
     return bool(a == b or (a != a and b != b))
 
 
-def choose(condition: Symbolic, yes: Any, no: Any) -> Symbolic:
+def choose(condition: Value, yes: Any, no: Any) -> Value:
     """``np.where``, with fewer nodes where a side is a constant flag."""
     if isinstance(yes, np.bool_) and isinstance(no, np.bool_):
         return condition if yes else ~condition
@@ -309,14 +309,14 @@ def _guard(asker: FrameType | None, negated: bool) -> tuple[bool, Exception] | N
     return found[0] != negated, Rejection(cause)
 
 
-def decide(flags: Symbolic, asker: FrameType | None = None) -> bool:
+def decide(flags: Value, asker: FrameType | None = None) -> bool:
     """Whether the current row has its flag set. ``asker`` is the frame whose ``if`` wants to know."""
     if not isinstance(flags, Value):
         return bool(flags)
     return current().fork(flags, _guard(asker, False))
 
 
-def decide_any(flags: Symbolic, asker: FrameType | None = None, *, negated: bool = False) -> bool:
+def decide_any(flags: Value, asker: FrameType | None = None, *, negated: bool = False) -> bool:
     """Whether any flag in the whole batch is set; or, if ``negated``, whether none is."""
     if not isinstance(flags, Value):
         return bool(np.any(flags)) != negated
@@ -324,12 +324,12 @@ def decide_any(flags: Symbolic, asker: FrameType | None = None, *, negated: bool
     return batch.fork(flags, _guard(asker, negated) if batch is current() else None) != negated
 
 
-def any_chosen_row(flags: Symbolic) -> bool:
+def any_chosen_row(flags: Value) -> bool:
     """``decide_any`` over the rows that the current operation is on."""
     return decide_any(among_chosen_rows(flags))
 
 
-def raise_where(flags: Symbolic, error: Exception) -> None:
+def raise_where(flags: Value, error: Exception) -> None:
     """Raise the error on the path of the rows that have their flag set, and return on the path of the others."""
     paths, flags = current(), among_chosen_rows(flags)
     if not isinstance(flags, Value):
@@ -341,13 +341,13 @@ def raise_where(flags: Symbolic, error: Exception) -> None:
         raise genuine(error)
 
 
-def reject(flags: Symbolic, cause: str) -> None:
+def reject(flags: Value, cause: str) -> None:
     """Make the model fail for rows that have an answer which it cannot compute. The code cannot catch this."""
     raise_where(flags, Limit(cause))
 
 
 @contextmanager
-def only(mask: Symbolic | None) -> Iterator[None]:
+def only(mask: Value | None) -> Iterator[None]:
     """Inside the block, operations are on the elements under this mask, so the others raise nothing."""
     token = _chosen_rows.set(_chosen_rows.get() if mask is None else among_chosen_rows(mask))
     try:
@@ -356,7 +356,7 @@ def only(mask: Symbolic | None) -> Iterator[None]:
         _chosen_rows.reset(token)
 
 
-def among_chosen_rows(flags: Symbolic) -> Symbolic:
+def among_chosen_rows(flags: Value) -> Value:
     mask = _chosen_rows.get()
     if mask is None or mask is flags or not (isinstance(flags, Value) or np.any(flags)):
         return flags

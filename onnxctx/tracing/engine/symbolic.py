@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value
+from onnxctx.array import Value
 from onnxctx.array.value import F
 from onnxctx.errors import UnsupportedError, require
 from onnxctx.export.frame import Frame
@@ -49,7 +49,7 @@ class Traced:
         raise NotImplementedError
 
     @property
-    def value(self) -> Symbolic:
+    def value(self) -> Value:
         return self.frame().value()
 
     # How the hooks ask about it

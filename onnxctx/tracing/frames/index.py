@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from onnxctx import tables
-from onnxctx.array import Symbolic, Value
+from onnxctx.array import Value
 from onnxctx.errors import UnsupportedError
 from onnxctx.export.inputs import Sample
 from onnxctx.export.state import Export
@@ -22,7 +22,7 @@ class RowIndex(Traced):
     noun = "pandas index"
     ndim = 1
 
-    def __init__(self, like: Value, renumbered: bool, mask: Symbolic | None = None) -> None:
+    def __init__(self, like: Value, renumbered: bool, mask: Value | None = None) -> None:
         self.like, self.renumbered, self.mask = like, renumbered, mask
 
     def imitates(self) -> type:
@@ -44,7 +44,7 @@ class RowIndex(Traced):
         self.require_labels_of(other)
         return True
 
-    def chosen(self, mask: Symbolic | None) -> RowIndex:
+    def chosen(self, mask: Value | None) -> RowIndex:
         both = mask if self.mask is None or mask is None else mask & self.mask
         return RowIndex(self.like, self.renumbered, both)
 

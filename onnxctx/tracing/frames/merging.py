@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, lookup
+from onnxctx.array import Value, lookup
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.exceptions import asking_the_library
 from onnxctx.tracing.engine.replacements import METHOD_REPLACEMENTS, replaces, replaces_method
@@ -26,7 +26,7 @@ def _listed(labels: Any) -> list[Hashable]:
     return list(labels) if isinstance(labels, list | tuple | pandas().Index) else [labels]
 
 
-def matching_rows(keys: Sequence[Column], table: Any) -> Symbolic:
+def matching_rows(keys: Sequence[Column], table: Any) -> Value:
     """For each row, the row of ``table`` that holds its keys, or the table's length. pandas does the matching."""
     if table.duplicated().any():
         refuse("a join with a table that has a key twice, which would repeat rows,", "Drop the duplicates in fit.")
@@ -46,7 +46,7 @@ def matching_rows(keys: Sequence[Column], table: Any) -> Symbolic:
     return code if len(keys) == 1 else _lookup(code, own, np.arange(len(table)), len(table))
 
 
-def fetched(values: Any, rows: Symbolic) -> Column:
+def fetched(values: Any, rows: Value) -> Column:
     """A fixed column at these rows. One past its end is a missing value."""
     return from_table([*values.astype(object), np.nan], rows, values.dtype)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value
+from onnxctx.array import Value
 from onnxctx.tracing.arrays.array import TracedArray
 from onnxctx.tracing.engine.calling import callee, writing
 from onnxctx.tracing.engine.exceptions import asking_the_library
@@ -30,7 +30,7 @@ class Indexer(Traced):
     def imitates(self) -> type:
         return type(pandas().Series().loc)
 
-    def _mask(self, rows: Any) -> Symbolic | None:
+    def _mask(self, rows: Any) -> Value | None:
         table = self._table
         rows = callee(rows)(table) if callable(rows) and not isinstance(rows, Traced) else rows
         if isinstance(rows, RowIndex):
@@ -93,7 +93,7 @@ class Indexer(Traced):
         table._write(changed)
 
 
-def _written(column: Column, rows: Symbolic, new: Any, is_new: bool) -> Column:
+def _written(column: Column, rows: Value, new: Any, is_new: bool) -> Column:
     if is_new:
         new = new if isinstance(new, Column) else Column.constant(column.x.like, new)
         return put(replace(new.blank_like(), blank=False), rows, new)

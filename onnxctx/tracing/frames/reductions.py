@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, take
+from onnxctx.array import Value, take
 from onnxctx.tracing.arrays.array import TracedArray, computed
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.exceptions import asking_the_library
@@ -42,11 +42,11 @@ def _numbers(table: Table, numeric_only: bool, use: str) -> Table:
     return table
 
 
-def _matrix(table: Table) -> Symbolic:
+def _matrix(table: Table) -> Value:
     return np.concatenate([column.matrix for column in table._columns.values()], axis=1)
 
 
-def _along_rows(table: Table, values: Symbolic, ask: Callable[[Any], Any]) -> Series:
+def _along_rows(table: Table, values: Value, ask: Callable[[Any], Any]) -> Series:
     """A Series of these values, with the dtype that ``ask(frame)`` has in pandas."""
     with asking_the_library():
         dtype = ask(_example(table)).dtype
@@ -117,7 +117,7 @@ def _extreme_time(table: Table, better: np.ufunc) -> Series:
     return reduce(of_two, [table._series(column) for column in table._columns.values()])
 
 
-def _among_rows(table: Table, flags: Symbolic) -> Symbolic:
+def _among_rows(table: Table, flags: Value) -> Value:
     return flags if table._index.mask is None else flags & table._index.mask
 
 
@@ -125,7 +125,7 @@ def _truth_test(name: str) -> Callable[..., Any]:
     def method(self: Table, axis: Any = 0) -> Any:
         table = _numbers(self, False, name)
 
-        def deciding(column: Column) -> Symbolic:
+        def deciding(column: Column) -> Value:
             """The values that make ``any`` true, or ``all`` false."""
             flags = column.matrix.astype(bool)
             return ~flags if name == "all" else flags & ~column.gaps() if column.may_have_gaps else flags
@@ -245,7 +245,7 @@ def _running(name: str, step: np.ufunc) -> Callable[..., Any]:
     return method
 
 
-def _skipping(values: Symbolic, function: Callable[[Symbolic], Symbolic]) -> Symbolic:
+def _skipping(values: Value, function: Callable[[Value], Value]) -> Value:
     if values.dtype.kind != "f":
         return function(values)
     return np.where(np.isnan(values), np.nan, function(np.where(np.isnan(values), 0, values)))

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value
+from onnxctx.array import Value
 from onnxctx.export.blocks.base import Unreadable
 from onnxctx.export.frame import Frame
 from onnxctx.tracing.arrays.array import Selection, TracedArray, to_array
@@ -94,7 +94,7 @@ class Table(Traced):
         return Frame(blocks, self._like, "pandas", tuple(self._columns), self.ndim == 1)
 
     @property
-    def value(self) -> Symbolic:
+    def value(self) -> Value:
         return self._array().value
 
     def _array(self) -> TracedArray:

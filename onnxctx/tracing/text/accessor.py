@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic
+from onnxctx.array import Value
 from onnxctx.errors import ColumnTypeError
 from onnxctx.export.spellings import GAP
 from onnxctx.graph.types import STRING
@@ -40,7 +40,7 @@ from onnxctx.tracing.values.columns import OBJECT, Column
 _ON_LISTS = ("len", "get", "slice", "join")
 
 
-def text_column(column: Column, texts: Symbolic, dtype: Any, present: Symbolic | None = None) -> Column:
+def text_column(column: Column, texts: Value, dtype: Any, present: Value | None = None) -> Column:
     """Texts that were computed from the column's. They are missing where those are, or where they are not present."""
     if column.kind == "text" and present is None:
         source, result = Distinct.of(column.matrix), Distinct.of(texts)
@@ -85,7 +85,7 @@ class Strings(Traced):
         return pandas().Series.str  # type: ignore[no-any-return]
 
     @property
-    def _texts(self) -> Symbolic:
+    def _texts(self) -> Value:
         return self._column.matrix
 
     @property
@@ -232,7 +232,7 @@ class Strings(Traced):
     def fullmatch(self, pat: Any, case: bool = True, flags: int = 0, na: Any = None) -> Any:
         return self._matching("fullmatch", pat, case, flags)
 
-    def _matching(self, method: Any, pat: Any, case: bool, flags: int) -> Symbolic:
+    def _matching(self, method: Any, pat: Any, case: bool, flags: int) -> Value:
         """pyarrow takes no flags but that of case."""
         pattern = compiled(pat, flags, case)
         by_python = flags or getattr(pat, "flags", 0) & ~(re.IGNORECASE | re.UNICODE)
@@ -298,7 +298,7 @@ class Strings(Traced):
     def _pieces(self, parts: Lists, limit: int | None) -> Expanded:
         return self._expanded(parts.lengths(), limit, parts.item, self._asked("split", expand=True)[0])
 
-    def _expanded(self, counts: Symbolic, limit: int | None, item: Callable[[int], Any], example: Any) -> Expanded:
+    def _expanded(self, counts: Value, limit: int | None, item: Callable[[int], Any], example: Any) -> Expanded:
         """``item(position)`` gives texts and where they are present. A missing text counts as one piece."""
 
         def piece(position: int) -> Column:
@@ -315,7 +315,7 @@ class Strings(Traced):
     def rpartition(self, sep: str = " ") -> Any:
         return self._three_columns(self._methods.rpartition(sep))
 
-    def _three_columns(self, parts: tuple[Symbolic, ...]) -> Expanded:
+    def _three_columns(self, parts: tuple[Value, ...]) -> Expanded:
         return self._expanded(np.int64(3), 2, lambda position: (parts[position], None), self._asked("partition")[0])
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property
 from typing import Any
 
-from onnxctx.array import Symbolic
+from onnxctx.array import Value
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.exceptions import genuine
 from onnxctx.tracing.frames.index import RowIndex
@@ -19,7 +19,7 @@ _MOST_COLUMNS = 8  # each width is a path through the rest of the code
 class Expanded(DataFrame):
     """Picking one column does not need the width, so that is found only when something else asks for it."""
 
-    def __init__(self, index: RowIndex, counts: Symbolic, limit: int | None, piece: Callable[[int], Column]) -> None:
+    def __init__(self, index: RowIndex, counts: Value, limit: int | None, piece: Callable[[int], Column]) -> None:
         super().__init__({}, index)
         del self._columns
         self._counts, self._limit, self._piece = counts, limit, piece

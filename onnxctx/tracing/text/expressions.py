@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from onnxctx.array import Symbolic
+from onnxctx.array import Value
 from onnxctx.text import lists, searching
 from onnxctx.text.lists import Lists
 from onnxctx.text.programs import Regex
@@ -66,21 +66,21 @@ class Match(Traced):
         return self.span(group)[1]
 
 
-def found_in(texts: Symbolic, pattern: re.Pattern[str]) -> Lists:
+def found_in(texts: Value, pattern: re.Pattern[str]) -> Lists:
     """``findall``."""
     if pattern.groups > 1:
         refuse("findall with several groups", "Write all groups but one as (?:...).")
     return lists.find_all(texts, Regex(pattern), pattern.groups)
 
 
-def replaced_in(texts: Symbolic, regex: Regex, replacement: Any, limit: int | None) -> Symbolic:
+def replaced_in(texts: Value, regex: Regex, replacement: Any, limit: int | None) -> Value:
     """``sub``."""
     if not isinstance(replacement, str):
         refuse("replacing matches with anything but fixed text")
     return searching.substitute(texts, regex, searching.template_of(regex.pattern, replacement), limit)
 
 
-def _subject(pattern: Any, string: Any, flags: int, *arguments: Any) -> tuple[re.Pattern[str], Symbolic]:
+def _subject(pattern: Any, string: Any, flags: int, *arguments: Any) -> tuple[re.Pattern[str], Value]:
     require_fixed("re", pattern, flags, *arguments)
     if not isinstance(string, Text):
         if getattr(string, "is_scalar", False):

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, op
+from onnxctx.array import Value, op
 from onnxctx.export.blocks import lists as blocks
 from onnxctx.export.frame import Frame
 from onnxctx.export.spellings import GAP
@@ -37,7 +37,7 @@ class ListColumn(Column):
     lists: Any = None
 
 
-def list_column(lists: Lists, gaps: Symbolic | None = None) -> ListColumn:
+def list_column(lists: Lists, gaps: Value | None = None) -> ListColumn:
     padded = lists.padded(GAP)
     x = Frame((blocks.Lists(padded),), lists.source.positions, flat=True)
     return ListColumn(x, OBJECT, absent=gaps, lists=lists)
@@ -49,7 +49,7 @@ def lists_of(column: Column) -> Lists:
     return Lists.of_matrix(column.x.lists, column.x.lists != GAP)
 
 
-def _one(values: Symbolic) -> Any:
+def _one(values: Value) -> Any:
     return scalar(Column.of(values)) if values.dtype == STRING else number(values)
 
 
@@ -75,7 +75,7 @@ class Items(Scalar):
     def texts(self, use: str) -> Lists:
         return self._lists if self._dtype == STRING else refuse(f"{use} of numbers")
 
-    def _numbers(self, use: str) -> Symbolic:
+    def _numbers(self, use: str) -> Value:
         return self._lists.items()[0] if self._dtype != STRING else refuse(f"{use} of a list of texts")
 
     def _length(self) -> Any:
@@ -231,7 +231,7 @@ class _ItemLoop(Loop):
         self._items.declared([f"items of {self._items.name}", 1])
         super().__init__(self._items, lambda: _one(self._items), self._collected, nested=True)
 
-    def _own(self, values: Any) -> Symbolic:
+    def _own(self, values: Any) -> Value:
         """What a tree gives for each item, as a vector."""
         if not isinstance(values, Value):
             return np.full_like(

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic
+from onnxctx.array import Value
 from onnxctx.text import case, editing, lists
 from onnxctx.text.characters import Characters
 from onnxctx.text.dialects import PYTHON, Dialect
@@ -28,52 +28,52 @@ _LINE_BREAKS = "\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"
 
 @dataclass(frozen=True, eq=False)
 class Methods:
-    texts: Symbolic
+    texts: Value
     dialect: Dialect = PYTHON
 
-    def _change_case(self, name: str) -> Symbolic:
+    def _change_case(self, name: str) -> Value:
         return case.change_case(self.texts, name, self.dialect)
 
-    def _test(self, name: str) -> Symbolic:
+    def _test(self, name: str) -> Value:
         return case.holds_only(self.texts, name, self.dialect)
 
-    def _strip(self, side: editing.Side, chars: str | None = None) -> Symbolic:
+    def _strip(self, side: editing.Side, chars: str | None = None) -> Value:
         return editing.strip(self.texts, self.dialect.white_space() if chars is None else Characters.of(chars), side)
 
-    def _pad(self, side: editing.Side, width: int, fillchar: str = " ") -> Symbolic:
+    def _pad(self, side: editing.Side, width: int, fillchar: str = " ") -> Value:
         return editing.pad(self.texts, int(width), side, fillchar)
 
     strip, lstrip, rstrip = partialmethod(_strip, "both"), partialmethod(_strip, "left"), partialmethod(_strip, "right")
     center, ljust, rjust = partialmethod(_pad, "both"), partialmethod(_pad, "right"), partialmethod(_pad, "left")
 
-    def zfill(self, width: int) -> Symbolic:
+    def zfill(self, width: int) -> Value:
         return editing.zero_fill(self.texts, int(width))
 
-    def startswith(self, prefix: str | tuple[str, ...]) -> Symbolic:
+    def startswith(self, prefix: str | tuple[str, ...]) -> Value:
         return editing.starts_with(self.texts, [prefix] if isinstance(prefix, str) else prefix)
 
-    def endswith(self, suffix: str | tuple[str, ...]) -> Symbolic:
+    def endswith(self, suffix: str | tuple[str, ...]) -> Value:
         return editing.ends_with(self.texts, [suffix] if isinstance(suffix, str) else suffix)
 
-    def removeprefix(self, prefix: str) -> Symbolic:
+    def removeprefix(self, prefix: str) -> Value:
         return editing.remove_prefix(self.texts, prefix)
 
-    def removesuffix(self, suffix: str) -> Symbolic:
+    def removesuffix(self, suffix: str) -> Value:
         return editing.remove_suffix(self.texts, suffix)
 
-    def find(self, sub: str) -> Symbolic:
+    def find(self, sub: str) -> Value:
         return editing.find(self.texts, sub)
 
-    def rfind(self, sub: str) -> Symbolic:
+    def rfind(self, sub: str) -> Value:
         return editing.find(self.texts, sub, last=True)
 
-    def count(self, sub: str) -> Symbolic:
+    def count(self, sub: str) -> Value:
         return count_matches(self.texts, literal(sub))
 
-    def replace(self, old: str, new: str, count: int = -1) -> Symbolic:
+    def replace(self, old: str, new: str, count: int = -1) -> Value:
         return editing.replace(self.texts, old, new, _limit(count))
 
-    def translate(self, table: Any) -> Symbolic:
+    def translate(self, table: Any) -> Value:
         if type(table) is not dict:
             refuse("translate with a table that is not a dict", "Build it with str.maketrans.")
         pairs = tuple((chr(point), chr(point).translate(table)) for point in table if isinstance(point, int))
@@ -89,12 +89,12 @@ class Methods:
         line = re.compile(f"(?!\\Z)([^{_LINE_BREAKS}]*)(?:\r\n|[{_LINE_BREAKS}]|\\Z)")
         return lists.find_all(self.texts, Regex(line), 1)
 
-    def partition(self, sep: str) -> tuple[Symbolic, ...]:
+    def partition(self, sep: str) -> tuple[Value, ...]:
         parts = self.split(sep, 1)
         after, found = parts.item(1)
         return parts.item(0)[0], np.where(found, sep, ""), np.where(found, after, "")
 
-    def rpartition(self, sep: str) -> tuple[Symbolic, ...]:
+    def rpartition(self, sep: str) -> tuple[Value, ...]:
         parts = self.rsplit(sep, 1)
         before, found = parts.item(-2)
         return np.where(found, before, ""), np.where(found, sep, ""), parts.item(-1)[0]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic
+from onnxctx.array import Value
 from onnxctx.export.spellings import GAP
 from onnxctx.text import formatting, parsing
 from onnxctx.text.strings import matches
@@ -19,13 +19,13 @@ _EXACT_INTEGERS = 2**53
 _TOO_LARGE = "a text spells an integer that is too large"
 
 
-def float_of(texts: Symbolic, given: Any = np.True_) -> Symbolic:
+def float_of(texts: Value, given: Any = np.True_) -> Value:
     """``float(text)``, which raises for the ``given`` texts that are no numbers."""
     raise_where(~parsing.is_float(texts) & given, ValueError("could not convert string to float"))
     return parsing.to_float(texts)
 
 
-def integer_of(texts: Symbolic, given: Any = np.True_) -> Symbolic:
+def integer_of(texts: Value, given: Any = np.True_) -> Value:
     """``int(text)``, which raises for the ``given`` texts that are no integers."""
     raise_where(~parsing.is_integer(texts) & given, ValueError("invalid literal for int() with base 10"))
     values, fits = parsing.to_integer(texts)
@@ -33,7 +33,7 @@ def integer_of(texts: Symbolic, given: Any = np.True_) -> Symbolic:
     return values
 
 
-def formatted(values: Symbolic, specification: str) -> Symbolic:
+def formatted(values: Value, specification: str) -> Value:
     texts, within = formatting.formatted(values, specification)
     if within is not None:
         reject(~within, "a number is too large to be written with a fixed count of decimals")
@@ -65,7 +65,7 @@ def _parsed(column: Column, dtype: Any) -> Column:
     return Column.of(_narrowed(integer_of(texts), dtype, np.True_).astype(dtype))
 
 
-def _narrowed(values: Symbolic, dtype: Any, given: Any) -> Symbolic:
+def _narrowed(values: Value, dtype: Any, given: Any) -> Value:
     limits = np.iinfo(dtype)
     if dtype != np.int64:
         reject(((values < limits.min) | (values > min(limits.max, 2**63 - 1))) & given, _TOO_LARGE)
@@ -84,7 +84,7 @@ def _parsed_as_nullable(column: Column, dtype: Any) -> Column:
     return Column.of(values, dtype)
 
 
-def with_text(column: Column, texts: Symbolic, dtype: Any) -> Column:
+def with_text(column: Column, texts: Value, dtype: Any) -> Column:
     """The result of ``astype`` to a text dtype. Before pandas 3, ``astype(str)`` spells a missing value out."""
     with asking_the_library():
         examples = column.example().reset_index(drop=True).reindex([0, 1]).astype(dtype)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, op
+from onnxctx.array import Value, op
 from onnxctx.export.spellings import GAP
 from onnxctx.tables import is_missing
 from onnxctx.text.editing import ordered_before
@@ -19,7 +19,7 @@ from onnxctx.tracing.values.columns import Column, is_nullable, operates
 _LONGEST_REPEAT = 64
 
 
-def gaps_in(columns: Iterable[Column]) -> Symbolic:
+def gaps_in(columns: Iterable[Column]) -> Value:
     """The rows in which any of the columns is missing."""
     return reduce(np.logical_or, (column.gaps() for column in columns))
 
@@ -52,7 +52,7 @@ def _operate(ufunc: np.ufunc, operands: list[Any]) -> Column:
     return Column.of(np.where(gaps, GAP, combined(ufunc, operands)), dtype)
 
 
-def compared(ufunc: np.ufunc, operands: list[Any]) -> Symbolic:
+def compared(ufunc: np.ufunc, operands: list[Any]) -> Value:
     """A comparison of a column of text with another, or with a text."""
     column, other = operands if isinstance(operands[0], Column) else operands[::-1]
     equal = column.matrix == column.held(other)
@@ -66,7 +66,7 @@ def compared(ufunc: np.ufunc, operands: list[Any]) -> Symbolic:
     return strictly | equal if ufunc in (np.less_equal, np.greater_equal) else strictly
 
 
-def combined(ufunc: np.ufunc, operands: list[Any]) -> Symbolic:
+def combined(ufunc: np.ufunc, operands: list[Any]) -> Value:
     """``+`` of two texts, or ``*`` of a text and a number."""
     a, b = (item.matrix if isinstance(item, Column) else item for item in operands)
     if ufunc is np.add:

@@ -10,7 +10,7 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
-from onnxctx.array import Symbolic
+from onnxctx.array import Value
 from onnxctx.text import editing, lists, parsing, searching
 from onnxctx.text.case import change_case
 from onnxctx.text.lists import Lists
@@ -40,7 +40,7 @@ def _template(pattern: re.Pattern[str], value: str) -> tuple[str | int, ...]:
     return tuple(part for part in parts if part != "")
 
 
-def parsed_number(texts: Symbolic, whole: bool) -> tuple[Symbolic, Symbolic]:
+def parsed_number(texts: Value, whole: bool) -> tuple[Value, Value]:
     """A cast to int64 or float64, and the texts for which it succeeds."""
     if not whole:
         return parsing.to_float(texts), matches(texts, _FLOAT)
@@ -50,74 +50,74 @@ def parsed_number(texts: Symbolic, whole: bool) -> tuple[Symbolic, Symbolic]:
 
 @dataclass(frozen=True, eq=False)
 class StringMethods:
-    texts: Symbolic
+    texts: Value
 
-    def to_lowercase(self) -> Symbolic:
+    def to_lowercase(self) -> Value:
         return change_case(self.texts, "lower", RUST)
 
-    def to_uppercase(self) -> Symbolic:
+    def to_uppercase(self) -> Value:
         return change_case(self.texts, "upper", RUST)
 
-    def to_titlecase(self) -> Symbolic:
+    def to_titlecase(self) -> Value:
         return change_case(self.texts, "title", RUST)
 
-    def len_chars(self) -> Symbolic:
+    def len_chars(self) -> Value:
         return editing.length(self.texts)
 
-    def strip_chars(self, characters: str | None = None) -> Symbolic:
+    def strip_chars(self, characters: str | None = None) -> Value:
         return Methods(self.texts, RUST).strip(characters)
 
-    def strip_chars_start(self, characters: str | None = None) -> Symbolic:
+    def strip_chars_start(self, characters: str | None = None) -> Value:
         return Methods(self.texts, RUST).lstrip(characters)
 
-    def strip_chars_end(self, characters: str | None = None) -> Symbolic:
+    def strip_chars_end(self, characters: str | None = None) -> Value:
         return Methods(self.texts, RUST).rstrip(characters)
 
-    def strip_prefix(self, prefix: str) -> Symbolic:
+    def strip_prefix(self, prefix: str) -> Value:
         return editing.remove_prefix(self.texts, prefix)
 
-    def strip_suffix(self, suffix: str) -> Symbolic:
+    def strip_suffix(self, suffix: str) -> Value:
         return editing.remove_suffix(self.texts, suffix)
 
-    def starts_with(self, prefix: str) -> Symbolic:
+    def starts_with(self, prefix: str) -> Value:
         return editing.starts_with(self.texts, [prefix])
 
-    def ends_with(self, suffix: str) -> Symbolic:
+    def ends_with(self, suffix: str) -> Value:
         return editing.ends_with(self.texts, [suffix])
 
-    def slice(self, offset: int, length: int | None = None) -> Symbolic:
+    def slice(self, offset: int, length: int | None = None) -> Value:
         stop = None if length is None or offset < 0 <= offset + length else offset + length
         return editing.sliced(self.texts, offset, stop)
 
-    def head(self, n: int) -> Symbolic:
+    def head(self, n: int) -> Value:
         return editing.sliced(self.texts, 0, n)
 
-    def tail(self, n: int) -> Symbolic:
+    def tail(self, n: int) -> Value:
         return editing.sliced(self.texts, -n, None if n else 0)
 
-    def zfill(self, length: int) -> Symbolic:
+    def zfill(self, length: int) -> Value:
         return editing.zero_fill(self.texts, length)
 
-    def pad_start(self, length: int, fill_char: str = " ") -> Symbolic:
+    def pad_start(self, length: int, fill_char: str = " ") -> Value:
         return editing.pad(self.texts, length, "left", fill_char)
 
-    def pad_end(self, length: int, fill_char: str = " ") -> Symbolic:
+    def pad_end(self, length: int, fill_char: str = " ") -> Value:
         return editing.pad(self.texts, length, "right", fill_char)
 
     def split(self, by: str) -> Lists:
         return lists.split(self.texts, by) if by else lists.characters(self.texts)
 
-    def contains(self, pattern: str, *, literal: bool = False, strict: bool = True) -> Symbolic:
+    def contains(self, pattern: str, *, literal: bool = False, strict: bool = True) -> Value:
         return editing.contains(self.texts, pattern) if literal else searching.has_match(self.texts, _regex(pattern))
 
-    def contains_any(self, patterns: list[str], *, ascii_case_insensitive: bool = False) -> Symbolic:
+    def contains_any(self, patterns: list[str], *, ascii_case_insensitive: bool = False) -> Value:
         flags = re.ASCII | re.IGNORECASE if ascii_case_insensitive else 0
         return searching.has_match(self.texts, Regex(re.compile(editing.any_of(patterns), flags)))
 
-    def count_matches(self, pattern: str, *, literal: bool = False) -> Symbolic:
+    def count_matches(self, pattern: str, *, literal: bool = False) -> Value:
         return searching.count_matches(self.texts, self._never_empty(pattern, literal))
 
-    def extract(self, pattern: str, group_index: int = 1) -> Symbolic:
+    def extract(self, pattern: str, group_index: int = 1) -> Value:
         regex = _regex(pattern)
         if group_index > regex.pattern.groups:
             refuse(f"extracting group {group_index}, which {pattern!r} lacks,")
@@ -132,7 +132,7 @@ class StringMethods:
             refuse(f"finding every match of {pattern!r}, which can be empty,", "Write + in place of *.")
         return regex
 
-    def replace(self, pattern: str, value: str, *, literal: bool = False, n: int = 1) -> Symbolic:
+    def replace(self, pattern: str, value: str, *, literal: bool = False, n: int = 1) -> Value:
         if literal:
             return editing.replace(self.texts, pattern, value, n if n >= 0 else None)
         regex = _regex(pattern)
@@ -142,34 +142,34 @@ class StringMethods:
             refuse("`$` in the replacement of a pattern without groups", "Pass literal=True, or add a group.")
         return searching.substitute(self.texts, regex, _template(regex.pattern, value), 1 if n == 1 else None)
 
-    def replace_all(self, pattern: str, value: str, *, literal: bool = False) -> Symbolic:
+    def replace_all(self, pattern: str, value: str, *, literal: bool = False) -> Value:
         return self.replace(pattern, value, literal=literal, n=-1)
 
 
 @dataclass(frozen=True, eq=False)
 class ListMethods:
     lists: Lists
-    given: Symbolic  # the rows that are not null
+    given: Value  # the rows that are not null
 
-    def len(self) -> Symbolic:
+    def len(self) -> Value:
         return self.lists.lengths()
 
-    def get(self, index: int, *, null_on_oob: bool = False) -> Symbolic:
+    def get(self, index: int, *, null_on_oob: bool = False) -> Value:
         items, present = self.lists.item(index)
         if not null_on_oob:
             raise_where(~present & self.given, polars_error("ComputeError", "get index is out of bounds"))
         return items, present
 
-    def first(self) -> Symbolic:
+    def first(self) -> Value:
         return self.lists.item(0)
 
-    def last(self) -> Symbolic:
+    def last(self) -> Value:
         return self.lists.item(-1)
 
-    def join(self, separator: str) -> Symbolic:
+    def join(self, separator: str) -> Value:
         return self.lists.joined(separator)
 
-    def contains(self, item: str) -> Symbolic:
+    def contains(self, item: str) -> Value:
         return self.lists.totals(self.lists.items()[0] == item) > 0
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic
+from onnxctx.array import Value
 from onnxctx.graph.types import STRING
 from onnxctx.text import accents, editing, lists
 from onnxctx.text.lists import Lists
@@ -142,7 +142,7 @@ for _name in METHOD_NAMES:
     _add_method(_name)
 
 
-def encoded(texts: Symbolic, encoding: str, errors: str, given: Any = np.True_) -> Symbolic:
+def encoded(texts: Value, encoding: str, errors: str, given: Any = np.True_) -> Value:
     """What is left of each text once it is encoded."""
     name = codecs.lookup(encoding).name
     if name == "utf-8":
@@ -161,7 +161,7 @@ class Encoded(Traced):
 
     noun = "text as bytes (decode it at once)"
 
-    def __init__(self, texts: Symbolic, encoding: str, wrap: Any) -> None:
+    def __init__(self, texts: Value, encoding: str, wrap: Any) -> None:
         self._texts, self._encoding, self._wrap = texts, codecs.lookup(encoding).name, wrap
 
     def imitates(self) -> type:

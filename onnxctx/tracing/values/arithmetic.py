@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, filled, size_of
+from onnxctx.array import Value, filled, size_of
 from onnxctx.array.kernels import cast
 from onnxctx.errors import ColumnTypeError
 from onnxctx.tables import is_missing
@@ -37,7 +37,7 @@ LARGEST_EXACT = 2.0**53
 _ON_OBJECTS = (np.add, np.subtract, np.multiply, np.divide, np.negative, np.absolute, *COMPARISONS.values())
 
 
-def integer_power(base: Any, exponent: Any) -> Symbolic:
+def integer_power(base: Any, exponent: Any) -> Value:
     """``base ** exponent`` for int64, where the exponent is not negative."""
     if not isinstance(exponent, Value):
         return np.power(base, exponent)
@@ -127,7 +127,7 @@ def _nonzero(divisor: Any) -> Any:
     return divisor if isinstance(divisor, Column | Value) else 1
 
 
-def _divided_integers(ufunc: np.ufunc, values: list[Any], dtype: Any, widens: Symbolic | None) -> Column:
+def _divided_integers(ufunc: np.ufunc, values: list[Any], dtype: Any, widens: Value | None) -> Column:
     """pandas divides integers by 0 as it does floats, and then gives floats for the whole batch."""
     a, b = (cast(value, FLOAT64) for value in values)
     zero = b == 0

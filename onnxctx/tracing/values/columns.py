@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from onnxctx import tables
-from onnxctx.array import Symbolic, Value, filled, size_of
+from onnxctx.array import Value, filled, size_of
 from onnxctx.array.value import F
 from onnxctx.dates.calendar import NOT_A_TIME
 from onnxctx.errors import ColumnTypeError, UnsupportedError
@@ -70,20 +70,20 @@ class Column:
     x: Frame
     dtype: Any
     listed: bool = False  # the code itself gave the categories of `dtype`
-    widens: Symbolic | None = None
-    absent: Symbolic | None = None  # the missing values, where a NaN need not be one
+    widens: Value | None = None
+    absent: Value | None = None  # the missing values, where a NaN need not be one
     gap: Any = EITHER_GAP  # what the missing values are, in a column of objects
     blank: bool = False  # it is a missing value in every row, and so can take values of any kind
     complete: bool = False  # its missing texts have all been filled
 
     @staticmethod
-    def of(value: Symbolic, dtype: Any = None, **details: Any) -> Column:
+    def of(value: Value, dtype: Any = None, **details: Any) -> Column:
         """From a vector or a one-column matrix. ``details`` are fields of a dense block."""
         x = Frame((Dense(value.reshape(-1, 1), **details),), value, flat=True)
         return Column(x, dtype_of(x) if dtype is None else dtype)
 
     @staticmethod
-    def with_gaps(values: Symbolic, gaps: Symbolic, dtype: Any) -> Column:
+    def with_gaps(values: Value, gaps: Value, dtype: Any) -> Column:
         """Numbers of this dtype, which become floats or objects in a batch that has one of these gaps."""
         dtype = np.dtype(dtype) if isinstance(dtype, type) else dtype
         column = Column.of(np.where(gaps, np.nan, values.astype(held_dtype(dtype, True))), dtype)
@@ -106,7 +106,7 @@ class Column:
             refuse(f"a column that holds a {type(value).__name__}")
         return replace(Column.of(filled(like, shape, np.nan), OBJECT), gap=value, blank=True)
 
-    def with_values(self, values: Symbolic) -> Column:
+    def with_values(self, values: Value) -> Column:
         """A column of the same dtype with other values."""
         block = self.x.blocks[0]
         kept = ("known_sources", "categories", "time_dtype", "time_zone") if isinstance(block, Dense) else ()
@@ -116,7 +116,7 @@ class Column:
     # What it holds
 
     @cached_property
-    def matrix(self) -> Symbolic:
+    def matrix(self) -> Value:
         """The values as ``[N, 1]``, the shape in which columns enter and are joined."""
         return with_batch(self.x.dense())
 
@@ -173,7 +173,7 @@ class Column:
     def may_have_gaps(self) -> bool:
         return not self.complete and (self.kind != "number" or self.x.dtype.kind == "f")
 
-    def gaps(self) -> Symbolic:
+    def gaps(self) -> Value:
         if self.absent is not None:
             return self.absent
         if self.kind == "list":
@@ -292,7 +292,7 @@ def python_scalar(operand: Any) -> Any:
     return operand.item() if isinstance(operand, np.number | np.bool_) else operand
 
 
-def any_of(*flags: Any) -> Symbolic | None:
+def any_of(*flags: Any) -> Value | None:
     """The union of the flags that are not None."""
     given = {getattr(item, "name", id(item)): item for item in flags if item is not None}
     return reduce(np.logical_or, given.values()) if given else None

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, size_of
+from onnxctx.array import Value, size_of
 from onnxctx.export.state import Export
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.symbolic import BINARY, COMPARISONS, Traced, refuse, with_batch
@@ -25,11 +25,11 @@ class BatchNumber(Traced):
     noun = "number that depends on the whole batch"
     ndim, shape = 0, ()
 
-    def __init__(self, value: Symbolic, of_numpy: bool = True) -> None:
+    def __init__(self, value: Value, of_numpy: bool = True) -> None:
         self._value, self.of_numpy = value, of_numpy
 
     @property
-    def value(self) -> Symbolic:
+    def value(self) -> Value:
         Export.of(self._value.ctx).whole_batch = True
         return self._value
 
@@ -124,7 +124,7 @@ class Tally(BatchNumber):
         self.flags, self.meaning, self.of_numpy = flags, meaning, True  # meaning: "any", "none" or "count"
 
     @property
-    def _value(self) -> Symbolic:  # type: ignore[override]
+    def _value(self) -> Value:  # type: ignore[override]
         return np.sum(self.flags) if self.meaning == "count" else np.any(self.flags) ^ (self.meaning == "none")
 
     @property

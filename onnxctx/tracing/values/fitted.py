@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, lookup
+from onnxctx.array import Value, lookup
 from onnxctx.export.spellings import UNKNOWN_SOURCE
 from onnxctx.export.state import Export
 from onnxctx.tables import is_missing
@@ -25,7 +25,7 @@ from onnxctx.tracing.values.scalars import Scalar, scalar
 _lookup = paths.remembered(lookup)
 
 
-def position_among(key: Any, keys: Sequence[Any], nan_matches: bool = False) -> Symbolic:
+def position_among(key: Any, keys: Sequence[Any], nan_matches: bool = False) -> Value:
     """Where one row's value, or a tuple with such values, is among the keys; or their count if it is not."""
     parts = key if isinstance(key, tuple) else (key,)
     if not all(isinstance(part, Scalar) or not holds_traced(part) for part in parts):
@@ -68,7 +68,7 @@ def _group(item: Any) -> Hashable:
     return type(item) if fits or (isinstance(item, np.generic) and item.dtype.kind in "biufU") else id(item)
 
 
-def pick(items: Sequence[Any], code: Symbolic) -> Any:
+def pick(items: Sequence[Any], code: Value) -> Any:
     """``items[code]`` for the current row. On this path, the code is not ``len(items)``."""
     groups: defaultdict[Hashable, list[int]] = defaultdict(list)
     for place, item in enumerate(items):
@@ -89,7 +89,7 @@ def pick(items: Sequence[Any], code: Symbolic) -> Any:
     return Number(column, of_numpy=True) if isinstance(first, np.number | np.bool_) else scalar(column)
 
 
-def _is_absent(code: Symbolic, count: int) -> Symbolic:
+def _is_absent(code: Value, count: int) -> Value:
     return items_at(code, np.arange(count + 1) == count) if count else np.True_
 
 

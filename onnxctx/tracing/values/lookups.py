@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, lookup, take
+from onnxctx.array import Value, lookup, take
 from onnxctx.array.lookup import by_code
 from onnxctx.export.categorical import as_key
 from onnxctx.export.spellings import GAP, UNKNOWN_SOURCE
@@ -76,7 +76,7 @@ def _unseen(column: Column, known: list[Any]) -> list[Any]:
     return [next(number for number in range(101, 102 + len(taken)) if number not in taken)]
 
 
-def positions(column: Column, known: Sequence[Any]) -> Symbolic:
+def positions(column: Column, known: Sequence[Any]) -> Value:
     """Each row's position among the known values; their count for any other, and one more for a missing value."""
     keys, export, source = [as_key(key) for key in known], column.x.export, column.x.source
     if column.kind == "time":
@@ -97,7 +97,7 @@ _lookup = paths.remembered(lookup)
 
 
 @paths.remembered
-def items_at(code: Value, table: Array) -> Symbolic:
+def items_at(code: Value, table: Array) -> Value:
     """``table[code]``. The code is within the table."""
     return by_code(table, code, lambda code: take(table, code))
 
@@ -152,7 +152,7 @@ def by_edges(column: Column, edges: Any, operation: Callable[[Any], Any]) -> Col
     return from_table(items, code, dtype)
 
 
-def from_table(items: Sequence[Any], code: Symbolic, dtype: Any) -> Column:
+def from_table(items: Sequence[Any], code: Value, dtype: Any) -> Column:
     """The column of ``items[code]``. ``dtype`` is what pandas gives it in a batch with no missing item."""
     gaps = np.array([is_missing(item) for item in items], dtype=bool)
     present = [item for item, gap in zip(items, gaps, strict=True) if not gap]

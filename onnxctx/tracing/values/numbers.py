@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value
+from onnxctx.array import Value
 from onnxctx.array.kernels import cast
 from onnxctx.array.value import apply
 from onnxctx.tracing.engine import paths
@@ -164,7 +164,7 @@ class Number(Scalar):
             return number(self.matrix.astype(cls))
         return self._whole(np.trunc(self.matrix))
 
-    def _whole(self, rounded: Symbolic) -> Number:
+    def _whole(self, rounded: Value) -> Number:
         """A float without a fraction as a Python int."""
         paths.raise_where(np.isnan(self.matrix), ValueError("cannot convert float NaN to integer"))
         paths.raise_where(np.isinf(self.matrix), OverflowError("cannot convert float infinity to integer"))
@@ -198,7 +198,7 @@ class Number(Scalar):
         return self
 
 
-def number(values: Symbolic) -> Number:
+def number(values: Value) -> Number:
     """``[N, 1]`` values as a Python bool, int or float."""
     return _python_number(Column.of(values))
 
@@ -236,7 +236,7 @@ def _as_int(value: Any) -> Any:
     )
 
 
-def _like(values: Symbolic, operands: list[Any], cls: type) -> Number:
+def _like(values: Value, operands: list[Any], cls: type) -> Number:
     """A result of this Python type, whose type stays as uncertain as those of its operands."""
     columns = [item.column for item in operands if isinstance(item, Number)]
     floats = any(
@@ -335,7 +335,7 @@ def constant_number(like: Scalar, value: Any) -> Number:
     return number(in_every_row(like.matrix, value))
 
 
-def _rounded_as_decimal(x: Symbolic, digits: int) -> Symbolic:
+def _rounded_as_decimal(x: Value, digits: int) -> Value:
     """Python rounds the exact value of a float, so what scaling it rounds away decides a seeming tie."""
     if abs(digits) > 22:
         refuse("round() to more than 22 digits")
@@ -347,7 +347,7 @@ def _rounded_as_decimal(x: Symbolic, digits: int) -> Symbolic:
     return np.where(abs(scaled) < 2.0**52, whole / scale if digits >= 0 else whole * scale, x)
 
 
-def _product_error(a: Any, b: Any) -> Symbolic:
+def _product_error(a: Any, b: Any) -> Value:
     """The exact product less the rounded one, by Dekker's method."""
 
     def halves(value: Any) -> tuple[Any, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value
+from onnxctx.array import Value
 from onnxctx.array.kernels import cast
 from onnxctx.array.lookup import replace as replace_text
 from onnxctx.errors import ColumnTypeError
@@ -31,7 +31,7 @@ from onnxctx.tracing.values.columns import (
 from onnxctx.tracing.values.lookups import candidates, from_table, is_in, items_at, positions, tabulated
 
 
-def truth(condition: Any) -> Symbolic:
+def truth(condition: Any) -> Value:
     """The flags of a column that is used as a mask. A nullable one is false where it is missing."""
     if not isinstance(condition, Column):
         return condition
@@ -44,7 +44,7 @@ def truth(condition: Any) -> Symbolic:
     return condition.matrix == 1
 
 
-def put(column: Column, rows: Symbolic, other: Any, *, assigning: bool = False) -> Column:
+def put(column: Column, rows: Value, other: Any, *, assigning: bool = False) -> Column:
     """The column with ``other`` in the flagged rows. ``assigning`` is for ``.loc``, which may refuse to change a dtype."""
     other = Column.constant(column.x.like, other) if isinstance(other, Value) else python_scalar(other)
     varying = isinstance(other, Column)
@@ -75,7 +75,7 @@ def _kind_of_constant(value: Any, column: Column) -> str:
     return "number" if isinstance(value, int | float) else "time"
 
 
-def _put_category(column: Column, rows: Symbolic, other: Any) -> Column:
+def _put_category(column: Column, rows: Value, other: Any) -> Column:
     error = TypeError("Cannot setitem on a Categorical with a new category")
     if isinstance(other, Column):
         if not column.listed:
@@ -88,7 +88,7 @@ def _put_category(column: Column, rows: Symbolic, other: Any) -> Column:
     return column.with_values(np.where(rows, column.held(other), column.matrix))
 
 
-def _put_numbers(column: Column, rows: Symbolic, other: Any, assigning: bool) -> Column:
+def _put_numbers(column: Column, rows: Value, other: Any, assigning: bool) -> Column:
     varying, dtype = isinstance(other, Column), column.dtype
     new, rows_here = column.held(other), paths.among_chosen_rows(rows)
     is_bool = other.dtype.kind == "b" if varying else isinstance(other, bool)
@@ -118,7 +118,7 @@ def _put_numbers(column: Column, rows: Symbolic, other: Any, assigning: bool) ->
     )
 
 
-def _does_not_fit(new: Any, dtype: Any, nullable: bool) -> Symbolic | None:
+def _does_not_fit(new: Any, dtype: Any, nullable: bool) -> Value | None:
     """Flags for the values that integers or booleans of this dtype cannot hold, or None if there can be none."""
     if isinstance(new, Value) and np.can_cast(new.dtype, dtype):
         return None
@@ -134,7 +134,7 @@ def _assignment_keeps_dtype() -> bool:
     return int(pandas().__version__.partition(".")[0]) >= 3
 
 
-def _put_among_objects(column: Column, rows: Symbolic, other: Any, assigning: bool) -> Column:
+def _put_among_objects(column: Column, rows: Value, other: Any, assigning: bool) -> Column:
     """Booleans beside other numbers make a column of objects."""
     if column.nullable or (assigning and _assignment_keeps_dtype()):
         column = column.settled()

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, filled, size_of
+from onnxctx.array import Value, filled, size_of
 from onnxctx.array.kernels import cast
 from onnxctx.array.value import F
 from onnxctx.export.spellings import GAP, UNKNOWN_SOURCE
@@ -57,7 +57,7 @@ class Scalar(Traced):
         self.column = column
 
     @property
-    def matrix(self) -> Symbolic:
+    def matrix(self) -> Value:
         return self.column.matrix
 
     def _operate(self, name: str, other: Any, reflected: bool) -> Any:
@@ -195,7 +195,7 @@ def joined(tree: paths.Paths, results: Results = operator.attrgetter("result")) 
     )
 
 
-def in_every_row(like: Value, values: Any) -> Symbolic:
+def in_every_row(like: Value, values: Any) -> Value:
     """``[N, 1]`` values, from those or from a constant."""
     if isinstance(values, Value):
         return values
