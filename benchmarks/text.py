@@ -114,6 +114,7 @@ def main():
     sessions = sessions_of(model, X)
     scoring("30 words", model, X, sessions)
     scoring("100 words", model, long, sessions)
+    scoring("1,000 words", model, np.array([" ".join(ten) for ten in long.reshape(-1, 10)], object), sessions[:1])
     for name, other, rows, with_peer in [
         ("30 words, 20 classes", fitted(X, 20), X, True),
         ("30 words, Cyrillic", fitted(russian), russian, False),  # skl2onnx gives other answers

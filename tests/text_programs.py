@@ -1,4 +1,4 @@
-"""Random programs over text and dates, each compared with real pandas.
+"""Random programs over text and dates, each compared with real pandas or polars.
 
 python tests/text_programs.py FIRST_SEED COUNT   makes a long run.
 
@@ -17,6 +17,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import polars as pl
 from sklearn.preprocessing import FunctionTransformer
 
 import onnxctx
@@ -58,6 +59,7 @@ CONSTANTS = {
     ],
     "WRITTEN": ["%Y-%m", "%A %d %b", "%H:%M", "%j/%U/%W", "%G-%V-%u", "%y%m%d %I%p", "%S.%f%z"],
     "DAY": ["2021-03-28", "2020-02-29 12:00", "1999-12-31"],
+    "EVERY": ["1h", "15m", "1d", "1w", "2w", "1mo", "1q", "1y"],
     "SPEC": ["", ".2f", ">6", "06.1f", ",.0f", ".0%"],
 }
 WORDS = {
@@ -81,6 +83,7 @@ WORDS = {
         "days_in_month",
     ],
     "EDGE": ["is_month_end", "is_month_start", "is_quarter_end", "is_year_start", "is_leap_year"],
+    "POLARS_FIELD": ["year", "iso_year", "quarter", "month", "week", "weekday", "ordinal_day", "hour", "millisecond"],
     "ROUND": ["floor", "ceil", "round"],
     "SIGN": ["+", "-"],
     "OFFSET": [
@@ -171,6 +174,36 @@ TEMPLATES = {
         ({naive} - {naive}) ; ({aware} - {aware}) ; ({naive} - pd.Timestamp({DAY})) ; {span}.abs() ; (-{span})
         ({span} * 2) ; ({span} / 7) ; ({span} * 0.3) ; {span}.dt.{ROUND}({STEP}) ; pd.to_timedelta(X.i, unit='h')
         pd.to_timedelta(X.f, unit='m') ; ({span} % pd.Timedelta('1D'))
+    """,
+    "polars_text": """
+        pl.col('t') ; pl.col('u') ; pl.col('n')
+        {polars_text}.str.to_lowercase() ; {polars_text}.str.to_uppercase() ; {polars_text}.str.to_titlecase()
+        {polars_text}.str.strip_chars() ; {polars_text}.str.strip_chars_end({PART})
+        {polars_text}.str.strip_prefix({PART}) ; {polars_text}.str.slice({INDEX}, {WIDTH})
+        {polars_text}.str.head({INDEX}) ; {polars_text}.str.tail({INDEX}) ; {polars_text}.str.zfill({WIDTH})
+        {polars_text}.str.pad_start({WIDTH}, '*') ; {polars_text}.str.extract({GROUP})
+        {polars_text}.str.replace({PATTERN}, {NEW}) ; {polars_text}.str.replace_all({PATTERN}, {NEW})
+        {polars_text}.str.replace_all({GROUP}, '<$1>$$') ; {polars_text}.str.replace_all({PART}, {NEW}, literal=True)
+        {polars_text}.str.split({PART}).list.get({INDEX}, null_on_oob={FLAG})
+        {polars_text}.str.split({PART}).list.last() ; {polars_text}.str.extract_all({PATTERN}).list.join({NEW})
+        {polars_time}.dt.strftime('%Y-%m-%d %a %H:%M %j')
+    """,
+    "polars_number": """
+        pl.col('i')
+        {polars_text}.str.len_chars() ; {polars_text}.str.count_matches({PATTERN})
+        {polars_text}.str.contains({PATTERN}) ; {polars_text}.str.contains({PART}, literal=True)
+        {polars_text}.str.ends_with({PART})
+        {polars_text}.str.contains_any([{PART}, {PART}], ascii_case_insensitive={FLAG})
+        {polars_text}.str.split({PART}).list.len() ; {polars_text}.str.split({PART}).list.contains({PART})
+        pl.col('n').cast(pl.Float64, strict={FLAG}) ; pl.col('n').cast(pl.Int64, strict={FLAG})
+        {polars_time}.dt.{POLARS_FIELD}() ; {polars_time}.dt.{POLARS_FIELD}() ; {polars_time}.dt.epoch('s')
+        (pl.col('d') - pl.col('d').dt.month_end()).dt.total_days() ; pl.col('d').dt.date().dt.weekday()
+    """,
+    "polars_time": """
+        pl.col('d') ; pl.col('e') ; pl.col('z')
+        {polars_time}.dt.month_start() ; {polars_time}.dt.month_end() ; pl.col('d').dt.truncate({EVERY})
+        {polars_time}.dt.convert_time_zone({ZONE}) ; pl.col('w').str.to_datetime(FORMAT, strict={FLAG})
+        pl.col('w').str.to_date(FORMAT, strict={FLAG}).cast(pl.Datetime) ; {polars_time}.dt.replace_time_zone({ZONE})
     """,
     "Text": """
         s
@@ -340,15 +373,26 @@ def same(ours, theirs):
 def outcomes(seed):
     """What became of one program on each batch. Raises an AssertionError that shows it if the model is wrong."""
     rng = random.Random(seed)
-    source = expression(rng, rng.choice(["text", "text", "number", "flag"]), rng.choice([1, 2, 2, 3]))
+    in_polars = seed % 6 == 0
+    kinds = ["polars_text", "polars_number"] if in_polars else ["text", "text", "number", "flag"]
+    source = expression(rng, rng.choice(kinds), rng.choice([1, 2, 2, 3]))
+    source, held = (f"X.select({source})", pl.from_pandas) if in_polars else (f"{source}.to_frame()", pd.DataFrame)
     dtype, form = (
         rng.choice([object, pd.Series([""]).dtype, pd.Series([""]).dtype, "string"]),
         rng.choice(CONSTANTS["FORMAT"]),
     )
-    names = {"pd": pd, "re": re, "string": string, "datetime": datetime, "unicodedata": unicodedata, "FORMAT": form}
+    names = {
+        "pd": pd,
+        "pl": pl,
+        "re": re,
+        "string": string,
+        "datetime": datetime,
+        "unicodedata": unicodedata,
+        "FORMAT": form,
+    }
     names |= {"__name__": "program", "number_or": number_or, "weekday_or": weekday_or, "swapped": swapped}
-    program, shape = eval(f"lambda X: {source}.to_frame()", names), (dtype, form, rng.choice(ISO_FORMS))
-    sample = frame(rng, 6, *shape, 0)
+    program, shape = eval(f"lambda X: {source}", names), (dtype, form, rng.choice(ISO_FORMS))
+    sample = held(frame(rng, 6, *shape, 0))
     try:
         model = onnxctx.to_onnx(FunctionTransformer(program), sample, verify=False)
     except onnxctx.OnnxCtxError as error:
@@ -356,8 +400,8 @@ def outcomes(seed):
     runner, found = onnxctx.load(model, threads=1), []
     for rows, oddness in ((8, 0), (8, 0.15), (4, 0.4), (2, 0.4), (1, 0.6), (1, 0.6)):
         X = frame(rng, rows, *shape, oddness)
-        want, got = answer_of(program, X), answer_of(runner.transform, X)
-        used = X[[name for name in X if f"X.{name}" in source]]
+        want, got = answer_of(program, held(X)), answer_of(runner.transform, held(X))
+        used = X[[name for name in X if f"X.{name}" in source or f"col({name!r})" in source]]
         # What `apply` gives for nothing but missing values has another dtype, and the model keeps the usual one.
         dtype_lost = used.isna().all().any() and re.search(r"\.(apply|map)\(", source)
         if (outcome := judged(want, got) or ("all missing" if dtype_lost else None)) is None:
@@ -381,10 +425,10 @@ def judged(want, got):
 
 
 def answer_of(program, X):
-    """What pandas gives, or the error that it raises."""
+    """What the program gives, or the error that it raises."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            return plain(program(X.copy()))
+            return plain(program(X))
     except Exception as error:
         return error
 
