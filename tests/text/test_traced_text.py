@@ -144,6 +144,16 @@ def test_split_text_goes_to_a_label_binarizer():
         runner.transform(pd.DataFrame({"tags": ["lift", None]}))
 
 
+def test_a_batch_in_which_apply_gives_only_none_holds_objects():
+    def function(X):
+        return X.d.apply(lambda d: d.day_name() if pd.notna(d) else None).str.startswith("S").to_frame()
+
+    X = table()
+    runner = exported(function, X[:3])
+    for rows in (X, X[-1:]):
+        assert plain(runner.transform(rows)) == plain(function(rows))
+
+
 def test_random_programs_agree_with_pandas():
     totals = collections.Counter(outcome for seed in range(60) for outcome, _, _ in outcomes(seed))
     assert totals["exact"] > 250

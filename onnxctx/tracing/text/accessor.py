@@ -24,7 +24,7 @@ from onnxctx.text.lists import Lists
 from onnxctx.text.programs import Regex
 from onnxctx.text.strings import matches
 from onnxctx.tracing.engine.exceptions import asking_the_library
-from onnxctx.tracing.engine.paths import reject
+from onnxctx.tracing.engine.paths import any_chosen_row, reject
 from onnxctx.tracing.engine.symbolic import Traced, pandas, provides, refuse
 from onnxctx.tracing.frames.tables import Series, Table
 from onnxctx.tracing.text import operators
@@ -75,6 +75,9 @@ class Strings(Traced):
 
     def __init__(self, series: Series) -> None:
         self._series, self._column = series, series._only
+        with series._rows():  # if `apply` gave None for every row, pandas could not tell that the column is text
+            if self._column.gap is None and self._column.dtype != OBJECT and not any_chosen_row(~self._column.gaps()):
+                self._column = replace(self._column, dtype=OBJECT)
         if self._column.kind not in ("text", "list"):
             x = self._column.x
             raise ColumnTypeError.of(
