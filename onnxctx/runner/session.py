@@ -174,6 +174,8 @@ class Runner:
             return answer
         library = require(container, "cli")
         if container == "polars":
+            if answer.dtype == object:  # polars has null for missing text, and takes no NaN among it
+                answer = np.where(answer != answer, None, answer)
             return library.DataFrame(answer, schema=names, orient="row")
         return library.DataFrame(answer, columns=names, index=X.index if tables.container_of(X) == "pandas" else None)
 

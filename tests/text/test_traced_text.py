@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.preprocessing import FunctionTransformer, MultiLabelBinarizer
 
@@ -152,6 +153,11 @@ def test_a_batch_in_which_apply_gives_only_none_holds_objects():
     runner = exported(function, X[:3])
     for rows in (X, X[-1:]):
         assert plain(runner.transform(rows)) == plain(function(rows))
+
+
+def test_missing_text_comes_back_as_null_in_polars():
+    X = pl.DataFrame({"t": ["a", None]})
+    assert exported(lambda X: X, X).transform(X)["t"].to_list() == ["a", None]
 
 
 def test_random_programs_agree_with_pandas():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from functools import partialmethod
 from typing import Any
 
@@ -13,10 +12,10 @@ from onnxctx.array import Value
 from onnxctx.dates import calendar, parsing
 from onnxctx.dates.formatting import SHORTHANDS, directives, names
 from onnxctx.text.strings import matches
-from onnxctx.tracing.dates.times import Times, time_column
+from onnxctx.tracing.dates.times import DATES, Times, time_column, unit_of
 from onnxctx.tracing.engine.paths import reject
 from onnxctx.tracing.engine.symbolic import refuse
-from onnxctx.tracing.values.columns import Column
+from onnxctx.tracing.values.columns import Column, dtype_of
 
 _FIELDS = {name: name for name in ("year", "quarter", "month", "day", "hour", "minute", "second", "microsecond")}
 _FIELDS |= {"ordinal_day": "day_of_year", "is_leap_year": "is_leap_year", "days_in_month": "days_in_month"}
@@ -27,9 +26,18 @@ _DIGITS = {"%Y": "[1-9][0-9]{3}", "%y": "(?:[0-57-9][0-9]|6[0-8])", "%S": "[0-5]
 _DIGITS |= dict.fromkeys(("%m", "%d", "%H", "%M"), "[0-9]{2}")
 
 
-@dataclass(frozen=True, eq=False)
+def _require_listed_years(times: Times) -> Times:
+    """polars knows no summer time from 2100 on."""
+    if times.tz is not None and times.tz.utcoffset(None) is None:
+        reject((times.field("year") >= 2100) & ~times.column.gaps(), "a time with a zone is later than 2099")
+    return times
+
+
 class TimeMethods:
-    times: Times
+    def __init__(self, times: Times) -> None:
+        """The column is given the pandas dtype that carries its zone."""
+        dtype = DATES if times.unit == unit_of(DATES) else dtype_of(times.column.x)
+        self.times = _require_listed_years(Times(time_column(times.column.matrix, dtype)))
 
     def _field(self, name: str) -> Value:
         return self.times.field(name)
