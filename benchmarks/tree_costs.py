@@ -7,7 +7,7 @@ non-negative least squares finds the costs with the smallest relative error.
 from timing import race  # isort: skip
 
 import warnings
-from functools import partial
+from functools import partial, reduce
 from unittest import mock
 
 import numpy as np
@@ -15,7 +15,7 @@ from scipy.optimize import nnls
 
 import onnxctx
 from onnxctx.extend.trees import costs, strategies
-from tree_models import LIBRARIES, diamonds, session_of, synthetic
+from tree_models import LIBRARIES, diamonds, in_openvino, session_of, synthetic
 
 NAMES = [name for name in vars(costs) if name.isupper()]
 SHAPES = [
@@ -27,7 +27,10 @@ SHAPES = [
     ("CatBoost", 100, {}),
     ("CatBoost", 400, {"depth": 4, "border_count": 16}),
 ]
-BATCHES = (64, 256, 4096)
+TARGETS = {
+    "onnxruntime": (strategies.STRATEGIES, (64, 256, 4096)),
+    "portable": (strategies.PORTABLE_STRATEGIES, (4096,)),
+}
 
 
 def amounts(strategy, task, rows):
@@ -39,30 +42,45 @@ def amounts(strategy, task, rows):
     return found
 
 
-def measurements(model, X):
+def runner(model, X, target):
+    exported = onnxctx.to_onnx(model, X[:9], methods=["predict_proba"], verify=False, target=target)
+    run = in_openvino(exported) if target == "portable" else partial(session_of(exported).run, None)
+    return lambda rows: run({"X": X[:rows]})
+
+
+def measurements(model, X, target):
     """For each strategy and batch size: the amounts, and the nanoseconds that the trees add to a run."""
+    offered, batches = TARGETS[target]
     stump = LIBRARIES["LightGBM"][0](1, num_leaves=2).fit(X, np.arange(len(X)) % len(model.classes_))
-    empty = session_of(onnxctx.to_onnx(stump, X[:9], methods=["predict_proba"], verify=False))
-    rest = {rows: race(partial(empty.run, None, {"X": X[:rows]}), seconds=0.02)[0] for rows in BATCHES}
-    for strategy in strategies.STRATEGIES:
-        with (
-            strategies.forced(strategy.__name__),
-            mock.patch.object(strategies, "write", wraps=strategies.write) as spy,
-        ):
-            exported = onnxctx.to_onnx(model, X[:9], methods=["predict_proba"], verify=False)
-        task = spy.call_args.args[0]
-        if strategy(task):
-            runs = [partial(session_of(exported).run, None, {"X": X[:rows]}) for rows in BATCHES]
-            for rows, seconds in zip(BATCHES, race(*runs, seconds=0.1), strict=True):
-                yield amounts(strategy, task, rows), (seconds - rest[rows]) * 1e9
+    without_trees = runner(stump, X, target)
+    for strategy in offered:
+        with strategies.forced(strategy.__name__), mock.patch.object(strategies, "write", wraps=strategies.write):
+            run, task = runner(model, X, target), strategies.write.call_args.args[0]
+        for rows in batches if strategy(task) else ():
+            whole, rest = race(partial(run, rows), partial(without_trees, rows), seconds=0.03)
+            yield amounts(strategy, task, rows), (whole - rest) * 1e9
+
+
+def one_operator():
+    """The same for a node that has next to nothing to do."""
+
+    def chain(count):
+        ctx = onnxctx.OnnxContext()
+        value = onnxctx.Value(ctx, ctx.add_input_variable("X", np.float32, [None, 8]))
+        ctx.add_output_variable(reduce(lambda x, _: onnxctx.op.Add(x, x), range(count), value).name)
+        return partial(session_of(ctx.make_model()).run, None, {"X": np.zeros((1, 8), np.float32)})
+
+    long, short = race(chain(101), chain(1))
+    return [100.0 * (name == "OPERATOR") for name in NAMES], (long - short) * 1e9
 
 
 def main():
     warnings.simplefilter("ignore")
-    found = []
+    found = [one_operator()] * 20  # No other measurement says much about this cost.
     for X, y, new in (diamonds(), synthetic(), synthetic(60), synthetic(10, classes=3)):
         for library, trees, options in SHAPES:
-            found += measurements(LIBRARIES[library][0](trees, **options).fit(X[:4000], y[:4000]), new)
+            model = LIBRARIES[library][0](trees, **options).fit(X[:4000], y[:4000])
+            found += [each for target in TARGETS for each in measurements(model, new, target)]
     table, times = map(np.array, zip(*found, strict=True))
     relative = table / times[:, None]
     fitted, _ = nnls(relative, np.ones(len(times)))

@@ -44,3 +44,11 @@ def session_of(model, threads=1):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
+def in_openvino(model):
+    """A function that runs the model on one thread."""
+    import openvino
+
+    core, options = openvino.Core(), {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
+    return core.compile_model(core.read_model(model.SerializeToString()), "CPU", options)

@@ -12,8 +12,8 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-from catboost import CatBoostClassifier
-from lightgbm import LGBMClassifier
+from catboost import CatBoostClassifier, CatBoostRegressor
+from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import NMF, PCA
@@ -62,6 +62,11 @@ def capped(amounts):
     return np.column_stack([np.clip(amounts, 0, 4 * 10**9), amounts.max(axis=1)]) / 1e9
 
 
+class Reasons(LGBMRegressor):
+    def predict(self, X):
+        return super().predict(X, pred_contrib=True)
+
+
 CASES = {
     "large integers": (make_pipeline(FunctionTransformer(capped), Ridge()), AMOUNTS),
     "scaled product": (SVC(kernel="poly", gamma=0.1), NUMBERS),
@@ -76,6 +81,8 @@ CASES = {
     "LightGBM": (LGBMClassifier(n_estimators=20, verbose=-1), TABLE.astype({"町": "category"})),
     "XGBoost": (XGBClassifier(n_estimators=20), GAPPY),
     "large XGBoost": (XGBRegressor(n_estimators=400, learning_rate=0.01), GAPPY),
+    "large CatBoost": (CatBoostRegressor(100, verbose=False, allow_writing_files=False), GAPPY),
+    "reasons": (Reasons(n_estimators=5, verbose=-1), GAPPY),
     "CatBoost": (CatBoostClassifier(20, cat_features=["町"], verbose=False, allow_writing_files=False), TABLE),
     "TF-IDF": (make_pipeline(TfidfVectorizer(ngram_range=(1, 2), strip_accents="unicode"), Ridge()), TEXTS),
     "hashing": (make_pipeline(HashingVectorizer(analyzer="char_wb", ngram_range=(2, 3)), Ridge()), TEXTS),

@@ -135,6 +135,19 @@ def test_the_strategy_follows_the_batch_and_the_threads(tmp_path):
         assert_same(got, want[:rows])
 
 
+@pytest.mark.parametrize(
+    ("size", "rows", "wanted"),
+    [(30, 1, "TreeEnsemble"), (30, 900, "BitShift"), (30, 3000, "BitShift"), (7, 900, "MatMulInteger")],
+)
+def test_a_fixed_batch_gets_one_strategy(size, rows, wanted):
+    rng = np.random.default_rng(0)
+    walker = Walker(random_trees(rng, [size] * 100, 2, np.float32, np.float32, 0.5))
+    X = rng.normal(size=(rows, 4))
+    model = onnxctx.to_onnx(walker, X[:2], batch_size=rows, verify=False)
+    assert {"If", "TreeEnsemble", "BitShift", "MatMulInteger"} & set(all_operators(model.graph)) == {wanted}
+    np.testing.assert_array_equal(run(model, X)["predict"], walker.predict(X), strict=True)
+
+
 @pytest.mark.parametrize("threads", [1, 2, 3, 8])
 def test_a_graph_can_count_its_threads(threads, tmp_path):
     ctx = onnxctx.OnnxContext()

@@ -167,11 +167,12 @@ class _Integral:
     @staticmethod
     def of(shares: Value) -> _Integral:
         roots, weights = np.polynomial.legendre.leggauss((shares.width + 1) // 2)
-        t, weights, z = (roots + 1) / 2, weights / 2, np.maximum(shares, _TINY)[:, :, None]
-        without, at_zero = z * (1 - t), -weights / (1 - t)
-        log_at_zero = np.log(without).sum(axis=1)[:, :, None]
-        log_gain = op.Sub(op.Log(without + t), op.Log(without)).transpose(0, 2, 1)
-        return _Integral(log_at_zero, log_gain, at_zero[None], weights * (1 - z) / (without + t) - at_zero)
+        t, weights, z = (roots + 1) / 2, weights / 2, np.maximum(shares, _TINY)
+        without = z[:, None] * (1 - t[:, None])
+        log_at_zero = op.Log(without).sum(axis=2, keepdims=True)
+        log_gain = op.Log(without + t[:, None]) - op.Log(without)
+        at_zero, at_one = -weights / (1 - t), weights * (1 - z[:, :, None]) / (z[:, :, None] * (1 - t) + t)
+        return _Integral(log_at_zero, log_gain, at_zero[None], at_one - at_zero)
 
     def __call__(self, o: Value) -> Value:
         """``[leaves * features, rows]``, from o as ``[leaves, features, rows]``."""
