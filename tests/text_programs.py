@@ -203,7 +203,7 @@ TEMPLATES = {
         pl.col('d') ; pl.col('e') ; pl.col('z')
         {polars_time}.dt.month_start() ; {polars_time}.dt.month_end() ; pl.col('d').dt.truncate({EVERY})
         {polars_time}.dt.convert_time_zone({ZONE}) ; pl.col('w').str.to_datetime(FORMAT, strict={FLAG})
-        pl.col('w').str.to_date(FORMAT, strict={FLAG}).cast(pl.Datetime) ; {polars_time}.dt.replace_time_zone({ZONE})
+        pl.col('w').str.to_date(FORMAT, strict={FLAG}).cast(pl.Datetime)
     """,
     "Text": """
         s
@@ -420,7 +420,7 @@ def judged(want, got):
             return "both reject"
         return None if "The estimator rejects" in str(got) else "limit"
     if isinstance(want, Exception):  # pandas loses a column's dtype, with what that allows, when all of it is missing
-        return "all missing" if re.search(r"Can only use \.|\] and date", str(want)) else None
+        return "all missing" if re.search(r"Can only use \.|\] and date|float64 and str", str(want)) else None
     return "exact" if len(got) == len(want) and all(map(same, got, want)) else None
 
 

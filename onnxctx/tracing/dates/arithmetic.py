@@ -174,11 +174,12 @@ def _of_two_times(ufunc: np.ufunc, operands: list[Any], like: Column, dtype: Any
     if ufunc in (np.minimum, np.maximum):
         return time_column(ufunc(a, b), dtype, gaps)
     if ufunc is np.divide:
-        return Column.of(np.where(gaps, np.nan, a.astype(np.float64) / b.astype(np.float64)))
+        ratio: Value = a.astype(np.float64) / b.astype(np.float64)
+        return Column.of(np.where(gaps, np.nan, ratio))
     if ufunc not in (np.floor_divide, np.remainder):
         refuse(f"{ufunc.__name__} on times")
     reject((b == 0) & ~gaps, "a duration is divided by a duration of 0")
-    result = ufunc(np.where(gaps, 0, a), np.where(b == 0, 1, b))
+    result: Any = ufunc(np.where(gaps, 0, a), np.where(b == 0, 1, b))
     return time_column(result, dtype, gaps) if gives_times else Column.with_gaps(result, gaps, np.dtype(np.int64))
 
 
@@ -195,9 +196,9 @@ def _scaled(ufunc: np.ufunc, operands: list[Any], dtype: Any) -> Column:
     ticks = _ticks(duration, like, dtype)
     number = number.matrix if isinstance(number, Column) else number if isinstance(number, Value) else np.array(number)
     scale = np.multiply if ufunc is np.multiply else np.divide
-    estimate = scale(ticks.astype(np.float64), number.astype(np.float64))
+    estimate: Any = scale(ticks.astype(np.float64), number.astype(np.float64))
     gaps = (ticks == NOT_A_TIME) | np.isnan(estimate) | ((number == 0) & (scale is np.divide))
-    within = abs(estimate) < 2.0**63
+    within: Value = abs(estimate) < 2.0**63
     reject(~within & ~gaps, "a duration is too long for its unit")
     if number.dtype.kind == "f":
         return time_column(np.where(within, estimate, 0).astype(np.int64), dtype, gaps)

@@ -79,7 +79,7 @@ def _spelled_alike(times: Times) -> Value:
         if times.per_second >= 10**digits and any_chosen_row((nanoseconds % 10 ** (12 - digits) != 0) & given):
             texts = texts + text_constant(".") + with_zeros(nanoseconds // 10 ** (9 - digits), digits)
             break
-    return texts if times.tz is None else texts + offset_text(times.offsets, ":")
+    return texts if (offsets := times.offsets) is None else texts + offset_text(offsets, ":")
 
 
 def to_datetime(

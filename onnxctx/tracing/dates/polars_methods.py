@@ -95,9 +95,6 @@ class TimeMethods:
     def convert_time_zone(self, time_zone: str) -> Column:
         return Times(self.times.column if self.times.tz else self.times.tz_localize("UTC")).tz_convert(time_zone)
 
-    def replace_time_zone(self, time_zone: str | None) -> Column:
-        return Times(self.times.tz_localize(None)).tz_localize(time_zone)
-
     def strftime(self, format: str) -> Value:
         if "%f" in directives(format) or format.startswith("iso") or self.times.unit.kind != "M":
             refuse(f"polars' strftime with {format!r} on these times")

@@ -114,7 +114,7 @@ def _as_iso(texts: Value, given: Value, likely_form: str | None, *, same_layout:
     unknown = _matches_among(texts, ~parsed.valid, _MAY_BE_A_DATE)
     if not same_layout:
         return _Reading(parsed, parsed.valid, unknown)
-    layout = _of_first(np.where(parsed.seconds < _YEAR_1000, 0, parsed.layout), given)
+    layout = _of_first(parsed.layout * (parsed.seconds >= _YEAR_1000), given)
     nearly = _matches_among(texts, unknown, r"(?s)-?\p{Nd}{4}-\p{Nd}{1,2}-.*") & ~_matches_among(
         texts, unknown, _ISO_SHAPE
     )

@@ -102,7 +102,8 @@ class Times:
         return np.where(gaps, NOT_A_TIME, calendar.converted(ticks, self.unit, unit))
 
     def field(self, name: str) -> Value:
-        return calendar.FIELDS[self.unit.kind][name](self.clock, self.unit)
+        values: Value = calendar.FIELDS[self.unit.kind][name](self.clock, self.unit)
+        return values
 
     def total_seconds(self) -> Value:
         return self.column.matrix / float(self.per_second)

@@ -301,7 +301,7 @@ class Strings(Traced):
     def _pieces(self, parts: Lists, limit: int | None) -> Expanded:
         return self._expanded(parts.lengths(), limit, parts.item, self._asked("split", expand=True)[0])
 
-    def _expanded(self, counts: Value, limit: int | None, item: Callable[[int], Any], example: Any) -> Expanded:
+    def _expanded(self, counts: Any, limit: int | None, item: Callable[[int], Any], example: Any) -> Expanded:
         """``item(position)`` gives texts and where they are present. A missing text counts as one piece."""
 
         def piece(position: int) -> Column:

@@ -46,7 +46,8 @@ def list_column(lists: Lists, gaps: Value | None = None) -> ListColumn:
 def lists_of(column: Column) -> Lists:
     if isinstance(column, ListColumn):
         return column.lists  # type: ignore[no-any-return]
-    return Lists.of_matrix(column.x.lists, column.x.lists != GAP)
+    padded: Any = column.x.lists
+    return Lists.of_matrix(padded, padded != GAP)
 
 
 def _one(values: Value) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable
 from functools import reduce
 from typing import Any
@@ -21,7 +22,7 @@ _LONGEST_REPEAT = 64
 
 def gaps_in(columns: Iterable[Column]) -> Value:
     """The rows in which any of the columns is missing."""
-    return reduce(np.logical_or, (column.gaps() for column in columns))
+    return reduce(operator.or_, (column.gaps() for column in columns))
 
 
 def _is_text(operand: Any) -> bool:
@@ -55,7 +56,7 @@ def _operate(ufunc: np.ufunc, operands: list[Any]) -> Column:
 def compared(ufunc: np.ufunc, operands: list[Any]) -> Value:
     """A comparison of a column of text with another, or with a text."""
     column, other = operands if isinstance(operands[0], Column) else operands[::-1]
-    equal = column.matrix == column.held(other)
+    equal: Value = column.matrix == column.held(other)
     if ufunc in (np.equal, np.not_equal):
         return equal if ufunc is np.equal else ~equal
     if isinstance(other, Column):

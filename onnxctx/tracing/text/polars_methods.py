@@ -117,7 +117,7 @@ class StringMethods:
     def count_matches(self, pattern: str, *, literal: bool = False) -> Value:
         return searching.count_matches(self.texts, self._never_empty(pattern, literal))
 
-    def extract(self, pattern: str, group_index: int = 1) -> Value:
+    def extract(self, pattern: str, group_index: int = 1) -> Any:
         regex = _regex(pattern)
         if group_index > regex.pattern.groups:
             refuse(f"extracting group {group_index}, which {pattern!r} lacks,")
@@ -154,16 +154,16 @@ class ListMethods:
     def len(self) -> Value:
         return self.lists.lengths()
 
-    def get(self, index: int, *, null_on_oob: bool = False) -> Value:
+    def get(self, index: int, *, null_on_oob: bool = False) -> tuple[Value, Value]:
         items, present = self.lists.item(index)
         if not null_on_oob:
             raise_where(~present & self.given, polars_error("ComputeError", "get index is out of bounds"))
         return items, present
 
-    def first(self) -> Value:
+    def first(self) -> tuple[Value, Value]:
         return self.lists.item(0)
 
-    def last(self) -> Value:
+    def last(self) -> tuple[Value, Value]:
         return self.lists.item(-1)
 
     def join(self, separator: str) -> Value:
