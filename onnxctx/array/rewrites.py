@@ -51,6 +51,12 @@ def _fixed(x: Value | None) -> Array | None:
     return x.ctx.get_initializer(x.name)
 
 
+def differs_only_where(flags: Value, changed: Any, x: Any) -> bool:
+    """Whether ``changed`` is ``where(flags, anything, x)``, and so equals ``x`` when no flag is set."""
+    made = _made_by(changed, "Where")
+    return bool(made and isinstance(x, Value) and (made[0][0].name, made[0][2].name) == (flags.name, x.name))
+
+
 def measured_axis(size: Value) -> tuple[Value, int] | None:
     """The array and the axis whose size this is, if ``size_of`` made it."""
     gather = _made_by(size, "Gather")

@@ -120,6 +120,7 @@ for _name in (
     *("percentile", "quantile", "count_nonzero", "reshape", "ravel"),
 ):
     REPLACEMENTS[f"numpy.{_name}"] = partial(_over_a_list, _name)
+REPLACEMENTS["numpy.iscomplex"] = lambda x: np.zeros_like(asarray(x), dtype=bool)
 REPLACEMENTS["numpy.isscalar"] = lambda element: (
     isinstance(element, Traced) and (element.is_scalar or getattr(element, "ndim", 1) == 0)
 )

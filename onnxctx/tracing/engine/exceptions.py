@@ -48,7 +48,8 @@ def is_genuine(error: BaseException) -> bool:
     if isinstance(error, OnnxCtxError | RecursionError | MemoryError):
         return False
     for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
-        if is_rewritten(frame.f_code):
+        # Whoever called a library's function on the code's behalf only passes its error on.
+        if is_rewritten(frame.f_code) or frame.f_code.co_name == "_call_theirs":
             break
         module = frame.f_globals.get("__name__", "")
         if module.startswith("onnxctx") and module not in _HANDING_ON:

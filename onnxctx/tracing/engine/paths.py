@@ -24,6 +24,7 @@ import numpy as np
 
 from onnxctx.array import Value, require_all
 from onnxctx.array.checks import Failure, diverted
+from onnxctx.array.rewrites import differs_only_where
 from onnxctx.array.value import F
 from onnxctx.errors import UnsupportedError
 from onnxctx.export.state import Export
@@ -184,6 +185,8 @@ class Paths:
         if fork.condition is None:
             assert fork.prefer
             fork.prefer()
+            return yes
+        if not self.by_row and differs_only_where(fork.condition, yes, no):  # as in `if flags.any(): X[flags] = 0`
             return yes
         return choose(fork.condition if self.by_row else self._in_any_row(fork.condition), yes, no)
 

@@ -3,6 +3,7 @@
 from onnxctx.tracing.frames import (  # noqa: F401
     applying,
     elementwise,
+    flagged_labels,
     functions,
     labels,
     merging,

@@ -13,12 +13,12 @@ import numpy as np
 from onnxctx.array import Value
 from onnxctx.tracing.arrays.vectors import RowVector
 from onnxctx.tracing.engine import paths
-from onnxctx.tracing.engine.calling import callee
+from onnxctx.tracing.engine.calling import callee, package
 from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
 from onnxctx.tracing.engine.loops import gathered
 from onnxctx.tracing.engine.symbolic import Opaque, Traced, holds_traced, pandas, provides, refuse
 from onnxctx.tracing.frames.labels import is_columns
-from onnxctx.tracing.frames.tables import DataFrame, PerColumn, Series, Table, column_of
+from onnxctx.tracing.frames.tables import DataFrame, PerColumn, Series, Table, column_of, distinct
 from onnxctx.tracing.values.casting import astype, without_categories
 from onnxctx.tracing.values.columns import OBJECT, Column, any_of, is_nullable
 from onnxctx.tracing.values.counts import BatchNumber
@@ -27,6 +27,7 @@ from onnxctx.tracing.values.lookups import by_edges, tabulated
 from onnxctx.tracing.values.numbers import as_numpy
 from onnxctx.tracing.values.scalars import Scalar, element, for_each_row, joined
 
+_REDUCTIONS = ("sum", "prod", "mean", "median", "min", "max", "std", "var")
 _LABEL = "a row's label"
 
 
@@ -143,9 +144,31 @@ def _apply(
     results = {k: gathered(callee(func)(v.values if raw else v.copy(), *args, **kwargs)) for k, v in self.items()}
     if results and all(isinstance(result, BatchNumber) for result in results.values()):
         return PerColumn(results)
+    if not holds_traced(results) and all(map(np.isscalar, results.values())):  # as from a test of each dtype
+        return pandas().Series(list(results.values()), self.columns)
     if not all(isinstance(result, Traced) and getattr(result, "ndim", 1) == 1 for result in results.values()):
         refuse("apply with a function that does not give a column")
     return self._with({label: self._column(result) for label, result in results.items()})
+
+
+@provides(DataFrame, "agg", "aggregate")
+def _aggregate(self: DataFrame, func: Any, axis: Any = 0) -> Any:
+    if isinstance(func, str):
+        return self._attribute(func)(axis=axis)
+    if not is_columns(axis) or not (callable(func) or isinstance(func, list | tuple)):
+        refuse("agg over the batch with anything but one name, or with a dict,")
+    if callable(func):
+        by_name = package(func) in ("numpy", "builtins") and func.__name__ in _REDUCTIONS and _aggregates_by_name()
+        return _aggregate(self, func.__name__, axis) if by_name else _apply(self, func, axis)
+    results = [_aggregate(self, own, axis)._only for own in func]
+    dtype = np.result_type(*(column.x.dtype for column in results))  # pandas holds them all in one array
+    names = [getattr(own, "__name__", own) for own in func]
+    return self._frame(distinct(zip(names, (astype(column, dtype) for column in results), strict=True)))
+
+
+def _aggregates_by_name() -> bool:
+    """Before version 3, pandas runs its own method of that name in place of a function such as ``np.std``."""
+    return bool(pandas().DataFrame([[0.0, 2.0]]).agg(np.std, axis=1)[0] != 1)
 
 
 @provides(Table, "transform")
@@ -274,6 +297,14 @@ class Row(Traced):
 
     def copy(self) -> Row:
         return Row(self._cells, self._table)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        """numpy hands a Series to its own methods, which skip missing values. Only the median reads it as an array."""
+        name = function.__name__
+        if name not in _REDUCTIONS or len(args) > 1:
+            refuse(f"numpy's {name} on a {self.noun}")
+        own = {"ddof": 0} if name in ("std", "var") else {"skipna": False} if name == "median" else {}
+        return getattr(self, name)(**own | options)
 
     def _whole(self) -> DataFrame:
         """The DataFrame of all such rows."""

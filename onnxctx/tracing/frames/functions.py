@@ -238,6 +238,7 @@ for _name in (
     "datetime64_any",
     "datetime64",
     "timedelta64",
+    "extension_array",
 ):
     REPLACEMENTS[f"pandas.api.types.is_{_name}_dtype"] = partial(_about_dtype, f"is_{_name}_dtype")
 REPLACEMENTS["pandas.api.types.is_list_like"] = lambda obj: (

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.calling import callee
 from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
 from onnxctx.tracing.engine.symbolic import Traced, holds_traced, pandas, provides, refuse
@@ -224,6 +225,10 @@ class Categories(Traced):
             return self._changed("add_categories", new_categories)
         with asking_the_library():
             dtype = column.example().cat.add_categories(new_categories).dtype
+        added = dtype.categories.difference(column.dtype.categories, sort=False)
+        with self._series._rows():  # a row that holds one of them shows that its batch has that category already
+            error = ValueError("new categories must not include old categories")
+            paths.raise_where(self._series.isin(list(added))._only.matrix, error)
         return self._series._each(lambda _: Column(column.x, dtype))
 
     def remove_categories(self, removals: Any) -> Any:

@@ -25,6 +25,8 @@ def _as_numbers(column: Column, errors: str) -> Column:
     column = without_categories(column)
     if column.kind == "text":
         return to_number(column, errors)
+    if column.kind == "time" and column.dtype != OBJECT:
+        return Column.of(column.matrix)
     if column.kind != "number":
         refuse(f"pd.to_numeric on a column of {column.dtype}", "Use astype.")
     return astype(column, FLOAT64) if column.dtype == OBJECT else column

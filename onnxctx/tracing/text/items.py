@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from types import FrameType
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 
 from onnxctx.array import Value, op
 from onnxctx.export.blocks import lists as blocks
+from onnxctx.export.blocks.base import Unreadable
 from onnxctx.export.frame import Frame
 from onnxctx.export.spellings import GAP
 from onnxctx.graph.types import STRING
@@ -157,7 +158,19 @@ class Items(Scalar):
         return _ItemLoop(self._lists)
 
 
-class _DistinctItems(Traced):
+@dataclass(frozen=True, eq=False)
+class _SetColumn(ListColumn):
+    """A column of sets. Only their sizes and members can be read, since their order changes between processes."""
+
+    members: Any = None
+    kind = "list"
+
+
+def _refuse_order(*_: Any) -> Any:
+    refuse("reading the items of a set in order")
+
+
+class _DistinctItems(Scalar):
     """``set(items)``. Its order changes from one process to the next, so it cannot be looped over."""
 
     noun = "set of one row's texts"
@@ -165,11 +178,19 @@ class _DistinctItems(Traced):
     def __init__(self, items: Items) -> None:
         self._items = items
 
+    @cached_property
+    def column(self) -> _SetColumn:  # type: ignore[override]
+        lists = self._items.texts("a set").without_repeats()
+        x = Frame(
+            (Unreadable("a column of sets has no ONNX form. Take .str.len()."),), lists.source.positions, flat=True
+        )
+        return _SetColumn(x, OBJECT, lists=Lists(lists.source, lists.counts, _refuse_order), members=self)
+
     def imitates(self) -> type:
         return set
 
     def _length(self) -> Any:
-        return number(self._items.texts("a set").without_repeats().lengths())
+        return number(self.column.lists.lengths())
 
     def _contains(self, item: Any) -> Any:
         return self._items._contains(item)
@@ -200,7 +221,7 @@ for _name in ("min", "max"):
     )
 REPLACEMENTS["builtins.list"] = _of_items(REPLACEMENTS["builtins.list"], lambda items: items)
 REPLACEMENTS["builtins.set"] = _of_items(set, _DistinctItems)
-scalar_for("list")(lambda column: Items(lists_of(column)))
+scalar_for("list")(lambda column: column.members if isinstance(column, _SetColumn) else Items(lists_of(column)))
 
 
 def as_lists(value: Any, like: Value) -> Lists:
@@ -216,12 +237,15 @@ def as_lists(value: Any, like: Value) -> Lists:
 
 @joins("list")
 def _joined(tree: paths.Paths, get: Callable[[paths.Node], Any]) -> Column:
-    ends = {node: get(node) for node in tree.results if isinstance(get(node), Items | list)}
+    ends = {node: get(node) for node in tree.results if isinstance(get(node), Items | _DistinctItems | list)}
+    gaps = tree.select(lambda node: np.bool_(node not in ends))
+    gaps = gaps if isinstance(gaps, Value) else None
+    if sets := [value for value in ends.values() if isinstance(value, _DistinctItems)]:
+        return replace(sets[0].column, absent=gaps) if len(ends) == 1 else refuse("a set on one of several paths")
     options = [as_lists(value, tree.like) for value in ends.values()]
     numbers = {node: np.int64(position) for position, node in enumerate(ends)}
     lists = options[0] if len(options) == 1 else Lists.chosen(tree.select(numbers.get), options)
-    gaps = tree.select(lambda node: np.bool_(node not in ends))
-    return list_column(lists, gaps if isinstance(gaps, Value) else None)
+    return list_column(lists, gaps)
 
 
 class _ItemLoop(Loop):

@@ -1,3 +1,3 @@
 """Columns, and the single values that code sees when it handles one row at a time."""
 
-from onnxctx.tracing.values import arithmetic, builtins, casting, fitted, mathematics  # noqa: F401  (they fill tables)
+from onnxctx.tracing.values import arithmetic, builtins, casting, fitted, mathematics, parallel  # noqa: F401  (they fill tables)

@@ -38,7 +38,7 @@ def astype(column: Column, dtype: Any) -> Column:
     if target == OBJECT:
         if column.kind == "time":
             refuse("datetimes as objects")
-        column = column if column.dtype.kind == "b" else column.settled()
+        # Numbers among objects may be integers or floats in any case, so the batch need not decide which they are.
         gaps = column.gap_values()
         return replace(column, dtype=OBJECT, widens=None, gap=gaps[0] if len(gaps) == 1 else column.gap)
     if column.blank and kind_of(target) == "text" and target.kind != "U":
