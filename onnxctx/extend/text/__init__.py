@@ -2,20 +2,35 @@
 
 from onnxctx.extend.text.analysis import LONGEST_NGRAM, Analyzer, folded_one_by_one
 from onnxctx.extend.text.counting import Terms, counted, hashed
+from onnxctx.extend.text.measures import character_counts, listed_items, shared_counts
 from onnxctx.extend.text.records import counted_records, hashed_records
+from onnxctx.text.digests import md5, murmur_hash, utf8_bytes
+from onnxctx.text.distinct import Distinct
+from onnxctx.text.editing import length
 from onnxctx.text.folding import Folding
+from onnxctx.text.points import CodePoints, enumerated
 from onnxctx.tracing import trace_documents, trace_tokens
 
 __all__ = [
     "LONGEST_NGRAM",
     "Analyzer",
+    "CodePoints",
+    "Distinct",
     "Folding",
     "Terms",
+    "character_counts",
     "counted",
     "counted_records",
+    "enumerated",
     "folded_one_by_one",
     "hashed",
     "hashed_records",
+    "length",
+    "listed_items",
+    "md5",
+    "murmur_hash",
+    "shared_counts",
     "trace_documents",
     "trace_tokens",
+    "utf8_bytes",
 ]

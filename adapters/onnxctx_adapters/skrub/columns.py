@@ -1,0 +1,54 @@
+"""Steps whose own code branches on the whole batch, although each row's answer is its own."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import skrub
+from skrub._clean_categories import CleanCategories
+from skrub._to_float import _str_replace
+
+from onnxctx import Frame, Value, exports
+from onnxctx.extend import trace_function
+from onnxctx_adapters.skrub.applying import fitted
+
+
+@exports(CleanCategories, "transform")
+def _text_categories(cleaner: CleanCategories, x: Frame) -> Any:
+    if x.container == "polars" or (x.dtype.kind == "O" and x.categories is not None):
+        return x
+    return trace_function(lambda column: column.astype(str).mask(column.isna()).astype("category"), x.column(0))
+
+
+@exports(skrub.ToFloat, "transform")
+def _in_float32(converter: skrub.ToFloat, x: Frame) -> Any:
+    respelled, column = fitted(converter, "_needs_str_replace"), x.column(0)
+
+    def parsed(texts: Any) -> Any:
+        if respelled:
+            texts = _str_replace(texts, converter.decimal, converter._thousand, converter.parentheses)
+        if isinstance(texts, pd.Series):
+            return pd.to_numeric(texts, errors="coerce").astype(float)
+        return skrub._dataframe.to_float32(texts, strict=False)
+
+    numbers = trace_function(parsed, column) if column.dtype.kind == "O" else column
+    return numbers.astype(np.float32).as_table(x.container, x.names or ()).column(0)
+
+
+@exports(skrub.SquashingScaler, "transform")
+def _squash(scaler: skrub.SquashingScaler, x: Frame) -> Frame:
+    x, limit = x.floats(), scaler.max_absolute_value
+    centre, divisor, factor = np.zeros(x.width), np.ones(x.width), np.where(fitted(scaler, "zero_cols_"), 0.0, 1.0)
+    if robust := scaler.robust_scaler_:
+        centre[scaler.robust_cols_], divisor[scaler.robust_cols_] = robust.center_, robust.scale_
+    if by_range := scaler.minmax_scaler_:
+        centre[scaler.minmax_cols_], factor[scaler.minmax_cols_] = by_range.median_, by_range.scale_
+
+    def squashed(values: Value, centre: Any, divisor: Any, factor: Any) -> Any:
+        dtype = values.dtype
+        scaled = ((values - centre.astype(dtype)) / divisor).astype(dtype) * factor.astype(dtype)
+        return np.where(np.isinf(values), np.sign(values) * limit, scaled / np.sqrt(1 + (scaled / limit) ** 2))
+
+    return x.map(squashed, centre, divisor, factor)
