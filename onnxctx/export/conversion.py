@@ -173,6 +173,11 @@ def _may_hold_gaps(estimator: Any, question: Question, value: Any) -> bool:
 
 def _output(answer: Any) -> Any:
     if isinstance(answer, list | tuple):
+        if len({part.dtype for part in answer}) > 1:
+            raise UnsupportedError(
+                "its answer has parts of different dtypes, which one output cannot hold. Give each part an output, "
+                'as in methods={"positions": lambda model, X: model.kneighbors(X)[1]}.'
+            )
         return list(answer)
     value: Value = one_tensor(answer) if isinstance(answer, Frame) else answer
     return value.declared([BATCH, *value.shape[1:]]) if value.ndim and not Export.of(value.ctx).whole_batch else value

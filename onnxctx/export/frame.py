@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from onnxctx.array import Value, filled, op, require_all, size_of
+from onnxctx.array import Value, filled, labels_at, op, require_all, size_of
 from onnxctx.array.control import by_row_ranges
 from onnxctx.errors import ColumnTypeError, InputError, UnsupportedError
 from onnxctx.export import categorical
@@ -21,11 +21,11 @@ from onnxctx.export.blocks.dense import Dense, Linear
 from onnxctx.export.blocks.entries import Entries
 from onnxctx.export.blocks.lists import Lists
 from onnxctx.export.blocks.onehot import OneHot
-from onnxctx.export.spellings import UNKNOWN_SOURCE
+from onnxctx.export.spellings import GAP, UNKNOWN_SOURCE
 from onnxctx.export.state import Export
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.types import STRING, Array, DType
-from onnxctx.tables import Container
+from onnxctx.tables import Container, is_missing
 
 # Folding a mean into a bias loses digits in step with |mean| / spread. Up to these ratios the loss stays a thousandth
 # (float64) or a tenth (float32) of what verification allows.
@@ -375,6 +375,13 @@ class Frame:
         A category that is NaN or None matches any missing value or, ``by_kind``, only one of its own kind.
         """
         return categorical.encoded(self.export, self._only, categories, np.asarray(values), default, by_kind)
+
+    def decode(self, categories: Sequence[Any]) -> Value:
+        """For a single column of positions, each row's category, as ``[N, 1]``. None and NaN are missing values."""
+        texts = [own for own in categories if isinstance(own, str)]
+        self.export.spellings.learn(UNKNOWN_SOURCE, texts)
+        gap = GAP if texts else np.nan
+        return labels_at([gap if is_missing(own) else own for own in categories], self.dense())
 
     @property
     def _only(self) -> Dense:

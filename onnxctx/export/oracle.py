@@ -160,6 +160,7 @@ def rows_given_to(step: Any, method: str, estimator: Any, questions: Iterable[Qu
 
 
 def _plain(answer: Any) -> Any:
-    if isinstance(answer, list | tuple) and len(answer) and np.ndim(answer[0]) == 2:
+    ranks = (1, 2) if isinstance(answer, tuple) else (2,)  # A list of vectors is a matrix, and a tuple has parts.
+    if isinstance(answer, list | tuple) and len(answer) and np.ndim(answer[0]) in ranks:
         return [_plain(item) for item in answer]
     return np.asarray(answer) if getattr(answer, "shape", None) == () else tables.values_of(tables.as_rows(answer))

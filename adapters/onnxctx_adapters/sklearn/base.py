@@ -33,7 +33,7 @@ def _around(estimator: BaseEstimator, method: str, x: Frame, proceed: Callable[[
     if fitter.startswith(("sklearn.", "lightgbm.", "xgboost.")) and fitter != "sklearn.pipeline":
         require_fitted(estimator)
         own = getattr(getattr(type(estimator), method, None), "__module__", "").startswith("sklearn.")
-        if own and not fitter.startswith(_HAND_ON + _CHECK_THEIR_OWN):
+        if own and method != "inverse_transform" and not fitter.startswith(_HAND_ON + _CHECK_THEIR_OWN):
             check_columns(estimator, x)
     result = proceed(x)
     container = output_container(estimator) if method == "transform" else None
@@ -62,6 +62,12 @@ def check_columns(estimator: Any, x: Frame) -> None:
         raise InputError(
             f"it was fitted on {count} columns, and is given {x.width}. Use a sample like the training data."
         )
+
+
+def require_width(x: Frame, count: int) -> None:
+    """Refuse an input of ``inverse_transform`` that is not as wide as the result of ``transform``."""
+    if x.width != count:
+        raise InputError(f"its inverse_transform takes {count} columns, and is given {x.width}.")
 
 
 def as_numbers(x: Frame) -> Frame:

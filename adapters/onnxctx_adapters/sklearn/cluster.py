@@ -90,3 +90,8 @@ def _pool(model: FeatureAgglomeration, x: Frame) -> Frame:
         return x.astype(np.float64).project(members.astype(float)).divide(members.sum(axis=0))
     x = x.floats() if x.dtype.kind == "O" else x.as_array()
     return Frame.concat([trace_function(model.pooling_func, x.select(group), axis=1) for group in members.T])
+
+
+@exports(FeatureAgglomeration, "inverse_transform")
+def _unpool(model: FeatureAgglomeration, x: Frame) -> Frame:
+    return x.select(np.unique(model.labels_, return_inverse=True)[1])

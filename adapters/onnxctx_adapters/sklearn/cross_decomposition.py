@@ -28,3 +28,8 @@ def _scores(model: Any, x: Frame) -> Frame:
 @exports(PLSSVD, "transform")
 def _singular_scores(model: PLSSVD, x: Frame) -> Frame:
     return _centred(model, x.astype(np.float64)).divide(model._x_std).project(model.x_weights_)
+
+
+@exports(_REGRESSORS, "inverse_transform")
+def _reconstruction(model: Any, x: Frame) -> Frame:
+    return x.floats().project(model.x_loadings_.T).scale(model._x_std).shift(model._x_mean)

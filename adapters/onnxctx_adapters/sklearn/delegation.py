@@ -21,8 +21,8 @@ def delegates(
 ) -> None:
     """Register methods that only call the same method of ``inner(estimator)``."""
 
-    def forward(method: str, outer: Any, x: Frame) -> Any:
-        return call(inner(outer), method, prepare(outer, x))
+    def forward(method: str, outer: Any, x: Frame, /, **options: Any) -> Any:
+        return call(inner(outer), method, prepare(outer, x), **options)
 
     for method in methods:
         exports(cls, method)(partial(forward, method))

@@ -27,7 +27,13 @@ def _repeated(dummy: Any, method: str, x: Frame, random: tuple[str, ...] = ()) -
     return list(map(repeat, answer)) if isinstance(answer, list) else repeat(answer)
 
 
-@exports((DummyClassifier, DummyRegressor), "predict")
+@exports(DummyRegressor, "predict")
+def _constant_target(dummy: DummyRegressor, x: Frame, *, return_std: bool = False) -> Any:
+    constant = _repeated(dummy, "predict", x)
+    return (constant, np.zeros_like(constant, np.float64)) if return_std else constant
+
+
+@exports(DummyClassifier, "predict")
 def _constant(dummy: Any, x: Frame) -> Any:
     return _repeated(dummy, "predict", x, random=("stratified", "uniform"))
 

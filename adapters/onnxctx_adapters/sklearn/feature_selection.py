@@ -1,9 +1,10 @@
 """Exporters for ``sklearn.feature_selection``."""
 
+import numpy as np
 from sklearn.feature_selection import RFE, SelectorMixin
 
-from onnxctx import Frame, InputError, call, exports
-from onnxctx_adapters.sklearn.base import output_container
+from onnxctx import Frame, InputError, UnsupportedError, Value, call, exports
+from onnxctx_adapters.sklearn.base import output_container, require_width
 from onnxctx_adapters.sklearn.delegation import delegates
 
 
@@ -17,6 +18,19 @@ def _select(selector: SelectorMixin, x: Frame) -> Frame:
     if x.dtype.kind == "O":
         return x.as_array().select(support)
     return x.select(support).astype(x.dtype)  # selecting first spares the model the inputs that it drops
+
+
+@exports(SelectorMixin, "inverse_transform")
+def _with_zeros(selector: SelectorMixin, x: Frame) -> Value:
+    """The columns in their old places, and zeros in place of those that were dropped."""
+    support = selector.get_support()
+    require_width(x, support.sum())
+    if x.dtype.kind == "O" and not support.all():
+        raise UnsupportedError(
+            "it would put zeros among text, which one ONNX tensor cannot hold. Encode the text first."
+        )
+    padded = np.concatenate([x.dense(), np.zeros_like(x.dense()[:, :1])], axis=1) if not support.all() else x.dense()
+    return padded[:, np.where(support, support.cumsum() - 1, x.width)]
 
 
 def _for_its_estimator(selector: RFE, x: Frame) -> Frame:

@@ -5,4 +5,6 @@ from sklearn.frozen import FrozenEstimator
 from onnxctx.extend import METHODS
 from onnxctx_adapters.sklearn.delegation import delegates
 
-delegates(FrozenEstimator, lambda frozen: frozen.estimator, (*METHODS, "inverse_transform"))
+_OTHER_METHODS = ("inverse_transform", "kneighbors", "apply", "mahalanobis", "predict_joint_log_proba")
+
+delegates(FrozenEstimator, lambda frozen: frozen.estimator, (*METHODS, *_OTHER_METHODS))

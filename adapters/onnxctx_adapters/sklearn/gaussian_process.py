@@ -9,13 +9,39 @@ from sklearn.gaussian_process import GaussianProcessClassifier, GaussianProcessR
 from sklearn.gaussian_process._gpc import COEFS, LAMBDAS, _BinaryGaussianProcessClassifierLaplace
 
 from onnxctx import Frame, UnsupportedError, Value, call, exports
-from onnxctx.extend import Chunked, affine, filled, size_of, take_label
+from onnxctx.extend import Chunked, affine, filled, once, size_of, take_label
 from onnxctx.extend.links import both_classes
 from onnxctx_adapters.sklearn.metrics.composed import composed_kernel, kernel_diagonal
 from onnxctx_adapters.sklearn.metrics.pairwise import squared_norms
 
 
 @exports(GaussianProcessRegressor, "predict")
+def _posterior(process: Any, x: Frame, *, return_std: bool = False, return_cov: bool = False) -> Any:
+    if return_cov:
+        raise UnsupportedError("return_cov gives a number for each pair of rows, not for each row. Use return_std.")
+    mean = once(x, (_posterior_mean, id(process), x), lambda: _posterior_mean(process, x))
+    if not return_std:
+        return mean
+    deviations = np.sqrt(_posterior_variances(process, x))
+    return mean, deviations[:, 0] if deviations.width == 1 else deviations
+
+
+def _posterior_variances(process: GaussianProcessRegressor, x: Frame) -> Value:
+    """A column for each target."""
+    if not hasattr(process, "X_train_"):
+        prior = 1.0 if process.kernel is None else kernel_diagonal(process.kernel, x.astype(float).dense())
+        return filled(x.like, [size_of(x.like), process.n_targets or 1], prior)
+    x.note_weights(process.L_)
+    x.note_cancellation()  # Near a training row, the variance is the difference of two nearly equal numbers.
+    kernel = composed_kernel(process.kernel_, process.X_train_)
+    whitening = scipy.linalg.solve_triangular(process.L_, np.eye(len(process.L_)), lower=True).T
+
+    def variance(rows: Value) -> Value:
+        return kernel_diagonal(process.kernel_, rows.astype(float)) - squared_norms(kernel.formula(rows) @ whitening)
+
+    return np.maximum(Chunked(variance, kernel.cells)(x), 0) * np.ravel(process._y_train_std) ** 2
+
+
 def _posterior_mean(process: GaussianProcessRegressor, x: Frame) -> Value:
     if not hasattr(process, "X_train_"):  # the prior
         mean = filled(x.like, [size_of(x.like), process.n_targets or 1], 0.0)

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import sklearn
 from sklearn import linear_model
 from sklearn.linear_model._base import LinearClassifierMixin, LinearModel
 from sklearn.linear_model._glm.glm import _GeneralizedLinearRegressor
@@ -13,7 +14,9 @@ from sklearn.linear_model._stochastic_gradient import BaseSGDRegressor
 from onnxctx import Frame, Value, call, exports
 from onnxctx.extend import labels_at, take_label
 from onnxctx.extend.links import both_classes, expit, one_against_rest, softmax, softmax_for_log, sum_to_one
+from onnxctx_adapters.sklearn.base import as_numbers
 from onnxctx_adapters.sklearn.derived import decisions_plus_offset, log_probabilities
+from onnxctx_adapters.versions import at_least
 
 # Several subclasses define predict again only to document it, and which ones varies by version.
 _REGRESSORS = (
@@ -33,6 +36,18 @@ exports(linear_model.SGDClassifier, "predict_log_proba")(log_probabilities)
 @exports(_REGRESSORS, "predict")
 def _linear(model: Any, x: Frame) -> Value:
     return _scores(model, x) if isinstance(model, BaseSGDRegressor) else _affine(x, model.coef_, model.intercept_)
+
+
+@exports((linear_model.BayesianRidge, linear_model.ARDRegression), "predict")
+def _posterior(model: Any, x: Frame, *, return_std: bool = False) -> Any:
+    mean = _linear(model, x)
+    if not return_std:
+        return mean
+    x.note_weights(model.sigma_)
+    rows = as_numbers(x).dense() - model.X_offset_ if at_least(sklearn, 1, 9) else as_numbers(x).dense()
+    rows = rows[:, model.lambda_ < model.threshold_lambda] if isinstance(model, linear_model.ARDRegression) else rows
+    spread = ((rows @ model.sigma_) * rows).sum(axis=1) if rows.width else np.zeros_like(mean)
+    return mean, np.sqrt(spread + 1 / model.alpha_)
 
 
 def _affine(x: Frame, coefficients: Any, intercept: Any) -> Value:
@@ -110,5 +125,5 @@ def _inlier(detector: Any, x: Frame) -> Value:
 
 
 @exports(linear_model.RANSACRegressor, "predict")
-def _consensus(ransac: Any, x: Frame) -> Value:
-    return call(ransac.estimator_, "predict", x.as_array())
+def _consensus(ransac: Any, x: Frame, **options: Any) -> Any:
+    return call(ransac.estimator_, "predict", x.as_array(), **options)

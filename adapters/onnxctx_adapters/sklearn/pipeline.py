@@ -4,34 +4,30 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from sklearn import get_config
 from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.utils.metadata_routing import process_routing
 
 from onnxctx import Frame, call, exports
 from onnxctx.extend import METHODS
 from onnxctx_adapters.sklearn.base import output_container
 
 
-def _through(method: str, pipeline: Pipeline, x: Frame, **options: Any) -> Any:
-    """The options go to the last step, as they do without metadata routing."""
+def _through(method: str, pipeline: Pipeline, x: Frame, /, **options: Any) -> Any:
+    """Options go to the last step or, with metadata routing, to each step that has requested them."""
+    routed = process_routing(pipeline, method, **options) if options and get_config()["enable_metadata_routing"] else {}
+    steps = pipeline.steps[::-1] if method == "inverse_transform" else pipeline.steps
     answer: Any = x
-    for position, (name, step) in enumerate(pipeline.steps, 1):
+    for position, (name, step) in enumerate(steps, 1):
         if step is not None and not isinstance(step, str):
-            is_last = position == len(pipeline.steps)
-            answer = call(step, method if is_last else "transform", answer, step=name, **(options if is_last else {}))
+            is_last = position == len(steps)
+            own = method if is_last or method == "inverse_transform" else "transform"
+            answer = call(step, own, answer, step=name, **(routed[name][own] if routed else options if is_last else {}))
     return answer
 
 
-for _method in METHODS:
+for _method in (*METHODS, "inverse_transform"):
     exports(Pipeline, _method)(partial(_through, _method))
-
-
-@exports(Pipeline, "inverse_transform")
-def _backwards(pipeline: Pipeline, x: Frame) -> Any:
-    answer: Any = x
-    for name, step in reversed(pipeline.steps):
-        if step is not None and not isinstance(step, str):
-            answer = call(step, "inverse_transform", answer, step=name)
-    return answer
 
 
 @exports(FeatureUnion, "transform")

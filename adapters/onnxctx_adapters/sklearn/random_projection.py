@@ -26,6 +26,14 @@ def _sparse(projection: SparseRandomProjection, x: Frame) -> Frame:
     return result.as_array(sparse=True) if sparse else result
 
 
+@exports((GaussianRandomProjection, SparseRandomProjection), "inverse_transform")
+def _by_pseudo_inverse(projection: Any, x: Frame) -> Frame:
+    stored = projection.compute_inverse_components
+    return x.floats().project(
+        (projection.inverse_components_ if stored else projection._compute_inverse_components()).T
+    )
+
+
 def _scattered(x: Frame, weights: Any) -> Value:
     """``x @ weights``: each entry of ``x`` adds to the few results that its column feeds."""
     counts, width = np.diff(weights.indptr), weights.shape[1]

@@ -3,12 +3,13 @@
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 from sklearn import ensemble, feature_selection, impute, manifold, multioutput, neighbors, preprocessing
 from sklearn.decomposition import NMF, LatentDirichletAllocation, MiniBatchNMF
 from sklearn.utils import get_tags
 
 from onnxctx import Frame
-from onnxctx.extend import require_all, validation
+from onnxctx.extend import quietly, require_all, validation
 from onnxctx_adapters.sklearn.base import output_container
 from onnxctx_adapters.sklearn.tree import are_plain_trees
 
@@ -40,6 +41,8 @@ _HISTOGRAM_BOOSTING = (ensemble.HistGradientBoostingClassifier, ensemble.HistGra
 @validation("sklearn")
 def _reject_as_it_does(estimator: Any, method: str, x: Frame) -> None:
     module = next(base.__module__ for base in type(estimator).__mro__ if base.__module__.startswith("sklearn."))
+    if method == "inverse_transform":
+        return _reject_as_its_inverse_does(estimator, module, x)
     if module in ("sklearn.ensemble._bagging", "sklearn.ensemble._weight_boosting") and are_plain_trees(estimator):
         # Their members are exported together, so none of them checks its own columns.
         seen = np.unique(getattr(estimator, "estimators_features_", np.arange(x.width)))
@@ -65,6 +68,26 @@ def _reject_as_it_does(estimator: Any, method: str, x: Frame) -> None:
             x.select(x.kinds == "O").require_present()
     if method == "transform":
         _reject_by_sign(estimator, x)
+
+
+def _reject_as_its_inverse_does(estimator: Any, module: str, x: Frame) -> None:
+    """Which inverses check their input varies by class and by version, so the estimator is asked."""
+
+    def rejects(value: float) -> bool:
+        row = np.full((1, x.width), value)
+        try:
+            with quietly():
+                estimator.inverse_transform(scipy.sparse.csr_array(row) if x.sparse else row)
+        except (ValueError, IndexError):
+            return True
+        return False
+
+    if isinstance(estimator, preprocessing.FunctionTransformer):
+        _floats(x if estimator.validate else x.select([])).require_finite()
+    elif module.startswith(_UNCHECKED) or isinstance(estimator, impute.SimpleImputer | preprocessing.LabelBinarizer):
+        return
+    elif rejects(np.inf):
+        _floats(x).require_finite(allow_nan=isinstance(estimator, preprocessing.OrdinalEncoder) or not rejects(np.nan))
 
 
 def _reject_by_sign(estimator: Any, x: Frame) -> None:

@@ -1,9 +1,17 @@
-"""Exporters for the decompositions, besides PCA, whose transform is one matrix product."""
+"""Exporters for the decompositions, besides PCA, whose transform or inverse is one matrix product."""
 
 from typing import Any
 
 import numpy as np
-from sklearn.decomposition import FactorAnalysis, FastICA, MiniBatchSparsePCA, SparsePCA, TruncatedSVD
+from sklearn.decomposition import (
+    NMF,
+    FactorAnalysis,
+    FastICA,
+    MiniBatchNMF,
+    MiniBatchSparsePCA,
+    SparsePCA,
+    TruncatedSVD,
+)
 
 from onnxctx import Frame, exports
 from onnxctx_adapters.sklearn.base import as_numbers
@@ -37,3 +45,18 @@ def _ridge_loadings(pca: Any, x: Frame) -> Frame:
     shrunk = np.divide(sizes, sizes**2 + pca.ridge_alpha, out=np.zeros_like(sizes), where=sizes > 1e-15)
     x.note_weights(pca.components_)
     return _centred(pca, x).project(((left * shrunk) @ right).astype(pca.components_.dtype))
+
+
+@exports((TruncatedSVD, NMF, MiniBatchNMF), "inverse_transform")
+def _reconstruction(model: Any, x: Frame) -> Frame:
+    return x.project(model.components_)
+
+
+@exports((SparsePCA, MiniBatchSparsePCA), "inverse_transform")
+def _reconstruction_about_the_mean(pca: Any, x: Frame) -> Frame:
+    return x.project(pca.components_, pca.mean_)
+
+
+@exports(FastICA, "inverse_transform")
+def _mixture(ica: FastICA, x: Frame) -> Frame:
+    return x.floats().project(ica.mixing_.T, ica.mean_ if ica.whiten else 0.0)

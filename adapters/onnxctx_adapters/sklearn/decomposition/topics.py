@@ -11,7 +11,7 @@ from onnxctx_adapters.sklearn.decomposition.cells import cells_of
 
 
 @exports(LatentDirichletAllocation, "transform")
-def _topic_shares(lda: LatentDirichletAllocation, x: Frame) -> Value:
+def _topic_shares(lda: LatentDirichletAllocation, x: Frame, *, normalize: bool = True) -> Value:
     x, words = x.astype(lda.components_.dtype), lda.exp_dirichlet_component_
     x.note_weights(words)
     cells = cells_of(x, words)
@@ -26,7 +26,7 @@ def _topic_shares(lda: LatentDirichletAllocation, x: Frame) -> Value:
     rows = size_of(x.like)
     start = [filled(x.like, [rows, len(words)], np.ones((), x.dtype)), filled(x.like, [rows, 1], True)]
     topics, _ = loop(lda.max_doc_update_iter, start, refine)
-    return topics / topics.sum(axis=1, keepdims=True)
+    return topics / topics.sum(axis=1, keepdims=True) if normalize else topics
 
 
 def _geometric_means(topics: Value) -> Value:

@@ -24,13 +24,13 @@ def _members_answers(stack: Any, x: Frame) -> Frame:
     return Frame.concat([np.column_stack(parts), x]) if stack.passthrough else Frame.of(np.column_stack(parts))
 
 
-def _final(stack: Any, method: str, x: Frame) -> Any:
-    return call(stack.final_estimator_, method, call(stack, "transform", x), step="final_estimator")
+def _final(stack: Any, method: str, x: Frame, **options: Any) -> Any:
+    return call(stack.final_estimator_, method, call(stack, "transform", x), step="final_estimator", **options)
 
 
 @exports(StackingRegressor, "predict")
-def _prediction(stack: StackingRegressor, x: Frame) -> Value:
-    return _final(stack, "predict", x)
+def _prediction(stack: StackingRegressor, x: Frame, **options: Any) -> Any:
+    return _final(stack, "predict", x, **options)
 
 
 @exports(StackingClassifier, "predict")

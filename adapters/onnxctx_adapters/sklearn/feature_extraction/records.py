@@ -2,7 +2,7 @@
 
 from sklearn.feature_extraction import DictVectorizer, FeatureHasher
 
-from onnxctx import Frame, exports
+from onnxctx import Frame, exports, refuses
 from onnxctx.extend.text import counted_records, hashed_records
 
 
@@ -14,3 +14,10 @@ def _by_key(vectorizer: DictVectorizer, x: Frame) -> Frame:
 @exports(FeatureHasher, "transform")
 def _hashed_features(hasher: FeatureHasher, x: Frame) -> Frame:
     return hashed_records(x, hasher.input_type, hasher.n_features, hasher.dtype, signed=hasher.alternate_sign)
+
+
+refuses(
+    DictVectorizer,
+    "inverse_transform",
+    because="it gives each row a dict of its own size, which a tensor cannot hold. Export the matrix.",
+)

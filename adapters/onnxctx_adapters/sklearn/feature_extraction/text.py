@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.feature_extraction import text
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer, TfidfTransformer, TfidfVectorizer
 
-from onnxctx import Frame, InputError, UnsupportedError, Value, call, convention, exports
+from onnxctx import Frame, InputError, UnsupportedError, Value, call, convention, exports, refuses
 from onnxctx.extend import ColumnTypeError, lookup, require_all
 from onnxctx.extend.text import (
     LONGEST_NGRAM,
@@ -33,6 +33,12 @@ _HOOKS = (
 _ACCENTS: dict[Any, Any] = {"unicode": "unicode", text.strip_accents_unicode: "unicode"}
 _ACCENTS |= {"ascii": "ascii", text.strip_accents_ascii: "ascii"}
 _COMMON_COUNTS = np.arange(1, 1025, dtype=np.float32)
+
+refuses(
+    CountVectorizer,
+    "inverse_transform",
+    because="it gives each row a list of its own length, which a tensor cannot hold. Export the counts.",
+)
 
 
 @convention(CountVectorizer)

@@ -1,12 +1,14 @@
-"""Exporters for the transformers of ``sklearn.neighbors``."""
+"""Exporters for ``kneighbors`` and for the transformers of ``sklearn.neighbors``."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.neighbors import KNeighborsTransformer, NeighborhoodComponentsAnalysis, RadiusNeighborsTransformer
 from sklearn.neighbors._base import KNeighborsMixin
 
-from onnxctx import Frame, Value, exports, op
+from onnxctx import Frame, InputError, Value, exports, op
+from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
 from onnxctx_adapters.sklearn.neighbors.search import Search
 
 
@@ -16,9 +18,13 @@ def _project(model: NeighborhoodComponentsAnalysis, x: Frame) -> Frame:
 
 
 @exports(KNeighborsMixin, "kneighbors")
-def _nearest(model: Any, x: Frame, *, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
-    distances, positions = Search(model, x).nearest(n_neighbors or model.n_neighbors)
-    return (distances, positions) if return_distance else positions
+def _neighbours(model: Any, x: Frame, *, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
+    if n_neighbors is not None and not (isinstance(n_neighbors, Integral) and n_neighbors > 0):
+        raise InputError(f"n_neighbors must be a whole number above 0, not {n_neighbors!r}.")
+    search = Search(model, x)
+    distances, positions = search.nearest(int(n_neighbors or model.n_neighbors), in_order=True)
+    dtype = np.float64 if search.uses_heap else result_dtype(x, *[model._fit_X] * (search.metric != "precomputed"))
+    return (distances.astype(dtype), positions) if return_distance else positions
 
 
 @exports(KNeighborsTransformer, "transform")

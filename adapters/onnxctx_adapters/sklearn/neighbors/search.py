@@ -16,7 +16,7 @@ import scipy.sparse
 from sklearn.metrics._pairwise_distances_reduction import ArgKmin
 
 from onnxctx import Frame, UnsupportedError, Value, op
-from onnxctx.extend import Chunked, amend_rows, once
+from onnxctx.extend import Chunked, amend_rows, once, size_of
 from onnxctx_adapters.sklearn.metrics.distances import (
     brute_force_squares,
     is_euclidean,
@@ -27,12 +27,14 @@ from onnxctx_adapters.sklearn.metrics.distances import (
     sum_of_powers,
 )
 from onnxctx_adapters.sklearn.metrics.formulas import FORMULAS
-from onnxctx_adapters.sklearn.metrics.pairwise import fitted_rows
+from onnxctx_adapters.sklearn.metrics.pairwise import fitted_rows, squared_norms
 from onnxctx_adapters.sklearn.metrics.screening import screened, smallest
+from onnxctx_adapters.sklearn.neighbors.sorting import sorted_as_it_does
 from onnxctx_adapters.sklearn.neighbors.ties import kept_by_heap, tree_order
 
 # With more columns, exact distances cost far more than a second matrix product.
 _FEW_COLUMNS = 32
+_SMALL_BATCH, _NEARLY_EQUAL = 1024, 1e-12
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class Search:
         return self.x.dtype == np.float32 and self.metric not in ("euclidean", "sqeuclidean") and self.serves(ArgKmin)
 
     @cached_property
-    def _uses_heap(self) -> bool:
+    def uses_heap(self) -> bool:
         return self.model._tree is not None or self.serves(ArgKmin)
 
     @property
@@ -90,7 +92,7 @@ class Search:
     def _reduced(self) -> Chunked:
         if self._product:
             return squared_distances(self.rows)
-        options = {"dtype": np.float32 if self._single else np.float64, "scipy": not self._uses_heap}
+        options = {"dtype": np.float32 if self._single else np.float64, "scipy": not self.uses_heap}
         reduced = reduced_distances(self.rows, self.metric, **self._params, **options)
         if self.metric == "precomputed":
             return Chunked(reduced.formula, self.x.width)
@@ -121,26 +123,54 @@ class Search:
 
         return self.run(Chunked(formula, reduced.cells + cells, needs_rows=True))
 
-    def nearest(self, k: int) -> tuple[Value, Value]:
-        """The distances of the ``k`` nearest and their positions, both ``[N, k]``."""
-        reduced, positions = once(self.x, (Search, id(self.model), self.x, k), lambda: self._nearest(k))
+    def nearest(self, k: int, *, in_order: bool = False) -> tuple[Value, Value]:
+        """The distances of the ``k`` nearest and their positions, both ``[N, k]``.
+
+        They come in no set order, unless ``in_order`` asks for the one in which ``kneighbors`` lists them.
+        """
+        key = Search, id(self.model), self.x, k, in_order
+        reduced, positions = once(self.x, key, lambda: self._nearest(k, in_order))
         return self._finished(reduced), positions
 
-    def _nearest(self, k: int) -> tuple[Value, Value]:
+    def _nearest(self, k: int, in_order: bool) -> tuple[Value, Value]:
         count = self.rows.shape[0]
         if k > count:
             raise UnsupportedError(f"it wants {k} neighbours of {count} fitted rows. Lower n_neighbors.")
         exact = Chunked(partial(self._exactly, k), self._reduced.cells, needs_rows=True)
         dense = not scipy.sparse.issparse(self.rows)
-        if dense and k < count and is_euclidean(self.metric, self._params) and not self._single:
-            reduced, positions = self.run(Chunked(partial(self._screened, k, exact), 1))
+        screens = dense and k < count and is_euclidean(self.metric, self._params) and not self._single
+        search = Chunked(partial(self._screened, k, exact), 1) if screens else exact
+        if in_order and self.uses_heap:
+            reduced, positions = self.run(Chunked(partial(self._ordered, search), k, needs_rows=True), shortcut=False)
         else:
-            reduced, positions = self.run(exact, shortcut=not self._uses_heap)
-        if self.x.sparse and not self._uses_heap and self.metric != "precomputed":
+            reduced, positions = self.run(exact if in_order else search, shortcut=not self.uses_heap)
+        if self.x.sparse and not self.uses_heap and self.metric != "precomputed":
             # A text with no known word is equally far from all rows, and numpy's choice among them has no formula.
             chosen = self.model.kneighbors(scipy.sparse.csr_array((1, self.x.width), dtype=self.x.dtype), k)[1]
             positions = np.where((self.x.row_norms("l1") == 0)[:, None], chosen, positions)
         return reduced, positions
+
+    def _ordered(self, search: Chunked, x: Value) -> tuple[Value, Value]:
+        """Sorted by distance. A row with neighbours that are equally far, or nearly so, replays the whole search."""
+        reduced, positions = search(x, shortcut=False)
+        k = positions.width
+        reduced, order = smallest(reduced, k)
+        if k == 1:
+            return reduced, positions
+
+        def replayed(x: Value) -> Value:
+            every = self._ranking.formula(x)
+            held = self._replayed(k, x, every)
+            if self.model._tree is None:
+                # On a small batch each thread searches some of the fitted rows, and pushes its heap on another.
+                merged = np.take_along_axis(held, kept_by_heap(np.take_along_axis(every, held, axis=1), k), axis=1)
+                held = np.where(size_of(self.x.like) > min(every.width, _SMALL_BATCH), held, merged)
+            return np.take_along_axis(held, sorted_as_it_does(np.take_along_axis(every, held, axis=1)), axis=1)
+
+        scale = reduced[:, -1:] + squared_norms(x.astype(float)) if self._product else reduced[:, -1:]
+        sure = (np.diff(reduced) > _NEARLY_EQUAL * scale).all(axis=1)
+        replay = partial(Chunked(replayed, self._reduced.cells, needs_rows=True), shortcut=False)
+        return reduced, amend_rows(np.take_along_axis(positions, order, axis=1), sure, replay, x)
 
     def _screened(self, k: int, exact: Chunked, x: Value) -> tuple[Value, Value]:
         otherwise = partial(exact.then(lambda both: both[1]), shortcut=False)
@@ -154,13 +184,17 @@ class Search:
     def _exactly(self, k: int, x: Value) -> tuple[Value, Value]:
         every: Value = (self._reduced if k == self.rows.shape[0] else self._ranking).formula(x)
         ranked = np.where(np.isnan(every), np.inf, every) if self.metric in FORMULAS else every
-        if not self._uses_heap or k == every.width:
+        if not self.uses_heap or k == every.width:
             positions = smallest(ranked, k)[1]
         else:
             best, positions = smallest(ranked, k + 1)
             sure = op.Greater(best[:, k:], best[:, k - 1 : k])
-            positions = amend_rows(positions[:, :k], sure, partial(self._replayed, k), x, ranked)
+            positions = amend_rows(positions[:, :k], sure, partial(self._nearest_first, k), x, ranked)
         return np.take_along_axis(every, positions, axis=1), positions
+
+    def _nearest_first(self, k: int, x: Value, every: Value) -> Value:
+        held = self._replayed(k, x, every)
+        return np.take_along_axis(held, smallest(np.take_along_axis(every, held, axis=1), k)[1], axis=1)
 
     def _replayed(self, k: int, x: Value, every: Value) -> Value:
         if self.model._tree is None:

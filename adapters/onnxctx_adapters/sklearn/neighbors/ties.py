@@ -19,7 +19,7 @@ from onnxctx_adapters.sklearn.metrics.screening import smallest
 
 
 def kept_by_heap(met: Value, k: int) -> Value:
-    """The positions of the ``k`` that a heap keeps, nearest first, when it meets each row of ``met`` in order."""
+    """The positions of the ``k`` values that are in a heap, in its own order, after it has met each row of ``met``."""
     places = _may_enter(met, k)
     values = np.take_along_axis(met, places, axis=1).T
     nodes = np.arange(k)
@@ -40,8 +40,8 @@ def kept_by_heap(met: Value, k: int) -> Value:
         return True, [np.take_along_axis(np.concatenate(pair), source, axis=0) for pair in pairs]
 
     start = [filled(met, [k, size_of(met)], value) for value in (np.inf, 0)]
-    heap, steps = loop(size_of(places, 1), start, push, shapes=[[k, None]] * 2)
-    return np.take_along_axis(places, np.take_along_axis(steps.T, smallest(heap.T, k)[1], axis=1), axis=1)
+    _, steps = loop(size_of(places, 1), start, push, shapes=[[k, None]] * 2)
+    return np.take_along_axis(places, steps.T, axis=1)
 
 
 def _may_enter(met: Value, k: int) -> Value:

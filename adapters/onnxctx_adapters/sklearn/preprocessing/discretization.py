@@ -1,9 +1,11 @@
-"""The exporter for ``KBinsDiscretizer``."""
+"""Exporters for ``KBinsDiscretizer``."""
 
 import numpy as np
 from sklearn.preprocessing import KBinsDiscretizer
 
-from onnxctx import Frame, exports
+from onnxctx import Frame, Value, call, exports
+from onnxctx_adapters.sklearn.base import require_width
+from onnxctx_adapters.sklearn.preprocessing.decoders import as_index
 
 
 @exports(KBinsDiscretizer, "transform")
@@ -21,3 +23,11 @@ def _bins(binner: KBinsDiscretizer, x: Frame) -> Frame:
         Frame.one_hot(codes[:, [j]], edges.shape[1] + 1, np.arange(count), x.dtype) for j, count in enumerate(counts)
     ]
     return Frame.concat(parts, "sparse" if binner.encode == "onehot" else "array")
+
+
+@exports(KBinsDiscretizer, "inverse_transform")
+def _bin_centres(binner: KBinsDiscretizer, x: Frame) -> Value:
+    x = Frame.of(x if binner.encode == "ordinal" else call(binner._encoder, "inverse_transform", x)).floats()
+    require_width(x, len(binner.bin_edges_))
+    centres = [((edges[1:] + edges[:-1]) * 0.5).astype(x.dtype) for edges in binner.bin_edges_]
+    return np.column_stack([np.take(own, as_index(x[:, j], len(own))) for j, own in enumerate(centres)])

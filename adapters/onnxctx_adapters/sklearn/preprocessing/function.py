@@ -6,6 +6,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from onnxctx import Frame, exports
 from onnxctx.extend import trace_function
+from onnxctx_adapters.sklearn.base import as_numbers
 
 
 @exports(FunctionTransformer, "transform")
@@ -21,5 +22,5 @@ def _apply(transformer: FunctionTransformer, x: Frame) -> Frame:
 
 @exports(FunctionTransformer, "inverse_transform")
 def _undo(transformer: FunctionTransformer, x: Frame) -> Any:
-    inverse = transformer.inverse_func
+    inverse, x = transformer.inverse_func, as_numbers(x) if transformer.validate else x
     return x if inverse is None else trace_function(inverse, x, **(transformer.inv_kw_args or {}))

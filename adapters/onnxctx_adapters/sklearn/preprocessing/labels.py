@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.preprocessing import LabelBinarizer, LabelEncoder, MultiLabelBinarizer
 
 from onnxctx import Frame, UnsupportedError, Value, exports, op
-from onnxctx.extend import filled, labels_at, lookup, require_all, size_of
+from onnxctx.extend import filled, lookup, require_all, size_of
 from onnxctx_adapters.sklearn.preprocessing.encoders import known_codes
 
 
@@ -13,14 +13,6 @@ def _codes(encoder: LabelEncoder, x: Frame) -> Value:
     if encoder.classes_.dtype.kind in "biuf" and x.dtype.kind != "O":
         x = x.astype(encoder.classes_.dtype)
     return known_codes(x, encoder.classes_, np.arange(len(encoder.classes_)))[:, 0]
-
-
-@exports(LabelEncoder, "inverse_transform")
-def _labels(encoder: LabelEncoder, x: Frame) -> Value:
-    codes = x.dense()[:, 0]
-    known = (codes >= 0) & (codes < len(encoder.classes_))
-    require_all(known, "a code is none of the encoder's labels")
-    return labels_at(encoder.classes_, np.where(known, codes, 0))
 
 
 @exports(LabelBinarizer, "transform")

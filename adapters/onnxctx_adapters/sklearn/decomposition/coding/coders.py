@@ -16,7 +16,7 @@ _WORKING_CELLS = 1 << 19  # of the solvers' largest array
 
 @exports((SparseCoder, DictionaryLearning, MiniBatchDictionaryLearning), "transform")
 def _encode(coder: Any, x: Frame) -> Value:
-    atoms = np.asarray(coder.dictionary if isinstance(coder, SparseCoder) else coder.components_)
+    atoms = _atoms(coder)
     x.note_weights(atoms)
     x, atoms = x.floats(), atoms if atoms.dtype == np.float32 else atoms.astype(float)
     if coder.transform_algorithm == "threshold":
@@ -25,6 +25,16 @@ def _encode(coder: Any, x: Frame) -> Value:
     else:
         codes = _solved(coder, x, atoms)
     return np.hstack([np.maximum(codes, 0), np.maximum(-codes, 0)]).astype(float) if coder.split_sign else codes
+
+
+@exports((SparseCoder, DictionaryLearning, MiniBatchDictionaryLearning), "inverse_transform")
+def _decode(coder: Any, x: Frame) -> Frame:
+    atoms = _atoms(coder)
+    return x.project(np.vstack([atoms, -atoms]) if coder.split_sign else atoms)
+
+
+def _atoms(coder: Any) -> Array:
+    return np.asarray(coder.dictionary if isinstance(coder, SparseCoder) else coder.components_)
 
 
 def _penalty(coder: Any) -> float:
