@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, MappingView
+from collections.abc import Callable, KeysView, Mapping, ValuesView
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ def _table_dtype(dtype: DType) -> DType:
 
 def lookup(x: Value, keys: Any, values: Any, default: Any) -> Value:
     """For each element, the value of the first equal key, else ``default``. A NaN key matches NaN."""
-    keys, values = (list(own) if isinstance(own, MappingView) else own for own in (keys, values))
+    keys, values = (list(own) if isinstance(own, KeysView | ValuesView) else own for own in (keys, values))
     values = constant_array(values if len(values) else [default])[: len(keys)]
     if x.dtype == STRING:
         keys = np.array(keys, dtype=object)

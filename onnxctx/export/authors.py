@@ -24,7 +24,11 @@ def locating_mistakes(function: Callable[..., Any]) -> Iterator[None]:
         frames = [own for own in ran if own[0].f_globals.get("__name__", "").partition(".")[0] == package]
         code = frames[-1][0].f_code if frames else getattr(plain, "__code__", None)
         # An error with a path belongs to an inner step.
-        if code is None or package in ("onnxctx", "onnxctx_adapters") or getattr(error, "path", ""):
+        if (
+            code is None
+            or package in ("onnxctx", "onnxctx_adapters")
+            or (isinstance(error, OnnxCtxError) and error.path)
+        ):
             raise
         place = f"{code.co_filename}:{frames[-1][1] if frames else code.co_firstlineno}"
         if not isinstance(error, OnnxCtxError):

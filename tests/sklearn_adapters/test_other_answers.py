@@ -90,6 +90,12 @@ def test_deviations(estimator, target):
     assert_answers(estimator.fit(X, target), deviation, odd=with_first(NEW[0], np.nan, np.inf))
 
 
+def test_the_variance_of_an_ill_conditioned_process():
+    fitted, ask = process().fit(X[:, :1], Y), lambda model, x: deviation(model, x)[1]
+    model = onnxctx.to_onnx(fitted, X[:, :1], methods={"deviation": ask})
+    np.testing.assert_allclose(run(model, X[:, :1])["deviation"] ** 2, ask(fitted, X[:, :1]) ** 2, rtol=0, atol=1e-14)
+
+
 def test_the_deviation_of_a_prior():
     assert_answers(process(kernels.DotProduct(), n_targets=2), lambda model, x: deviation(model, x)[1])
 

@@ -14,6 +14,9 @@ from onnxctx.extend.links import both_classes
 from onnxctx_adapters.sklearn.metrics.composed import composed_kernel, kernel_diagonal
 from onnxctx_adapters.sklearn.metrics.pairwise import squared_norms
 
+# Past this, multiplying by the inverse of a triangular factor loses digits that solving with the factor keeps.
+_LARGEST_CONDITION = 100.0
+
 
 @exports(GaussianProcessRegressor, "predict")
 def _posterior(process: Any, x: Frame, *, return_std: bool = False, return_cov: bool = False) -> Any:
@@ -37,7 +40,11 @@ def _posterior_variances(process: GaussianProcessRegressor, x: Frame) -> Value:
     whitening = scipy.linalg.solve_triangular(process.L_, np.eye(len(process.L_)), lower=True).T
 
     def variance(rows: Value) -> Value:
-        return kernel_diagonal(process.kernel_, rows.astype(float)) - squared_norms(kernel.formula(rows) @ whitening)
+        matrix = kernel.formula(rows)
+        solved = matrix @ whitening
+        if abs(whitening).max() * abs(process.L_).max() > _LARGEST_CONDITION:  # One step of iterative refinement.
+            solved = solved + (matrix - solved @ process.L_.T) @ whitening
+        return kernel_diagonal(process.kernel_, rows.astype(float)) - squared_norms(solved)
 
     return np.maximum(Chunked(variance, kernel.cells)(x), 0) * np.ravel(process._y_train_std) ** 2
 

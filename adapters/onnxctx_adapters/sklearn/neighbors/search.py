@@ -170,7 +170,8 @@ class Search:
         scale = reduced[:, -1:] + squared_norms(x.astype(float)) if self._product else reduced[:, -1:]
         sure = (np.diff(reduced) > _NEARLY_EQUAL * scale).all(axis=1)
         replay = partial(Chunked(replayed, self._reduced.cells, needs_rows=True), shortcut=False)
-        return reduced, amend_rows(np.take_along_axis(positions, order, axis=1), sure, replay, x)
+        nearest_first: Any = np.take_along_axis(positions, order, axis=1)
+        return reduced, amend_rows(nearest_first, sure, replay, x)
 
     def _screened(self, k: int, exact: Chunked, x: Value) -> tuple[Value, Value]:
         otherwise = partial(exact.then(lambda both: both[1]), shortcut=False)

@@ -1,5 +1,6 @@
 """The inverses of the encoders, from codes and indicators back to categories and labels."""
 
+import operator
 from functools import reduce
 from typing import Any
 
@@ -66,13 +67,13 @@ def _by_code(encoder: OrdinalEncoder, x: Frame) -> Value:
         codes, own = matrix[:, feature], learned.tolist()
         if feature in encoder._missing_indices:
             codes = np.where(_equal(codes, encoder.encoded_missing_value), encoder._missing_indices[feature], codes)
-        special = {}  # The rows that get no learned category, by what they get in its place.
+        special: dict[str | None, Value] = {}  # The rows that get no learned category, by what they get instead.
         if encoder.handle_unknown == "use_encoded_value":
             special[None] = _equal(codes, encoder.unknown_value)
         if encoder._infrequent_enabled and encoder._infrequent_indices[feature] is not None:
             own = np.delete(learned, encoder._infrequent_indices[feature]).tolist()
             special["infrequent_sklearn"] = codes == len(own)
-        position = as_index(codes, len(own), reduce(np.logical_or, special.values(), False))
+        position = as_index(codes, len(own), reduce(operator.or_, special.values(), False))
         for place, rows in enumerate(special.values(), len(own)):
             position = np.where(rows, place, position)
         categories.append([*own, *special])
