@@ -1,3 +1,11 @@
 """Stand-ins for numpy's arrays and scipy's sparse matrices, and the library functions that take them."""
 
-from onnxctx.tracing.arrays import distributions, functions, power_transforms, scientific, validation, vectors  # noqa: F401  (they fill tables)
+from onnxctx.tracing.arrays import (  # noqa: F401  (they register operations)
+    distributions,
+    filters,
+    functions,
+    power_transforms,
+    scientific,
+    validation,
+    vectors,
+)

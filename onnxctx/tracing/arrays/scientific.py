@@ -32,3 +32,10 @@ def _distances(XA: Any, XB: Any, metric: Any = "euclidean") -> TracedArray:
     count = max(_DIFFERENCES_AT_ONCE // points.size, 1)
     distances = by_row_chunks(lambda chunk: _DISTANCES[metric](chunk[:, None] - points), rows, rows=count)
     return TracedArray(with_batch(distances))
+
+
+@replaces("scipy.stats.zscore")
+def _z_scores(a: Any, axis: Any = 0, ddof: int = 0) -> Any:
+    x = to_array(a)
+    scores = (x - x.mean(axis, keepdims=True)) / x.std(axis, ddof=ddof, keepdims=True)
+    return np.where(x.max(axis, keepdims=True) == x.min(axis, keepdims=True), np.nan, scores)

@@ -1,0 +1,75 @@
+"""numpy's functions of the order of the values along an axis."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from onnxctx.array.kernels import cast, with_a_spare_row
+from onnxctx.array.ops import op
+from onnxctx.array.shapes import size_of
+from onnxctx.array.value import FUNCTIONS, Symbolic, Value, implements
+from onnxctx.errors import UnsupportedError
+
+
+def _order(keys: Symbolic, axis: int) -> Symbolic:
+    """The positions from the lowest key to the highest. Equal keys keep their order."""
+    count = np.reshape(size_of(keys, axis), 1)
+
+    def ascending(x: Symbolic) -> Symbolic:
+        return op.TopK(x, count, axis=axis, largest=0)[1].declared(x.shape)
+
+    return with_a_spare_row(ascending, keys) if isinstance(keys.shape[axis], int) else ascending(keys)
+
+
+@implements("argsort")
+def _argsort(a: Symbolic, axis: int = -1, kind: Any = None, *, stable: Any = None) -> Symbolic:
+    """Always stable. Otherwise numpy's order of equal values depends on the processor."""
+    if a.dtype.kind != "f":
+        return _order(cast(a, np.int64), axis)
+    gaps = np.isnan(a)
+    order = _order(np.where(gaps, np.inf, a), axis)
+    nan_last = _order(np.take_along_axis(gaps.astype(np.int64), order, axis), axis)
+    return np.take_along_axis(order, nan_last, axis)
+
+
+def _quantile(
+    scale: int, skips_nan: bool, a: Symbolic, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
+) -> Symbolic:
+    if isinstance(q, Value) or np.ndim(q) > 1 or method not in ("linear", "lower", "higher", "nearest"):
+        raise UnsupportedError('quantiles need fixed levels, and the method "linear", "lower", "higher" or "nearest".')
+    if axis is None:
+        a, axis = a.ravel(), 0
+    ordered, gaps = np.sort(a if a.dtype.kind == "f" else cast(a, np.float64), axis), np.isnan(a)
+    last = np.maximum((~gaps).sum(axis, keepdims=True) - 1, 0)
+
+    def at(level: float) -> Symbolic:
+        place = last * level
+        if method != "linear":
+            place = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}[method](place)
+        below = np.floor(place).astype(np.int64)
+        low, high = (np.take_along_axis(ordered, index, axis) for index in (below, np.minimum(below + 1, last)))
+        share = (place - below).astype(ordered.dtype)
+        result = np.where(share >= 0.5, high - (high - low) * (1 - share), low + (high - low) * share)
+        result = result if method == "linear" else low
+        result = result if skips_nan else np.where(gaps.any(axis, keepdims=True), np.nan, result)
+        return result if keepdims else result.squeeze(axis)
+
+    return np.stack([at(level / scale) for level in q]) if np.ndim(q) else at(q / scale)
+
+
+@implements("cumprod")
+def _cumprod(a: Symbolic, axis: int) -> Symbolic:
+    size = a.shape[axis]
+    if not isinstance(size, int):
+        raise UnsupportedError("cumprod along the rows has no ONNX form here.")
+    products = [np.take(a, [0], axis) * 1]
+    for position in range(1, size):
+        products.append(products[-1] * np.take(a, [position], axis))
+    return np.concatenate(products, axis)
+
+
+for _name, _scale in {"quantile": 1, "percentile": 100}.items():
+    FUNCTIONS[_name], FUNCTIONS[f"nan{_name}"] = partial(_quantile, _scale, False), partial(_quantile, _scale, True)
