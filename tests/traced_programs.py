@@ -7,12 +7,14 @@ A program is exact, rejected on both sides, or refused. Run this file for a long
 
 import argparse
 import collections
+import contextlib
 import math
 import re
 import warnings
 
 import numpy as np
 import pandas as pd
+import polars as pl
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
@@ -27,41 +29,109 @@ RULES = {
     "reduce": (["sum", "mean", "min", "max", "median", "count", "prod"], []),
     # Series of numbers, of flags and of text
     "n": (
-        ["X.f", "X.g", "X.i", "X.j", "X.k", "X.i", "X.f", "X.d.dt.month", "X.s.map(CODES)", "X.c.map(RATES).astype(float)"],
+        [
+            "X.f",
+            "X.g",
+            "X.i",
+            "X.j",
+            "X.k",
+            "X.i",
+            "X.f",
+            "X.d.dt.month",
+            "X.s.map(CODES)",
+            "X.c.map(RATES).astype(float)",
+        ],
         [
             *["({n} {op} {n})", "({n} {op} {k})", "({k} {op} {n})", "({n} ** 2)", "(-{n})", "{n}.abs()", "{n}.round()"],
             *["{n}.fillna({k})", "{n}.fillna({n})", "{n}.clip({k}, {k})", "{n}.clip(lower={n})", "{n}.where({b})"],
             *["{n}.where({b}, {k})", "{n}.mask({b}, {n})", "{n}.astype(float)", "{n}.astype(int)", "{b}.astype(int)"],
             *["{n}.astype('Int64')", "{n}.replace({k}, {k})", "{n}.replace([np.inf, -np.inf], np.nan)", "({b} * {k})"],
             *["{n}.replace(<0: np.nan, 1: 7>)", "{n}.map(<0: 5, 1: 6, 2.5: 7>)", "{t}.map(CODES)", "{t}.map(RATES)"],
-            *["{n}.apply(lambda v: {v})", "{n}.map(lambda v: {v}, na_action='ignore')", "{n}.apply(guarded(lambda v: {v}))"],
-            *["{t}.apply(lambda s: {w})", "X.apply(lambda r: {r}, axis=1)", "X[['f', 'i', 'j']].apply(lambda r: {q}, axis=1)"],
-            *["X.apply(guarded(lambda r: {r}), axis=1)", "pd.Series([{v} for v in {n}], X.index)", "np.maximum({n}, {n})"],
-            *["pd.Series(np.where({b}, {n}, {k}), X.index)", "pd.Series({a}, X.index)", "pd.Series({a})", "np.floor({n})"],
-            *["pd.concat([{n}, {n}], axis=1, keys='pq').{reduce}(axis=1)", "pd.cut({n}, [-1, 0, 2, 9], labels=False)"],
+            *[
+                "{n}.apply(lambda v: {v})",
+                "{n}.map(lambda v: {v}, na_action='ignore')",
+                "{n}.apply(guarded(lambda v: {v}))",
+            ],
+            *[
+                "{t}.apply(lambda s: {w})",
+                "X.apply(lambda r: {r}, axis=1)",
+                "X[['f', 'i', 'j']].apply(lambda r: {q}, axis=1)",
+            ],
+            *[
+                "X.apply(guarded(lambda r: {r}), axis=1)",
+                "pd.Series([{v} for v in {n}], X.index)",
+                "np.maximum({n}, {n})",
+            ],
+            *[
+                "pd.Series(np.where({b}, {n}, {k}), X.index)",
+                "pd.Series({a}, X.index)",
+                "pd.Series({a})",
+                "np.floor({n})",
+            ],
+            *[
+                "pd.concat([{n}, {n}], axis=1, keys=['p', 'q']).{reduce}(axis=1)",
+                "pd.cut({n}, [-1, 0, 2, 9], labels=False)",
+            ],
             *["pd.cut({n}, [-np.inf, 0, 2], right=False).cat.codes", "{n}.add({n}, fill_value={k})", "{t}.str.len()"],
             *["X.join(TABLE, on='s').rate", "X.merge(PAIRS, how='left', on=['s', 'i']).count_.set_axis(X.index)"],
-            *["assigned({n}, {b}, {k})", "assigned({n}, {b}, {n})", "doubled_under({n}, {b})", "{n}[{b}].reindex(X.index)"],
-            *["({n} - {n}.max())", "({n} / len(X))", "({n} if {b}.any() else {n})", "checked({n}, {b})", "as_integers({n})"],
-            *["X.eval('f * i - j')", "X[['f', 'g', 'i']].quantile(0.25, axis=1)", "X[['f', 'g', 'j']].cumsum(axis=1).j"],
+            *[
+                "assigned({n}, {b}, {k})",
+                "assigned({n}, {b}, {n})",
+                "doubled_under({n}, {b})",
+                "{n}[{b}].reindex(X.index)",
+            ],
+            *[
+                "({n} - {n}.max())",
+                "({n} / len(X))",
+                "({n} if {b}.any() else {n})",
+                "checked({n}, {b})",
+                "as_integers({n})",
+            ],
+            *[
+                "X.eval('f * i - j')",
+                "X[['f', 'g', 'i']].quantile(0.25, axis=1)",
+                "X[['f', 'g', 'j']].cumsum(axis=1).j",
+            ],
         ],
     ),
     "b": (
         ["X.b", "X.f.isna()", "(X.i > 0)", "(X.s == 'x')"],
         [
-            *["({n} {cmp} {n})", "({n} {cmp} {k})", "({b} & {b})", "({b} | {b})", "({b} ^ {b})", "(~{b})", "{n}.isna()"],
+            *[
+                "({n} {cmp} {n})",
+                "({n} {cmp} {k})",
+                "({b} & {b})",
+                "({b} | {b})",
+                "({b} ^ {b})",
+                "(~{b})",
+                "{n}.isna()",
+            ],
             *["{t}.notna()", "({t} == {word})", "({t} != {t})", "{n}.isin([{k}, {k}])", "{t}.isin([{word}, np.nan])"],
             *["{n}.between({k}, {k})", "{n}.apply(lambda v: {c})", "{t}.apply(lambda s: {e})", "{n}.astype(bool)"],
-            *["{b}.fillna(False).astype(bool)", "pd.concat([{b}, {b}], axis=1, keys='pq').any(axis=1)"],
+            *["{b}.fillna(False).astype(bool)", "pd.concat([{b}, {b}], axis=1, keys=['p', 'q']).any(axis=1)"],
         ],
     ),
     "t": (
         ["X.s", "X.o", "X.c", "X.s"],
         [
-            *["{t}.fillna({word})", "{t}.where({b}, {word})", "{t}.mask({b}, {t})", "({t} + {t})", "{t}.astype(object)"],
-            *["{t}.replace({word}, {word})", "{t}.map(<'x': 'y', 'None': 'z'>)", "{t}.apply(lambda s: {u})", "{t}.str.upper()"],
+            *[
+                "{t}.fillna({word})",
+                "{t}.where({b}, {word})",
+                "{t}.mask({b}, {t})",
+                "({t} + {t})",
+                "{t}.astype(object)",
+            ],
+            *[
+                "{t}.replace({word}, {word})",
+                "{t}.map(<'x': 'y', 'None': 'z'>)",
+                "{t}.apply(lambda s: {u})",
+                "{t}.str.upper()",
+            ],
             *["{n}.astype(str)", "{n}.apply(lambda v: {word} if {c} else {word})", "assigned({t}, {b}, {word})"],
-            *["pd.cut({n}, [-1, 0, 9], labels=['x', 'y'])", "pd.Series(np.select([{b}, {b}], ['x', 'y'], 'z'), X.index)"],
+            *[
+                "pd.cut({n}, [-1, 0, 9], labels=['x', 'y'])",
+                "pd.Series(np.select([{b}, {b}], ['x', 'y'], 'z'), X.index)",
+            ],
             *["X[['f', 'g', 'i']].idxmax(axis=1)", "X.join(TABLE, on='o').region", "{t}.astype('category')"],
         ],
     ),
@@ -69,9 +139,18 @@ RULES = {
     "a": (
         ["X.f.to_numpy()", "X.i.values", "np.asarray(X.g)"],
         [
-            *["({a} {op} {a})", "({a} {op} {k})", "np.where({a} {cmp} {k}, {a}, {a})", "np.nan_to_num({a}, posinf=9, neginf=-9)"],
+            *[
+                "({a} {op} {a})",
+                "({a} {op} {k})",
+                "np.where({a} {cmp} {k}, {a}, {a})",
+                "np.nan_to_num({a}, posinf=9, neginf=-9)",
+            ],
             *["np.clip({a}, -1, 2)", "np.column_stack([{a}, {a}]).max(axis=1)", "written({a}, {a} {cmp} {k}, {k})"],
-            *["np.array([{v} for v in {a}], float)", "np.array([5.0, 6, 7])[X.j.values]", "np.digitize({a}, [0, 1, 2])"],
+            *[
+                "np.array([{v} for v in {a}], float)",
+                "np.array([5.0, 6, 7])[X.j.values]",
+                "np.digitize({a}, [0, 1, 2])",
+            ],
             *["np.percentile(np.c_[{a}, {a}, {a}], 25, axis=1)", "np.sort(np.c_[{a}, {a}], axis=1)[:, 0]"],
             *["np.argsort(np.c_[{a}, {a}, {a}], axis=1, kind='stable')[:, 1]", "{n}.to_numpy(float)"],
         ],
@@ -80,16 +159,50 @@ RULES = {
     "v": (
         ["v", "v", "{k}"],
         [
-            *["({v} {op} {v})", "(v {op} {k})", "({v} if {c} else {v})", "min({v}, {v})", "max({v}, {k})", "abs({v})", "int({v})"],
-            *["float({v})", "round({v})", "round({v} / 3, 1)", "math.floor({v})", "({c} + {c})", "({v} or {v})", "({v} and {k})"],
-            *["(math.sqrt({v}) > 1.1)", "(math.log({v}) > 0.1)", "<0: 5, 1: 0.5>.get({v}, {k})", "<0: 5, 1: 6, 2: 7>[{v}]"],
-            *["[4, 5, 6][{v}]", "({v} ** 2)", "(None if {c} else {v})", "np.minimum({v}, {k})", "(v / np.float64({k}))"],
+            *[
+                "({v} {op} {v})",
+                "(v {op} {k})",
+                "({v} if {c} else {v})",
+                "min({v}, {v})",
+                "max({v}, {k})",
+                "abs({v})",
+                "int({v})",
+            ],
+            *[
+                "float({v})",
+                "round({v})",
+                "round({v} / 3, 1)",
+                "math.floor({v})",
+                "({c} + {c})",
+                "({v} or {v})",
+                "({v} and {k})",
+            ],
+            *[
+                "(math.sqrt({v}) > 1.1)",
+                "(math.log({v}) > 0.1)",
+                "<0: 5, 1: 0.5>.get({v}, {k})",
+                "<0: 5, 1: 6, 2: 7>[{v}]",
+            ],
+            *[
+                "[4, 5, 6][{v}]",
+                "({v} ** 2)",
+                "(None if {c} else {v})",
+                "np.minimum({v}, {k})",
+                "(v / np.float64({k}))",
+            ],
         ],
     ),
     "c": (
         ["(v {cmp} {k})", "pd.isna(v)"],
         [
-            *["({v} {cmp} {v})", "({k} < {v} <= {k})", "({c} and {c})", "({c} or {c})", "(not {c})", "({v} in (0, 1, 2.5))"],
+            *[
+                "({v} {cmp} {v})",
+                "({k} < {v} <= {k})",
+                "({c} and {c})",
+                "({c} or {c})",
+                "(not {c})",
+                "({v} in (0, 1, 2.5))",
+            ],
             *["isinstance({v}, int)", "isinstance({v}, float)", "({v} is None)", "bool({v})", "math.isnan({v})"],
             *["({v} in range(3))", "({c} is True)", "(v != v)"],
         ],
@@ -97,16 +210,121 @@ RULES = {
     # One text `s`: numbers, conditions and texts
     "w": (["len(s)", "CODES.get(s, -1)", "CODES[s]", "RATES.get(s)"], ["({w} if {e} else {k})", "({w} {op} {w})"]),
     "e": (
-        ["isinstance(s, str)", "(s == {word})", "(s in CODES)", "pd.isna(s)", "(s is None)", "bool(s)", "(s in ['x', 'é ü'])"],
+        [
+            "isinstance(s, str)",
+            "(s == {word})",
+            "(s in CODES)",
+            "pd.isna(s)",
+            "(s is None)",
+            "bool(s)",
+            "(s in ['x', 'é ü'])",
+        ],
         ["({e} and {e})", "({e} or {e})", "(not {e})", "({w} {cmp} {k})"],
     ),
     "u": (["s", "{word}", "s.lower()", "str(s)", "None"], ["({u} if {e} else {u})", "({u} + {u})", "({u} or {word})"]),
     # A row `r` of objects, or of numbers
     "r": (
         ["r.f", "r['i']", "r.j", "r.k", "r.b", "r.g", "RATES.get(r.s, 0)"],
-        ["({r} {op} {r})", "({r} if {r} {cmp} {r} else {r})", "({r} if r.s == {word} else {k})", "max({r}, {r})", "int({r})"],
+        [
+            "({r} {op} {r})",
+            "({r} if {r} {cmp} {r} else {r})",
+            "({r} if r.s == {word} else {k})",
+            "max({r}, {r})",
+            "int({r})",
+        ],
     ),
     "q": (["r.f", "r['i']", "r.j", "r.sum()", "r.iloc[1]"], ["({q} {op} {q})", "({q} if {q} {cmp} {k} else {k})"]),
+}
+
+
+POLARS_RULES = {name: RULES[name] for name in ("k", "op", "cmp", "word")} | {
+    "start": (
+        ["X.select({n})", "X.select({b})", "X.select({t})", "X.with_columns(p={n})['p']", "(X['f'] {op} X['i'])"],
+        [],
+    ),
+    "n": (
+        ["col('f')", "col('g')", "col('i')", "col('j')", "col('k')", "col('d').dt.month().cast(pl.Int64)"],
+        [
+            *["({n} {op} {n})", "({n} {op} {k})", "({k} {op} {n})", "({n} ** 2)", "(-{n})", "{n}.abs()", "{n}.round()"],
+            *[
+                "{n}.fill_null({k})",
+                "{n}.fill_null({n})",
+                "{n}.cast(float).fill_nan({k})",
+                "{n}.clip(-1, 2)",
+                "{n}.sign()",
+            ],
+            *[
+                "pl.when({b}).then({n}).otherwise({n})",
+                "pl.when({b}).then({n})",
+                "{n}.cast(pl.Int64)",
+                "{b}.cast(pl.Int64)",
+            ],
+            *[
+                "{n}.cast(pl.Int64, strict=False)",
+                "pl.sum_horizontal({n}, {n})",
+                "pl.max_horizontal({n}, {n})",
+                "{n}.floor()",
+            ],
+            *[
+                "pl.min_horizontal({n}, {k})",
+                "pl.mean_horizontal({n}, {n})",
+                "pl.coalesce({n}, {n}, {k})",
+                "{n}.replace(0, 7)",
+            ],
+            *[
+                "{t}.replace_strict(CODES, default={k})",
+                "{t}.replace_strict(CODES)",
+                "{t}.str.len_chars().cast(pl.Int64)",
+            ],
+            *["({n} - {n}.max())", "({n} / pl.len())", "pl.sum_horizontal(col('f', 'i') * 2)"],
+        ],
+    ),
+    "b": (
+        ["col('b')", "col('f').is_null()", "(col('i') > 0)", "(col('s') == 'x')"],
+        [
+            *[
+                "({n} {cmp} {n})",
+                "({n} {cmp} {k})",
+                "({b} & {b})",
+                "({b} | {b})",
+                "({b} ^ {b})",
+                "(~{b})",
+                "{n}.is_null()",
+            ],
+            *[
+                "{n}.cast(float).is_nan()",
+                "{t}.is_not_null()",
+                "({t} == {t})",
+                "{t}.is_in([{word}, {word}])",
+                "{n}.eq_missing({n})",
+            ],
+            *[
+                "{n}.is_between({k}, {k})",
+                "{b}.fill_null(True)",
+                "pl.any_horizontal({b}, {b})",
+                "{t}.str.contains('x|ü')",
+            ],
+            *["{n}.cast(float).is_in([0.0, 2.5])", "{t}.str.starts_with('x')"],
+        ],
+    ),
+    "t": (
+        ["col('s')", "col('o')"],
+        [
+            *[
+                "{t}.fill_null({word})",
+                "({t} + {t})",
+                "{t}.replace({word}, {word})",
+                "{t}.str.to_uppercase()",
+                "{t}.str.slice(1, 2)",
+            ],
+            *["pl.when({b}).then(pl.lit({word})).otherwise({t})", "pl.concat_str({t}, col('i'), separator='-')"],
+            *[
+                "{t}.str.strip_chars()",
+                "{t}.str.replace_all('[xo]', '_')",
+                "{t}.str.split(' ').list.get(1, null_on_oob=True)",
+            ],
+        ],
+    ),
 }
 
 
@@ -166,7 +384,7 @@ def programs(draw, rules=RULES, starts="nnnbta"):
 
     def expand(name, depth):
         leaves, branches = rules[name]
-        deeper = branches and depth and (depth == top or draw(st.integers(0, 3)))
+        deeper = branches and depth and (depth >= top - (len(starts) == 1) or draw(st.integers(0, 3)))
         rule = draw(st.sampled_from(branches if deeper else leaves))
         rule = re.sub(r"<([^ =][^<>]*: [^<>]*)>", r"⟦\1⟧", rule)
         return re.sub(r"\{(\w+)\}", lambda found: expand(found[1], max(depth - 1, 0)), rule)
@@ -218,8 +436,15 @@ def assert_same(got, want):
     got, want = (np.array(v.to_list() if hasattr(v, "to_list") else v, dtype=object).ravel() for v in (got, want))
     assert list(pd.isna(got)) == list(pd.isna(want)), f"{got} for {want}"
     for ours, theirs in zip(got[~pd.isna(got)], want[~pd.isna(want)], strict=True):
-        same = ours == theirs if isinstance(ours, str) or isinstance(theirs, str) else np.isclose(float(ours), float(theirs), 1e-9)
+        same = (
+            ours == theirs
+            if isinstance(ours, str) or isinstance(theirs, str)
+            else np.isclose(float(ours), float(theirs), 1e-9)
+        )
         assert same, f"{got} for {want}"
+
+
+REFUSALS = collections.Counter()
 
 
 def verdict(step, sample, rows):
@@ -228,6 +453,10 @@ def verdict(step, sample, rows):
         model = onnxctx.load(onnxctx.to_onnx(step, sample, verify=False), threads=1)
     except onnxctx.OnnxCtxError as error:
         if "for any rows" not in str(error):
+            REFUSALS[
+                re.sub(r".*?:\d+( \(`.*`\))?: ", "", str(error))[:100]
+                + repr(error.__cause__)[:90] * ("this use of the rows" in str(error))
+            ] += 1
             return "refused"
         assert isinstance(answer_or_error(step.transform, rows), Exception), f"the code answers, and yet: {error}"
         return "rejected"
@@ -243,7 +472,9 @@ def verdict(step, sample, rows):
             outcome = "past a limit" if outcome == "rejected" else outcome
         elif isinstance(want, Exception):
             # In a batch whose values are all missing, pandas infers another dtype, and fails on that.
-            assert isinstance(got, Exception) or (len(part) < len(rows) and is_about_dtypes(want)), f"{got} for {want!r}"
+            assert isinstance(got, Exception) or (len(part) < len(rows) and is_about_dtypes(want)), (
+                f"{got} for {want!r}"
+            )
         else:
             assert_same(got, want)
             if len(part) == len(rows) and not model.interface.whole_batch:
@@ -264,12 +495,28 @@ def check(source, number):
         return verdict(Step(source), frame(number + 12), frame(number))
 
 
+def check_polars(source, number):
+    sample, rows = (pl.from_pandas(frame(own)) for own in (number + 12, number))
+    with warnings.catch_warnings(action="ignore"):
+        return verdict(Step(source, SCOPE | {"pl": pl, "col": pl.col}), sample, rows)
+
+
+def polars_programs():
+    return programs(POLARS_RULES, ["start"])
+
+
 def search(count, number, strategy, judge):
     """Judge so many distinct programs. Returns the count of each verdict."""
     verdicts, seen = collections.Counter(), set()
 
     @seed(number)
-    @settings(max_examples=3 * count, deadline=None, database=None, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+    @settings(
+        max_examples=3 * count,
+        deadline=None,
+        database=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
     @given(strategy, st.integers(0, 1000))
     def run(source, rows):
         if source not in seen and len(seen) < count:
@@ -282,10 +529,8 @@ def search(count, number, strategy, judge):
         if len(seen) == count:
             raise KeyboardInterrupt
 
-    try:
+    with contextlib.suppress(KeyboardInterrupt):
         run()
-    except KeyboardInterrupt:
-        pass
     return verdicts
 
 
@@ -293,5 +538,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("count", type=int)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--polars", action="store_true")
     arguments = parser.parse_args()
-    print(f"pandas {pd.__version__}: {dict(search(arguments.count, arguments.seed, programs(), check))}")
+    kind = (polars_programs(), check_polars) if arguments.polars else (programs(), check)
+    print(f"pandas {pd.__version__}: {dict(search(arguments.count, arguments.seed, *kind))}")
+    for reason, times in REFUSALS.most_common(15):
+        print(f"{times:6} refused: {reason}")

@@ -10,22 +10,22 @@ import numpy as np
 from onnxctx.array.kernels import cast, with_a_spare_row
 from onnxctx.array.ops import op
 from onnxctx.array.shapes import size_of
-from onnxctx.array.value import FUNCTIONS, Symbolic, Value, implements
+from onnxctx.array.value import FUNCTIONS, Value, implements
 from onnxctx.errors import UnsupportedError
 
 
-def _order(keys: Symbolic, axis: int) -> Symbolic:
+def _order(keys: Value, axis: int) -> Value:
     """The positions from the lowest key to the highest. Equal keys keep their order."""
     count = np.reshape(size_of(keys, axis), 1)
 
-    def ascending(x: Symbolic) -> Symbolic:
+    def ascending(x: Value) -> Value:
         return op.TopK(x, count, axis=axis, largest=0)[1].declared(x.shape)
 
     return with_a_spare_row(ascending, keys) if isinstance(keys.shape[axis], int) else ascending(keys)
 
 
 @implements("argsort")
-def _argsort(a: Symbolic, axis: int = -1, kind: Any = None, *, stable: Any = None) -> Symbolic:
+def _argsort(a: Value, axis: int = -1, kind: Any = None, *, stable: Any = None) -> Value:
     """Always stable. Otherwise numpy's order of equal values depends on the processor."""
     if a.dtype.kind != "f":
         return _order(cast(a, np.int64), axis)
@@ -36,8 +36,8 @@ def _argsort(a: Symbolic, axis: int = -1, kind: Any = None, *, stable: Any = Non
 
 
 def _quantile(
-    scale: int, skips_nan: bool, a: Symbolic, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
-) -> Symbolic:
+    scale: int, skips_nan: bool, a: Value, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
+) -> Value:
     if isinstance(q, Value) or np.ndim(q) > 1 or method not in ("linear", "lower", "higher", "nearest"):
         raise UnsupportedError('quantiles need fixed levels, and the method "linear", "lower", "higher" or "nearest".')
     if axis is None:
@@ -45,7 +45,7 @@ def _quantile(
     ordered, gaps = np.sort(a if a.dtype.kind == "f" else cast(a, np.float64), axis), np.isnan(a)
     last = np.maximum((~gaps).sum(axis, keepdims=True) - 1, 0)
 
-    def at(level: float) -> Symbolic:
+    def at(level: float) -> Value:
         place = last * level
         if method != "linear":
             place = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}[method](place)
@@ -61,7 +61,7 @@ def _quantile(
 
 
 @implements("cumprod")
-def _cumprod(a: Symbolic, axis: int) -> Symbolic:
+def _cumprod(a: Value, axis: int) -> Value:
     size = a.shape[axis]
     if not isinstance(size, int):
         raise UnsupportedError("cumprod along the rows has no ONNX form here.")

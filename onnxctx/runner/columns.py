@@ -78,6 +78,8 @@ class InputColumn:
             values = np.full(values.shape, np.nan)  # a column of nothing but missing values has no type of its own
         if values.dtype.kind not in "fiub":
             self._mistyped("numbers", values)
+        if self._refused_gaps and not loose and (kinds := tables.reader_of(data).numeric_gap_kinds(data)):
+            self._check_gaps(kinds)
         if values is data and values.dtype == self.dtype:
             return np.asarray(values)
         if np.float64 in (values.dtype, self.dtype) and (np.abs(values) >= LARGEST_EXACT_INTEGER).any():

@@ -69,6 +69,10 @@ class Rows:
         """A column whose dtype says that it is text, with ``missing`` for missing values. None for any other."""
         return None
 
+    def numeric_gap_kinds(self, data: Any) -> set[str]:
+        """The kinds of missing value in a column of numbers, if it can hold more than one kind."""
+        return self.gap_kinds(data) if getattr(data, "dtype", None) == np.dtype(object) else set()
+
     def gap_kinds(self, data: Any) -> set[str]:
         """How an estimator would see the missing values of a text column: as "nan", "None" or "<NA>"."""
         array = self.as_numpy(data)

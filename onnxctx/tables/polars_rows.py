@@ -44,6 +44,10 @@ class PolarsRows(Rows):
             return None
         return np.asarray((data.cast(str).fill_null(missing) if data.has_nulls() else data).to_numpy())
 
+    def numeric_gap_kinds(self, data: Any) -> set[str]:
+        found = {"None": data.null_count(), "nan": data.dtype.is_float() and data.is_nan().any()}
+        return {kind for kind, present in found.items() if present}
+
     def fixed_gap_kind(self, data: Any) -> str | None:
         return "None"
 

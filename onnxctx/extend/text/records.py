@@ -61,6 +61,8 @@ def counted_records(x: Frame, vocabulary: Mapping[Any, int], separator: str, dty
     features = sorted(vocabulary, key=vocabulary.__getitem__)
     if x.container != "records":
         raise InputError("it takes a list of dicts, straight from the sample.")
+    if x.blocks:
+        return _counted_columns(x, vocabulary, separator).astype(dtype).as_array(sparse=sparse)
     keys = _Keys.in_sample(sample_of(x).rows).behind(features, separator)
     if odd := [key for key in keys.numbers if not isinstance(key, str | int | np.integer)]:
         raise UnsupportedError(f"the key {odd[0]!r} cannot name an input. Use text or whole numbers as keys.")
@@ -86,6 +88,27 @@ def counted_records(x: Frame, vocabulary: Mapping[Any, int], separator: str, dty
     else:
         matrix = Frame.from_entries(rows, columns, values, width, inputs[0])
     return matrix.as_array(sparse=sparse)
+
+
+def _counted_columns(x: Frame, vocabulary: Mapping[Any, int], separator: str) -> Frame:
+    """For dicts that traced code has made, which all have the same keys. Missing text is a NaN under its key."""
+    parts = []
+    own = op.Range(0, size_of(x.like), 1)
+    for key, column in zip(x.names or (), x.columns(), strict=True):
+        if column.dtype == STRING:
+            prefix = f"{key}{separator}"
+            known = {
+                name.removeprefix(prefix): place for name, place in vocabulary.items() if str(name).startswith(prefix)
+            }
+            places = column.encode(np.array([*known], dtype=object), np.array([*known.values()], np.int64), -1)
+            gaps = column.is_missing().dense()
+            places, values = np.where(gaps, vocabulary.get(key, -1), places), np.where(gaps, np.nan, 1.0)
+        else:
+            values = column.floats().dense().astype(np.float64)
+            places = np.full_like(values, vocabulary.get(key, -1), np.int64)
+        parts.append([part.ravel()[places.ravel() >= 0] for part in (own, places, values)])
+    rows, columns, values = (op.Concat(*same, axis=0) for same in zip(*parts, strict=True))
+    return Frame.from_entries(rows, columns, values, len(vocabulary), x.like)
 
 
 def _require_fits(numbers: list[Value], dtype: Any) -> None:
@@ -120,6 +143,10 @@ def _number_cells(vocabulary: Mapping[Any, int], keys: _Keys, numbers: list[Valu
 def hashed_records(x: Frame, row: Literal["dict", "pair", "string"], width: int, dtype: Any, *, signed: bool) -> Frame:
     """The hashed features of rows that are dicts, lists of (name, value) pairs, or lists of names."""
     weights = wanted = None
+    if x.container == "records" and x.blocks:
+        raise UnsupportedError(
+            "it cannot hash dicts that traced code has made. Use DictVectorizer, or pass the dicts in."
+        )
     if x.container == "records":
         names, padded = record_fields(x, [Field(holds="names", row=row), Field(holds="weights", row=row)])
         _require_fits([padded], dtype)

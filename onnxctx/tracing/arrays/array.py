@@ -298,7 +298,7 @@ class TracedArray(Traced):
         if target == OBJECT and not self._times:
             return self.copy("K")
         if target.kind in "fiub" and state.dtype.kind in "fiub" and not self._times:
-            return TracedArray(state.astype(target) if isinstance(state, Frame) else state.astype(target))
+            return TracedArray(state.astype(target))
         parts = [_converted(TracedArray.as_column(self._sibling(part)), target) for part in self.frame().columns()]
         return TracedArray(replace(Frame.concat([part.x for part in parts]), flat=self.ndim == 1))
 

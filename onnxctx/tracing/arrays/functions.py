@@ -111,7 +111,9 @@ def _stacked(stacker: Any, parts: Any) -> Any:
 
 def _over_a_list(name: str, a: Any, *args: Any, **options: Any) -> Any:
     """numpy does not look inside a list, as in ``np.mean([p, q], axis=0)``."""
-    return getattr(np, name)(a if isinstance(a, Traced) and (a.is_scalar or hasattr(type(a), "ndim")) else asarray(a), *args, **options)
+    return getattr(np, name)(
+        a if isinstance(a, Traced) and (a.is_scalar or hasattr(type(a), "ndim")) else asarray(a), *args, **options
+    )
 
 
 for _name in (

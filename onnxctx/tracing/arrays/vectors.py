@@ -21,9 +21,9 @@ from onnxctx.tracing.values.lists import RowList
 from onnxctx.tracing.values.numbers import Number, as_numpy
 from onnxctx.tracing.values.scalars import Scalar, element, for_each_row, in_every_row
 
-_REDUCTIONS = ("sum", "prod", "mean", "median", "std", "var", "min", "max", "argmin", "argmax", "any", "all", "ptp")
-_REDUCTIONS += ("nansum", "nanmean", "nanmedian", "nanstd", "nanvar", "nanmin", "nanmax", "count_nonzero", "average")
-_REDUCTIONS += ("linalg.norm", "amin", "amax", "percentile", "quantile")
+_REDUCTIONS = {"sum", "prod", "mean", "median", "std", "var", "min", "max", "argmin", "argmax", "any", "all", "ptp"}
+_REDUCTIONS |= {"nansum", "nanmean", "nanmedian", "nanstd", "nanvar", "nanmin", "nanmax", "count_nonzero", "average"}
+_REDUCTIONS |= {"linalg.norm", "amin", "amax", "percentile", "quantile"}
 _ALONG_THE_ROW = ("sort", "argsort", "cumsum", "diff")
 _ELEMENTWISE = ("where", "clip", "round", "nan_to_num", "isclose", "interp", "digitize", "isin")
 

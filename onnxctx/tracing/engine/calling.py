@@ -34,8 +34,8 @@ _LIBRARIES |= {"joblib", "dateutil", "pytz", "narwhals"}
 _NEED_THEIR_CALLER = {id(getattr(builtins, name)) for name in ("locals", "globals", "super", "__build_class__")}
 _BY_PROTOCOL = {"abs", "divmod", "pow", "round", "sum", "any", "all", "sorted", "reversed", "tuple", "dict", "set"}
 _BY_PROTOCOL |= {"iter", "next", "slice", "range", "filter", "hash", "frozenset", "callable"}
-_MODULES_BY_PROTOCOL = ("_operator", "operator", "functools", "_functools", "copy", "collections", "typing", "types")
-_MODULES_BY_PROTOCOL += ("itertools", "_bisect")
+_MODULES_BY_PROTOCOL = {"_operator", "operator", "functools", "_functools", "copy", "collections", "typing", "types"}
+_MODULES_BY_PROTOCOL |= {"itertools", "_bisect"}
 _NOT_BY_PROTOCOL = ("is_", "is_not", "attrgetter", "methodcaller")
 _FORMATTING = ("str", "repr", "format", "join", "__mod__")
 CONTAINERS = (list, dict, set, deque)
@@ -77,6 +77,7 @@ def is_users(item: Any) -> bool:
 def writing(item: Any) -> Any:
     """Note that the code is about to change an object. Code that handles one row may change only its own."""
     for tree in paths.outwards():
+        tree.written_at = tree.at
         if id(item) in tree.created:
             break
         if tree.by_row:
@@ -110,6 +111,9 @@ def callee(function: Any) -> Any:
         return callee(function.__call__)
     if kind is types.FunctionType and package(function) == "functools" and hasattr(function, "dispatch"):
         return partial(_dispatched, function)
+    # pl.col has every attribute, and np.vectorize has those of the function that it wraps.
+    if (hasattr(kind, "__getattr__") and not isinstance(function, type)) or method_replacement_of(kind, "__call__"):
+        return partial(_call_theirs, function.__call__)
     inner = without_wrappers(inner)
     if isinstance(inner, types.FunctionType) and is_users(inner) and replacement_of(function) is None:
         twin = SESSION.get().twin(inner)
@@ -190,6 +194,8 @@ def _call_theirs(function: Any, /, *args: Any, **options: Any) -> Any:
     unbound = getattr(function, "__objclass__", None)  # as in str.lower(text)
     if unbound and args and isinstance(args[0], Traced) and args[0]._is_instance(unbound):
         return callee(args[0]._attribute(name))(*args[1:], **options)
+    if package(function) == "sklearn" and (base := sys.modules.get("sklearn.base")):
+        registry.find_convention(base.BaseEstimator)  # which loads the adapter, and so its replacements
     replacement = replacement_of(function)
     if owner is not None and (method := method_replacement_of(owner if isinstance(owner, type) else type(owner), name)):
         replacement = partial(method, owner)

@@ -17,6 +17,7 @@ E = TypeVar("E", bound=BaseException)
 STAND_IN_NAMES: set[str] = set()
 # These modules only hand real objects on to real code.
 _HANDING_ON = {f"onnxctx.tracing.engine.{name}" for name in ("bytecode", "hooks", "calling", "session", "loops")}
+_HANDING_ON.add("onnxctx.tracing.values.builtins")
 
 
 class Rejection(Exception):
@@ -25,6 +26,10 @@ class Rejection(Exception):
 
 class Limit(Rejection):
     """The end of a path whose rows have an answer that the model cannot compute."""
+
+
+class Paused(BaseException):
+    """Stops a path where it meets others, until they have arrived too."""
 
 
 def genuine(error: E) -> E:
@@ -54,6 +59,8 @@ def is_genuine(error: BaseException) -> bool:
         module = frame.f_globals.get("__name__", "")
         if module.startswith("onnxctx") and module not in _HANDING_ON:
             return False
+    if isinstance(error, AttributeError) and error.obj is not None:
+        return type(error.obj).__module__.partition(".")[0] != "onnxctx"
     words = set(re.findall(r"\w+", text_of(error))) if isinstance(error, TypeError | AttributeError) else set()
     return words.isdisjoint(STAND_IN_NAMES)
 

@@ -14,7 +14,7 @@ from onnxctx.errors import UnsupportedError
 from onnxctx.tracing.engine import bytecode, paths
 from onnxctx.tracing.engine.bytecode import Instruction, call, pass_through
 from onnxctx.tracing.engine.calling import CONTAINERS, SESSION, callee, is_users, package, writing
-from onnxctx.tracing.engine.exceptions import Rejection
+from onnxctx.tracing.engine.exceptions import Paused, Rejection
 from onnxctx.tracing.engine.loops import append, gathered
 from onnxctx.tracing.engine.replacements import method_replacement_of
 from onnxctx.tracing.engine.symbolic import Traced, holds_traced, refuse
@@ -149,7 +149,7 @@ def _structure_pattern(subject: Any) -> Any:
 
 
 def _caught(error: BaseException) -> BaseException:
-    if isinstance(error, Rejection):
+    if isinstance(error, Rejection | Paused):
         raise error
     SESSION.get().caught(error)
     return error

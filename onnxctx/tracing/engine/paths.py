@@ -40,6 +40,10 @@ _current: ContextVar[Paths] = ContextVar("paths")
 _chosen_rows: ContextVar[Value | None] = ContextVar("chosen_rows", default=None)
 
 
+class TooManyPaths(Exception):
+    """A tree that was given a ``budget`` has spent it."""
+
+
 @dataclass(eq=False)
 class Node:
     """A point on a path: a fork if it has ``sides``, and otherwise the end of the path once it is ``done``."""
@@ -47,9 +51,10 @@ class Node:
     parent: Node | None = None
     condition: Value | None = None  # None at a fork that the model cannot see, whose sides must agree
     sides: tuple[Node, Node] | None = None  # for a true condition, and for a false one
+    after: Node | None = None  # where the path goes on, once it has been joined with others
     done: bool = False
     # At a fork that the model cannot see: called if the sides disagree, to allow the first or to refuse.
-    prefer: Callable[[], None] | None = None
+    prefer: Callable[[], Any] | None = None
     result: Any = None
     error: Exception | None = None
 
@@ -68,9 +73,13 @@ class Paths:
     recover: Callable[[Exception], bool] | None = None
     inner: dict[Hashable, Paths] = field(default_factory=dict)  # loops that must survive such a second run
     runs: int = 0
+    budget: int | None = None  # of runs, after which another way is tried
+    written_at: Node | None = None  # where the current path last changed an object
     loops: int = 0  # how many the current path has begun
-    _known: dict[str, bool] = field(default_factory=dict)
+    known: dict[str, bool] = field(default_factory=dict)
     _choices: int = 0
+
+    most_runs = MAX_PATHS
 
     def __post_init__(self) -> None:
         self.at = self.nodes[0]
@@ -82,12 +91,15 @@ class Paths:
     def begin(self) -> None:
         """Start a path, and make this the tree that conditions are put to."""
         self.runs += 1
-        if self.runs > MAX_PATHS:
+        self.written_at = None
+        if self.runs == self.budget:
+            raise TooManyPaths
+        if self.runs > self.most_runs:
             raise UnsupportedError(
-                f"the code has more than {MAX_PATHS} paths. Split it into several functions that are applied "
+                f"the code has more than {self.most_runs} paths. Split it into several functions that are applied "
                 "in turn, or write its conditions with np.where."
             )
-        self.at, self._known, self.created, self.loops, self._choices = self.nodes[0], {}, {}, 0, 0
+        self.at, self.known, self.created, self.loops, self._choices = self.nodes[0], {}, {}, 0, 0
         _current.set(self)
 
     def leave(self) -> None:
@@ -102,8 +114,8 @@ class Paths:
 
     def fork(self, condition: Value | None, failing: tuple[bool, Exception] | None = None) -> bool:
         """The answer on this path. ``failing`` is an answer that is known to end in that error, so it is not run."""
-        if condition is not None and condition.name in self._known:
-            answer = self._known[condition.name]
+        if condition is not None and condition.name in self.known:
+            answer = self.known[condition.name]
             if failing and failing[0] == answer:
                 raise genuine(failing[1])
             return answer
@@ -118,13 +130,15 @@ class Paths:
         self.at = node.sides[not answer]
         self._choices += failing is None
         if condition is not None:
-            self._known[condition.name] = answer
+            self.known[condition.name] = answer
         return answer
 
-    def fork_unseen(self, prefer: Callable[[], None]) -> bool:
-        """Fork on something that the model cannot observe."""
-        self.at.prefer = prefer
-        return self.fork(None)
+    def fork_unseen(self, key: str, prefer: Callable[[], Any]) -> bool:
+        """Fork on something that the model cannot observe, once for each key."""
+        if key not in self.known:
+            self.at.prefer = prefer
+            self.known[key] = self.fork(None)
+        return self.known[key]
 
     def explore(self, code: Callable[[], Any]) -> None:
         """Run the code once for each path."""
@@ -162,13 +176,15 @@ class Paths:
     @property
     def results(self) -> list[Node]:
         """The ends of the paths that return."""
-        return [node for node in self.nodes if node.sides is None and node.error is None]
+        return [node for node in self.nodes if node.sides is None and node.after is None and node.error is None]
 
     def fold(self, end: Callable[[Node], T | None], join: Callable[[Node, T, T], T]) -> T | None:
         """Combine what ``end`` gives for each end of a path. None stands for "it does not matter"."""
         found: dict[Node, T | None] = {}
         for node in reversed(self.nodes):  # each node comes after its parent
-            if node.sides is None:
+            if node.after:
+                found[node] = found[node.after]
+            elif node.sides is None:
                 found[node] = end(node)
             else:
                 yes, no = (found.pop(side) for side in node.sides)
@@ -258,6 +274,8 @@ def _ends_in(identity: Hashable, node: Node) -> Any:
 
 
 def _always_fails(node: Node) -> bool:
+    if node.after:
+        return _always_fails(node.after)
     return node.error is not None if node.sides is None else all(map(_always_fails, node.sides))
 
 
@@ -301,7 +319,7 @@ def can_catch(until: FrameType | None) -> bool:
 
 
 def _guard(asker: FrameType | None, negated: bool) -> tuple[bool, Exception] | None:
-    """If the asking code is ``if condition: raise ...`` and nothing can catch that: the failing answer and its cause."""
+    """If the code that asks is ``if condition: raise`` and nothing can catch that: the failing answer and its cause."""
     if asker is None or not is_rewritten(asker.f_code) or can_catch(None):
         return None
     found = flow_of(asker.f_code).guard(running(asker))

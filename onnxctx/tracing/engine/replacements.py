@@ -40,12 +40,16 @@ def always(function: F) -> F:
     return function
 
 
+def _member(owner: Any, name: str) -> Any:
+    return getattr(owner, "__dict__", {}).get(name)
+
+
 def _resolved(path: str) -> Any:
     """The object of that name, or None if its module is not loaded."""
     parts = path.split(".")
     for cut in range(len(parts) - 1, 0, -1):
         if module := sys.modules.get(".".join(parts[:cut])):
-            return reduce(lambda owner, name: getattr(owner, "__dict__", {}).get(name), parts[cut:], module)
+            return reduce(_member, parts[cut:], module)
     return None
 
 

@@ -109,7 +109,9 @@ class Session:
         if package(kind) == "pandas" and hasattr(item, "iloc"):
             return item.copy()
         if kind is types.SimpleNamespace or ((is_users(kind) or _is_estimator(kind)) and _keeps_state_in_dict(kind)):
-            copied = self._note(item, kind.__new__(kind))
+            copied = self._note(
+                item, types.SimpleNamespace() if kind is types.SimpleNamespace else object.__new__(kind)
+            )
             vars(copied).update({key: self.view(value, not is_users(kind)) for key, value in vars(item).items()})
             return copied
         return item
@@ -141,7 +143,7 @@ class Session:
 
     def attribute(self, owner: Any, name: str) -> Any:
         """``owner.name``, for anything but a stand-in."""
-        above, target = (owner.__thisclass__, owner.__self__) if isinstance(owner, super) else (None, owner)
+        above, target = (owner.__thisclass__, owner.__self__) if issubclass(type(owner), super) else (None, owner)
         is_class = isinstance(target, type)
         bases = (target if is_class else type(target)).__mro__
         own = above is None and not is_class and name in getattr(target, "__dict__", ())
@@ -273,7 +275,7 @@ def _rows_and_options(method: Any, args: tuple[Any, ...], options: dict[str, Any
     return rows, {name: value for name, value in named.items() if value is not None or name != "y"}
 
 
-def _keeps_state_in_dict(cls: type) -> bool:
+def _keeps_state_in_dict(cls: Any) -> bool:
     """Whether a copy of the instance's ``__dict__`` is a working object. One with ``__del__`` may own native memory."""
     slots = any(vars(base).get("__slots__") for base in cls.__mro__)
     return cls.__new__ is object.__new__ and not slots and not hasattr(cls, "__del__") and cls.__dictoffset__ != 0

@@ -188,14 +188,15 @@ def _combine(self: Series, other: Series, func: Any) -> Any:
 
 
 class Row(Traced):
-    """One row of a DataFrame, as a Series. A value is read, and forks on being missing, only when the code asks for it."""
+    """One row of a DataFrame, as a Series. A value forks on being missing only when the code reads it."""
 
     noun = "single row"
     mutable = True
     ndim = 1
 
     def __init__(self, cells: Mapping[Hashable, Callable[[], Any]], table: DataFrame | None = None) -> None:
-        self._cells, self._table = {label: functools.cache(read) for label, read in cells.items()}, table
+        self._cells: dict[Hashable, Callable[[], Any]] = dict(cells)
+        self._table = table
 
     @staticmethod
     def of(values: Mapping[Hashable, Any]) -> Row:
@@ -315,11 +316,8 @@ class Row(Traced):
         )
 
     def _operate(self, name: str, other: Any, reflected: bool) -> Any:
-        if (
-            isinstance(other, Traced)
-            or _common_dtype(self._whole()) == OBJECT
-            and name in ("truediv", "floordiv", "mod", "pow")
-        ):
+        may_raise = name in ("truediv", "floordiv", "mod", "pow") and _common_dtype(self._whole()) == OBJECT
+        if isinstance(other, Traced) or may_raise:
             refuse("this operation on a whole row", "Work on its values one by one.")
         return _row_maker(self._whole()._operate(name, other, reflected))()
 
@@ -417,7 +415,8 @@ def _rows_in_turn(self: DataFrame) -> EachRow:
 def _tuples_in_turn(self: DataFrame, index: bool = True, name: str | None = "Pandas") -> EachRow:
     self._index.require_all_rows("a loop over")
     fields, columns = [*["Index"] * index, *map(str, self._columns)], list(self._columns.values())
-    make = collections.namedtuple(name, fields, rename=True)._make if name else tuple  # type: ignore[misc]
+    named: Any = collections.namedtuple
+    make = named(name, fields, rename=True)._make if name else tuple
     return EachRow(self._like, lambda: make([*[Opaque(_LABEL)] * index, *map(_iterated, columns)]))
 
 

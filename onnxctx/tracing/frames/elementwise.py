@@ -11,6 +11,7 @@ import numpy as np
 
 from onnxctx.export.frame import Frame
 from onnxctx.tracing.arrays.array import TracedArray, ViewOrCopy, apply_function, apply_ufunc, to_array
+from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.calling import callee
 from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
 from onnxctx.tracing.engine.symbolic import BINARY, COMPARISONS, Traced, holds_traced, pandas, provides, refuse
@@ -28,14 +29,13 @@ UNSET: Any = object()
 def _operated(table: Table, ufunc: np.ufunc, inputs: tuple[Any, ...], axis: Any = None, **options: Any) -> Any:
     tables = [item for item in inputs if isinstance(item, Table)]
     table = max(tables, key=lambda item: (item.ndim, item._index.mask is None))
-    if not all(item._index.has_rows_of(table._index) for item in tables):
-        if table._index.mask is not None or ufunc in COMPARISONS.values():
-            refuse("pairing tables of different rows", "Choose both with the same mask.")
-    if len(tables) == 2 and table.ndim == 2 and all(item.ndim == 2 for item in tables):
-        if set(tables[0]._columns) == set(tables[1]._columns) and list(tables[0]._columns) != list(tables[1]._columns):
-            with asking_the_library():
-                labels = ufunc(tables[0]._outline(), tables[1]._outline()).columns
-            table = table[labels]
+    same_rows = all(item._index.has_rows_of(table._index) for item in tables)
+    if not same_rows and (table._index.mask is not None or ufunc in COMPARISONS.values()):
+        refuse("pairing tables of different rows", "Choose both with the same mask.")
+    labels = [list(item._columns) for item in tables if item.ndim == 2]
+    if len(labels) == 2 and labels[0] != labels[1] and set(labels[0]) == set(labels[1]):  # pandas sorts them
+        with asking_the_library():
+            table = table[ufunc(tables[0]._outline(), tables[1]._outline()).columns]
     fixed = next((item for item in inputs if isinstance(item, pandas().Series)), None)
     if fixed is not None and table.ndim == 2 and set(fixed.index) == set(table._columns):
         table = table[(table._outline() + fixed.astype(float)).columns]
@@ -93,25 +93,20 @@ def _add_named_operators() -> None:
     def method_for(ufunc: np.ufunc, reflected: bool) -> Callable[..., Any]:
         def operator(self: Table, other: Any, axis: Any = None, *, fill_value: Any = None) -> Any:
             def operation(column: Column, operand: Any) -> Column:
+                """The value fills in where just one side is missing."""
                 pair = [column, operand]
-                if fill_value is not None:  # where just one side is missing
-                    gaps = [item.gaps() if isinstance(item, Column) else np.bool_(item != item) for item in pair]
-                    pair = [
-                        put(v, gaps[i] & ~gaps[1 - i], fill_value) if isinstance(v, Column) else v
-                        for i, v in enumerate(pair)
-                    ]
+                gaps = [item.gaps() if isinstance(item, Column) else np.bool_(item != item) for item in pair]
+                pair = [
+                    put(v, gaps[i] & ~gaps[1 - i], fill_value) if isinstance(v, Column) else v
+                    for i, v in enumerate(pair)
+                ]
                 return elementwise(ufunc, pair[::-1] if reflected else pair)
 
-            if (
-                fill_value is not None
-                and not isinstance(other, Table)
-                or fill_value is not None
-                and other._index.has_rows_of(self._index)
-            ):
-                return self._each(operation, other, axis=axis)
-            if fill_value is not None:
+            if fill_value is None:
+                return _operated(self, ufunc, (other, self) if reflected else (self, other), axis)
+            if isinstance(other, Table) and not other._index.has_rows_of(self._index):
                 refuse("pairing tables of different rows")
-            return _operated(self, ufunc, (other, self) if reflected else (self, other), axis)
+            return self._each(operation, other, axis=axis)
 
         return operator
 
@@ -146,9 +141,9 @@ def _function(self: Table, function: Any, types: Any, args: Any, options: Any) -
                 refuse(f"np.{name} on a whole DataFrame", "Pass an axis.")
             return getattr(self, name)(axis=None)
         return getattr(self, name)(axis or 0, **({"ddof": 0, **options} if name in ("std", "var") else options))
-    if first is self and name in ("squeeze", "transpose", "repeat", "take", "argsort", "argmax", "argmin"):
-        if self.ndim == 1 or name not in ("argsort", "argmax", "argmin"):
-            refuse(f"np.{name} on a {self.noun}", "Call it on .to_numpy().")
+    deferred = ("squeeze", "transpose", "repeat", "take", *(("argsort", "argmax", "argmin") if self.ndim == 1 else ()))
+    if first is self and name in deferred:
+        refuse(f"np.{name} on a {self.noun}", "Call it on .to_numpy().")
     return apply_function(function, args, options)
 
 
@@ -350,6 +345,8 @@ def _clip(self: Table, lower: Any = None, upper: Any = None, *, axis: Any = None
             if isinstance(bound, Column) or not (
                 np.ndim(bound) == 0 and not hasattr(bound, "ctx") and pandas().isna(bound)
             ):
+                if isinstance(bound, Column) and bound.nullable and bound.dtype.kind != "f":
+                    paths.reject(bound.gaps(), "a bound of nullable integers is missing")
                 column = put(column, truth(elementwise(beyond, [column, bound])), bound)
         return column
 

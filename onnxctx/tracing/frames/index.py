@@ -56,7 +56,7 @@ class RowIndex(Traced):
             refuse(f"{use} some of the rows", "A model answers for every row. Assign the result back with .loc[mask].")
 
     def require_labels_of(self, other: RowIndex) -> None:
-        """pandas pairs rows by label, and the model by position. That is the same if the input's labels are 0 to n - 1."""
+        """pandas pairs rows by label, and the model by position. For labels from 0 to n - 1 that is the same."""
         if self.renumbered == other.renumbered:
             return
         sample = self.like.ctx.attachments.get(Sample)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Value, lookup
+from onnxctx.array import Value
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.exceptions import asking_the_library
 from onnxctx.tracing.engine.replacements import METHOD_REPLACEMENTS, replaces, replaces_method
@@ -16,9 +16,8 @@ from onnxctx.tracing.frames.index import RowIndex
 from onnxctx.tracing.frames.tables import DataFrame, Series, Table, distinct, series_of
 from onnxctx.tracing.values.casting import without_categories
 from onnxctx.tracing.values.columns import Column
-from onnxctx.tracing.values.lookups import from_table, tabulated
+from onnxctx.tracing.values.lookups import from_table, lookup_once, tabulated
 
-_lookup = paths.remembered(lookup)
 _NEEDS_LEFT = 'Put the rows on the left, and pass how="left".'
 
 
@@ -43,7 +42,7 @@ def matching_rows(keys: Sequence[Column], table: Any) -> Value:
         place = tabulated(column, levels, place_of).matrix
         code = place if code is None else code * (len(levels) + 1) + place
         own = own * (len(levels) + 1) + places
-    return code if len(keys) == 1 else _lookup(code, own, np.arange(len(table)), len(table))
+    return code if len(keys) == 1 else lookup_once(code, own, np.arange(len(table)), len(table))
 
 
 def fetched(values: Any, rows: Value) -> Column:
@@ -183,7 +182,7 @@ def _concat(
 
 
 def _rows_of_fixed_table(table: Any, key: Any, strict: bool) -> Any:
-    """``table.loc[column]`` and ``table.reindex(column)``. The result's index holds the keys, so only its values serve."""
+    """``table.loc[column]`` and ``table.reindex(column)``. Its index holds the keys, so only its values serve."""
     series = series_of(key)
     rows = matching_rows([series._only], table.index.to_frame(index=False))
     if strict:

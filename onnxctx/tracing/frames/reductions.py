@@ -225,8 +225,8 @@ def _running(name: str, step: np.ufunc) -> Callable[..., Any]:
                     _skipping(c.matrix, lambda v: computed(name, np.cumsum, TracedArray(v), 0).value)
                 )
             )
-        values, totals = _matrix(table), []
-        neutral = {np.add: 0, np.multiply: 1, np.maximum: -np.inf, np.minimum: np.inf}[step]
+        values, totals = _matrix(table), list[Any]()
+        neutral = {"cumsum": 0, "cumprod": 1, "cummax": -np.inf, "cummin": np.inf}[name]
         for position in range(values.width):
             own = take(values, [position], 1)
             own = np.where(np.isnan(own), neutral, own) if own.dtype.kind == "f" else own

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import wraps
+from functools import partial, wraps
 from inspect import Parameter, signature
 from typing import Any
 
@@ -109,7 +109,7 @@ class Table(Traced):
         if len({column.dtype for column in columns}) == 1 and isinstance(columns[0].dtype, np.dtype):
             self._taken[id(array)] = array
             if not copies_on_write():
-                array.on_write = lambda own=weakref.ref(array): self._follow_array(own(), columns)  # type: ignore[misc]
+                array.on_write = partial(self._follow_array, weakref.ref(array), columns)
         return array
 
     # Lining up
@@ -128,9 +128,9 @@ class Table(Traced):
             if len(item._columns) != 1:
                 raise genuine(ValueError("Cannot set a DataFrame with multiple columns to a single column"))
             return next(iter(self._own(item).values()))  # type: ignore[no-any-return]
-        if isinstance(item, Selection) and item.lazy and self._index.mask is not None:
-            if item.mask.name == self._index.mask[:, 0].name:
-                return column_of(TracedArray(item.whole), self._like)
+        mask = self._index.mask
+        if isinstance(item, Selection) and item.lazy and mask is not None and item.mask.name == mask[:, 0].name:
+            return column_of(TracedArray(item.whole), self._like)
         if isinstance(item, Traced) and not isinstance(item, BatchNumber):
             self._index.require_all_rows("pairing an array or a list with")
         return column_of(item, self._like)
@@ -181,8 +181,7 @@ class Table(Traced):
             if isinstance(source, Table):
                 source._taken[id(self)] = self
             else:
-                table, earlier = weakref.ref(self), source.on_write
-                source.on_write = lambda: (earlier and earlier(), (own := table()) is not None and own._lose())
+                source.on_write = partial(_tell, source.on_write, weakref.ref(self))
         return self
 
     def _write(self, columns: Mapping[Hashable, Column], told_by: Any = None) -> None:
@@ -209,7 +208,8 @@ class Table(Traced):
             own = [label for label in own if label in writer._columns]
         self._write({label: after(*changes[id(self._columns[label])]) for label in own}, writer)
 
-    def _follow_array(self, array: Any, columns: list[Column]) -> None:
+    def _follow_array(self, reference: Callable[[], Any], columns: list[Column]) -> None:
+        array = reference()
         own = [label for label, column in self._columns.items() if any(column is old for old in columns)]
         exact = self.ndim == 1 and not array.stale
         new = {
@@ -218,9 +218,6 @@ class Table(Traced):
         }
         columns[:] = new.values()
         self._write(new, array)
-
-    def _lose(self) -> None:
-        self._write({label: _unknown(column) for label, column in self._columns.items()}, self._source)
 
     def _in_place(self, name: str, other: Any) -> Any:
         other = self._with(self._own(other)) if isinstance(other, type(self)) and self.ndim == 2 else other
@@ -260,6 +257,14 @@ class Table(Traced):
 
     def __bool__(self) -> bool:
         raise genuine(ValueError(f"The truth value of a {self.imitates().__name__} is ambiguous."))
+
+
+def _tell(earlier: Callable[[], None] | None, reference: Callable[[], Table | None]) -> None:
+    """An array has changed, which a table that was made of it may or may not show."""
+    if earlier:
+        earlier()
+    if (table := reference()) is not None:
+        table._write({label: _unknown(column) for label, column in table._columns.items()}, table._source)
 
 
 def _unknown(column: Column) -> Column:

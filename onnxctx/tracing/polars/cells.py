@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx import tables
-from onnxctx.array import Symbolic, Value
+from onnxctx.array import Value
 from onnxctx.array.kernels import cast
 from onnxctx.dates.calendar import NOT_A_TIME
 from onnxctx.export.frame import Frame
@@ -39,7 +39,7 @@ class Cells:
 
     values: Any
     dtype: Any
-    nulls: Symbolic | None = None
+    nulls: Value | None = None
     origin: Column | None = None  # for times and lists, and for a column that the code has not changed
     # The sample's columns of floats whose NaN the model takes for a null, or for NaN. Only some operations care.
     doubtful: frozenset[int] = frozenset()

@@ -78,7 +78,9 @@ class Evaluation:
             return [{"Column": name} for name in self.outline.select(expression_of(tree)).columns]
         if isinstance(tree, dict) and any(word in str(tree.get("function")) for word in _TAKING_ALL_COLUMNS):
             return [tree | {"input": [own for item in tree["input"] for own in self._expanded(item)]}]
-        parts = {key: self._expanded(item) for key, item in (tree.items() if isinstance(tree, dict) else enumerate(tree))}
+        parts = {
+            key: self._expanded(item) for key, item in (tree.items() if isinstance(tree, dict) else enumerate(tree))
+        }
         count = 0 if not all(parts.values()) else max(map(len, parts.values()))
         copies = [{key: own[position % len(own)] for key, own in parts.items()} for position in range(count)]
         return copies if isinstance(tree, dict) else [list(copy.values()) for copy in copies]
@@ -125,7 +127,7 @@ def _parts(name: str, content: Any) -> tuple[str, list[Tree], Any]:
         return name, [content["expr"]], content["options"]
     if name == "Agg":
         own, inner = _tagged(content)
-        first, *options = inner if isinstance(inner, list) else [inner["input"] if "input" in inner else inner]
+        first, *options = inner if isinstance(inner, list) else [inner.get("input", inner)]
         return f"Agg.{own}", [first], options
     if name != "Function":
         return name, [], None

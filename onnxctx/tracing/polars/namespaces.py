@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic
+from onnxctx.array import Value
 from onnxctx.array.kernels import cast
 from onnxctx.text.formatting import to_text
 from onnxctx.text.lists import Lists
@@ -39,7 +39,7 @@ _UNITS = {"Nanoseconds": "ns", "Microseconds": "us", "Milliseconds": "ms"}
 
 
 def _keywords(name: str, options: Any) -> dict[str, Any]:
-    if isinstance(options, dict) and name not in ("ConvertTimeZone", "Contains") or name == "Contains" and "literal" in options:
+    if isinstance(options, dict) and name != "ConvertTimeZone" and "nulls_equal" not in options:
         if options.pop("fractional", False):
             refuse("a total with fractional=True")
         return dict(options)
@@ -112,7 +112,7 @@ def _cast_with_text(run: Evaluation, x: Cells, dtype: Any) -> Any:
 
 @operation("StringExpr.ConcatHorizontal")
 def _joined(run: Evaluation, operands: list[Cells], options: Any, dtype: Any) -> Cells:
-    def text(x: Cells) -> Symbolic:
+    def text(x: Cells) -> Value:
         if x.is_constant:
             return polars().Series([x.values]).cast(dtype)[0] or ""
         return x.values if x.dtype == dtype else _cast_with_text(run, x, dtype)[0]

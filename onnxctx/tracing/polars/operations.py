@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Symbolic, Value, size_of
+from onnxctx.array import Value, size_of
 from onnxctx.array.kernels import cast
 from onnxctx.array.value import F
 from onnxctx.export.spellings import GAP, UNKNOWN_SOURCE
@@ -44,7 +44,10 @@ def _common_dtype(operands: list[Cells]) -> Any:
     """The dtype in which polars compares these."""
     pl = polars()
     frame = pl.DataFrame(schema={str(i): own.dtype for i, own in enumerate(operands)})
-    parts = [pl.lit(own.values) if own.is_constant and own.dtype.is_numeric() else pl.col(str(i)) for i, own in enumerate(operands)]
+    parts = [
+        pl.lit(own.values) if own.is_constant and own.dtype.is_numeric() else pl.col(str(i))
+        for i, own in enumerate(operands)
+    ]
     return frame.select(pl.coalesce(parts)).dtypes[0]
 
 
@@ -58,7 +61,7 @@ def _on_columns(run: Evaluation, ufunc: np.ufunc, operands: list[Cells], dtype: 
     return Cells(in_unit(column.matrix, column.x.time_dtype, numpy_dtype(dtype)), dtype, nulls_of(*operands))
 
 
-def in_unit(ticks: Symbolic, source: Any, target: Any) -> Symbolic:
+def in_unit(ticks: Value, source: Any, target: Any) -> Value:
     old, new = (np.ones((), f"m8[{np.datetime_data(dtype)[0]}]") for dtype in (source, target))
     return ticks if old == new else ticks * int(old // new) if old > new else ticks // int(new // old)
 
@@ -85,7 +88,10 @@ def _arithmetic(ufunc: np.ufunc, run: Evaluation, operands: list[Cells], options
 
 for _name, _ufunc in {"Plus": np.add, "Minus": np.subtract, "Multiply": np.multiply, "TrueDivide": np.divide}.items():
     OPERATIONS[_name] = partial(_arithmetic, _ufunc)
-OPERATIONS["FloorDivide"], OPERATIONS["Modulus"] = partial(_arithmetic, np.floor_divide), partial(_arithmetic, np.remainder)
+OPERATIONS["FloorDivide"], OPERATIONS["Modulus"] = (
+    partial(_arithmetic, np.floor_divide),
+    partial(_arithmetic, np.remainder),
+)
 
 
 def _formula(function: Callable[..., Any], run: Evaluation, operands: list[Cells], options: Any, dtype: Any) -> Cells:
@@ -94,7 +100,7 @@ def _formula(function: Callable[..., Any], run: Evaluation, operands: list[Cells
     return Cells(function(*(own.as_dtype(dtype) for own in operands)), dtype, nulls_of(*operands))
 
 
-def _logarithm(x: Any, base: Any) -> Symbolic:
+def _logarithm(x: Any, base: Any) -> Value:
     return np.log(x) if not isinstance(base, Value) and base == math.e else np.log(x) / np.log(base)
 
 
@@ -122,7 +128,7 @@ def _power(run: Evaluation, operands: list[Cells], options: Any, dtype: Any) -> 
 
 @operation("Round")
 def _round(run: Evaluation, operands: list[Cells], options: Any, dtype: Any) -> Cells:
-    def rounded(x: Symbolic) -> Symbolic:
+    def rounded(x: Value) -> Value:
         scale = 10.0 ** options["decimals"]
         scaled = x.astype(float) * scale
         whole = np.rint(scaled)
@@ -151,8 +157,12 @@ def _cast(run: Evaluation, operands: list[Cells], options: str, dtype: Any) -> C
     source = numpy_dtype(x.dtype)
     if x.dtype == dtype:
         return x
-    if source.kind in "Mm" and (target.kind in "iu" or (target.kind == source.kind and not getattr(x.dtype, "time_zone", None))):
-        return Cells(cast(x.values, target) if target.kind in "iu" else in_unit(x.values, source, target), dtype, x.nulls)
+    if source.kind in "Mm" and (
+        target.kind in "iu" or (target.kind == source.kind and not getattr(x.dtype, "time_zone", None))
+    ):
+        return Cells(
+            cast(x.values, target) if target.kind in "iu" else in_unit(x.values, source, target), dtype, x.nulls
+        )
     if source == OBJECT or target == OBJECT:
         values, valid = OPERATIONS["Cast.Text"](run, x, dtype)  # type: ignore[misc]
     elif source.kind in "Mm" or target.kind in "Mm":
@@ -274,7 +284,9 @@ OPERATIONS["MaxHorizontal"], OPERATIONS["MinHorizontal"] = partial(_extreme, np.
 def _total(mean: bool, run: Evaluation, operands: list[Cells], options: Any, dtype: Any) -> Cells:
     if not _are_numbers(operands):
         refuse("a horizontal sum of anything but numbers")
-    total = reduce(np.add, [np.where(own.null_flags, cast(0, numpy_dtype(dtype)), own.as_dtype(dtype)) for own in operands])
+    total = reduce(
+        np.add, [np.where(own.null_flags, cast(0, numpy_dtype(dtype)), own.as_dtype(dtype)) for own in operands]
+    )
     nulls = None if options["ignore_nulls"] else nulls_of(*operands)
     if not mean:
         return Cells(total, dtype, nulls)
@@ -288,7 +300,7 @@ OPERATIONS["SumHorizontal"], OPERATIONS["MeanHorizontal"] = partial(_total, Fals
 # Look-ups, for which polars is asked about each key
 
 
-def from_series(table: Any, code: Symbolic) -> Cells:
+def from_series(table: Any, code: Value) -> Cells:
     """``table[code]``, for a real Series."""
     held, nulls = numpy_dtype(table.dtype), table.is_null().to_numpy()
     if held == OBJECT:
@@ -302,14 +314,20 @@ def from_series(table: Any, code: Symbolic) -> Cells:
     return Cells(items_at(code, items), table.dtype, items_at(code, nulls) if nulls.any() else None)
 
 
-def code_among(run: Evaluation, x: Cells, keys: list[Any]) -> tuple[list[Any], Symbolic]:
+def code_among(run: Evaluation, x: Cells, keys: list[Any]) -> tuple[list[Any], Value]:
     """Examples of the column's values that differ in a look-up of these keys, and each row's place among them."""
     held = numpy_dtype(x.dtype)
     if held.kind in "Mm" or x.dtype.is_nested():
         refuse(f"looking up values of {x.dtype}", "Cast them to integers first.")
     column = (x if held == OBJECT else x.with_nulls(None)).column(run.like)
     known = candidates(type(column)(column.x, held), keys)
-    unseen = GAP if held == OBJECT else False if held.kind == "b" else next(n for n in range(len(known) + 1) if n not in known)
+    unseen = (
+        GAP
+        if held == OBJECT
+        else False
+        if held.kind == "b"
+        else next(n for n in range(len(known) + 1) if n not in known)
+    )
     if x.dtype == polars().Enum:
         known, unseen = x.dtype.categories.to_list(), None
     code = positions(column, known)

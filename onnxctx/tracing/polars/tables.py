@@ -47,7 +47,11 @@ class _Held:
             return _Held(known[1].dtype, x, known[1])
         if type(x.table_dtype).__module__.startswith("polars"):
             return _Held(x.table_dtype, x)
-        empty = polars().Series([], dtype=polars().String) if x.dtype == STRING else polars().Series(np.zeros(0, x.time_dtype or x.dtype))
+        empty = (
+            polars().Series([], dtype=polars().String)
+            if x.dtype == STRING
+            else polars().Series(np.zeros(0, x.time_dtype or x.dtype))
+        )
         return _Held(empty.dtype, x)
 
     def cells(self) -> Cells:
@@ -90,7 +94,13 @@ class _Table(Traced):
             elif isinstance(item, str) and item in self._columns:
                 columns[name or item] = self._columns[item]
             else:
-                own = item if isinstance(item, polars().Expr) else polars().col(item) if isinstance(item, str) else polars().lit(item)
+                own = (
+                    item
+                    if isinstance(item, polars().Expr)
+                    else polars().col(item)
+                    if isinstance(item, str)
+                    else polars().lit(item)
+                )
                 for label, cells in run.results(own if name is None else own.alias(name)).items():
                     columns[label] = _Held(cells.dtype, cells=cells)
         return columns
@@ -177,7 +187,11 @@ class PolarsFrame(_Table):
     def select(self, *exprs: Any, **named_exprs: Any) -> PolarsFrame:
         if not holds_traced([exprs, named_exprs]):
             with asking_polars():
-                if len(self._outline().select(*(exprs := tuple(list(e) if isinstance(e, Iterator) else e for e in exprs)), **named_exprs)):
+                if len(
+                    self._outline().select(
+                        *(exprs := tuple(list(e) if isinstance(e, Iterator) else e for e in exprs)), **named_exprs
+                    )
+                ):
                     refuse("a select that gives one row for the whole batch", "Use with_columns.")
         return self._with(self._evaluated(exprs, named_exprs))
 
@@ -195,7 +209,9 @@ class PolarsFrame(_Table):
     def cast(self, dtypes: Any, *, strict: bool = True) -> PolarsFrame:
         with asking_polars():
             schema = self._outline().cast(dtypes).schema
-        return self.with_columns(*(polars().col(k).cast(v, strict=strict) for k, v in schema.items() if v != self._columns[k].dtype))
+        return self.with_columns(
+            *(polars().col(k).cast(v, strict=strict) for k, v in schema.items() if v != self._columns[k].dtype)
+        )
 
     def fill_null(self, value: Any) -> PolarsFrame:
         """polars fills only the columns whose dtype suits the value."""
@@ -238,7 +254,12 @@ class PolarsFrame(_Table):
     ) -> PolarsFrame:
         """With a fixed table, in which each key comes once."""
         other = other.collect() if isinstance(other, polars().LazyFrame) else other
-        if isinstance(other, Traced) or how != "left" or validate.startswith("1") or maintain_order not in (None, "left", "left_right"):
+        if (
+            isinstance(other, Traced)
+            or how != "left"
+            or validate.startswith("1")
+            or maintain_order not in (None, "left", "left_right")
+        ):
             refuse("a join with the batch, or one that drops or reorders rows,", 'Join a fixed table with how="left".')
         lefts, rights = ([own] if isinstance(own, str) else list(own) for own in (on or left_on, on or right_on))
         with asking_polars():
@@ -251,10 +272,15 @@ class PolarsFrame(_Table):
             keys = other[right].to_list()
             examples, place = code_among(run, self._columns[left].cells(), keys)
             places = {key: position for position, key in reversed(list(enumerate(examples)))}
-            code, own = code * len(examples) + place, own * len(examples) + [places[key if key == key else np.nan] for key in keys]
+            code, own = (
+                code * len(examples) + place,
+                own * len(examples) + [places[key if key == key else np.nan] for key in keys],
+            )
         rows = lookup_once(code, own, np.arange(len(other)), len(other))
         added = [from_series(series.clone().extend_constant(None, 1), rows) for series in other.drop(rights)]
-        return self._with(dict(zip(names, [*self._columns.values(), *(_Held(c.dtype, cells=c) for c in added)], strict=True)))
+        return self._with(
+            dict(zip(names, [*self._columns.values(), *(_Held(c.dtype, cells=c) for c in added)], strict=True))
+        )
 
     def _operate(self, name: str, other: Any, reflected: bool) -> Any:
         if reflected or not isinstance(other, int | float):
@@ -326,7 +352,12 @@ class PolarsSeries(_Table):
         cells = self._only.cells()
         if name == "sum" and self.dtype == polars().Boolean:
             return Tally(cells.values & ~cells.null_flags, "count")
-        found = PolarsFrame({"0": self._only}, self._like).with_columns(getattr(polars().col("0"), name)(*args))._columns["0"].cells()
+        found = (
+            PolarsFrame({"0": self._only}, self._like)
+            .with_columns(getattr(polars().col("0"), name)(*args))
+            ._columns["0"]
+            .cells()
+        )
         paths.reject(found.null_flags, f"the {name} of a batch without values")
         return BatchNumber(found.values.max(), of_numpy=False)
 
@@ -356,7 +387,9 @@ class PolarsSeries(_Table):
             cells.settle_doubts(self._like)
         values = ufunc(*(item.values if isinstance(item, Cells) else item for item in given))
         dtype = polars().Series(np.zeros(0, values.dtype)).dtype
-        return PolarsSeries({self.name: _Held(dtype, cells=Cells(values, dtype, any_of(*(own.nulls for own in series))))}, self._like)
+        return PolarsSeries(
+            {self.name: _Held(dtype, cells=Cells(values, dtype, any_of(*(own.nulls for own in series))))}, self._like
+        )
 
     def alias(self, name: str) -> PolarsSeries:
         return PolarsSeries({name: self._only}, self._like)
@@ -407,7 +440,9 @@ def _series(name: Any = None, values: Any = None, dtype: Any = None) -> PolarsSe
     else:
         x = to_array(values).frame()
         cells = _Held.of(x if x.flat else refuse("a polars Series of a matrix")).cells()
-        series = PolarsSeries({name: _Held(cells.dtype, cells=cells.with_nulls(None) if cells.dtype.is_float() else cells)}, x.like)
+        series = PolarsSeries(
+            {name: _Held(cells.dtype, cells=cells.with_nulls(None) if cells.dtype.is_float() else cells)}, x.like
+        )
     return series if dtype is None else series._as_expression(polars().Expr.cast, dtype)
 
 
@@ -419,7 +454,11 @@ def _data_frame(data: Any, schema: Any = None, *, orient: Any = None) -> PolarsF
         parts = list(data)
     else:
         array = to_array(data)
-        parts = [_series(f"column_{i}", array[:, i]) for i in range(array.shape[1])] if array.ndim == 2 else [_series("column_0", array)]
+        parts = (
+            [_series(f"column_{i}", array[:, i]) for i in range(array.shape[1])]
+            if array.ndim == 2
+            else [_series("column_0", array)]
+        )
     if orient == "col" or not all(isinstance(part, PolarsSeries) for part in parts):
         refuse("a polars DataFrame without a row for each input row")
     names = [part.name for part in parts] if schema is None else list(schema)

@@ -14,7 +14,7 @@ from onnxctx.errors import ColumnTypeError
 from onnxctx.tables import is_missing
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.exceptions import asking_the_library
-from onnxctx.tracing.engine.symbolic import COMPARISONS, pandas, refuse
+from onnxctx.tracing.engine.symbolic import BINARY, COMPARISONS, pandas, refuse
 from onnxctx.tracing.values.casting import without_categories
 from onnxctx.tracing.values.columns import (
     FLOAT64,
@@ -68,7 +68,8 @@ def _asked(ufunc: np.ufunc, dtype: Any, *parts: Any) -> Any:
 
 @operates("number")
 def _on_numbers(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
-    operands = [_prepared(ufunc, item) for item in operands]
+    nullable = any(item.nullable for item in operands if isinstance(item, Column))
+    operands = [_prepared(ufunc, item, nullable) for item in operands]
     columns = [item for item in operands if isinstance(item, Column)]
     like, others = columns[0].matrix, [item for item in operands if not isinstance(item, Column | Value | int | float)]
     if others and type(others[0]).__name__ != "NAType":
@@ -87,17 +88,19 @@ def _on_numbers(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
     if others or (any(column.dtype == OBJECT for column in columns) and ufunc not in _ON_OBJECTS):
         refuse(f"{ufunc.__name__} on a column of objects", "Convert it with astype first.")
     values = [item.matrix if isinstance(item, Column) else item for item in operands]
+    for column in columns if ufunc not in (np.equal, np.not_equal) else ():
+        if column.dtype == OBJECT and column.may_have_gaps and str(column.gap_value()) != "nan":
+            paths.reject(column.gaps(), "arithmetic meets None or pd.NA in a column of objects")
     if dtype == OBJECT:
         if ufunc is np.divide:
             paths.raise_where(values[1] == 0, ZeroDivisionError("division by zero"))
-        return Column.of(ufunc(*(cast(value, FLOAT64) for value in values)), OBJECT)
+        return replace(Column.of(ufunc(*(cast(value, FLOAT64) for value in values)), OBJECT), gap=np.nan)
     widens = any_of(*(column.widens for column in columns))
     if widens is not None and _result_dtype(ufunc, operands, options, wide=True) not in (dtype, FLOAT64):
         return _on_numbers(
             ufunc, [item.settled() if isinstance(item, Column) else item for item in operands], **options
         )
-    whole = [(item.dtype if isinstance(item, Column | Value) else np.asarray(item)) for item in operands]
-    if all(getattr(item, "dtype", item).kind in "iub" for item in whole):
+    if all(isinstance(item, int) or (not isinstance(item, float) and item.dtype.kind in "iub") for item in operands):
         if ufunc in DIVISIONS and (isinstance(values[1], Value) or values[1] == 0):
             return _divided_integers(
                 ufunc, values, _result_dtype(ufunc, [operands[0], _nonzero(operands[1])], {}), widens
@@ -115,11 +118,11 @@ def _on_numbers(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
     return replace(Column.of(cast(result, FLOAT64), dtype), widens=widens)
 
 
-def _prepared(ufunc: np.ufunc, operand: Any) -> Any:
+def _prepared(ufunc: np.ufunc, operand: Any, beside_nullable: bool) -> Any:
     """Booleans and bits mean something else once pandas has widened them, so their dtype must be known."""
     if not isinstance(operand, Column):
         return python_scalar(operand)
-    matters = ufunc in BITWISE or (operand.dtype.kind == "b" and ufunc not in COMPARISONS.values())
+    matters = ufunc in BITWISE or ((beside_nullable or operand.dtype.kind == "b") and ufunc not in COMPARISONS.values())
     return operand.settled() if matters else operand
 
 
@@ -143,7 +146,6 @@ def _divided_integers(ufunc: np.ufunc, values: list[Any], dtype: Any, widens: Va
 
 def _on_nullable(ufunc: np.ufunc, operands: list[Any], dtype: Any) -> Column:
     """pandas computes on the values under the mask with numpy's rules, and joins the masks."""
-    operands = [item.settled() if isinstance(item, Column) else item for item in operands]
     values, masks = zip(*map(_under_the_mask, operands), strict=True)
     gaps = any_of(*masks)
     assert gaps is not None
@@ -162,10 +164,7 @@ def _on_nullable(ufunc: np.ufunc, operands: list[Any], dtype: Any) -> Column:
     if dtype.kind in "iu" and ufunc in (np.multiply, np.power):
         paths.reject(abs(result.astype(FLOAT64)) > LARGEST_EXACT, "a nullable integer is above 2**53")
     column = Column.of(np.where(gaps, np.nan, result.astype(held_dtype(dtype))), dtype)
-    return replace(column, absent=gaps) if dtype.kind == "f" and _keeps_nan(ufunc in BINARY_UFUNCS) else column
-
-
-BINARY_UFUNCS = (np.add, np.subtract, np.multiply, np.divide, np.power, *DIVISIONS)
+    return replace(column, absent=gaps) if dtype.kind == "f" and _keeps_nan(ufunc in BINARY.values()) else column
 
 
 def _under_the_mask(operand: Any) -> tuple[Any, Any]:

@@ -82,6 +82,10 @@ def _as_categories(column: Column, target: Any) -> Column:
 def _between_numbers(column: Column, target: Any) -> Column:
     values, plain = column.matrix, getattr(target, "numpy_dtype", target)
     floats = values.dtype.kind == "f"
+    if floats and column.wide_dtype == OBJECT and not is_nullable(target):
+        gaps = set(map(str, column.gap_values()))
+        if gaps == {"<NA>"} or (gaps == {"None"} and plain.kind in "iu"):
+            paths.raise_where(column.gaps(), TypeError(f"a missing value cannot be converted to {target}"))
     if is_nullable(target) and plain.kind != "f":
         low, high = (0, 1) if plain.kind == "b" else (np.iinfo(plain).min, np.iinfo(plain).max)
         if floats:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Value, lookup
+from onnxctx.array import Value
 from onnxctx.export.spellings import UNKNOWN_SOURCE
 from onnxctx.export.state import Export
 from onnxctx.tables import is_missing
@@ -18,11 +18,9 @@ from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
 from onnxctx.tracing.engine.replacements import replaces_method
 from onnxctx.tracing.engine.symbolic import holds_traced, refuse
 from onnxctx.tracing.values.columns import Column
-from onnxctx.tracing.values.lookups import candidates, items_at, objects, positions
+from onnxctx.tracing.values.lookups import candidates, items_at, lookup_once, objects, positions
 from onnxctx.tracing.values.numbers import Number, number
 from onnxctx.tracing.values.scalars import Scalar, scalar
-
-_lookup = paths.remembered(lookup)
 
 
 def position_among(key: Any, keys: Sequence[Any], nan_matches: bool = False) -> Value:
@@ -53,7 +51,7 @@ def position_among(key: Any, keys: Sequence[Any], nan_matches: bool = False) -> 
             table[list(codes.values())[::-1]] = list(codes)[::-1]
             return items_at(own, table)
         code = own if code is None else code * (len(known) + 2) + own
-    return _lookup(code, np.array(list(codes.values()), np.int64), np.array(list(codes), np.int64), len(keys))
+    return lookup_once(code, np.array(list(codes.values()), np.int64), np.array(list(codes), np.int64), len(keys))
 
 
 def _place(key: Any, places: dict[Any, int], nan_matches: bool) -> int | None:
@@ -62,7 +60,7 @@ def _place(key: Any, places: dict[Any, int], nan_matches: bool) -> int | None:
     return (len(places) + 1 if nan_matches else None) if is_missing(key) else places.get(key)
 
 
-def _group(item: Any) -> Hashable:
+def _group(item: Any) -> Any:
     """Items of one group can stand in one tensor. Any other item takes a path of its own."""
     fits = type(item) in (bool, float, str) or (type(item) is int and abs(item) < 2**63)
     return type(item) if fits or (isinstance(item, np.generic) and item.dtype.kind in "biufU") else id(item)
@@ -148,7 +146,7 @@ def _is_in_range(numbers: range, key: Any) -> Any:
 @replaces_method("builtins.list", "__getitem__")
 @replaces_method("builtins.tuple", "__getitem__")
 @replaces_method("builtins.str", "__getitem__")
-def item_of_sequence(items: Sequence[Any], key: Any) -> Any:
+def item_of_sequence(items: Any, key: Any) -> Any:
     if not isinstance(key, Scalar):
         refuse(f"indexing a {type(items).__name__} by anything but one row's value", "Index a numpy array instead.")
     key = key.settled() if isinstance(key, Number) else key
@@ -170,11 +168,7 @@ def _index_in_sequence(items: Sequence[Any], key: Any, /) -> Any:
 
 
 def _labels(index: Any) -> list[Any]:
-    if (
-        not index.is_unique
-        or index.dtype.name in ("interval", "category")
-        and getattr(index.dtype, "categories", index).dtype.name == "interval"
-    ):
+    if not index.is_unique or getattr(index.dtype, "categories", index).dtype.name == "interval":
         refuse("looking one value up in an index of intervals, or in one with repeated labels,")
     return list(index)
 

@@ -69,7 +69,7 @@ class RowList(Traced):
             refuse("rows whose keys or lengths differ")
         by_node = dict(zip(tree.results, fields, strict=True))
         columns = {key: joined(tree, lambda node, key=key: by_node[node][key]) for key in fields[0] or ()}  # type: ignore[misc,index]
-        named = isinstance(given[0], dict) or hasattr(given[0], "_fields")
+        named = isinstance(given[0], dict) or _is_series(given[0])
         return RowList(columns, dict if named else tuple if isinstance(given[0], tuple) else list)
 
     @property
@@ -119,11 +119,15 @@ class RowList(Traced):
         return self
 
 
+def _is_series(item: Any) -> bool:
+    return (item.imitates() if isinstance(item, Traced) else type(item)).__name__ == "Series"
+
+
 def fields_of(result: Any) -> dict[Hashable, Any] | None:
     """The values in one row's result by key or by position, or None if it is a single value or a list of texts."""
     if isinstance(result, Traced):
         return result._fields() if not isinstance(result, Scalar) and hasattr(type(result), "_fields") else None
-    if isinstance(result, dict) or type(result).__name__ == "Series":
+    if isinstance(result, dict) or _is_series(result):
         return dict(result.items())
     if isinstance(result, tuple) or (isinstance(result, list) and any(kind_of_result(v) != "text" for v in result)):
         return dict(enumerate(result))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -89,11 +90,11 @@ def positions(column: Column, known: Sequence[Any]) -> Value:
         export.for_load.jumps.append((column.matrix.name, False))
     gaps = [column.held(None)] if column.may_have_gaps and column.absent is None else []
     codes = np.array([*range(len(keys)), *[len(keys) + 1] * len(gaps)], dtype=np.int64)
-    found = _lookup(column.matrix, [*keys, *gaps], codes, len(keys))
+    found = lookup_once(column.matrix, [*keys, *gaps], codes, len(keys))
     return found if column.absent is None else np.where(column.absent, len(keys) + 1, found)
 
 
-_lookup = paths.remembered(lookup)
+lookup_once = paths.remembered(lookup)
 
 
 @paths.remembered
@@ -102,20 +103,28 @@ def items_at(code: Value, table: Array) -> Value:
     return by_code(table, code, lambda code: take(table, code))
 
 
+def asked(operation: Callable[[Any], Any], values: list[Any], dtype: Any) -> Any:
+    """The real operation's answer for a Series of these values."""
+    series = pandas().Series(values, dtype=dtype)
+    try:
+        return operation(series)
+    except (TypeError, ValueError) as error:
+        with asking_the_library():
+            operation(series[:0])
+        refuse(f"a look-up that raises {type(error).__name__} for some values only ({error})")
+
+
 def tabulated(column: Column, keys: Iterable[Any], operation: Callable[[Any], Any]) -> Column:
     """``operation(series)``, for one that treats each row alone, and all values alike that are not among the keys."""
-    known, pd = candidates(column, keys), pandas()
+    known = candidates(column, keys)
     dtype = column.dtype if column.listed else _value_dtype(column)
     unseen = _unseen(column, known)
     gap = column.gap_values() if column.may_have_gaps else []
     holds_gaps = not isinstance(dtype, np.dtype) or dtype.kind not in "iub"
     gap_dtype = dtype if holds_gaps else OBJECT if dtype.kind == "b" else FLOAT64
-    with asking_the_library():
-        answers = operation(pd.Series([*known, *unseen], dtype=dtype))
-        narrow = operation(
-            pd.Series([v for v, ok in zip([*known, *unseen], answers.notna(), strict=True) if ok], dtype=dtype)
-        )
-        for_gaps = [operation(pd.Series([value], dtype=gap_dtype)).iloc[0] for value in gap]
+    answers = asked(operation, [*known, *unseen], dtype)
+    narrow = asked(operation, list(itertools.compress([*known, *unseen], answers.notna())), dtype)
+    for_gaps = [asked(operation, [value], gap_dtype).iloc[0] for value in gap]
     if len({None if is_missing(answer) else answer for answer in for_gaps}) > 1:
         column.gap_value()
     items = answers.astype(object).tolist()
@@ -125,7 +134,7 @@ def tabulated(column: Column, keys: Iterable[Any], operation: Callable[[Any], An
 
 
 def by_edges(column: Column, edges: Any, operation: Callable[[Any], Any]) -> Column:
-    """``operation(series)``, for one that treats all numbers between two edges alike. It is asked at and between them."""
+    """``operation(series)``, for one that treats all numbers between two edges alike."""
     if column.kind != "number":
         if column.kind == "text":
             column.x.floats()  # names the column that is not numbers
@@ -139,7 +148,7 @@ def by_edges(column: Column, edges: Any, operation: Callable[[Any], Any]) -> Col
     items, values = answers.astype(object).tolist(), column.matrix.astype(float)
     column.x.note_thresholds(0, edges)
     spelled = [None if is_missing(item) else item for item in items]
-    side = next(
+    side: Any = next(
         (side for side, start in (("left", 0), ("right", 2)) if spelled[1:-1:2] == spelled[start:-1:2][: len(edges)]),
         None,
     )
@@ -179,7 +188,7 @@ def from_table(items: Sequence[Any], code: Value, dtype: Any) -> Column:
         return replace(column, gap=gap, listed=categories is not None)
     plain = isinstance(dtype, np.dtype) and dtype.kind in "iub"
     fractions = plain and dtype.kind != "b" and any(isinstance(item, float | np.floating) for item in present)
-    held = held_dtype(dtype, gaps.any() or fractions) if categories is None else FLOAT64
+    held = held_dtype(dtype, bool(gaps.any()) or fractions) if categories is None else FLOAT64
     table = np.array([np.nan if gap else item for item, gap in zip(items, gaps, strict=True)], dtype=held)
     column = replace(Column.of(items_at(code, table), dtype, **details), gap=gap, listed=categories is not None)
     if plain and held != dtype:

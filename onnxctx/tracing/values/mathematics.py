@@ -17,8 +17,8 @@ from onnxctx.tracing.engine.symbolic import Traced, refuse
 from onnxctx.tracing.values.numbers import Number, both, number
 from onnxctx.tracing.values.scalars import Scalar
 
-_SAME_NAME = ("exp", "exp2", "expm1", "log2", "log10", "log1p", "sqrt", "cbrt", "sin", "cos", "tan", "sinh", "cosh")
-_SAME_NAME += ("tanh", "fabs", "degrees", "radians", "copysign", "fmod", "hypot")
+_SAME_NAME = {"exp", "exp2", "expm1", "log2", "log10", "log1p", "sqrt", "cbrt", "sin", "cos", "tan", "sinh", "cosh"}
+_SAME_NAME |= {"tanh", "fabs", "degrees", "radians", "copysign", "fmod", "hypot"}
 _UFUNCS = {name: getattr(np, name) for name in _SAME_NAME} | {"pow": np.power}
 _UFUNCS |= {f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}
 _OVERFLOWING = (np.exp, np.exp2, np.expm1, np.sinh, np.cosh, np.power)

@@ -13,11 +13,11 @@ from onnxctx.array import Value
 from onnxctx.array.kernels import cast
 from onnxctx.array.value import apply
 from onnxctx.tracing.engine import paths
-from onnxctx.tracing.engine.exceptions import asking_the_library
+from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
 from onnxctx.tracing.engine.symbolic import BINARY, COMPARISONS, Traced, refuse, traced_in
 from onnxctx.tracing.values.arithmetic import BITWISE, DIVISIONS, integer_power
 from onnxctx.tracing.values.columns import BOOL, FLOAT64, INT64, OBJECT, Column, any_of
-from onnxctx.tracing.values.scalars import Scalar, in_every_row, scalar_for
+from onnxctx.tracing.values.scalars import Scalar, scalar_for
 
 _PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float, "O": float}
 _REAL_NUMBERS = (int, float, np.integer, np.floating, np.bool_)
@@ -129,8 +129,8 @@ class Number(Scalar):
         if self.of_numpy:
             return numpy_ufunc(ufunc, [self])
         own = self.settled() if ufunc is np.invert else self
-        with asking_the_library():
-            operator.invert(int(1) if own.cls is bool else own.cls(1)) if ufunc is np.invert else None
+        if ufunc is np.invert and own.cls is float:
+            raise genuine(TypeError("bad operand type for unary ~: 'float'"))
         return _like(ufunc(_as_int(own.matrix)), [own], int if own.cls is bool else own.cls)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -329,10 +329,6 @@ def numpy_ufunc(ufunc: np.ufunc, operands: list[Any]) -> Number:
     if widens is not None and dtype.kind in "iu":
         return Number(replace(Column.of(result, dtype), widens=widens), of_numpy=True)
     return Number(Column.of(result), of_numpy=True)
-
-
-def constant_number(like: Scalar, value: Any) -> Number:
-    return number(in_every_row(like.matrix, value))
 
 
 def _rounded_as_decimal(x: Value, digits: int) -> Value:

@@ -15,7 +15,6 @@ from onnxctx.errors import ColumnTypeError
 from onnxctx.export.spellings import GAP
 from onnxctx.tables import is_missing
 from onnxctx.tracing.engine import paths
-from onnxctx.tracing.engine.exceptions import asking_the_library
 from onnxctx.tracing.engine.symbolic import pandas, refuse
 from onnxctx.tracing.values.casting import without_categories
 from onnxctx.tracing.values.columns import (
@@ -28,7 +27,7 @@ from onnxctx.tracing.values.columns import (
     held_dtype,
     python_scalar,
 )
-from onnxctx.tracing.values.lookups import candidates, from_table, is_in, items_at, positions, tabulated
+from onnxctx.tracing.values.lookups import asked, candidates, from_table, is_in, items_at, positions, tabulated
 
 
 def truth(condition: Any) -> Value:
@@ -45,7 +44,7 @@ def truth(condition: Any) -> Value:
 
 
 def put(column: Column, rows: Value, other: Any, *, assigning: bool = False) -> Column:
-    """The column with ``other`` in the flagged rows. ``assigning`` is for ``.loc``, which may refuse to change a dtype."""
+    """The column with ``other`` in the flagged rows. ``.loc`` is ``assigning``, and may refuse a new dtype."""
     other = Column.constant(column.x.like, other) if isinstance(other, Value) else python_scalar(other)
     varying = isinstance(other, Column)
     if varying and other.blank:
@@ -89,7 +88,11 @@ def _put_category(column: Column, rows: Value, other: Any) -> Column:
 
 
 def _put_numbers(column: Column, rows: Value, other: Any, assigning: bool) -> Column:
-    varying, dtype = isinstance(other, Column), column.dtype
+    varying = isinstance(other, Column)
+    if varying and other.nullable and not column.nullable and column.dtype != OBJECT:
+        # The column may then become nullable, in ways that differ between pandas' methods and versions.
+        paths.reject(rows & other.gaps(), "pd.NA is put into a column that is not nullable")
+    dtype = column.dtype
     new, rows_here = column.held(other), paths.among_chosen_rows(rows)
     is_bool = other.dtype.kind == "b" if varying else isinstance(other, bool)
     if dtype != OBJECT and (dtype.kind == "b") != is_bool and (varying or not is_missing(other)):
@@ -101,8 +104,14 @@ def _put_numbers(column: Column, rows: Value, other: Any, assigning: bool) -> Co
         if column.nullable or (assigning and _assignment_keeps_dtype()):
             column = column.settled()
             if column.dtype.kind in "iub":
-                paths.raise_where(rows & lossy, TypeError(f"Invalid value for dtype {dtype}"))
-            held, lossy = column.x.dtype, None
+                lossy = _does_not_fit(new, getattr(dtype, "numpy_dtype", dtype), dtype.kind != "b" or column.nullable)
+                paths.raise_where(
+                    np.False_ if lossy is None else rows & lossy, TypeError(f"Invalid value for dtype {dtype}")
+                )
+            takes_nan = (
+                column.dtype.kind in "iu" and not column.nullable and (new.dtype.kind == "f" if varying else new != new)
+            )
+            held, lossy = (FLOAT64, rows_here & np.isnan(new)) if takes_nan else (column.x.dtype, None)
         else:
             held, lossy = FLOAT64, rows_here & lossy
     elif varying and dtype.kind == "f" and not column.nullable:
@@ -174,9 +183,8 @@ def substitute(column: Column, keys: Iterable[Any], operation: Callable[[Any], A
     column = without_categories(column)
     known = candidates(column, keys)
     gaps = column.gap_values() if column.may_have_gaps else []
-    with asking_the_library():
-        after = operation(pandas().Series(known, dtype=column.wide_dtype if column.dtype.kind != "b" else column.dtype))
-        for_gaps = [operation(pandas().Series([gap], dtype=column.wide_dtype)).iloc[0] for gap in gaps]
+    after = asked(operation, known, column.wide_dtype if column.dtype.kind != "b" else column.dtype)
+    for_gaps = [asked(operation, [gap], column.wide_dtype).iloc[0] for gap in gaps]
     if len({None if is_missing(answer) else answer for answer in for_gaps}) > 1:
         column.gap_value()
     news = after.astype(object).tolist()

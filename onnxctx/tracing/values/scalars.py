@@ -17,12 +17,15 @@ from onnxctx.export.state import Export
 from onnxctx.tables import is_missing
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
+from onnxctx.tracing.engine.rejoining import RejoinedPaths
 from onnxctx.tracing.engine.symbolic import BINARY, Traced, pandas, refuse, with_batch
 from onnxctx.tracing.values.casting import without_categories
 from onnxctx.tracing.values.columns import BOOL, EITHER_GAP, FLOAT64, INT64, OBJECT, Column, any_of, elementwise
 from onnxctx.tracing.values.lookups import positions
 
 Results = Callable[[paths.Node], Any]  # what each path has given
+# Up to so many paths are followed to their ends. Joining them early turns fixed values into ones that vary by row.
+_FEW_PATHS = 256
 SCALARS: dict[str, Callable[[Column], Any]] = {}
 JOINS: dict[str, Callable[[paths.Paths, Results], Column]] = {}
 
@@ -123,7 +126,11 @@ def element(column: Column) -> Any:
     ):
         first, last = column.gap_values()[0], column.gap_values()[-1]
         uncertain = column.dtype == OBJECT and column.gap is EITHER_GAP
-        return first if not uncertain or paths.current().fork_unseen(column.gap_value) else last
+        return (
+            first
+            if not uncertain or paths.current().fork_unseen(f"gap of {column.matrix.name}", column.gap_value)
+            else last
+        )
     return scalar(column)
 
 
@@ -145,10 +152,43 @@ class _Exactly:
 
 def for_each_row(like: Value, code: Callable[[], Any]) -> paths.Paths:
     """Run code that handles one row along all its paths. What they raise is raised here, for their rows."""
-    tree = paths.Paths(like, by_row=True, outer=paths.current())
-    tree.explore(code)
+    tree = paths.Paths(like, by_row=True, outer=paths.current(), budget=_FEW_PATHS)
+    try:
+        tree.explore(code)
+    except paths.TooManyPaths:
+        tree = RejoinedPaths(like, by_row=True, outer=paths.current())
+        tree.type_of, tree.join = _joinable_type, _joined_variable
+        tree.explore(code)
     tree.pass_on_errors()
     return tree
+
+
+def _joinable_type(value: Any) -> Any:
+    """The type of a number or a text, whether it is fixed or comes from the row."""
+    if isinstance(value, Scalar):
+        plain = value.column.kind == "number" and value.column.dtype == value.matrix.dtype
+        return value.imitates() if plain or value.column.kind == "text" else None
+    fits = type(value) in (bool, float, str, np.bool_, np.float64, np.int64) or (
+        type(value) is int and abs(value) < 2**63
+    )
+    return type(value) if fits else None
+
+
+def _joined_variable(tree: paths.Paths, cls: Any, values: dict[paths.Node, Any]) -> Any:
+    def held(node: paths.Node) -> Any:
+        value = values.get(node)
+        if isinstance(value, str):
+            Export.of(tree.like.ctx).spellings.learn(UNKNOWN_SOURCE, [value])
+        return (
+            value.matrix
+            if isinstance(value, Scalar)
+            else value
+            if isinstance(value, str | None)
+            else np.array(value)[()]
+        )
+
+    value = scalar(Column.of(in_every_row(tree.like, tree.select(held))))
+    return value.astype(cls) if issubclass(cls, np.generic) else value
 
 
 def kind_of_result(result: Any) -> str | None:

@@ -7,21 +7,23 @@ from typing import Any
 import numpy as np
 
 from onnxctx import Frame, UnsupportedError
-from onnxctx.extend import require_all, traces
+from onnxctx.extend import Chunked, require_all, traces
 from onnxctx_adapters.sklearn.metrics.distances import distances, squared_distances
 from onnxctx_adapters.sklearn.metrics.kernels import kernel
-from onnxctx_adapters.sklearn.metrics.pairwise import Pairwise, result_dtype
+from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
 
 _MODULE = "sklearn.metrics.pairwise"
 
 
 def _fitted(rows: Any) -> Any:
     if rows is None:
-        raise UnsupportedError("a kernel or a distance between the rows of a batch has no fixed width. Pass fitted rows.")
+        raise UnsupportedError(
+            "a kernel or a distance between the rows of a batch has no fixed width. Pass fitted rows."
+        )
     return rows if hasattr(rows, "toarray") else np.asarray(rows)
 
 
-def _matrix(x: Frame, rows: Any, pairs: Pairwise, *, allow_nan: bool = False) -> Any:
+def _matrix(x: Frame, rows: Any, pairs: Chunked, *, allow_nan: bool = False) -> Any:
     x = x.floats()
     x.require_finite(allow_nan=allow_nan)
     x.note_weights(rows)
@@ -42,7 +44,7 @@ def _distances(x: Frame, Y: Any = None, metric: Any = "euclidean", *, n_jobs: An
     return _matrix(x, _fitted(Y), _by_metric(Y, metric, params), allow_nan=metric == "nan_euclidean")
 
 
-def _by_metric(rows: Any, metric: Any, params: dict[str, Any]) -> Pairwise:
+def _by_metric(rows: Any, metric: Any, params: dict[str, Any]) -> Chunked:
     if metric in ("seuclidean", "mahalanobis") and not params:
         raise UnsupportedError(f"the {metric} distance would be scaled by the batch. Pass V or VI from fit.")
     return distances(_fitted(rows), metric, **params)
@@ -56,15 +58,6 @@ def _euclidean(x: Frame, Y: Any = None, *, squared: bool = False) -> Any:
 @traces("sklearn.metrics.pairwise_distances_argmin")
 def _nearest(x: Frame, Y: Any, *, metric: Any = "euclidean") -> Any:
     return _distances(x, Y, metric).argmin(axis=1)
-
-
-@traces("scipy.spatial.distance.cdist")
-def _scipy_distances(x: Frame, XB: Any, metric: Any = "euclidean", **params: Any) -> Any:
-    x = x.astype(np.float64)
-    require_all(np.isfinite(x.dense()), "a value is missing or infinite", limit=True)
-    if metric == "cosine":
-        require_all((x.dense() != 0).any(axis=1), "a row of zeros has no cosine distance", limit=True)
-    return _by_metric(XB, metric, params)(x)
 
 
 traces(f"{_MODULE}.linear_kernel")(lambda x, Y=None: _kernels(x, Y))

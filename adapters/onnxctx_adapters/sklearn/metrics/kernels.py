@@ -16,7 +16,7 @@ from onnxctx_adapters.sklearn.metrics.pairwise import fitted_rows
 _LARGEST_CANCELLED = 1e4
 
 
-def _kernel(rows: Any, name: Any, **params: Any) -> Chunked:
+def kernel(rows: Any, name: Any, **params: Any) -> Chunked:
     return composed_kernel(name, fitted_rows(rows)) if isinstance(name, Kernel) else named_kernel(rows, name, **params)
 
 
@@ -26,7 +26,7 @@ def kernel_product(x: Frame, rows: Any, name: Any, params: Any, weights: Array, 
     weights = weights.astype(float)
     direct = weights if name == "precomputed" else _folded(fitted_rows(rows), weights) if name == "linear" else None
     if direct is None:
-        return _kernel(rows, name, **params).dot(weights, bias)(x)
+        return kernel(rows, name, **params).dot(weights, bias)(x)
     product = x.astype(np.float64).project(direct.reshape(x.width, -1), bias).dense()
     return product[:, 0] if weights.ndim == 1 else product
 
@@ -41,8 +41,8 @@ def _folded(rows: Any, weights: Array) -> Array | None:
 def matrix_kernel(rows: Any, function: Any, **params: Any) -> Chunked:
     """The kernel of an estimator that also takes a function of two matrices, such as ``chi2_kernel``."""
     if not callable(function) or isinstance(function, Kernel):
-        return _kernel(rows, function, **params)
+        return kernel(rows, function, **params)
     bound = isinstance(function, partial) and not function.args
     plain, params = (function.func, function.keywords) if bound else (function, {})
     name = next((name for name, known in kernel_metrics().items() if known is plain), function)
-    return _kernel(rows, name, **params)
+    return kernel(rows, name, **params)
