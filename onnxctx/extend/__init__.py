@@ -29,7 +29,7 @@ from onnxctx.extend.samples import sample_values
 from onnxctx.extend.sharing import once
 from onnxctx.graph.types import Array
 from onnxctx.tables import is_missing
-from onnxctx.tracing import substitutes, trace_function, traces
+from onnxctx.tracing import substitutes, trace_function
 
 __all__ = [
     "METHODS",
@@ -60,6 +60,5 @@ __all__ = [
     "substitutes",
     "take_label",
     "trace_function",
-    "traces",
     "validation",
 ]

@@ -174,7 +174,6 @@ class Runner:
             return answer
         library = require(container, "cli")
         if container == "polars":
-            answer = np.where(answer != answer, None, answer).tolist() if answer.dtype == object else answer
             if answer.dtype == object:  # polars has null for missing text, and takes no NaN among it
                 answer = np.where(answer != answer, None, answer)
             return library.DataFrame(answer, schema=names, orient="row")

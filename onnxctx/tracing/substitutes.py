@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from onnxctx.array import Value
 from onnxctx.array.value import F
 from onnxctx.tracing.arrays.array import to_array, wrapped
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.replacements import replaces
-from onnxctx.tracing.engine.symbolic import traced_in, unwrapped
+from onnxctx.tracing.engine.symbolic import traced_in, unwrapped, with_batch
 
 
 def substitutes(name: str) -> Callable[[F], F]:
@@ -26,7 +27,8 @@ def substitutes(name: str) -> Callable[[F], F]:
         @replaces(name)
         def on_values(*args: Any, **options: Any) -> Any:
             with paths.checks_on_this_path(to_array(next(traced_in([args, options]))).value.ctx):
-                return wrapped(function(*unwrapped(args), **unwrapped(options)))
+                result = function(*unwrapped(args), **unwrapped(options))
+            return wrapped(with_batch(result) if isinstance(result, Value) and result.shape[:1] == (None,) else result)
 
         return function
 

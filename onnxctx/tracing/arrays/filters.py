@@ -71,7 +71,7 @@ def _as_product(values: Value, answer: Callable[[Any], Any]) -> Value:
     if rejected.any():
         paths.raise_where(gaps & rejected, ValueError("a filter is given NaN"))
     paths.reject(np.isinf(values), "a filter is given an infinity")
-    Export.of(values.ctx).weights.append(weights)
+    Export.of(values.ctx).hints.weights.append(weights)
     result = np.where(gaps, 0.0, values.astype(float)) @ weights + offset
     return np.where(gaps.astype(np.float32) @ reach.astype(np.float32) > 0, np.nan, result).astype(dtype)
 

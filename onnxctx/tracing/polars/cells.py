@@ -13,7 +13,6 @@ from onnxctx import tables
 from onnxctx.array import Value
 from onnxctx.array.kernels import cast
 from onnxctx.dates.calendar import NOT_A_TIME
-from onnxctx.export.frame import Frame
 from onnxctx.export.inputs import Sample
 from onnxctx.export.spellings import GAP, UNKNOWN_SOURCE
 from onnxctx.export.state import Export
@@ -53,7 +52,7 @@ class Cells:
             values = (values if nulls is None else np.where(nulls, 0, values)).astype(numpy_dtype(dtype))
         if not dtype.is_float() or column.x.table_dtype is None:
             return Cells(values, dtype, nulls, column)
-        nulls = None if _holds_nan(column.x) else nulls
+        nulls = None if _holds_nan(values, column.x.source) else nulls
         return Cells(values, dtype, nulls, column, frozenset({column.x.source}))
 
     @staticmethod
@@ -89,9 +88,9 @@ class Cells:
 
     def settle_doubts(self, like: Value) -> None:
         """The answer differs between null and NaN, so have ``load`` refuse the one that the model does not follow."""
-        export, sample = Export.of(like.ctx), like.ctx.attachments.get(Sample)
-        for source in self.doubtful if sample is not None else ():
-            export.gap_kinds[source] = "nan" if tables.column_reader(sample.rows)(source).is_nan().any() else "None"
+        export = Export.of(like.ctx)
+        for source in self.doubtful:
+            export.for_load.gap_kinds[source] = "nan" if _holds_nan(like, source) else "None"
 
     def column(self, like: Value) -> Column:
         """The column as the rest of the export holds it."""
@@ -112,6 +111,7 @@ class Cells:
         return replace(self, nulls=nulls if isinstance(nulls, Value) or nulls else None, origin=None)
 
 
-def _holds_nan(x: Frame) -> bool:
-    sample = x.ctx.attachments.get(Sample)
-    return sample is not None and bool(tables.column_reader(sample.rows)(x.source).is_nan().any())
+def _holds_nan(like: Value, source: int) -> bool:
+    """Whether the sample's column has NaN. The model then takes its missing values for that, and not for nulls."""
+    sample = like.ctx.attachments.get(Sample)
+    return sample is not None and bool(tables.column_reader(sample.rows)(source).is_nan().any())

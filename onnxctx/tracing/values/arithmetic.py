@@ -153,6 +153,8 @@ def _on_nullable(ufunc: np.ufunc, operands: list[Any], dtype: Any) -> Column:
         for value, mask in zip(values, masks, strict=True):
             decides = np.logical_not(value) if ufunc is np.bitwise_and else value
             gaps = gaps & ~(decides if mask is None else decides & ~mask)
+    if ufunc in DIVISIONS and dtype.kind in "iu" and isinstance(operands[0], Column) and not operands[0].nullable:
+        paths.reject((values[1] == 0) & ~gaps, "plain integers are divided by a nullable 0")
     if ufunc is np.power:
         for value, mask, neutral in zip(values, masks, (1, 0), strict=True):
             gaps = gaps & ~((value == neutral) & (np.True_ if mask is None else ~mask))
@@ -172,7 +174,7 @@ def _under_the_mask(operand: Any) -> tuple[Any, Any]:
         masked = not isinstance(operand, Value | float) and is_missing(operand)
         return (True, np.True_) if masked else (operand, None)
     if not operand.nullable:
-        return operand.matrix, None
+        return operand.matrix, operand.gaps() if operand.may_have_gaps and not _keeps_nan(True) else None
     values = operand.matrix if operand.dtype.kind == "f" else np.where(operand.gaps(), 1.0, operand.matrix)
     return values.astype(operand.dtype.numpy_dtype), operand.gaps()
 

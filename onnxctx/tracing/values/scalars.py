@@ -25,7 +25,7 @@ from onnxctx.tracing.values.lookups import positions
 
 Results = Callable[[paths.Node], Any]  # what each path has given
 # Up to so many paths are followed to their ends. Joining them early turns fixed values into ones that vary by row.
-_FEW_PATHS = 256
+_FEW_PATHS = 128
 SCALARS: dict[str, Callable[[Column], Any]] = {}
 JOINS: dict[str, Callable[[paths.Paths, Results], Column]] = {}
 
