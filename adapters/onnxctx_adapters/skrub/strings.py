@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,10 @@ _GAP_STEPS, _GAP_TOLERANCE, _TINY = 100, 1e-3, 1e-10  # GapEncoder.transform has
 
 def _as_table(encoder: Any, x: Frame, matrix: Value) -> Frame:
     return Frame.of(matrix).as_table(x.container, encoder.get_feature_names_out())
+
+
+def _each_text(function: Callable[[Any], Any], texts: Frame) -> Any:
+    return trace_function(lambda own: np.array([function(text) for text in own]), texts)
 
 
 def _counted(vectorizer: Any, texts: Frame) -> Any:
@@ -39,9 +44,7 @@ def _min_hashes(encoder: skrub.MinHashEncoder, x: Frame) -> Frame:
 
 
 def _murmur_hashes(encoder: Any, texts: Value, sizes: range) -> Value:
-    spaced = trace_function(
-        lambda own: np.array([f" {' '.join(text.lower().split())} " for text in own]), Frame.of(texts)
-    )
+    spaced = _each_text(lambda text: f" {' '.join(text.lower().split())} ", Frame.of(texts))
     points, least = CodePoints.of(spaced.value()), _for_each(texts, encoder.n_components, np.inf)
     for size in sizes:
         owners, ranks = enumerated(np.maximum(points.lengths - size + 1, 0))
@@ -118,7 +121,7 @@ def _similarities(encoder: skrub.SimilarityEncoder, x: Frame) -> Frame:
         column = column.fill_missing([encoder.handle_missing]).column(0)
         if encoder.handle_unknown == "error":
             require_all(column.encode(categories, np.ones(len(categories), bool), False), "unknown category")
-        text = trace_function(lambda own: np.array([re.sub(r"\s\s+", " ", f" {text} ") for text in own]), column)
+        text = _each_text(lambda text: re.sub(r"\s\s+", " ", f" {text} "), column)
         counts = _counted(encoder.vectorizers_[feature], text)
         shared = shared_counts(counts, encoder.vocabulary_count_matrices_[feature].T.toarray())
         own = len(sizes) * (length(text.dense()) + 1) - sum(sizes)

@@ -39,11 +39,11 @@ def character_counts(texts: Value, alphabet: Sequence[str]) -> Value:
 def shared_counts(counts: Frame, others: Array) -> Value:
     """``minimum(row, column).sum()`` for each row of whole numbers and each column of ``others``."""
     # The smaller of two counts is the number of levels that both reach, so each level takes one matrix product.
-    levels = range(1, int(others.max(initial=1)) + 1)
-    reached = (counts.map(lambda own, level: (own >= level).astype(float), level) for level in levels)
-    return reduce(
-        np.add, (own.dot((others >= level).astype(float)) for level, own in zip(levels, reached, strict=True))
-    )
+
+    def both_reach(level: int) -> Value:
+        return counts.map(lambda own: (own >= level).astype(float)).dot((others >= level).astype(float))
+
+    return reduce(np.add, map(both_reach, range(1, int(others.max(initial=1)) + 1)))
 
 
 def _counts(like: Value, rows: Value, columns: Value, width: int) -> Value:
