@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import skrub
 from skrub._clean_categories import CleanCategories
+from skrub._dataframe import to_float32
 from skrub._to_float import _str_replace
 
 from onnxctx import Frame, Value, exports
 from onnxctx.extend import trace_function
+from onnxctx.extend.text import is_plain_number, to_float
 from onnxctx_adapters.skrub.applying import fitted
 
 
@@ -19,21 +20,26 @@ from onnxctx_adapters.skrub.applying import fitted
 def _text_categories(cleaner: CleanCategories, x: Frame) -> Any:
     if x.container == "polars" or (x.dtype.kind == "O" and x.categories is not None):
         return x
-    return trace_function(lambda column: column.astype(str).mask(column.isna()).astype("category"), x.column(0))
+    # Integer categories are spelled as integers, even beside a missing value.
+    kind = (x if x.categories is None else x.categories).dtype.kind
+    nullable = {"i": "Int64", "u": "Int64", "b": "boolean"}.get(kind)
+
+    def spelled(column: Any) -> Any:
+        return (column.astype(nullable) if nullable else column).astype(str).mask(column.isna()).astype("category")
+
+    return trace_function(spelled, x.column(0))
 
 
 @exports(skrub.ToFloat, "transform")
 def _in_float32(converter: skrub.ToFloat, x: Frame) -> Any:
-    respelled, column = fitted(converter, "_needs_str_replace"), x.column(0)
-
-    def parsed(texts: Any) -> Any:
-        if respelled:
-            texts = _str_replace(texts, converter.decimal, converter._thousand, converter.parentheses)
-        if isinstance(texts, pd.Series):
-            return pd.to_numeric(texts, errors="coerce").astype(float)
-        return skrub._dataframe.to_float32(texts, strict=False)
-
-    numbers = trace_function(parsed, column) if column.dtype.kind == "O" else column
+    numbers = x.column(0)
+    if fitted(converter, "_needs_str_replace"):
+        spelling = converter.decimal, converter._thousand, converter.parentheses
+        numbers = trace_function(lambda column: _str_replace(column, *spelling), numbers)
+    if numbers.dtype.kind == "O" and x.container == "polars":
+        numbers = trace_function(lambda column: to_float32(column, strict=False), numbers)
+    elif numbers.dtype.kind == "O":
+        numbers = Frame.of(np.where(is_plain_number(numbers.dense()), to_float(numbers.dense()), np.nan))
     return numbers.astype(np.float32).as_table(x.container, x.names or ()).column(0)
 
 

@@ -8,6 +8,7 @@ from onnxctx.text.digests import md5, murmur_hash, utf8_bytes
 from onnxctx.text.distinct import Distinct
 from onnxctx.text.editing import length
 from onnxctx.text.folding import Folding
+from onnxctx.text.parsing import is_plain_number, to_float
 from onnxctx.text.points import CodePoints, enumerated
 from onnxctx.tracing import trace_documents, trace_tokens
 
@@ -25,11 +26,13 @@ __all__ = [
     "folded_one_by_one",
     "hashed",
     "hashed_records",
+    "is_plain_number",
     "length",
     "listed_items",
     "md5",
     "murmur_hash",
     "shared_counts",
+    "to_float",
     "trace_documents",
     "trace_tokens",
     "utf8_bytes",
