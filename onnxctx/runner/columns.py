@@ -172,9 +172,10 @@ class InputColumn:
         if ESCAPE in present and self._refused_gaps and not loose:
             self._check_gaps(reader.gap_kinds(data) if not interface.numbers_as_text else self._text_gaps(data))
         spellings = {ESCAPE: interface.missing_string, **(_ESCAPED if interface.escapes_text else {})}
-        if present.isdisjoint(spellings):
-            return values
-        return object_vector([spellings.get(text, text) for text in values.flat]).reshape(values.shape)
+        spelled = values
+        for text in present & spellings.keys():
+            spelled = np.where(values == np.array(text, object), np.array(spellings[text], object), spelled)
+        return spelled
 
     def _text_of_objects(self, values: Array) -> Array:
         numeric = [i for i in self._interface.numbers_as_text if values.ndim == 2 and i < values.shape[1]]

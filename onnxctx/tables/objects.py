@@ -21,7 +21,7 @@ def is_missing(value: Any) -> bool:
 
 def spelling_of_gaps(array: Array) -> set[str]:
     """The kinds of missing value in the array, as Python prints them."""
-    return {str(item) for item in array.flat if is_missing(item)}
+    return {str(item) for item in array.ravel().tolist() if type(item) is not str and is_missing(item)}
 
 
 def all_numbers(kinds: set[type]) -> bool:
@@ -38,6 +38,8 @@ def from_objects(array: Array) -> Array:
     kinds = set(map(type, array.flat))
     if kinds <= {str, type(None)}:
         return array
+    if kinds - {type(None)} == {str, float}:  # text with NaN, as pandas holds it
+        return np.where(array != array, np.array(None), array)
     if kinds != {float}:
         array = object_vector([_plain(item) for item in array.flat]).reshape(array.shape)
         kinds = set(map(type, array.flat))
