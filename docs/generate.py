@@ -2,12 +2,14 @@
 
 import importlib
 import inspect
+import json
 from collections import defaultdict
 from pathlib import Path
 
 from sklearn.experimental import enable_halving_search_cv, enable_iterative_imputer  # noqa: F401
 from sklearn.utils import all_estimators
 
+import onnxctx
 from onnxctx.array.value import FUNCTIONS, UFUNCS
 from onnxctx.export import registry
 from onnxctx.tracing.arrays.array import ARRAY_FUNCTIONS
@@ -29,6 +31,13 @@ and `DBSCAN`, have nothing to export. Subclasses and your own classes are [trace
 Some settings are refused although the class is supported, and the error says why. They are the ones that draw random
 numbers (`IterativeImputer(sample_posterior=True)`, `NMF(shuffle=True)` without an integer seed), most that are Python
 callables, and those listed under [trees](trees.md), [text](text.md) and [distances](distances.md).
+"""
+PROVEN = Path(onnxctx.__file__).parents[1] / "tests" / "ecosystem" / "proven.json"
+LIBRARIES = """## Other libraries
+
+These classes export with no registration, through an adapter or by tracing. The lists come from the passing tests of
+`make test-ecosystem`, which compare each model with the library. Other classes are traced too, and many of them export.
+[Other libraries](libraries.md) has examples and limits.
 """
 TRACED = """# The traced subset
 
@@ -79,7 +88,19 @@ def supported():
     ]
     refusals = ["## Refused", "", "| Method | Why |", "|---|---|", *refused]
     exports = ["## Exported", "", "| Module | Classes | Methods |", "|---|---|---|", *rows]
-    return "\n".join([SUPPORTED, *refusals, "", *exports, ""])
+    return "\n".join([SUPPORTED, *refusals, "", *exports, "", LIBRARIES, *libraries()])
+
+
+def libraries():
+    for library, proven in json.loads(PROVEN.read_text(encoding="utf-8")).items():
+        by_methods, by_reason = defaultdict(list), defaultdict(list)
+        for cls, methods in proven["exported"].items():
+            by_methods[listed(methods)].append(cls)
+        for cls, (reason, *_) in proven["refused"].items():
+            by_reason[f"Refused: {reason}"].append(cls)
+        yield from (f"### {library} {proven['version']}", "", "| Classes | Methods tested |", "|---|---|")
+        yield from (f"| {listed(names)} | {text} |" for text, names in (by_methods | by_reason).items())
+        yield ""
 
 
 def with_arguments(name, function, skipped=0):

@@ -22,7 +22,11 @@ MODULES = [module.name for module in pkgutil.walk_packages(onnxctx.__path__, "on
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.S | re.M)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
+# tests/ecosystem runs the examples that need other libraries.
+WITH_EXAMPLES = [page for page in PAGES if BLOCK.search(page.read_text()) and page.name != "libraries.md"]
+
+
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")

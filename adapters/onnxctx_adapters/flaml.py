@@ -1,4 +1,4 @@
-"""The exporter for the preparation of FLAML's columns. The rest of ``AutoML`` is traced, down to the chosen model."""
+"""Exporters for the preparation of FLAML's columns. The rest of ``AutoML`` is traced, down to the chosen model."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 from flaml.automl.data import DataTransformer
+from flaml.automl.model import SGDEstimator, SKLearnEstimator
 
 from onnxctx import Frame, UnsupportedError, exports
 from onnxctx.extend import trace_function
@@ -40,3 +41,9 @@ def _prepared(transformer: Any, x: Frame) -> Frame:
         return result
 
     return Frame.of(trace_function(prepare, x))
+
+
+@exports(SGDEstimator, "_preprocess")
+def _normalized(learner: Any, x: Frame) -> Any:
+    """The library fits its Normalizer on each batch anew, and a Normalizer learns nothing."""
+    return trace_function(lambda X: learner.normalizer.transform(SKLearnEstimator._preprocess(learner, X)), x)

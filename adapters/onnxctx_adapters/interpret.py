@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import operator
+from collections.abc import Callable
 from functools import cache, reduce
 from typing import Any
 
@@ -18,7 +19,7 @@ from onnxctx.extend.links import both_classes, expit, softmax
 
 _CLASSIFIERS = (ExplainableBoostingClassifier, DPExplainableBoostingClassifier)
 _REGRESSORS = (ExplainableBoostingRegressor, DPExplainableBoostingRegressor)
-_INVERSE_LINKS = {
+_INVERSE_LINKS: dict[str, Callable[[Value], Any]] = {
     "identity": lambda scores: scores,
     "log": np.exp,
     "logit": lambda scores: both_classes(expit(scores)),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from functools import reduce
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pyod.models.copod import COPOD
@@ -66,10 +66,11 @@ def _tail_scores(detector: Any, x: Frame) -> tuple[Value, Value, Value]:
     # second by the count of those that are not larger.
     single, double = _places(batch), _places(np.concatenate([batch, batch])).reshape(2, -1, x.width)
     ordered, count = np.sort(train, axis=0).T, (size_of(batch) + len(train)).astype(np.float64)
-    below, up_to = (
-        np.stack([np.searchsorted(own, batch[:, j], side) for j, own in enumerate(ordered)], axis=1) + places - single
-        for side, places in (("left", double[0]), ("right", double[1]))
-    )
+
+    def among_training_rows(side: Literal["left", "right"]) -> Value:
+        return np.stack([np.searchsorted(own, batch[:, j], side) for j, own in enumerate(ordered)], axis=1)
+
+    below, up_to = among_training_rows("left") + double[0] - single, among_training_rows("right") + double[1] - single
     left, right = -np.log(up_to / count), -np.log((count - below) / count)
     rows = np.concatenate([train, x.floats().dense()])
     centred = rows - rows.mean(axis=0)

@@ -16,11 +16,11 @@ from onnxctx.extend import filled, lookup, require_all, size_of
 
 def _group_numbers(keys: list[tuple[Any, ...]], columns: list[Frame], x: Frame) -> Value:
     """The position of each row's values among the keys, or their count if it is none of them."""
-    found, wanted = filled(x.like, [size_of(x.like)], 0), np.zeros(len(keys), np.int64)
+    found, wanted = filled(x.like, [size_of(x.like)], 0), [0] * len(keys)
     for place, column in enumerate(columns):
         codes = {value: code for code, value in enumerate(dict.fromkeys(key[place] for key in keys))}
         found = found * (len(codes) + 1) + column.encode(list(codes), list(codes.values()), len(codes))[:, 0]
-        wanted = wanted * (len(codes) + 1) + [codes[key[place]] for key in keys]
+        wanted = [own * (len(codes) + 1) + codes[key[place]] for own, key in zip(wanted, keys, strict=True)]
     return lookup(found, wanted, np.arange(len(keys)), len(keys))
 
 

@@ -99,7 +99,7 @@ def compiled(package: str) -> None:
 
 
 def is_compiled(package: str) -> bool:
-    _load_packages({package})
+    load_packages({package})
     return package in _COMPILED
 
 
@@ -160,10 +160,10 @@ def _entry_points() -> list[metadata.EntryPoint]:
 
 def _load_adapters(cls: type, *, wait: bool = True) -> None:
     """Load each entry point that is named after a package which the class, or a base of it, comes from."""
-    _load_packages({base.__module__.partition(".")[0] for base in cls.__mro__}, wait=wait)
+    load_packages({base.__module__.partition(".")[0] for base in cls.__mro__}, wait=wait)
 
 
-def _load_packages(packages: set[str], *, wait: bool = True) -> None:
+def load_packages(packages: set[str], *, wait: bool = True) -> None:
     for entry in _entry_points():
         if entry.name in packages and entry not in _loaded and (wait or entry.module not in sys.modules):
             _load(entry)

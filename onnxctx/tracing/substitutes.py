@@ -9,14 +9,16 @@ from onnxctx.array import Value
 from onnxctx.array.value import F
 from onnxctx.tracing.arrays.array import to_array, wrapped
 from onnxctx.tracing.engine import paths
+from onnxctx.tracing.engine.calling import callee
 from onnxctx.tracing.engine.replacements import replaces
 from onnxctx.tracing.engine.symbolic import traced_in, unwrapped, with_batch
 
 
-def substitutes(name: str) -> Callable[[F], F]:
+def substitutes(name: str, *, traced: bool = False) -> Callable[[F], F]:
     """Register what traced code calls in place of the function with this dotted name, when it passes it the rows.
 
-    The substitute gets a Value for each argument that depends on the rows, and returns a Value.
+    The substitute gets a Value for each argument that depends on the rows, and returns a Value. One that is
+    ``traced`` is ordinary numpy and pandas code instead, so it can take and return a data frame.
 
     >>> @substitutes("my_library.kernels.cube")
     ... def _(x):
@@ -24,12 +26,12 @@ def substitutes(name: str) -> Callable[[F], F]:
     """
 
     def register(function: F) -> F:
-        @replaces(name)
         def on_values(*args: Any, **options: Any) -> Any:
             with paths.checks_on_this_path(to_array(next(traced_in([args, options]))).value.ctx):
                 result = function(*unwrapped(args), **unwrapped(options))
             return wrapped(with_batch(result) if isinstance(result, Value) and result.shape[:1] == (None,) else result)
 
+        replaces(name)((lambda *args, **options: callee(function)(*args, **options)) if traced else on_values)
         return function
 
     return register

@@ -45,7 +45,7 @@ def note_exports(monkeypatch, record_property):
 
     def note(cls, outcome, detail):
         library = LIBRARIES.get(cls.__module__.partition(".")[0])
-        if library and not cls.__name__.startswith("_"):
+        if library and not cls.__name__.startswith("_") and not detail.startswith("_"):
             record_property("proven", (library, outcome, cls.__name__, detail))
 
     def noting(estimator, *args, **options):

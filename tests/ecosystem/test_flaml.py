@@ -18,7 +18,8 @@ def searched(X, y, learner):
 
 
 @pytest.mark.parametrize(
-    ("learner", "y"), [("lgbm", GRADE), ("xgboost", BAD), ("rf", BAD), ("extra_tree", LOSS), ("lrl1", BAD)]
+    ("learner", "y"),
+    [("lgbm", GRADE), ("xgboost", BAD), ("rf", BAD), ("extra_tree", LOSS), ("lrl1", BAD), ("sgd", LOSS)],
 )
 def test_each_learner_with_missing_and_unseen_categories(learner, y):
     X, new = loans("dirty")
@@ -45,8 +46,8 @@ def test_an_array():
     assert_exact(searched(X, LOSS, "lgbm"), X, new, methods=["predict"])
 
 
-@pytest.mark.parametrize(("cls", "y"), [(default.LGBMClassifier, GRADE), (default.LGBMRegressor, LOSS)])
+@pytest.mark.parametrize(("cls", "y"), [(default.LGBMClassifier, GRADE), (default.RandomForestRegressor, LOSS)])
 def test_zero_shot_estimators(cls, y):
     X, new = loans("dirty")
-    model = cls(n_estimators=5, verbose=-1, n_jobs=1).fit(X, y)
+    model = cls(n_estimators=5, n_jobs=1).fit(X, y)
     assert_exact(model, X, new, methods=["predict"] if y is LOSS else ["predict", "predict_proba"])

@@ -38,8 +38,11 @@ def test_quantile_intervals():
     assert_answers(split(model, LOSS), X, NEW, **INTERVALS)
 
 
-def test_split_sets():
-    model = classification.SplitConformalClassifier(LogisticRegression(), prefit=False, **LEVELS)
+@pytest.mark.parametrize("score", ["lac", "aps", "raps", "top_k"])
+def test_split_sets(score):
+    model = classification.SplitConformalClassifier(
+        LogisticRegression(), conformity_score=score, prefit=False, random_state=0, **LEVELS
+    )
     assert_answers(split(model, GRADE), X, NEW, **SETS)
 
 

@@ -82,3 +82,14 @@ def test_scorecard_and_its_points(estimator, y, options):
 def test_an_unfitted_binning_says_so():
     with pytest.raises(onnxctx.InputError, match="not fitted"):
         onnxctx.to_onnx(process(), X)
+
+
+def test_piecewise_binning_is_traced():
+    binning = optbinning.OptimalPWBinning(max_n_prebins=4).fit(X.amount.to_numpy(), BAD)
+    assert_exact(binning, X.amount.to_numpy(), NEW.amount.to_numpy())
+
+
+def test_binning_of_two_vectors_is_refused():
+    binning = optbinning.OptimalBinning2D(max_n_prebins_x=2, max_n_prebins_y=2).fit(X.age, X.ratio, BAD)
+    with pytest.raises(onnxctx.UnsupportedError, match="two separate vectors"):
+        onnxctx.to_onnx(binning, X[["age", "ratio"]])

@@ -24,6 +24,8 @@ def detector(name, **options):
         ("KNN", {}),
         ("KNN", {"method": "median", "metric": "manhattan"}),
         ("LOF", {}),
+        ("CBLOF", {"random_state": 0}),
+        ("LODA", {"n_random_cuts": 5}),
         ("PCA", {}),
         ("OCSVM", {}),
         ("MCD", {"random_state": 0}),

@@ -1,7 +1,7 @@
 import pytest
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import DecisionTreeClassifier
-from sklego import linear_model, meta, mixture, preprocessing
+from sklego import decomposition, linear_model, meta, mixture, naive_bayes, preprocessing
 
 from agreement import assert_exact
 from loans import BAD, GRADE, LOSS, assert_both_reject, loans
@@ -18,6 +18,10 @@ CASES = [
     (preprocessing.OrthogonalTransformer(), LOSS),
     (preprocessing.RepeatingBasisFunction("age", n_periods=4), LOSS),
     (preprocessing.TypeSelector(include="number"), LOSS),
+    (decomposition.PCAOutlierDetection(2, threshold=0.5), LOSS),
+    (naive_bayes.GaussianMixtureNB(random_state=0), GRADE),
+    (linear_model.DeadZoneRegressor(), LOSS),
+    (meta.SubjectiveClassifier(LogisticRegression(), {0: 0.5, 1: 0.5}), BAD),
     (linear_model.ImbalancedLinearRegression(), LOSS),
     (linear_model.LADRegression(), LOSS),
     (linear_model.QuantileRegression(), LOSS),

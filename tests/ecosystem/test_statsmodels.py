@@ -41,6 +41,7 @@ def test_results_of_a_matrix(cls, y, options):
         "0 + job * home + ratio:job + I(age ** 2)",
         "C(job, Sum) * center(age) + standardize(ratio) + Q('the amount')",
         "C(job, Treatment('nurse')) + C(age // 30) + I(ratio > 0)",
+        "cr(age, df=4) + job",
         "bs(age, df=5, lower_bound=0, upper_bound=100):home + amount",
     ],
 )
@@ -72,3 +73,12 @@ def test_a_formula_needs_a_data_frame():
     X, _ = loans("numbers")
     with pytest.raises(onnxctx.InputError, match="must be a pandas DataFrame"):
         onnxctx.to_onnx(smf.ols("ratio ~ age", X).fit(), X.to_numpy())
+
+
+@pytest.mark.parametrize("kind", ["numbers", "array"])
+def test_a_constant_that_is_added_to_each_batch(kind):
+    X, new = loans(kind)
+    results = sm.OLS(LOSS, sm.add_constant(X)).fit()
+    assert_answers(results, X, new, mean=lambda results, X: results.predict(sm.add_constant(X, has_constant="add")))
+    with pytest.raises(onnxctx.UnsupportedError, match='Pass has_constant="add"'):
+        onnxctx.to_onnx(results, X, methods={"mean": lambda results, X: results.predict(sm.add_constant(X))})

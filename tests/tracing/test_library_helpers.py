@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 from scipy.spatial.distance import cdist
 from sklearn.covariance import MinCovDet
+from sklearn.decomposition import PCA
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import FunctionTransformer, LabelEncoder
 
@@ -17,7 +18,7 @@ from onnxctx.tracing.engine.replacements import REPLACEMENTS
 
 X, NEW = np.random.default_rng(0).normal(size=(2, 40, 3))
 COVARIANCE, NEIGHBOURS = MinCovDet(random_state=0).fit(X), NearestNeighbors().fit(X)
-LABELS = LabelEncoder().fit(["low", "high", "odd"])
+LABELS, COMPONENTS = LabelEncoder().fit(["low", "high", "odd"]), PCA(2).fit(X)
 
 
 def by_positions(X):
@@ -52,6 +53,9 @@ FUNCTIONS = {
     "take_along_axis": lambda X: np.take_along_axis(X[:, :, None] * [1, 2], X.argmax(axis=1)[:, None, None], 1)[:, 0],
     "vectorize": lambda X: np.vectorize({0: 5, 1: 7}.get, otypes=[int])((X > 0).astype(int), -1),
     "an absent attribute": lambda X: X * getattr(COVARIANCE, "absent", 2) + hasattr(COVARIANCE, "absent"),
+    "masked": lambda X: np.ma.masked_less(X, 0).argmin(axis=1) + np.ma.masked_greater(X, 1).filled(7).max(axis=1),
+    "a fixed row": lambda X: NEW[2, X.argmax(axis=1)],
+    "reconstruction": lambda X: COMPONENTS.inverse_transform(COMPONENTS.transform(X)),
     "mahalanobis": lambda X: COVARIANCE.mahalanobis(X),
     "kneighbors": lambda X: np.hstack(NEIGHBOURS.kneighbors(X, 2)),
     "labels": lambda X: LABELS.inverse_transform(X.argmax(axis=1)),

@@ -32,8 +32,10 @@ def _around(estimator: BaseEstimator, method: str, x: Frame, proceed: Callable[[
     fitter = getattr(getattr(type(estimator), "fit", None), "__module__", "")
     if fitter.startswith(("sklearn.", "lightgbm.", "xgboost.")) and fitter != "sklearn.pipeline":
         require_fitted(estimator)
-        own = getattr(getattr(type(estimator), method, None), "__module__", "").startswith("sklearn.")
-        if own and method != "inverse_transform" and not fitter.startswith(_HAND_ON + _CHECK_THEIR_OWN):
+        # The class tells whose method it is, since a wrapper takes on the module of the function that it wraps.
+        owner = next((base.__module__ for base in type(estimator).__mro__ if method in vars(base)), "")
+        own = owner.startswith("sklearn.") and method != "inverse_transform"
+        if own and not fitter.startswith(_HAND_ON + _CHECK_THEIR_OWN):
             check_columns(estimator, x)
     result = proceed(x)
     container = output_container(estimator) if method == "transform" else None

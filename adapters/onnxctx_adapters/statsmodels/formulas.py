@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -86,7 +87,6 @@ def _spline_basis(x: Value, knots: Array, degree: int) -> Value:
     require_all(~((x < knots[0]) | (x > knots[-1])), "a value is outside the knots of a spline")
     splines, starts = BSpline(knots, np.eye(len(knots) - degree - 1), degree), np.unique(knots)[:-1]
     piece = np.searchsorted(starts[1:], x, "right")
-    offset, basis = (x - np.take(starts, piece))[:, None], 0.0
-    for power in range(degree, -1, -1):
-        basis = basis * offset + np.take(splines(starts, nu=power) / math.factorial(power), piece, axis=0)
-    return basis
+    offset = (x - np.take(starts, piece))[:, None]
+    terms = [np.take(splines(starts, nu=power) / math.factorial(power), piece, axis=0) for power in range(degree + 1)]
+    return reduce(lambda total, term: total * offset + term, reversed(terms))

@@ -4,6 +4,7 @@ from onnxctx.tracing.arrays import (  # noqa: F401  (they register operations)
     distributions,
     filters,
     functions,
+    masked,
     power_transforms,
     scientific,
     validation,

@@ -154,6 +154,8 @@ def _take(a: Any, indices: Any, axis: Any = None) -> Any:
 @replaces_method("numpy.ndarray", "__getitem__")
 def _item_of_fixed_array(array: Any, key: Any) -> Any:
     items = key if isinstance(key, tuple) else (key,)
+    while isinstance(items[0], int | np.integer) and not isinstance(items[0], bool):
+        array, items = array[items[0]], items[1:]
     if all(isinstance(item, Scalar) or not holds_traced(item) for item in items):
         for item in items:
             array = (

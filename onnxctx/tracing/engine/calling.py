@@ -107,6 +107,8 @@ def callee(function: Any) -> Any:
         return function if getattr(function, "needs_its_caller", False) else partial(_call_ours, function)
     if isinstance(function, type) and not is_users(function) and registry.is_container(function):
         return partial(_contained, function)
+    if package(kind) == "numba" and hasattr(function, "py_func"):  # the code that numba has compiled
+        return callee(function.py_func)
     if is_users(kind) and not isinstance(function, type):
         return callee(function.__call__)
     if kind is types.FunctionType and package(function) == "functools" and hasattr(function, "dispatch"):
@@ -115,7 +117,7 @@ def callee(function: Any) -> Any:
     if (hasattr(kind, "__getattr__") and not isinstance(function, type)) or method_replacement_of(kind, "__call__"):
         return partial(_call_theirs, function.__call__)
     inner = without_wrappers(inner)
-    if isinstance(inner, types.FunctionType) and is_users(inner) and replacement_of(function) is None:
+    if isinstance(inner, types.FunctionType) and is_users(inner) and not _has_substitute(function):
         twin = SESSION.get().twin(inner)
         return types.MethodType(twin, function.__self__) if kind is types.MethodType else twin
     if isinstance(function, type) and is_users(function) and not issubclass(function, BaseException | tuple):
@@ -129,6 +131,11 @@ def _contained(cls: Any, /, *args: Any, **options: Any) -> Any:
         return cls(*args, **options)
     rows, *others = *args, *(value for name, value in options.items() if name not in _ABOUT_THE_COLUMNS)
     return gathered(rows) if not others else refuse(f"{cls.__name__} with more than the rows")
+
+
+def _has_substitute(function: Any) -> bool:
+    registry.load_packages({package(function)})
+    return replacement_of(function) is not None
 
 
 def _dispatched(function: Any, first: Any, /, *args: Any, **options: Any) -> Any:
