@@ -86,7 +86,7 @@ def test_a_large_booster_gives_the_same_answers_in_any_batch(count):
     exported = assert_exact(model, X[:5], test)
     assert "BitShift" in all_operators(exported.graph)
     whole = run(exported, test)
-    for rows in (0, 1, 150, 191, 192, 193, 1024, 1025):
+    for rows in (0, 1, 150, 191, 192, 193, 2048, 2049):
         for name, part in run(exported, test[:rows]).items():
             assert_same(part, whole[name][:rows])
 

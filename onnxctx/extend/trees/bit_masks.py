@@ -20,7 +20,7 @@ from onnxctx.extend.trees.operators import OTHER_THAN, Splits
 from onnxctx.extend.trees.sums import LeafSum, Plan, plan_in_chunks, sum_by_labels
 from onnxctx.graph.types import Array
 
-_BITS, _CHUNK_ROWS = 64, 1024
+_BITS, _CHUNK_ROWS = 64, 2048
 _MOST_SPLITS, _MOST_TREES = 150_000, 4_096  # With more, the masks of one chunk are far larger than the cache.
 _MOST_LEAVES = 256  # A leaf's label is one byte.
 

@@ -50,7 +50,7 @@ def shap_values(trees: Trees, x: Frame, *, features: Array | None = None, count:
     groups = int(target.max()) + 1
     expected = np.array([np.bincount(target, paths.reach * own) for own in trees.values.T]).reshape(-1, 1)
     if not len(features):
-        return filled(x.like, [size_of(x.like), len(expected), count + 1], 0.0) + np.eye(count + 1)[-1] * expected
+        return filled(x.like, [size_of(x.like), len(expected), count + 1], 0.0) + np.eye(1, count + 1, count) * expected
 
     def explained(routing: Routing, matrix: Value) -> Value:
         batches = list(paths.batches())
