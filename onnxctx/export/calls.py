@@ -129,7 +129,7 @@ def _export(estimator: Any, method: str, options: dict[str, Any], x: Frame) -> A
 
 
 def as_answer(method: str, result: Any) -> Any:
-    if method == "transform":
+    if method == "transform" or (method == "decision_path" and isinstance(result, Frame)):  # It stays sparse.
         return Frame.of(result)
     if isinstance(result, list | tuple):
         return type(result)(as_answer(method, item) for item in result)

@@ -175,7 +175,9 @@ def test_scikit_learn(model, count):
     questions = [asking("apply")]
     if hasattr(model, "decision_path"):
         is_forest = hasattr(model, "n_estimators")
-        questions.append((lambda model, X: model.decision_path(X)[0]) if is_forest else asking("decision_path"))
+        questions.append(
+            (lambda model, X: model.decision_path(X)[0].toarray()) if is_forest else asking("decision_path")
+        )
     assert_answers(model.fit(X, y), X[:20], test, *questions)
 
 
