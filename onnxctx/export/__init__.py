@@ -1,1 +1,1 @@
-"""Estimators into graphs: Frame, the registry, components, tracing and verification."""
+"""Turns estimators into graphs: ``Frame``, ``call``, the registry, components, and a model's inputs and outputs."""

@@ -74,7 +74,7 @@ def _identity(value: Any) -> Hashable:
 
 
 def _with_checks(ctx: OnnxContext, answer: Any) -> Any:
-    """The answer of a call in the user's own graph, where no export will tie the checks to the outputs."""
+    """Make an answer depend on the pending checks. A call in the user's own graph has no export to do that later."""
     if isinstance(answer, Frame):
         blocks = tuple(map(Dense, guarded(ctx, [block.dense() for block in answer.blocks])))
         return replace(answer, blocks=blocks)
@@ -82,7 +82,7 @@ def _with_checks(ctx: OnnxContext, answer: Any) -> Any:
 
 
 def inherited(estimator: Any, method: str, x: Frame, above: type, **options: Any) -> Any:
-    """Export a base class's version of a method, as ``super()`` reaches it; or None if no exporter serves."""
+    """Export the version of a method that ``super()`` would reach. Returns None if it has no exporter."""
     key = registry.find_key(type(estimator), method, after=above)
     if key is None:
         return None
@@ -91,7 +91,7 @@ def inherited(estimator: Any, method: str, x: Frame, above: type, **options: Any
 
 
 def _registered(estimator: Any, key: tuple[type, str], x: Frame, options: dict[str, Any]) -> Any:
-    """The exporter's answer; or None if it writes out the library's formula for code that has been replaced."""
+    """Run a registered exporter. Returns None if a subclass or a patch has replaced code that it stands for."""
     exporter, built_in, method = registry.EXPORTERS[key], registry.is_built_in(key), key[1]
     replaced = replaced_methods(estimator, *key, patches=built_in)
     if method in replaced:

@@ -1,4 +1,4 @@
-"""Gaps and categories in blocks. ONNX text has no null, so certain spellings stand for one."""
+"""Missing values and categories in blocks. ONNX has no null string, so a reserved text stands for one."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _NOT_A_TIME = np.iinfo(np.int64).min
 
 class _AnyGap(float):
     def __repr__(self) -> str:
-        return "<NA>"  # to scikit-learn too, this marker means every kind
+        return "<NA>"  # To scikit-learn too, this marker means every kind of missing value.
 
 
 # Stands for NaN, None and pd.NA alike. A step that tells them apart, as scikit-learn's do, names the one it means.
@@ -129,7 +129,7 @@ def encoded(export: Export, column: Dense, categories: Any, values: Array, defau
 
 
 def _gap_keys(export: Export, column: Dense, gaps: Any, values: Array) -> list[Any]:
-    """The key, if any, under which the column's missing values meet the ones that were learned as categories."""
+    """The key under which the column's missing values match those that were learned as categories, if they do."""
     source, kinds = int(column.sources.columns[0]), set(map(str, gaps))
     if len(np.unique(values)) > 1 or ("None" in kinds and column.imputed):
         raise UnsupportedError(

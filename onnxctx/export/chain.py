@@ -45,7 +45,7 @@ def export_components(
     if not isinstance(inputs, Mapping) or not isinstance(slot_names or {}, Mapping):
         raise GraphError("inputs and slot_names must be dicts by column, such as {'Age': (np.float64, [None, 1])}.")
     steps, spellings = list(components), Spellings()
-    while True:  # a step may show that a text which was read as missing is a real category
+    while True:  # Start again if a step shows that a text which was read as missing is a real category.
         ctx = OnnxContext(**context_options)
         export = Export(ctx)
         export.spellings, export.ties_checks = spellings, True
@@ -77,7 +77,7 @@ def _add_inputs(ctx: OnnxContext, inputs: Mapping[str, Any], slot_names: Mapping
 
 
 def _save_steps(ctx: OnnxContext, steps: list[Any]) -> bool:
-    """Returns whether any step is an estimator."""
+    """Save each step, and return whether any was an estimator."""
     estimators = {position: found for position, step in enumerate(steps) if (found := as_fitted_step(step))}
     fitted, last = FittedSteps(ctx), max(estimators, default=None)
     for position, step in enumerate(steps):

@@ -37,7 +37,7 @@ def save_component(component: Any, ctx: OnnxContext) -> None:
 
 
 def answer(component: Any, method: str, x: Frame) -> Any:
-    """One method's answer from a component that is a step. It saves itself once, among columns of its own."""
+    """Export one method of a component that is a step. It saves itself only once, in a scope of its own columns."""
     key = FEATURES, id(component), id(x)
     if key not in x.export.history.results:
         before = _columns_of(x)
@@ -68,7 +68,7 @@ def _columns_of(x: Frame) -> dict[str, str]:
         try:
             value = part.dense()
             columns[name] = (x.export.spellings.written(value) if value.dtype == STRING else value).name
-        except OnnxCtxError:  # text and numbers make no one matrix, and some columns are unreadable
+        except OnnxCtxError:  # Text and numbers do not fit in one matrix, and some columns cannot be read.
             continue
     return columns
 

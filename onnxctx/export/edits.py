@@ -10,7 +10,7 @@ from onnxctx.export.frame import Frame
 
 
 class Edits:
-    """What steps have made of the Frames that they were given, for as long as the step around them runs."""
+    """The changes that steps have made to their input Frames. They last until the enclosing step ends."""
 
     def __init__(self) -> None:
         self._after: dict[int, Frame | UnsupportedError] = {}  # by the Frame's id; an error if the change is not known
@@ -35,7 +35,7 @@ class Edits:
 
     @contextmanager
     def answering(self, key: Hashable, given: Frame, x: Frame) -> Iterator[None]:
-        """Around one call, on ``given`` as it is now. A call that is asked for again makes its change again."""
+        """Wrap one call, whose input ``given`` is now ``x``. A repeated call makes its change again."""
         outermost = id(given) not in self._in_use
         self._in_use |= {id(given), id(x)}
         try:

@@ -62,7 +62,7 @@ class FittedSteps:
         self._steps_done += 1
 
     def save(self, step: FittedStep, *, is_last: bool) -> None:
-        """As in a Pipeline, an estimator that can both transform and predict does the second only if it is last."""
+        """Save one estimator. As in a Pipeline, one that can both transform and predict predicts only if it is last."""
         estimator = step.estimator
         check_depth(estimator)
         columns = step.inputs or self._default_inputs(estimator)
@@ -75,13 +75,13 @@ class FittedSteps:
             column = METHOD_COLUMNS.get(method) or ("PredictedLabel" if gives_labels else "Score")
             self._bind_answer(estimator, method, x, step.output if step.output and method == methods[0] else column)
         if "predict_proba" in methods and hasattr(estimator, "decision_function"):
-            with contextlib.suppress(UnsupportedError):  # then there is no such column, and the others still serve
+            with contextlib.suppress(UnsupportedError):  # That column is left out, and the others are still bound.
                 self._bind_answer(estimator, "decision_function", x, "Score")
 
     # Reading
 
     def _default_inputs(self, estimator: Any) -> list[str]:
-        """The columns that the estimator was fitted on if all exist, unless "Features" holds them in a later state."""
+        """The columns that the estimator was fitted on, if all exist and "Features" is not a later version of them."""
         ctx, names = self.ctx, _fitted_names(estimator)
         if not names or not all(map(ctx.contains_column, names)):
             if names and not ctx.contains_column(FEATURES):
@@ -105,13 +105,13 @@ class FittedSteps:
         if fitted_names is None:
             x = Frame.concat(parts)
             is_text = x.width == 1 and x.dtype == STRING and not hasattr(estimator, "n_features_in_")
-            return x.column(0) if is_text else x  # a vectorizer takes a list of texts
+            return x.column(0) if is_text else x  # A vectorizer takes a list of texts.
         names: list[Any] = []
         for column, part in zip(columns, parts, strict=True):
             is_own = part.width == 1 and column in fitted_names
             slots = [column] if is_own else self.ctx.get_slot_names(column)
             names.extend(slots or itertools.repeat(None, part.width))
-        if len(names) == len(fitted_names):  # slots without a name of their own go by position
+        if len(names) == len(fitted_names):  # Slots without a name are matched by position.
             names = [own if own in fitted_names else name for own, name in zip(names, fitted_names, strict=True)]
         elif None in names:
             raise GraphError(f"it was fitted on {len(fitted_names)} columns, and {columns} hold {len(names)}.")
@@ -123,7 +123,7 @@ class FittedSteps:
             value = Value(self.ctx, variable)
             if value.ndim not in (1, 2) or not all(isinstance(size, int) for size in value.shape[1:]):
                 raise GraphError(f"column {column!r} has shape {list(value.shape)}, and it needs [rows, fixed width].")
-            if value.shape[0] != BATCH:  # exporters know the axis of the rows by this name
+            if value.shape[0] != BATCH:  # Exporters recognize the batch axis by this name.
                 value = op.Identity(value, types=[(value.dtype, [BATCH, *value.shape[1:]])], check=False)
             self._frames[variable] = Frame.of(
                 self.spellings.read(UNKNOWN_SOURCE, value) if value.dtype == STRING else value
@@ -139,7 +139,7 @@ class FittedSteps:
             for position, name in enumerate(names):
                 if is_mixed or name in read:
                     self._bind(name, result.select([position]), None)
-            if is_mixed:  # one tensor cannot hold them, and what was there before is out of date
+            if is_mixed:  # One tensor cannot hold them, and the column's old variable is out of date.
                 if self.ctx.contains_column(FEATURES) and FEATURES not in names:
                     self.ctx.remove_column(FEATURES)
                 return

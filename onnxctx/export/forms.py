@@ -1,4 +1,4 @@
-"""Works out which forms of rows ``load`` must refuse, because the estimator would answer them differently."""
+"""Works out which forms of rows, such as sparse ones, ``load`` must refuse because the answer would differ."""
 
 from __future__ import annotations
 

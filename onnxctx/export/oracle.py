@@ -1,4 +1,4 @@
-"""The estimator's own answers, taken so that neither it nor the rows can change."""
+"""Gets the estimator's own answers, from copies, so that neither the estimator nor the rows can be changed."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ Question: TypeAlias = str | Callable[[Any, Any], Any]
 # An inner step, one of its methods, and a function that keeps what is wanted of that method's result.
 Watch: TypeAlias = tuple[Any, str, Callable[[Any], Any]]
 
-_LARGEST_COPIED = 10_000  # items; larger containers are fitted tables, such as vocabularies, and stay shared
+_LARGEST_COPIED = 10_000  # Containers with more items are fitted tables, such as vocabularies, and stay shared.
 _ATOMS, _CONTAINERS = {type(None), str, int, float, bool}, {list, tuple, dict, set}
 _quiet = threading.RLock()
 
@@ -68,7 +68,7 @@ def _can_copy(kind: Any, root: bool) -> bool:
 
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
-    """Probe rows draw warnings that would mean nothing to the user. The filters are global, hence the lock."""
+    """Hide warnings, which would mean nothing to the user when made-up rows cause them. It is safe in threads."""
     with _quiet, warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.resetwarnings()  # scikit-learn sets every filter anew for each tree of a forest
         warnings.simplefilter("ignore")
@@ -76,7 +76,7 @@ def quietly() -> Iterator[None]:
 
 
 def _in_this_process() -> Any:
-    """Steps that ran in joblib's worker processes could not be watched."""
+    """Make joblib run in this process, since steps in its workers could not be watched."""
     joblib = sys.modules.get("joblib")
     return joblib.parallel_config("sequential") if joblib else contextlib.nullcontext()
 

@@ -49,7 +49,7 @@ def _functions(attribute: Any) -> list[FunctionType]:
 
 
 def _takes_data(cls: type, name: str) -> bool:
-    """One that takes no argument describes the fit, as a selector's mask does, and exporters call it too."""
+    """Whether a method has a required argument. One without describes the fit, and exporters call it themselves."""
     parameters = inspect.signature(_functions(vars(cls)[name])[-1]).parameters.values()
     return any(p.name not in ("self", "cls") and p.default is p.empty and p.kind != p.VAR_KEYWORD for p in parameters)
 

@@ -1,4 +1,4 @@
-"""Asks a step with an exporter of its author's own whether it rejects NaN and infinity, as most steps do."""
+"""Finds out whether a step with a user's exporter rejects NaN and infinity, so that its author need not check."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from onnxctx.export.inputs import sample_at
 from onnxctx.export.oracle import ask, private_copy, quietly
 from onnxctx.graph.types import Array
 
-_MOST_CALLS = 256  # for each kind of value; past that, the columns that are not yet told apart count as one
+_MOST_CALLS = 256  # After this many calls for one kind of value, the remaining groups of columns are not split further.
 
 
 def reject_non_finite_as_it_does(estimator: Any, method: str, x: Frame) -> None:

@@ -21,7 +21,7 @@ class Spellings:
     """Which texts mean "missing" in each input column. One that the model knows as a category does not."""
 
     literal: defaultdict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
-    stale: bool = False  # an input was read before a step showed one of its spellings to be real, so export again
+    stale: bool = False  # A step turned out to know a text that an input already reads as missing, so export again.
     _read: set[int] = field(default_factory=set)
 
     def learn(self, source: int, texts: Iterable[Any]) -> None:
@@ -32,14 +32,14 @@ class Spellings:
             self.stale |= bool(self._read) if source == UNKNOWN_SOURCE else source in self._read
 
     def read(self, source: int, text: Value) -> Value:
-        """An input column with ``GAP`` for its missing values. Look-ups see through this step, so it is often free."""
+        """Replace the missing values of an input column by ``GAP``. Look-ups absorb this step, so it is often free."""
         self._read.add(source)
         real = self.literal[source] | self.literal[UNKNOWN_SOURCE]
         gaps = {spelling: GAP for spelling in MISSING_SPELLINGS if spelling not in real}
         return replace(text, gaps | {ESCAPE + spelling: spelling for spelling in MISSING_SPELLINGS})
 
     def written(self, text: Value) -> Value:
-        """An output with the public spelling for its missing values."""
+        """Replace ``GAP`` in an output by the public spelling of a missing value."""
         return replace(text, {self.safe: ESCAPE + self.safe, GAP: self.safe})
 
     def read_back(self, text: Value) -> Value:

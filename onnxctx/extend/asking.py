@@ -27,7 +27,7 @@ from onnxctx.tables.objects import object_vector
 # From a vector of a column's values to the step's result for them: a vector, a matrix or a data frame.
 Answer: TypeAlias = Callable[[Array], Any]
 
-_MOST_FAILURES = 256  # each costs a run of the step, so a step that rejects everything is not asked for every value
+_MOST_FAILURES = 256  # Each failure costs a run of the step, so we stop asking one that rejects everything.
 _UNSEEN_TEXTS = ("unseen", "Another text, 42")
 
 
@@ -109,7 +109,8 @@ class _Table:
         answered = [result for _, result in results if result is not None]
         read = [tables.column_reader(result) for result in answered]
         columns = [_joined([own(position) for own in read]) for position in range(tables.column_count(answered[0]))]
-        nearest = np.maximum(np.cumsum(accepted) - 1, 0)  # a rejected value borrows a row, which no caller will see
+        # A rejected value gets another's answer, which is never returned.
+        nearest = np.maximum(np.cumsum(accepted) - 1, 0)
         names = tuple(tables.column_labels(answered[0]).values()) if tables.is_frame(answered[0]) else None
         return _Table([column[nearest] for column in columns], names, accepted)
 
@@ -203,7 +204,7 @@ def _as_values(column: Frame, categories: Iterable[Any]) -> Array:
         return np.array([getattr(own, "asm8", own) for own in present]).astype(column.time_dtype)
     alike = [own for own in present if isinstance(own, str) == (column.dtype == STRING)]
     if present and not alike:
-        column.encode(present, np.zeros(len(present)), 0)  # it raises the error that names the dtype from fitting
+        column.encode(present, np.zeros(len(present)), 0)  # This raises the error about the column's dtype.
     if column.dtype == STRING:
         return object_vector(alike)
     if column.dtype.kind == "b":
@@ -215,7 +216,7 @@ def _as_values(column: Frame, categories: Iterable[Any]) -> Array:
 
 
 def _unseen(column: Frame, known: Array) -> Array:
-    """Two values that are no category. If the step's answers for them differ, it is no look-up."""
+    """Two values that are not categories. If the step answers them differently, it is not a look-up."""
     candidates: Iterable[Any]
     if column.dtype == STRING:
         candidates = (text + "?" * count for count in itertools.count() for text in _UNSEEN_TEXTS)

@@ -22,19 +22,23 @@ _LARGE_CHUNK = 1024
 
 @dataclass(frozen=True)
 class Chunked:
-    """``formula`` maps a matrix of input rows to the answer, and works in ``cells`` numbers for each of them."""
+    """A formula that runs on chunks of rows, whose size is chosen from the memory that it needs.
+
+    ``formula`` maps a matrix of input rows to a Value or a tuple of them, and uses ``cells`` numbers for each row. Call
+    the object on a Frame or a matrix. Chunks have at least ``fewest_rows`` rows, if memory allows.
+    """
 
     formula: Callable[..., Any]
     cells: int
     fewest_rows: int = _FEWEST_ROWS
-    needs_rows: bool = False  # on no rows, a batched Einsum ends the process, and so does TopK in onnxruntime 1.21
+    needs_rows: bool = False  # If set, it never runs on an empty batch, where Einsum and TopK can crash onnxruntime.
 
     def then(self, function: Callable[[Value], Any]) -> Chunked:
-        """Go on from the ``[rows, fitted rows]`` matrix within each chunk. Return a Value or a tuple of them."""
+        """Apply another function to the formula's result, within each chunk."""
         return replace(self, formula=lambda x: function(self.formula(x)))
 
     def dot(self, weights: Array, bias: Any = 0.0) -> Chunked:
-        """The matrix times ``weights``, plus ``bias``."""
+        """Multiply the formula's result by ``weights`` and add ``bias``, within each chunk."""
         return self.then(lambda matrix: affine(matrix, weights, bias))
 
     @property
@@ -42,25 +46,28 @@ class Chunked:
         return max(_CACHED_CELLS // self.cells, min(self.fewest_rows, _MOST_CELLS // self.cells), 1)
 
     def __call__(self, x: Frame | Value, *, absent: float = 0, shortcut: bool = True) -> Any:
-        """The answer for a batch of any size. Without ``shortcut`` the graph is smaller, and one row is slower."""
+        """Run it on a batch of any size.
+
+        ``shortcut`` writes the formula a second time, so a small batch skips the Loop.
+        """
         if isinstance(x, Frame) and x.sparse and x.width > _WIDE:
             rows = Chunked(self.formula, self.cells + x.width).chunk_rows
             return x.floats().by_row_chunks(lambda part: self.formula(part.dense(absent)), rows=rows)
         return self.over(x.floats().dense(absent) if isinstance(x, Frame) else x, shortcut=shortcut)
 
     def over(self, *arrays: Value, shortcut: bool | Callable[..., Any] = True) -> Any:
-        """The answer for a formula of several arrays, each with a row for each input row."""
+        """Run a formula that takes several arrays, each with a row for each input row."""
         if self.cells <= _FEW_CELLS and not self.needs_rows:
             return self.formula(*arrays)
         export = Export.of(arrays[0].ctx)
         export.hints.batch_rows = max(
             export.hints.batch_rows, self.chunk_rows + 1
-        )  # so that verification runs the Loop too
+        )  # Verification must run the Loop too.
         return by_row_chunks(self.formula, *arrays, rows=self.chunk_rows, shortcut=shortcut, needs_rows=self.needs_rows)
 
 
 def within_memory(function: Callable[..., Any], *arrays: Value, cells: int) -> Any:
-    """``function(*arrays)``, for a formula that is too large to write twice, and gains nothing from small chunks."""
+    """Run a large formula, in chunks only if it needs very many ``cells`` for each row. It is written only once."""
     if cells <= _MOST_CELLS // _LARGE_CHUNK:
         return function(*arrays)
     return Chunked(function, cells, _LARGE_CHUNK).over(*arrays, shortcut=False)

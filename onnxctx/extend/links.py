@@ -30,17 +30,17 @@ _FEW_CLASSES = 32
 
 
 def vector_if_single(outputs: Value) -> Value:
-    """``[N]`` in place of ``[N, 1]``, as the libraries answer."""
+    """Turn a single column ``[N, 1]`` into a vector ``[N]``, as most libraries do with their predictions."""
     return outputs[:, 0] if outputs.width == 1 else outputs
 
 
 def both_classes(positive: Value) -> Value:
-    """Two columns of probabilities from the second one, ``[N]``."""
+    """The probabilities of both classes, from the vector of those of the second."""
     return affine(positive[:, None], np.array([[-1, 1]], positive.dtype), [1, 0])
 
 
 def sum_to_one(weights: Value) -> Value:
-    """Each row over its sum. A row of zeros becomes uniform."""
+    """Divide each row by its sum. A row of zeros becomes uniform."""
     total = weights.sum(axis=1, keepdims=True)
     return np.where(total == 0, 1 / weights.width, weights / total)
 
@@ -50,7 +50,7 @@ def one_against_rest(scores: Value) -> Value:
     if scores.ndim == 2:
         return sum_to_one(expit(scores))
     shares = 1 / (1 + np.exp(both_signs(scores)))
-    return affine(shares, np.array([[-1, 1], [0, 0]], scores.dtype), [1, 0])  # the first class has 1 less the second
+    return affine(shares, np.array([[-1, 1], [0, 0]], scores.dtype), [1, 0])  # The first class gets 1 minus the second.
 
 
 def log_shares(scores: Value) -> Value:
@@ -59,7 +59,7 @@ def log_shares(scores: Value) -> Value:
 
 
 def softmax_for_log(scores: Value) -> Value:
-    """The softmax with numpy's subnormal numbers, whose logarithms are finite. In float32 the operator drops them."""
+    """A softmax whose logarithm will be taken. It keeps the subnormal numbers that the float32 operator drops."""
     return softmax(scores.astype(np.float64), axis=1).astype(scores.dtype)
 
 
@@ -69,7 +69,10 @@ def inlier_labels(inside: Value) -> Value:
 
 
 def pair_totals(firsts: Value, count: int, whole: float) -> Value:
-    """Each class's total over pairs (0, 1), (0, 2), ...: a pair's first gets its column, the other ``whole`` less."""
+    """Add up each class's score over the pairs (0, 1), (0, 2), and so on, which have a column each.
+
+    The first class of a pair scores the column's value, and the second scores ``whole`` minus that.
+    """
     first, second = np.triu_indices(count, 1)
     classes = np.arange(count)
     if count <= _FEW_CLASSES:
@@ -82,6 +85,9 @@ def pair_totals(firsts: Value, count: int, whole: float) -> Value:
 
 
 def one_against_one(first_wins: Value, margins: Value, count: int) -> Value:
-    """Votes, and a fraction that breaks ties. Both arrays have a column for each pair, and favour its first."""
+    """Each class's votes, plus a fraction that breaks ties. Both arrays have a column for each pair of classes.
+
+    A true flag or a positive margin favours the first class of the pair.
+    """
     leads = pair_totals(margins.astype(np.float64), count, 0.0)
     return pair_totals(first_wins.astype(np.float64), count, 1.0) + leads / (3 * (abs(leads) + 1))

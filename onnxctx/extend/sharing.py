@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 def once(x: Frame, key: Hashable, make: Callable[[], T]) -> T:
-    """``make()``, worked out only the first time that this export asks for it under this key.
+    """Return ``make()``, which is called only the first time that this export uses this key.
 
     Put ``id(estimator)`` into the key, and ``x`` too if the result depends on the rows.
     """

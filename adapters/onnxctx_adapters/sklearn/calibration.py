@@ -38,14 +38,14 @@ def _calibrated(fold: Any, x: Frame) -> Value:
     if len(fold.classes) == 2:
         both = both_classes(shares[:, 0])
         return np.minimum(both, 1) if fold.method == "isotonic" else both
-    if shares.width < len(fold.classes):  # a rare class was absent from this fold
+    if shares.width < len(fold.classes):  # A rare class was absent from this fold.
         seen = np.searchsorted(fold.classes, fold.estimator.classes_)[: shares.width]
         shares = shares @ np.eye(len(fold.classes))[seen]
     return sum_to_one(shares)
 
 
 def _linked(shares: Value, calibration: str) -> Value:
-    """Probabilities as logits, which is what later versions calibrate."""
+    """Turn probabilities into logits, which is what scikit-learn calibrates from version 1.10 on."""
     tiny = np.finfo(shares.dtype).eps
     shares = np.clip(shares, tiny, 1 - tiny)
     if calibration == "sigmoid":

@@ -65,9 +65,13 @@ def _descend(model: BisectingKMeans, x: Frame) -> Value:
 
 
 def _bisections(model: BisectingKMeans) -> tuple[Array, Array, Array, Array, int]:
-    """For each node: the plane between its children, their two numbers (a leaf's own), and its label; and the depth."""
+    """Flatten the tree of bisections into arrays, and also return its depth.
+
+    Each node has the weights and the bias of the plane between its children, the numbers of those two children, and a
+    label. A leaf is its own child.
+    """
     nodes, planes, successors, depths = [model._bisecting_tree], [], [], [0]
-    for number, node in enumerate(nodes):  # it grows
+    for number, node in enumerate(nodes):  # The list grows during the loop.
         if node.left is None:
             planes.append(np.zeros(model.n_features_in_ + 1))
             successors += [number, number]

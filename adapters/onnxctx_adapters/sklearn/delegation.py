@@ -29,12 +29,12 @@ def delegates(
 
 
 def first_offered(estimator: Any, *methods: str) -> str:
-    """The first of these methods that the estimator has. Without any, the last, for ``call`` to report."""
+    """The first of these methods that the estimator has. If it has none, the last, so that ``call`` reports it."""
     return next((method for method in methods if hasattr(estimator, method)), methods[-1])
 
 
 def response(estimator: Any, method: str, x: Frame, positive: Any = None) -> Value:
-    """An answer as meta-estimators read it: of two classes, only the score of the positive one, by default the last."""
+    """Call a method as meta-estimators do. With two classes they keep only the score of the positive one."""
     answer = call(estimator, method, x)
     if isinstance(answer, list):
         return np.column_stack([probabilities[:, -1] for probabilities in answer])

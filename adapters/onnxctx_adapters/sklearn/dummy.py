@@ -10,7 +10,7 @@ from onnxctx.extend import filled, size_of
 
 
 def _repeated(dummy: Any, method: str, x: Frame, random: tuple[str, ...] = ()) -> Any:
-    """The answer for one row, which is never read, as often as there are rows."""
+    """Ask the estimator about one row, whose values it ignores, and repeat its answer for every input row."""
     if dummy.strategy in random:
         raise UnsupportedError(
             f"strategy={dummy.strategy!r} draws its {method} from numpy's random generator, which ONNX does not have. "

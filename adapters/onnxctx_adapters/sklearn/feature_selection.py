@@ -17,7 +17,7 @@ def _select(selector: SelectorMixin, x: Frame) -> Frame:
         return x.select(support)
     if x.dtype.kind == "O":
         return x.as_array().select(support)
-    return x.select(support).astype(x.dtype)  # selecting first spares the model the inputs that it drops
+    return x.select(support).astype(x.dtype)  # Selecting before the cast leaves dropped columns unread.
 
 
 @exports(SelectorMixin, "inverse_transform")
@@ -34,7 +34,7 @@ def _with_zeros(selector: SelectorMixin, x: Frame) -> Value:
 
 
 def _for_its_estimator(selector: RFE, x: Frame) -> Frame:
-    """From scikit-learn 1.10 it hands a data frame on as one."""
+    """The input of RFE's inner estimator. From scikit-learn 1.10 on, a data frame stays a data frame."""
     keeps_tables = x.is_table and hasattr(selector, "_transform_for_estimator")
     chosen: Frame = x.select(selector.get_support()) if keeps_tables else call(selector, "transform", x)
     return chosen

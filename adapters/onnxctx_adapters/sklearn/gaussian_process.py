@@ -30,7 +30,7 @@ def _posterior(process: Any, x: Frame, *, return_std: bool = False, return_cov: 
 
 
 def _posterior_variances(process: GaussianProcessRegressor, x: Frame) -> Value:
-    """A column for each target."""
+    """The variance of each row's prediction, with a column for each target."""
     if not hasattr(process, "X_train_"):
         prior = 1.0 if process.kernel is None else kernel_diagonal(process.kernel, x.astype(float).dense())
         return filled(x.like, [size_of(x.like), process.n_targets or 1], prior)
@@ -50,7 +50,7 @@ def _posterior_variances(process: GaussianProcessRegressor, x: Frame) -> Value:
 
 
 def _posterior_mean(process: GaussianProcessRegressor, x: Frame) -> Value:
-    if not hasattr(process, "X_train_"):  # the prior
+    if not hasattr(process, "X_train_"):  # An unfitted process predicts from its prior.
         mean = filled(x.like, [size_of(x.like), process.n_targets or 1], 0.0)
     else:
         x.note_weights(process.alpha_)
@@ -92,6 +92,6 @@ def _binary_probabilities(process: Any, x: Frame) -> Value:
         return affine(matrix, (process.y_train_ - process.pi_)[:, None]), variance
 
     mean, variance = Chunked(moments, kernel.cells)(x)
-    # The logistic function as a sum of error functions, each of which has a closed Gaussian average.
+    # scikit-learn approximates the logistic function by error functions, whose Gaussian averages have a closed form.
     averages = erf(mean * LAMBDAS.T / np.sqrt(1 + variance * (2 * LAMBDAS.T**2)))
     return both_classes(affine(averages, COEFS[:, 0] / 2, COEFS.sum() / 2))

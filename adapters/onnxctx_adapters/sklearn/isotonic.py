@@ -26,12 +26,12 @@ def _isotonic(model: IsotonicRegression, x: Frame) -> Value:
 
 
 def along_curves(models: Sequence[IsotonicRegression], values: Value) -> Value:
-    """Each column through its own model's curve, which is flat beyond its ends."""
+    """Map each column through its own model's curve, which is flat beyond its ends."""
     knots, heights = _rows([m.X_thresholds_ for m in models]), _rows([m.y_thresholds_ for m in models])
     widths = np.diff(knots, append=knots[:, -1:])
     slopes = np.diff(heights, append=heights[:, -1:]) / np.where(widths == 0, 1, widths)
     inside: Value = np.clip(values.astype(knots.dtype), knots[:, 0], knots[:, -1])
-    # On a knot, scipy reads the segment after it in float64 and the one before it in float32.
+    # For a value exactly on a knot, scipy uses the next segment in float64 and the previous one in float32.
     segment = np.searchsorted(knots[:, 1:], inside, "right" if knots.dtype == np.float64 else "left")
     segment = segment + np.arange(0, knots.size, knots.shape[1])
     return (np.take(slopes, segment) * (inside - np.take(knots, segment)) + np.take(heights, segment)).astype(
@@ -40,6 +40,6 @@ def along_curves(models: Sequence[IsotonicRegression], values: Value) -> Value:
 
 
 def _rows(vectors: Sequence[Array]) -> Array:
-    """One matrix, in which the shorter vectors repeat their last items."""
+    """Stack vectors as the rows of a matrix. The shorter ones are padded with their last item."""
     positions = np.arange(max(map(len, vectors)))
     return np.array([vector.take(positions, mode="clip") for vector in vectors])

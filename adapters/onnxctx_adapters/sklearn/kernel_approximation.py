@@ -52,13 +52,13 @@ def _additive_features(sampler: AdditiveChi2Sampler, x: Frame) -> Frame:
 
     waves = [wave(function, j) for j in range(1, sampler.sample_steps) for function in (np.cos, np.sin)]
     features = Frame.concat([x.map(lambda values: np.sqrt(values * interval)), *waves])
-    return features.astype(np.int64) if whole else features  # scikit-learn writes them into an array like its input
+    return features.astype(np.int64) if whole else features  # scikit-learn keeps the input's dtype.
 
 
 @exports(Nystroem, "transform")
 def _landmark_features(nystroem: Nystroem, x: Frame) -> Value:
     twin = copy.copy(nystroem)
-    twin.kernel_params = dict(nystroem.kernel_params or {})  # which the next call writes into
+    twin.kernel_params = dict(nystroem.kernel_params or {})  # _get_kernel_params writes into this.
     features = kernel_product(x, twin.components_, twin.kernel, twin._get_kernel_params(), twin.normalization_.T)
     return features.astype(result_dtype(x, twin.components_, twin.normalization_))
 
@@ -67,7 +67,7 @@ def _landmark_features(nystroem: Nystroem, x: Frame) -> Value:
 def _tensor_sketch(sketch: PolynomialCountSketch, x: Frame) -> Frame | Value:
     """The circular convolution of ``degree`` count sketches.
 
-    DFT has full precision only where its length is a power of two, so the sketches are padded and the result wrapped.
+    DFT has full precision only if its length is a power of two, so we pad the sketches and wrap the result around.
     """
     count, degree = sketch.n_components, sketch.degree
     hashes = np.zeros((x.width + 1, degree, count))
@@ -77,7 +77,7 @@ def _tensor_sketch(sketch: PolynomialCountSketch, x: Frame) -> Frame | Value:
     length = 1 << (degree * count - 1).bit_length()
 
     def convolved(rows: Value) -> Value:
-        # One more row, since DFT divides by the batch's size.
+        # Add a spare row, since DFT divides by the size of the batch, which may be 0.
         padded = op.Pad(rows.reshape(-1, degree, count, 1), [0, 0, 0, 0, 1, 0, length - count, 0])
         spectra = op.DFT(padded).declared([None, degree, length, 2])
         product = reduce(_complex_product, (spectra[:, k] for k in range(degree)))

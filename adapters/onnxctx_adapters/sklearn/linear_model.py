@@ -51,7 +51,7 @@ def _posterior(model: Any, x: Frame, *, return_std: bool = False) -> Any:
 
 
 def _affine(x: Frame, coefficients: Any, intercept: Any) -> Value:
-    """Some float32 fits keep a float64 intercept, which widens the scores."""
+    """The linear scores. Some float32 fits have a float64 intercept, which makes the scores float64."""
     product = np.result_type(x.dtype, coefficients.dtype)
     if product == np.float32 and np.result_type(product, intercept) != product:
         return x.dot(coefficients.T) + intercept
@@ -101,7 +101,7 @@ def _sgd_probabilities(model: Any, x: Frame) -> Value:
 
 
 def _underflow_gives_nan() -> bool:
-    """Where every class's share underflows, scikit-learn 1.8 divides 0 by 0. Later versions share evenly."""
+    """Whether the probabilities are NaN if all underflow, as in scikit-learn 1.8. Later versions make them equal."""
     model, scores = SimpleNamespace(decision_function=np.copy), np.full((1, 3), -1e4)
     with np.errstate(all="ignore"):
         return bool(np.isnan(LinearClassifierMixin._predict_proba_lr(model, scores)).any())

@@ -49,7 +49,10 @@ def _barycentre(model: LocallyLinearEmbedding, x: Frame) -> Value:
 
 
 def _solve_for_ones(matrices: Value) -> Value:
-    """Gauss-Jordan elimination, as ``[N, k, 1]``. Positive definite matrices need no pivoting."""
+    """Solve each system for a vector of ones by Gauss-Jordan elimination, giving ``[N, k, 1]``.
+
+    The matrices are positive definite, so they need no pivoting.
+    """
     k = matrices.width
 
     def eliminate(step: Value, system: Value) -> tuple[bool, list[Value]]:

@@ -22,14 +22,14 @@ def _log_densities(mixture: Any, x: Frame) -> Value:
     if x.dtype.kind in "iub" and x.dtype != np.int64:
         raise UnsupportedError(f"scikit-learn's own sums overflow in {x.dtype}. Give it floats.")
     factors, dtype = mixture.precisions_cholesky_, result_dtype(x, mixture.means_)
-    if np.float32 in (dtype, x.dtype):  # it rounds each log-density before it compares them
+    if np.float32 in (dtype, x.dtype):  # scikit-learn rounds each log-density before it compares them.
         x.note_cancellation()
     diagonal = mixture.covariance_type in ("diag", "spherical")
     means, peaks = _peaks(mixture, diagonal, rounded=dtype != mixture.means_.dtype)
     if diagonal:
         return diagonal_forms(x, means, -0.5 * factors.reshape(len(means), -1) ** 2, peaks, dtype)
     norms = whitened_norms(x, means, np.broadcast_to(factors, (len(means), x.width, x.width)))
-    if x.dtype == np.int64 and not _projects_at_once(mixture):  # scikit-learn stores them in an array like its input
+    if x.dtype == np.int64 and not _projects_at_once(mixture):  # scikit-learn truncates them to the input's dtype.
         norms = np.floor(norms)
     return (norms * -0.5 + peaks).astype(dtype)
 
@@ -39,9 +39,9 @@ def _projects_at_once(mixture: Any) -> bool:
 
 
 def _peaks(mixture: Any, diagonal: bool, rounded: bool) -> tuple[Array, Array]:
-    """Where each component is highest, and its weighted log-density there.
+    """Return the point at which each component is highest, and its weighted log-density there.
 
-    On float64 input it shows that a float32 fit rounds the products of its means, which moves them slightly.
+    A float32 fit rounds the products of its means. With float64 input, that has the effect of moving them slightly.
     """
     means, factors = mixture.means_, mixture.precisions_cholesky_
     if not rounded:

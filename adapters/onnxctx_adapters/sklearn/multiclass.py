@@ -79,11 +79,11 @@ def _tournament(model: OneVsOneClassifier, x: Frame) -> Value:
     games = [(member, x if columns is None else x.select(columns[k])) for k, member in enumerate(model.estimators_)]
     winners: Value = np.column_stack([call(member, "predict", given) for member, given in games])
     confidences: Value = np.column_stack([_confidence(member, given) for member, given in games])
-    # A column for each class: the games that it plays, in order, and its side in each.
+    # Each class gets a column that lists the pairs it belongs to, in order, and whether it is first or second in each.
     entries = np.argsort(np.column_stack(np.triu_indices(model.n_classes_, 1)).ravel(), kind="stable")
     played, side = np.divmod(entries.reshape(model.n_classes_, -1).T, 2)
     votes = (winners[:, played] == side).astype(float).sum(axis=1)
-    # A running sum rounds as scikit-learn's does, and rounding settles ties.
+    # A cumulative sum rounds as scikit-learn's loop does, and the rounding decides ties.
     margin = (confidences.astype(float)[:, played] * (2.0 * side - 1)).cumsum(axis=1)[:, -1]
     scores = votes + margin / (3 * (abs(margin) + 1))
     return scores[:, 1] if model.n_classes_ == 2 else scores

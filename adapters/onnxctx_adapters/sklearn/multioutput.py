@@ -26,7 +26,7 @@ def _each_targets_probabilities(model: MultiOutputClassifier, x: Frame) -> list[
 
 
 def _links(chain: Any, x: Frame) -> list[tuple[Any, Frame]]:
-    """Each member with its input: the columns, then the answers of the members before it. All methods share them."""
+    """Pair each member with its input, which is the columns and then the answers of the members before it."""
 
     def inputs() -> list[Frame]:
         check_columns(chain, x)

@@ -19,7 +19,7 @@ def _joint(model: Any, x: Frame) -> Value:
 
 
 def _scores(model: Any, x: Frame) -> Value:
-    """The joint log-likelihoods, up to a term for each row."""
+    """The joint log-likelihoods, possibly less a term that is the same for all classes of a row."""
     if type(model)._joint_log_likelihood is not GaussianNB._joint_log_likelihood:
         return _joint(model, x)
     return _gaussian(model, x, relative=True)
@@ -44,7 +44,7 @@ def _log_probabilities(model: Any, x: Frame) -> Value:
 
 
 def _has_a_spike(model: Any) -> bool:
-    """Where a class never varied, log-likelihoods reach -1e9, and their rounding makes probabilities of exactly 1."""
+    """Whether a class had a constant feature. Its log-likelihoods then reach -1e9, and their rounding matters."""
     return isinstance(model, GaussianNB) and bool((model.var_ <= 2 * model.epsilon_).any())
 
 
@@ -54,9 +54,10 @@ def _gaussian(model: GaussianNB, x: Frame, relative: bool = False) -> Value:
     if not variances.all():
         raise UnsupportedError("a variance is 0, so every answer is NaN. Fit it with var_smoothing above 0.")
     x.note_weights(model.var_)
-    if _has_a_spike(model) or x.dtype == np.float32:  # it rounds each log-likelihood before it compares them
+    if _has_a_spike(model) or x.dtype == np.float32:  # scikit-learn rounds each log-likelihood first.
         x.note_cancellation()
-    with np.errstate(divide="ignore"):  # the volumes keep the rounding of their own dtype
+    # The logarithms of the variances are rounded in their own dtype, as in scikit-learn.
+    with np.errstate(divide="ignore"):
         bias = np.log(model.class_prior_).astype(float) - 0.5 * np.log(2 * np.pi * model.var_).sum(axis=1)
     dtype = result_dtype(x, model.theta_, model.class_prior_)
     return diagonal_forms(x, model.theta_, -0.5 / variances, bias, dtype, relative=relative)

@@ -40,7 +40,7 @@ def _last_layer(network: Any, x: Frame, sign: int = 1) -> Value:
 
 @exports((MLPClassifier, MLPRegressor), "_forward_pass_fast")
 def _forward(network: Any, x: Frame) -> Value:
-    if network.out_activation_ == "logistic":  # it begins by negating its input, which the weights can do for it
+    if network.out_activation_ == "logistic":  # The logistic function negates its input, so negate the weights.
         return expit(-_last_layer(network, x, -1))
     return _ACTIVATIONS[network.out_activation_](_last_layer(network, x))
 
@@ -69,7 +69,7 @@ def _label(network: MLPClassifier, x: Frame) -> Value:
     outputs, kind = call(network, "_forward_pass_fast", x), network._label_binarizer.y_type_
     if kind == "multiclass":
         return take_label(network.classes_, outputs)
-    if kind == "binary":  # the second of [1 - p, p] is the larger just where p > 0.5
+    if kind == "binary":  # The second of [1 - p, p] is the larger exactly if p > 0.5.
         return take_label(network.classes_[[0, -1]], both_classes(outputs[:, 0]))
     return (outputs > 0.5).astype(np.int64)
 

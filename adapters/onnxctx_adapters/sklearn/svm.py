@@ -27,7 +27,7 @@ exports(OneClassSVM, "score_samples")(decisions_plus_offset)
 
 @exports((*_CLASSIFIERS, SVR, NuSVR, OneClassSVM), "_decision_function")
 def _margins(svm: Any, x: Frame) -> Value:
-    """A column for each pair of classes, or a single one. Between two classes it favours the second."""
+    """The margins, with a column for each pair of classes. With two classes, a positive one favours the second."""
     if not len(svm.support_):
         return filled(x.like, [size_of(x.like), len(svm.intercept_)], svm.intercept_)
     if svm.kernel == "linear":
@@ -49,14 +49,14 @@ def _from_kernel(svm: Any, x: Frame, finish: Callable[[Value], Value]) -> Value:
 
 
 def _from_margins(svm: Any, x: Frame, finish: Callable[[Value], Value]) -> Value:
-    """A classifier's answers share its margins, unless the pairs are too many to hold for a whole batch."""
+    """Apply ``finish`` to the margins. With many classes they are too large to share, so it runs on each chunk."""
     if len(svm.classes_) <= _MANY_CLASSES:
         return finish(call(svm, "_decision_function", x))
     return _from_kernel(svm, x, finish)
 
 
 def _by_pairs(kernel: Chunked, dual: Array, counts: Array, intercepts: Array) -> Chunked:
-    """A support vector has one coefficient against each other class. A pair's margin adds those of its two classes."""
+    """The margin of each pair of classes. A support vector has one coefficient against each other class."""
     first, second = np.triu_indices(len(counts), 1)
     if len(counts) <= _FEW_CLASSES:
         owners = np.repeat(np.arange(len(counts)), counts)[:, None]
@@ -122,9 +122,9 @@ def _probabilities(svm: Any, x: Frame) -> Value:
 
 
 def _coupled(wins: Value, count: int) -> Value:
-    """Wu, Lin and Weng's second method, from ``[pairs, N]`` to ``[classes, N]``.
+    """Couple pairwise probabilities ``[pairs, N]`` into ``[classes, N]``, by Wu, Lin and Weng's second method.
 
-    libsvm stops far short of convergence, so each row must take the same sweeps as it does there.
+    libsvm stops well before convergence, so each row must take exactly as many sweeps as it does there.
     """
     first, second = np.triu_indices(count, 1)
     cells = np.full((count, count), 2 * len(first))

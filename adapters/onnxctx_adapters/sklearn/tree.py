@@ -26,14 +26,14 @@ exports(DecisionTreeClassifier, "predict_log_proba")(log_probabilities)
 
 
 def are_plain_trees(estimators: Sequence[Any]) -> bool:
-    """Whether an ensemble's members can be read as one. A subclass may answer in its own way."""
+    """Whether all members are stock trees, which can be exported together. A subclass may predict differently."""
     return all(type(tree) in _PLAIN and getattr(tree, "is_categorical_", None) is None for tree in estimators)
 
 
 def read(
     estimators: Sequence[Any], values: Sequence[Array] | None = None, features: Sequence[Array] | None = None
 ) -> Trees:
-    """Fitted trees, with their own values at each node unless given others. ``features`` are the columns each saw."""
+    """Describe fitted trees. ``values`` replace their nodes' own, and ``features`` are the columns that each saw."""
     trees = [estimator.tree_ for estimator in estimators]
 
     def joined(name: str) -> Array:
@@ -71,7 +71,7 @@ def _left_categories(kinds: Array, words: Array, counts: Array) -> Array:
 
 
 def with_codes(model: Any, x: Frame) -> Frame:
-    """The columns as a tree or a forest reads them. From scikit-learn 1.10 some may be categories."""
+    """Replace categorical columns by their codes. Trees and forests take such columns from scikit-learn 1.10 on."""
     if getattr(model, "_preprocessor", None) is None:
         return x
     learned = zip(np.flatnonzero(model.is_categorical_).tolist(), model._categorical_encoder.categories_, strict=True)
@@ -81,7 +81,7 @@ def with_codes(model: Any, x: Frame) -> Frame:
 
 
 def per_output(model: Any, shares: Value) -> Value | list[Value]:
-    """A classifier's probabilities, from columns that give every output as many classes as the one with most."""
+    """Split the probabilities by output. In ``shares``, each output is padded to the largest number of classes."""
     if model.n_outputs_ == 1:
         return shares
     most = max(model.n_classes_)

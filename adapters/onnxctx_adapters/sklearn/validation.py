@@ -13,7 +13,7 @@ from onnxctx.extend import quietly, require_all, validation
 from onnxctx_adapters.sklearn.base import output_container
 from onnxctx_adapters.sklearn.tree import are_plain_trees
 
-# The estimators of these modules look at no values themselves. Their children, if any, do.
+# The estimators of these modules do not check values themselves. The estimators inside them, if any, do.
 _UNCHECKED = (
     "sklearn.calibration",
     "sklearn.compose",
@@ -54,7 +54,7 @@ def _reject_as_it_does(estimator: Any, method: str, x: Frame) -> None:
         isinstance(estimator, neighbors.RadiusNeighborsClassifier)
         or getattr(estimator, "handle_missing", "") == "zeros"
     ):
-        # Some settings of these skip the check, and what they then answer is an accident of their arithmetic.
+        # With some settings these skip the check and give a meaningless answer. The model rejects such rows.
         values = _floats(x).map(lambda values: np.isinf(values) if _allows_nan(estimator) else ~np.isfinite(values))
         if values.width:
             require_all(values.row_sums() == 0, "a value is missing or infinite", limit=True)
@@ -117,7 +117,7 @@ def _allows_nan(estimator: Any) -> bool:
 
 
 def _checks_values(estimator: Any, module: str, x: Frame) -> bool:
-    """Whether the estimator looks for infinity at all. Among objects, scikit-learn never does."""
+    """Whether the estimator checks for infinity at all. In an object array, scikit-learn never does."""
     if isinstance(estimator, feature_selection.SelectorMixin):
         return not _allows_nan(estimator) and not (x.container == "pandas" and output_container(estimator))
     if isinstance(estimator, preprocessing.FunctionTransformer):

@@ -1,1 +1,4 @@
-"""The forms that a run of a Frame's columns can take. Nothing outside ``Frame`` tells them apart."""
+"""The ways in which a Frame stores adjacent columns.
+
+Exporters use the Frame's methods, and need not tell them apart.
+"""

@@ -1,4 +1,4 @@
-"""What every block can do."""
+"""The interface that every block has."""
 
 from __future__ import annotations
 
@@ -16,13 +16,14 @@ from onnxctx.graph.types import STRING, Array, DType
 
 @dataclass
 class Product:
-    """The terms of ``blocks @ weights + bias``, collected so that each kind is written once."""
+    """The terms of ``blocks @ weights + bias``. They are collected first, so that each kind takes few nodes."""
 
     dtype: DType
     bias: Array
     fold: bool
     matrices: list[tuple[Value, Array]] = field(default_factory=list)
-    tables: list[tuple[Value, Array]] = field(default_factory=list)  # a code and the term for each of its values
+    # Pairs of a code and a table with a row for each value.
+    tables: list[tuple[Value, Array]] = field(default_factory=list)
     others: list[Value] = field(default_factory=list)
 
 
@@ -95,5 +96,5 @@ class Unreadable(Block):
 
 
 def narrowed(constant: Array) -> Array:
-    """One number in place of a row of equal ones, which spares the file and the runtime."""
+    """Replace a row of equal numbers by one number, which makes the file smaller and the run quicker."""
     return constant[0, ...] if len(constant) and (constant == constant[0]).all() else constant

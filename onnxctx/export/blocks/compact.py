@@ -1,4 +1,4 @@
-"""Blocks as the narrow matrix that a tree reads."""
+"""Gives trees a narrow matrix, in which each one-hot block is a single column of codes."""
 
 from __future__ import annotations
 
@@ -17,10 +17,10 @@ from onnxctx.graph.types import Array, DType
 
 @dataclass(frozen=True, eq=False)
 class Compact:
-    """Chosen columns without their one-hot matrices. Each array has one item for each chosen column.
+    """Columns in which one-hot blocks are not expanded. Each array has one item for each column.
 
-    Where ``level`` is -1 the column is ``matrix[:, position]``. Elsewhere that is a code, and the column is ``on``
-    where the code equals ``level``, else ``off``.
+    If ``level`` is -1, the column is ``matrix[:, position]``. Otherwise that holds a code, and the column is ``on``
+    where the code equals ``level``, and ``off`` elsewhere.
     """
 
     matrix: Value
@@ -38,7 +38,7 @@ def compact(blocks: Sequence[Block], like: Value, dtype: DType, absent: float) -
     layout, start = [np.zeros((4, 0))], 0
     for block in blocks:
         zeros = np.zeros(block.width)
-        if isinstance(block, OneHot) and block.count <= 2**24:  # beyond that, float32 cannot tell codes apart
+        if isinstance(block, OneHot) and block.count <= 2**24:  # Beyond that, float32 cannot tell codes apart.
             parts.append(by_code(np.arange(block.count, dtype=dtype), block.code, lambda code: code.astype(dtype)))
             layout.append(np.stack([zeros + start, block.levels, *block.values(absent)]))
         else:

@@ -40,14 +40,14 @@ class Linear:
     """A block as a linear function of earlier ones, which a later product may fold into its own weights."""
 
     blocks: tuple[Block, ...]
-    weights: Array  # a matrix, or its diagonal
+    weights: Array  # This is a matrix, or the diagonal of one.
     bias: Array
 
     def then(self, scale: Any, offset: Any) -> Linear:
         return Linear(self.blocks, self.weights * scale, self.bias * scale + offset)
 
     def elementwise(self, x: Value) -> Value:
-        """The function itself, where the weights are a diagonal."""
+        """Apply the function to its input. The weights must be a diagonal."""
         return x * self.weights.astype(x.dtype) + self.bias.astype(x.dtype)
 
 
@@ -56,12 +56,12 @@ class Dense(Block):
     value: Value
     known_sources: Sources | None = None
     linear: Linear | None = None
-    categories: Array | None = None  # of a data frame's category column
-    time_dtype: DType | None = None  # of a datetime column, whose value is int64
-    shortcut: Callable[[Array, Array], Value] | None = None  # gives `value @ weights + bias` without `value`
-    time_zone: str | None = None  # of a datetime column, whose value counts in UTC
-    table_dtype: Any = None  # the pandas or polars dtype of a sample column that no step has changed
-    imputed: bool = False  # whether a step has filled this text column's missing values
+    categories: Array | None = None  # Set for a data frame's category column.
+    time_dtype: DType | None = None  # Set for a datetime column, whose value is int64.
+    shortcut: Callable[[Array, Array], Value] | None = None  # It gives `value @ weights + bias` directly.
+    time_zone: str | None = None  # Set for a datetime column with a zone. Its value counts in UTC.
+    table_dtype: Any = None  # The pandas or polars dtype of a sample column that no step has changed.
+    imputed: bool = False  # Whether a step has filled this text column's missing values.
 
     @property
     def width(self) -> int:
@@ -99,21 +99,21 @@ class Dense(Block):
         return Dense(function(self.value, *map(narrowed, constants)), self.known_sources)
 
     def mapped_linearly(self, result: Dense, scale: Array, offset: Array, foldable: bool) -> Dense:
-        """``result``, remembering that it is this block times ``scale`` plus ``offset``."""
+        """Return ``result`` with a record that it is this block times ``scale`` plus ``offset``."""
         old = self.sources
         linear = self.linear or Linear((self,), np.ones(self.width), np.zeros(self.width))
         sources = Sources(old.columns, old.scale * scale, old.offset * scale + offset)
         return Dense(result.value, sources, linear.then(scale, offset) if foldable else None)
 
     def require_finite(self, cause: str, allow_nan: bool) -> None:
-        """A block that a product may skip is checked by way of what it is made from, so that it stays skipped."""
+        """If a product may skip this block, check its inputs instead, so that the check does not compute it."""
         linear = self.linear
         if linear and linear.weights.ndim == 1 and isinstance(base := linear.blocks[0], Dense) and not base.shortcut:
             require_finite(base.value, cause, allow_nan=allow_nan, then=linear.elementwise)
         elif linear:
             for block in linear.blocks:
                 block.require_finite(cause, allow_nan)
-        elif not self.shortcut:  # the step that made a shortcut has checked its own input
+        elif not self.shortcut:  # The step that made the shortcut has checked its own input.
             super().require_finite(cause, allow_nan)
 
     def multiply(self, weights: Array, product: Product) -> None:

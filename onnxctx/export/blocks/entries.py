@@ -1,4 +1,4 @@
-"""Columns held as a list of their entries, as tokens are. Memory follows the entries, not rows times width."""
+"""Sparse columns, such as token counts, held as a list of entries. Memory grows with the entries, not the width."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ from onnxctx.export.blocks.base import Block, Product, narrowed
 from onnxctx.export.blocks.dense import Dense
 from onnxctx.graph.types import Array, DType
 
-# A product with more outputs than this takes its entries a share at a time, to bound its working memory.
+# A product with more outputs than this handles its entries in batches, to bound its working memory.
 _FEW_OUTPUTS = 8
 _TERMS_AT_A_TIME = 1 << 16
-# From this many columns on, a table that is mostly one row (as after hashing) stores only the other rows.
+# From this many columns on, a table whose rows are mostly equal (as after hashing) stores only the other rows.
 _MANY_COLUMNS = 1 << 15
 
 
@@ -29,8 +29,8 @@ class Entries(Block):
     columns: Value
     values: Value
     column_count: int
-    like: Value  # anything with one item for each row
-    repeats: Value | None = None  # how many entries were added to others here, but stay apart in the estimator's matrix
+    like: Value  # Any Value with one item for each row.
+    repeats: Value | None = None  # How many entries we have added to others, although the estimator stores them apart.
 
     @property
     def width(self) -> int:
@@ -48,7 +48,7 @@ class Entries(Block):
         return op.ScatterND(self._blank([self.width], absent, self.dtype), cells, self.values)
 
     def _require_no_repeats(self) -> None:
-        """Only sums treat two entries of a cell as one. What else happens to them varies from library to library."""
+        """Reject repeated entries. Sums treat two entries of a cell as one, but other steps vary between libraries."""
         if self.repeats is not None:
             cause = "a row gives one feature twice, which only linear steps add up. Remove the repeat"
             require_all(self.repeats == 0, cause, limit=True)
@@ -82,7 +82,7 @@ class Entries(Block):
         return self.rows, self.columns, self.values
 
     def row_range(self, start: Value, stop: Value) -> Entries:
-        """These rows alone. In a loop over ranges, the entries are sorted once, outside it."""
+        """Keep only these rows. In a loop over ranges, the entries are sorted once, before the loop."""
         self._require_no_repeats()
         rows, order = (part.declared([None]) for part in op.TopK(self.rows, op.Shape(self.rows), largest=0))
         counts = self._by_row(op.Expand(np.int64(1), op.Shape(self.rows)), "add")
@@ -120,11 +120,11 @@ class Entries(Block):
         return op.ScatterElements(self._blank([], 0, terms.dtype), self.rows, terms, reduction=reduction)
 
     def _own(self, row: Array) -> Value:
-        """Each entry's item of a row of constants."""
+        """Pick, for each entry, the constant of its column."""
         return take(*self._table(row))
 
     def _table(self, table: Array) -> tuple[Array, Value]:
-        """What has to be stored of a table with a row for each column, and each entry's place in that."""
+        """Return the rows of a per-column table that must be stored, and each entry's position among them."""
         if len(table) >= _MANY_COLUMNS:
             usual = np.sort(table[:: len(table) // 64], axis=0)[32]
             others = np.flatnonzero((table != usual).reshape(len(table), -1).any(axis=1))
@@ -150,6 +150,6 @@ class Entries(Block):
         totals = self._blank([outputs], 0, weights.dtype).ravel()
         if outputs <= _FEW_OUTPUTS:
             return added(totals, self.rows, places, values).reshape(size_of(self.like), outputs)
-        share = np.maximum(size_of(self.like), _TERMS_AT_A_TIME // outputs + 1)  # each step copies the totals
+        share = np.maximum(size_of(self.like), _TERMS_AT_A_TIME // outputs + 1)  # Each step copies the totals.
         (totals,) = loop(op.Div(size_of(values), share) + 1, [totals], added_share)
         return totals.reshape(size_of(self.like), outputs)

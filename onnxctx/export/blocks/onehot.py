@@ -13,7 +13,7 @@ from onnxctx.array.control import rows_between
 from onnxctx.export.blocks.base import Block, Product, narrowed
 from onnxctx.graph.types import Array, DType
 
-# Up to this many cells, a row is copied from a table, which beats comparing the code with each level.
+# Up to this many cells, copying a row from a table is quicker than comparing the code with each level.
 _LARGEST_TABLE = 4096
 
 

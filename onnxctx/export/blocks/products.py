@@ -15,11 +15,11 @@ from onnxctx.graph.types import Array, DType
 
 
 def dot(blocks: Sequence[Block], weights: Array, bias: Array, dtype: DType, *, fold: bool) -> Value:
-    """``blocks @ weights + bias`` as a matrix: one Gemm for what is dense, and a table row for each code."""
+    """Compute ``blocks @ weights + bias``, with one Gemm for the dense columns and a table look-up for each code."""
     product = Product(dtype, bias.astype(float), fold)
     multiply_all(blocks, weights.astype(float), product)
     terms, bias, matrices, tables = list(product.others), product.bias, product.matrices, product.tables
-    if weights.shape[1] == 1:  # a code's term is then one more column, which the Gemm adds in
+    if weights.shape[1] == 1:  # The code's term then becomes one more column of the Gemm.
         matrices = matrices + [(by_code(table[:, 0].astype(dtype), code), np.ones((1, 1))) for code, table in tables]
         tables = []
     if matrices:
@@ -39,7 +39,7 @@ def dot(blocks: Sequence[Block], weights: Array, bias: Array, dtype: DType, *, f
         terms.append(_sum(rows).reshape(-1, weights.shape[1]))
     if not bias.any():
         return _sum(terms)
-    # As a product, one score's bias merges with the product that gives two classes their signs.
+    # If the bias is added by a product, it can merge with the one that gives two classes their signs.
     return affine(_sum(terms), np.ones((1, 1), dtype), bias) if len(bias) == 1 else _sum(terms) + bias.astype(dtype)
 
 

@@ -23,19 +23,23 @@ from onnxctx.text.patterns import Scanner, translate
 from onnxctx.text.strings import characters_of, find_all, matches, text_constant
 
 LONGEST_NGRAM = 64
-# Best first. The record separator is white space that texts rarely hold.
+# The candidates for separating documents, best first. The first is white space that texts rarely hold.
 _SEPARATORS = "\x1e\x1f\x1d\x1c\f\v\r\n\t" + string.punctuation + " "
 
 
 @dataclass(frozen=True)
 class Analyzer:
-    """Folds a text, cuts it into units, and joins from ``shortest`` to ``longest`` adjacent ones into terms."""
+    """Describes how a text becomes terms.
+
+    The text is folded (to lower case, or without accents) and cut into words or characters. Each run of ``shortest`` to
+    ``longest`` adjacent units is a term.
+    """
 
     unit: Literal["word", "char", "char_wb"]
     folding: Folding
     shortest: int = 1
     longest: int = 1
-    pattern: re.Pattern[str] = re.compile(r"\S+")  # finds the words
+    pattern: re.Pattern[str] = re.compile(r"\S+")  # It finds the words.
     stop_words: frozenset[str] = frozenset()
 
     def _check(self, texts: Value) -> None:
@@ -89,9 +93,9 @@ class Analyzer:
         return _together(list(grams)[self.shortest - 1 :])
 
     def _characters(self, documents: Documents) -> Terms:
-        """Two or more white spaces in a row become one space."""
+        """Character n-grams. A run of two or more white-space characters becomes one space."""
         units, blank, rows = _classified(documents, documents.text)
-        inside = rows == _previous(rows)  # all but the separators that end documents
+        inside = rows == _previous(rows)  # This is false only for the separators that end documents.
         blank = blank & inside
         units = op.Where(blank & _next(blank), text_constant(" "), units)
         kept = inside & ~(blank & _previous(blank))
@@ -99,7 +103,10 @@ class Analyzer:
         return _together(list(_ngrams(units, units, rows, rows, self.longest))[self.shortest - 1 :])
 
     def _characters_within_words(self, documents: Documents) -> Terms:
-        """Each word gets a space on both sides. One that is then too short for any n-gram is a term itself."""
+        """Character n-grams within words, each padded with spaces.
+
+        A word that is too short for any is a term itself.
+        """
         space = text_constant(" ")
         units, blank, rows = _classified(documents, op.StringConcat(op.StringConcat(space, documents.text), space))
         letter = ~blank
@@ -149,7 +156,7 @@ def _next(items: Value) -> Value:
 
 
 def _ngrams(units: Value, endings: Value, rows: Value, groups: Value, longest: int) -> Iterator[Terms]:
-    """Those of each size in turn. ``endings`` are the units as they are appended, and no n-gram leaves its group."""
+    """The n-grams of each size in turn. ``endings`` are the units as they are appended. None spans two groups."""
     yield Terms(units, rows)
     for extra in range(1, longest):
         units = op.StringConcat(units[:-1], endings[extra:])

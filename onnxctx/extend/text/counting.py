@@ -12,7 +12,7 @@ from onnxctx.array import Value, branch, lookup, op
 from onnxctx.export.frame import Frame
 from onnxctx.text.strings import CONTRIB
 
-_CELLS_PER_TERM = 32  # up to here, a pass over the whole matrix is quicker than sorting the terms
+_CELLS_PER_TERM = 32  # Up to here, a pass over the whole matrix is quicker than sorting the terms.
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Terms:
 
 
 def _is_text(term: Any) -> bool:
-    """Whether a tensor of strings can hold the term. None holds a lone surrogate."""
+    """Whether a tensor of strings can hold the term. It cannot hold a lone surrogate."""
     return isinstance(term, str) and (term.isascii() or term.encode(errors="ignore").decode() == term)
 
 
@@ -63,7 +63,10 @@ def counted(terms: Terms, vocabulary: Mapping[Any, int], like: Value) -> Frame:
 def hashed(
     terms: Terms, width: int, like: Value, *, signed: bool, weights: Value | None = None, dtype: Any = np.int64
 ) -> Frame:
-    """Each term adds its weight, or 1, to the column that its MurmurHash3 picks. ``signed`` gives it a sign too."""
+    """Add each term's weight, or 1, to the column that its MurmurHash3 picks.
+
+    If ``signed``, the hash gives the sign.
+    """
     types = [(np.int32, terms.texts.shape)]
     hashes = op.MurmurHash3(terms.texts, domain=CONTRIB, types=types, seed=0, positive=0).astype(np.int64)
     if signed:
@@ -75,7 +78,7 @@ def hashed(
 
 
 def summed(rows: Value, columns: Value, values: Value | None, kept: Value | None, width: int, like: Value) -> Frame:
-    """The matrix of the ``kept`` entries, whose values are 1 unless given. Those of one cell add up.
+    """Build a sparse matrix from the ``kept`` entries, adding up those of one cell. Their values default to 1.
 
     The cells come out in order, so later sums over a row round as they do over a CSR matrix.
     """
@@ -101,7 +104,7 @@ def _by_tally(cells: Value, size: Value) -> tuple[Value, Value]:
 
 def _by_sorting(cells: Value, values: Value | None) -> tuple[Value, Value]:
     """The distinct cells, and the sum of the values of each or else its count."""
-    cells, order = (part.declared([None]) for part in op.TopK(cells, op.Shape(cells), largest=0))  # Unique is 8x slower
+    cells, order = (part.declared([None]) for part in op.TopK(cells, op.Shape(cells), largest=0))  # Unique is slower.
     changes = op.Concat([-1], cells, axis=0) < op.Concat(cells, [np.iinfo(np.int64).max], axis=0)
     bounds = op.NonZero(changes).ravel()
     starts = bounds[:-1]

@@ -21,11 +21,11 @@ from onnxctx.text.strings import find_all, joined, matches, text_constant
 class Documents:
     text: Value
     separator: str
-    owners: Value  # the row that the text belongs to after no separator, after one, and so on
+    owners: Value  # Item k is the row of the text that follows the kth separator.
 
     @staticmethod
     def of(texts: Value, folding: Folding, separator: str) -> Documents:
-        """``separator`` is a character that folding passes over."""
+        """Join and fold the texts. ``separator`` must be a character that folding leaves unchanged."""
 
         def alone(texts: Value, _: Value) -> Any:
             return folding.fold_plain(texts), constant(texts.ctx, np.zeros(1, np.int64))
@@ -41,7 +41,7 @@ class Documents:
             return folding.fold(text), branch(clean, lambda texts, _: _in_order(texts), told_apart, texts, text)
 
         def told_apart(texts: Value, text: Value) -> Any:
-            """Joined again with another separator, the text differs exactly where the documents end."""
+            """Find the separators that end documents: they are the ones that change when we join with another."""
             other = "\ufffe"
             either = str(Characters.of([separator, other]))
             marks = find_all(text, either)
@@ -50,7 +50,7 @@ class Documents:
 
         plain = matches(texts, f"{folding.plain - Characters.of(separator)}*")
         all_plain = op.ReduceProd(plain.astype(np.int64))
-        lone_and_plain = op.Equal(all_plain, op.Shape(texts))  # both are 1, since the product of no rows is not 0
+        lone_and_plain = op.Equal(all_plain, op.Shape(texts))  # This holds only if both are 1.
         text, owners = branch(lone_and_plain, alone, together, texts, all_plain)
         return Documents(text.declared([1]), separator, owners)
 

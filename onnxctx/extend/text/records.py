@@ -24,7 +24,7 @@ class _Keys:
     """The keys of dicts, by what they hold. One key may hold a number in one row and text in another."""
 
     numbers: dict[Any, None] = field(default_factory=dict)
-    texts: dict[str, bool] = field(default_factory=dict)  # whether it may hold a list of them
+    texts: dict[str, bool] = field(default_factory=dict)  # The value says whether it may hold a list of texts.
 
     @staticmethod
     def in_sample(rows: Any) -> _Keys:
@@ -40,14 +40,14 @@ class _Keys:
         return keys
 
     def behind(self, features: list[Any], separator: str) -> _Keys:
-        """The keys that make these features. "a=b" may be the key "a" with a text, or a key with a number."""
+        """Work out the keys from the features. "a=b" may be the key "a" with a text, or the key "a=b" with a number."""
         keys = _Keys()
         numbered = {head for key in self.numbers for head in heads(key, separator)[:1]}
         for feature in features:
             candidates = heads(feature, separator)
             known = [key for key in candidates if key in self.texts]
             keys.texts |= {key: self.texts[key] for key in known}
-            # Where the sample does not tell, it is a text, unless the sample has numbers under keys like it.
+            # If the sample does not show which, assume a text, unless the sample has numbers under similar keys.
             guess = next((key for key in candidates[:1] if key and key not in numbered), None)
             if feature in self.numbers or not (known or guess):
                 keys.numbers[feature] = None
@@ -80,7 +80,7 @@ def counted_records(x: Frame, vocabulary: Mapping[Any, int], separator: str, dty
     _require_fits(numbers, dtype)
     values, width = values.astype(dtype), len(features)
     sources = (sum(key in keys.texts for key in heads(name, separator)) + (name in keys.numbers) for name in features)
-    if any(keys.texts.values()) or max(sources) > 1:  # a row may give one feature twice
+    if any(keys.texts.values()) or max(sources) > 1:  # A row may give one feature twice.
         matrix = summed(rows, columns, values, None, width, inputs[0]).astype(dtype)
         if sparse:
             merged = matrix.entries()
@@ -134,7 +134,7 @@ def _text_cells(
 
 def _number_cells(vocabulary: Mapping[Any, int], keys: _Keys, numbers: list[Value]) -> tuple[Value, ...]:
     values = op.Concat(*numbers, axis=1)
-    given = (values != 0) | (op.Reciprocal(values) > 0)  # an absent key is -0.0
+    given = (values != 0) | (op.Reciprocal(values) > 0)  # An absent key is fed as -0.0.
     cells = op.NonZero(given).declared([2, None])
     columns = np.array([vocabulary[key] for key in keys.numbers], np.int64)
     return cells[0], op.GatherElements(columns, cells[1]), op.Compress(values, given.ravel())

@@ -1,4 +1,4 @@
-"""The cells of ``x`` that a factorisation ``codes @ components`` is held against: all, or a sparse matrix's entries."""
+"""The cells in which ``codes @ components`` is compared with ``x``: all, or those that a sparse matrix stores."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from onnxctx.extend import Array, filled, size_of
 
 
 class AllCells:
-    """``values`` is the matrix itself."""
+    """Every cell of a dense input. ``values`` is the input matrix."""
 
     def __init__(self, x: Frame, components: Array) -> None:
         self.values, self.components = x.dense(), components
 
     def fitted(self, codes: Value) -> Value:
-        """``codes @ components`` at the cells."""
+        """The values of ``codes @ components`` in these cells."""
         return codes @ self.components
 
     def pooled(self, weights: Value) -> Value:
@@ -24,7 +24,7 @@ class AllCells:
 
 
 class StoredCells:
-    """``values`` is a column of the entries, so that the work follows the tokens and not the vocabulary."""
+    """The stored cells of a sparse input, so that the work grows with their number and not with the width."""
 
     def __init__(self, x: Frame, components: Array) -> None:
         self.rows, columns, values = x.entries()
@@ -36,7 +36,7 @@ class StoredCells:
         return (codes[self.rows] * self.loadings).sum(axis=1, keepdims=True)
 
     def pooled(self, weights: Value) -> Value:
-        # ScatterND's threads race where a row repeats.
+        # ScatterND would be shorter, but its threads race when a row appears twice.
         return op.ScatterElements(self.blank, self.owners, weights * self.loadings, reduction="add")
 
 

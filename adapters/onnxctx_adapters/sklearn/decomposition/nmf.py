@@ -40,7 +40,7 @@ def _until_codes_settle(nmf: MiniBatchNMF, x: Frame) -> Value:
 
 
 class _Problem:
-    """Finding non-negative codes for which ``codes @ components`` is near ``x``."""
+    """The problem of finding non-negative codes for which ``codes @ components`` is close to ``x``."""
 
     def __init__(self, nmf: Any, x: Frame) -> None:
         x.note_whole_batch()
@@ -58,7 +58,7 @@ class _Problem:
         return np.broadcast_to(np.sqrt(mean / len(self.gram)), [self.rows, len(self.gram)])
 
     def multiplied(self, codes: Value, penalties: Value | int = 1) -> Value:
-        """One multiplicative update, with the L1 penalty counted so many times."""
+        """Apply one multiplicative update, in which the L1 penalty counts ``penalties`` times."""
         pull, push = self._gradient_parts(codes)
         push = push + self.l1 * penalties if self.l1 else push
         push = push + self.l2 * codes if self.l2 else push
@@ -115,7 +115,7 @@ def _until_loss_settles(nmf: NMF, problem: _Problem) -> Value:
 
 
 def _coordinate_descent(nmf: NMF, problem: _Problem) -> Value:
-    """Codes are held with a row for each component, which one step replaces."""
+    """The codes are held transposed, so that updating one component replaces one row."""
     count, zero = len(problem.gram), np.zeros((), problem.x.dtype)
     gram, targets = problem.gram + problem.l2 * np.eye(count, dtype=zero.dtype), (problem.overlaps - problem.l1).T
     curvatures, orders = np.where(gram.diagonal() == 0, np.inf, gram.diagonal()), _shuffles(nmf, count)
@@ -139,7 +139,7 @@ def _coordinate_descent(nmf: NMF, problem: _Problem) -> Value:
 
 
 def _shuffles(nmf: NMF, count: int) -> Array | None:
-    """The order of the components in every sweep, end to end."""
+    """The order in which each sweep visits the components, for all sweeps in one vector."""
     if not nmf.shuffle:
         return None
     if not isinstance(nmf.random_state, Integral):

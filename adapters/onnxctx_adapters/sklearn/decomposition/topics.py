@@ -30,15 +30,16 @@ def _topic_shares(lda: LatentDirichletAllocation, x: Frame, *, normalize: bool =
 
 
 def _geometric_means(topics: Value) -> Value:
-    """Of each row's Dirichlet distribution."""
+    """The geometric mean of each topic's share, under each row's Dirichlet distribution."""
     logarithms = _rough_digamma(np.concatenate([topics, topics.sum(axis=1, keepdims=True)], axis=1))
     return np.exp((logarithms[:, :-1] - logarithms[:, -1:]).astype(float)).astype(topics.dtype)
 
 
 def _rough_digamma(x: Value) -> Value:
-    """Bernardo's algorithm AS 103, as scikit-learn has it. The true function differs in the ninth digit.
+    """The digamma function by Bernardo's algorithm AS 103, which scikit-learn uses. It is right to eight digits.
 
-    In float32 it also rounds where that does: the solver's stopping rule turns stray last digits into an extra step.
+    In float32 we also round where scikit-learn does, since a different last digit can make the solver take one more
+    step.
     """
     total: Any = np.zeros((), x.dtype)
     for _ in range(6):

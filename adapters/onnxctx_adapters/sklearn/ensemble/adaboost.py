@@ -27,7 +27,7 @@ def _weighted_votes(boost: Any, x: Frame) -> Value:
     count, members = boost.n_classes_, boost.estimators_
     if count == 1:
         return filled(x.like, [size_of(x.like), 1], np.zeros((), x.dtype))
-    # With two classes the first one's votes are the second's, negated.
+    # With two classes, the votes for the first are the negative of those for the second, so one column is enough.
     chosen = np.eye(count, dtype=bool)[:, 1:] if count == 2 else np.eye(count, dtype=bool)
     ballots = [np.where(chosen, w, -1 / (count - 1) * w) for w in boost.estimator_weights_[: len(members)]]
     if are_plain_trees(members):

@@ -21,7 +21,7 @@ def _answers(bag: Any, method: str, x: Frame) -> list[Value]:
 
 
 def _all_classes(bag: Any, member: Any, columns: Value, absent: float) -> Value:
-    """A member's columns, with ``absent`` for the classes that its sample lacked."""
+    """Widen a member's scores to all classes, with ``absent`` for those that its bootstrap sample lacked."""
     if len(member.classes_) == bag.n_classes_:
         return columns
     source = np.full(bag.n_classes_, len(member.classes_))

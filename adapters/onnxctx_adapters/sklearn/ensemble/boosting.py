@@ -46,7 +46,7 @@ def _stages(model: Any, x: Frame) -> Value:
     trees = replace(
         trees,
         values=model.learning_rate * trees.values,
-        nan_left=np.zeros_like(trees.nan_left),  # the estimator rejects NaN, so either way serves
+        nan_left=np.zeros_like(trees.nan_left),  # The estimator rejects NaN, so its direction does not matter.
         target=np.tile(np.arange(outputs), rounds),
     )
     init = model.init_
@@ -115,7 +115,7 @@ def _read_histogram_trees(model: Any) -> Trees:
 
 
 def _codes_then_numbers(model: Any, x: Frame) -> Frame:
-    """The order in which the model's own preprocessor leaves the columns."""
+    """Put the codes of the categorical columns ahead of the numeric ones, as the model's own preprocessor does."""
     if x.names is not None and hasattr(model, "feature_names_in_"):
         x = x.select(x.positions(list(model.feature_names_in_)))
     learned = model._preprocessor.named_transformers_["encoder"].categories_

@@ -35,7 +35,8 @@ def _normality(forest: Any, x: Frame) -> Value:
 
 @exports(IsolationForest, "predict")
 def _inlier(forest: Any, x: Frame) -> Value:
-    # The offset is often one training row's own score, which a runtime's Pow may miss by a bit. Lengths are exact.
+    # The offset is often exactly one training row's score, which a runtime's Pow may miss in the last bit. Path lengths
+    # are exact, so we search for the shortest one that counts as an inlier, and compare with that.
     low, high = -1, int(np.array(np.finfo(float).max).view(np.int64))
     while high - low > 1:
         middle = (low + high) // 2

@@ -17,7 +17,7 @@ def _answers(vote: Any, method: str, x: Frame) -> list[Value]:
 
 
 def _weighted_sum(vote: Any, answers: list[Value]) -> Value:
-    """Added in the members' order, since rounding settles a tied vote."""
+    """Add the members' answers in their order, since rounding decides a tied vote."""
     if vote.weights is not None:
         answers = [answer * weight for answer, weight in zip(answers, np.asarray(vote._weights_not_none), strict=True)]
     return reduce(operator.add, answers)

@@ -1,4 +1,4 @@
-"""What ``sklearn.feature_extraction.image`` has cannot be exported."""
+"""Records why ``PatchExtractor`` cannot be exported."""
 
 from sklearn.feature_extraction.image import PatchExtractor
 

@@ -25,7 +25,7 @@ from onnxctx.extend.text import (
 )
 from onnxctx_adapters.sklearn.preprocessing.scalers import normalize
 
-# What a subclass overrides to stem or to tokenise in its own way.
+# A subclass overrides these methods to stem or to tokenise in its own way.
 _HOOKS = (
     *("build_analyzer", "build_preprocessor", "build_tokenizer", "decode", "_count_vocab", "_get_hasher"),
     *("_char_ngrams", "_char_wb_ngrams", "_white_spaces", "_word_ngrams"),
@@ -43,14 +43,14 @@ refuses(
 
 @convention(CountVectorizer)
 def _without_a_check_of_the_fit(vectorizer: Any, method: str, x: Frame, proceed: Callable[[Frame], Any]) -> Any:
-    """One with a fixed vocabulary needs no fit, though it does not say so."""
+    """Skip the usual check that it is fitted, which a vectorizer with a fixed vocabulary fails although it works."""
     return proceed(x)
 
 
 @exports(CountVectorizer, "transform")
 def _counts(vectorizer: CountVectorizer, x: Frame) -> Frame:
     analyzer, vocabulary = _analyzer(vectorizer), _vocabulary(vectorizer)
-    if analyzer.longest > LONGEST_NGRAM:  # the vocabulary may need far less
+    if analyzer.longest > LONGEST_NGRAM:  # The vocabulary's own terms may be far shorter.
         sizes = (term.count(" ") + 1 if analyzer.unit == "word" else len(term) for term in vocabulary)
         analyzer = replace(analyzer, longest=min(analyzer.longest, max(analyzer.shortest, *sizes)))
     counts = counted(_terms(vectorizer, analyzer, x), vocabulary, x.like).astype(vectorizer.dtype)
@@ -77,7 +77,7 @@ def _tfidf(transformer: TfidfTransformer, x: Frame) -> Frame:
     x = x.floats().as_array(sparse=True)
     if transformer.sublinear_tf:
         x = _map_stored(x, lambda counts: _log(counts) + 1)
-        if transformer.norm is not None:  # which rejects the logarithm of a negative count
+        if transformer.norm is not None:  # Normalizing rejects the NaN that a negative count gives.
             x.require_finite()
     if hasattr(transformer, "idf_"):
         x = x.scale(transformer.idf_)
@@ -87,13 +87,13 @@ def _tfidf(transformer: TfidfTransformer, x: Frame) -> Frame:
 def _log(counts: Value) -> Value:
     if counts.dtype != np.float32:
         return np.log(counts)
-    # In float32 the last digit decides which side of an XGBoost split a value is on, and numpy's differs.
+    # numpy's float32 logarithm differs from the runtime's in the last bit, which can decide a later XGBoost split.
     known = lookup(counts, _COMMON_COUNTS, np.log(_COMMON_COUNTS), -1.0)
     return np.where(known < 0, np.log(counts), known)
 
 
 def _map_stored(x: Frame, function: Callable[[Any], Any]) -> Frame:
-    """``X.data = function(X.data)``. A hashed cell whose signs cancel is stored too."""
+    """Apply a function to the stored entries, as ``X.data = function(X.data)`` does. Stored zeros are included."""
     rows, columns, values = x.entries()
     return Frame.from_entries(rows, columns, function(values), x.width, x.like)
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from sklearn.impute._iterative import IterativeImputer  # the public name needs a global opt-in
+from sklearn.impute._iterative import IterativeImputer  # Its public name needs a global opt-in.
 
 from onnxctx import Frame, UnsupportedError, Value, call, exports, op
 from onnxctx_adapters.sklearn.impute.simple import with_indicator
@@ -19,14 +19,14 @@ def _impute_in_rounds(imputer: IterativeImputer, x: Frame) -> Frame:
     filled = call(imputer.initial_imputer_, "transform", x).dense()
     gaps = x.is_missing(imputer.missing_values).dense()
     gaps = gaps & ~imputer._is_empty_feature if imputer.keep_empty_features else gaps[:, ~imputer._is_empty_feature]
-    gaps = gaps & ~gaps.all()  # a batch with nothing to go on keeps its first guesses
+    gaps = gaps & ~gaps.all()  # If every value of the batch is missing, scikit-learn keeps the initial fills.
     for step in imputer.imputation_sequence_:
         filled = _guess_again(imputer, step, filled, gaps[:, step.feat_idx])
     return with_indicator(imputer, x, Frame.of(filled))
 
 
 def _guess_again(imputer: IterativeImputer, step: Any, filled: Value, gaps: Value) -> Value:
-    """One column's gaps, predicted from its neighbours. The estimator sees only the rows that have one."""
+    """Predict one column's missing values from the other columns. The estimator is given only the rows that need it."""
     rows = op.NonZero(gaps).declared([1, None]).ravel()
     guesses = call(step.estimator, "predict", filled[rows][:, step.neighbor_feat_idx]).ravel()
     low, high = imputer._min_value[step.feat_idx], imputer._max_value[step.feat_idx]

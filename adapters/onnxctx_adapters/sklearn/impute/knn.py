@@ -28,7 +28,10 @@ def _impute(imputer: KNNImputer, x: Frame) -> Frame:
 
 
 def _from_donors(imputer: KNNImputer) -> Chunked:
-    """Each gap from the nearest rows that have its column, or the column's mean if none shares another with it."""
+    """Fill each missing value from the nearest fitted rows that have that column.
+
+    If none of them has an observed column in common with the input row, the column's mean is used.
+    """
     absent = imputer._mask_fit_X
     metric = distances(np.where(absent, np.nan, imputer._fit_X), imputer.metric)
     donors, barred = np.where(absent, 0, imputer._fit_X).T.astype(float), np.where(absent, np.inf, 0).T

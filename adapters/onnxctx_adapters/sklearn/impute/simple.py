@@ -13,7 +13,7 @@ from onnxctx.extend import is_missing, require_all
 def _impute(imputer: SimpleImputer, x: Frame) -> Frame:
     if imputer.strategy not in ("most_frequent", "constant"):
         x = x.floats()
-    else:  # among objects, numbers are Python's own
+    else:  # In an object array, numbers become Python floats.
         x = x.astype(float) if imputer._fit_dtype.kind == "O" and x.dtype.kind != "O" else x.as_array()
     fills = imputer.statistics_
     kept = np.array([imputer.keep_empty_features or fill is None or fill == fill for fill in fills], dtype=bool)
@@ -22,7 +22,7 @@ def _impute(imputer: SimpleImputer, x: Frame) -> Frame:
 
 
 def with_indicator(imputer: Any, x: Frame, filled: Frame) -> Frame:
-    """The imputed columns and, if the imputer adds them, the flags of where ``x`` had gaps."""
+    """Append the indicators of the missing values in ``x`` to the imputed columns, if the imputer adds them."""
     if not imputer.add_indicator:
         return filled
     return Frame.concat([filled, x.select(imputer.indicator_.features_).is_missing(imputer.missing_values)])

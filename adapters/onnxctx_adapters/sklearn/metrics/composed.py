@@ -28,12 +28,12 @@ def composed_kernel(kernel: Any, rows: Array) -> Chunked:
 
 
 def _defining_class(kernel: Any) -> type:
-    """A subclass with a formula of its own must not pass for its base."""
+    """The class whose ``__call__`` the kernel uses, so that a subclass with its own is not taken for its base."""
     return next(cls for cls in type(kernel).__mro__ if "__call__" in vars(cls))
 
 
 def _between(kernel: Any, rows: Array) -> Chunked:
-    """Constant kernels give a number in place of a matrix."""
+    """The kernel between input rows and ``rows``. For a constant kernel, the formula gives a number."""
     match _defining_class(kernel):
         case kernels.Sum:
             return _joined(lambda a, b: a + b, _between(kernel.k1, rows), _between(kernel.k2, rows))
@@ -93,6 +93,6 @@ def kernel_diagonal(kernel: Any, x: Value) -> Value | float:
         case kernels.PairwiseKernel if kernel.metric == "cosine":
             return (squared_norms(x) > 0).astype(float)
         case kernels.PairwiseKernel if kernel.metric in ("linear", "poly", "polynomial", "sigmoid"):
-            # These depend on the product alone, so a row's squared norm against the number 1 gives the same.
+            # These depend only on the dot product, so the row's squared norm against the number 1 gives the same value.
             return _between(kernel, np.ones((1, 1))).formula(squared_norms(x))
     return float(kernel.diag(np.zeros((1, x.width)))[0])

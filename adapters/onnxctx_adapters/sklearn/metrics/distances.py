@@ -1,4 +1,4 @@
-"""Distances by name, in float64, and the Minkowski family among them."""
+"""Distances in float64, by scikit-learn's names for them. The Minkowski metrics are computed here."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -19,20 +19,21 @@ _POWERS = {
     **dict.fromkeys(("chebyshev", "infinity"), np.inf),
     **dict.fromkeys(("minkowski", "p"), None),
 }
-# Terms up to this many times a result cancel with an error near 1e-13 of it.
+# If terms that cancel are at most this many times their sum, its relative error is about 1e-13.
 _LARGEST_CANCELLED = 1000.0
-# Rows are taken about the origin unless their squared distance from it is this many times their spread.
+# Rows are centred only if their squared distance from the origin is more than this many times their spread.
 _NEAR_ORIGIN = 2.0
 _FAR_FROM_ORIGIN = 1e4
 _FEW_COLUMNS, _ROUNDING = 4, 1e-14
-# ReduceSum adds longer axes in blocks.
+# Beyond this length, ReduceSum adds in blocks and not in order.
 _SUMMED_IN_ORDER = 128
 
 
 def distances(rows: Any, metric: Any = "euclidean", *, exactly: bool = False, **params: Any) -> Chunked:
     """The distance to each of ``rows``, under scikit-learn's names for the metric and its parameters.
 
-    No digit is lost far from the origin, and equal rows are 0 apart. Ahead of a threshold, ask for them ``exactly``.
+    It keeps its precision far from the origin, and equal rows have distance 0. If the result is compared with a
+    threshold, pass ``exactly=True`` to add it up column by column.
     """
     if is_euclidean(metric, params) and not exactly:
         return squared_distances(rows).then(lambda squares: squares if metric == "sqeuclidean" else np.sqrt(squares))
@@ -40,9 +41,9 @@ def distances(rows: Any, metric: Any = "euclidean", *, exactly: bool = False, **
 
 
 def reduced_distances(rows: Any, metric: Any, **params: Any) -> Chunked:
-    """What scikit-learn ranks by: the distance before its root, added up column by column as it does.
+    """The distance before its root is taken, which scikit-learn ranks by, added up in the same order of columns.
 
-    With ``dtype=np.float32`` the differences are rounded to that.
+    With ``dtype=np.float32``, the differences are rounded to float32.
     """
     if not isinstance(metric, str) or metric not in {*_POWERS, *FORMULAS}:
         name = repr(metric) if isinstance(metric, str) else "given as a function or an object"
@@ -74,7 +75,7 @@ def is_euclidean(metric: Any, params: Mapping[str, Any]) -> bool:
 
 
 def squared_distances(rows: Any) -> Chunked:
-    """By a matrix product, and column by column for each input row in which that product cancels."""
+    """Squared Euclidean distances by a matrix product. Rows in which it loses digits are redone column by column."""
     rows = fitted_rows(rows)
     exact = _powers(rows, 2)
     if scipy.sparse.issparse(rows) or rows.shape[1] <= _FEW_COLUMNS:
@@ -92,15 +93,15 @@ def squared_distances(rows: Any) -> Chunked:
 
 
 def _multiplied_out(rows: Array, scale: float) -> Callable[[Value], Value]:
-    """``scale`` times the squared distances, with an error of a few roundings of the squared norms."""
+    """Compute ``scale`` times the squared distances by expanding the square. The error grows with the squared norms."""
     weights, bias = scale * np.vstack([-2 * rows.T, np.ones(len(rows))]), scale * np.einsum("ij,ij->i", rows, rows)
     return lambda x: affine(np.concatenate([x, squared_norms(x)], axis=1), weights, bias)
 
 
 def brute_force_squares(rows: Any) -> Chunked | None:
-    """Squared distances in the order of operations of scikit-learn's brute force, whose rounding settles ties there.
+    """Squared distances, rounded as in scikit-learn's brute-force search, where the rounding decides ties.
 
-    None for rows so far from the origin that this would cost digits.
+    Returns None for sparse rows, and for rows so far from the origin that this way would lose digits.
     """
     if scipy.sparse.issparse(rows):
         return None
@@ -111,13 +112,16 @@ def brute_force_squares(rows: Any) -> Chunked | None:
 
     def formula(x: Value) -> Value:
         x = x.astype(np.float64)
-        return np.maximum(op.Sum(op.Sum(squared_norms(x), x @ weights), norms), 0)  # an Add would be fused
+        return np.maximum(op.Sum(op.Sum(squared_norms(x), x @ weights), norms), 0)  # The runtime would fuse an Add.
 
     return Chunked(formula, len(rows))
 
 
 def gaussian(rows: Any, gamma: float) -> Chunked:
-    """``exp(-gamma * distance**2)``, by a matrix product unless the rows lie too far apart for so narrow a bell."""
+    """``exp(-gamma * distance**2)``.
+
+    It takes one matrix product, unless ``gamma`` is so large that this loses digits.
+    """
     rows = fitted_rows(rows)
     if not scipy.sparse.issparse(rows):
         centre = centre_of(rows)
@@ -129,7 +133,7 @@ def gaussian(rows: Any, gamma: float) -> Chunked:
 
 
 def centre_of(rows: Array) -> Array:
-    """A point amid the rows, whatever their outliers: the origin where that is about as good, which spares a node."""
+    """The column-wise median of some rows, or the origin if that is about as central, which saves a subtraction."""
     some = np.sort(rows[:: len(rows) // 64 + 1], axis=0)
     middle: Array = some[len(some) // 2]
     spreads = np.sort(np.square(some - middle).sum(axis=1))
@@ -137,7 +141,7 @@ def centre_of(rows: Array) -> Array:
 
 
 def sum_of_powers(gaps: Value, p: float, weights: Any = None, variances: Any = None) -> Value:
-    """Reduce differences along axis 1 of 3, in scikit-learn's order of operations, on which ties depend."""
+    """Add up the powers of differences along the middle axis, in scikit-learn's order, on which ties depend."""
     if p == np.inf:
         return op.ReduceMax(abs(gaps) if weights is None else abs(gaps) * (weights > 0)[:, None], axes=[1], keepdims=0)
     terms = gaps * gaps if p == 2 else abs(gaps) ** p
@@ -154,9 +158,9 @@ def _powers(rows: Any, p: float, weights: Any = None, variances: Any = None, dty
 
 
 def _sparse_powers(rows: Any, p: float) -> Chunked:
-    """The input's distance from the origin, corrected in the columns that a fitted row stores.
+    """Start from the input's distance to the origin, and correct it in the columns that each fitted row stores.
 
-    That cancels far from the origin, where only columns that most rows store can be. Those are taken as dense.
+    That loses digits in columns which are far from 0. Most rows store such a column, so those are treated as dense.
     """
 
     def raised(values: Value) -> Value:
@@ -171,6 +175,6 @@ def _sparse_powers(rows: Any, p: float) -> Chunked:
     def formula(x: Value) -> Value:
         from_origin = raised(x.astype(float)).sum(axis=1, keepdims=True)
         total = from_origin + corrections.formula(x)
-        return total * (total > from_origin * _ROUNDING)  # equal rows are 0 apart
+        return total * (total > from_origin * _ROUNDING)  # Equal rows must have distance 0.
 
     return Chunked(formula, corrections.cells)

@@ -58,7 +58,11 @@ def ratio(above: Value, below: Value) -> Value:
 
 
 def _on_flags(formula: Callable[..., Value], rows: Array, **_: Any) -> Chunked:
-    """``formula`` gets how many columns are set in both rows, in the input only, in the other only, and in neither."""
+    """A metric on boolean rows.
+
+    ``formula`` gets the number of columns that are set in both rows, only in the input row, only in the fitted row, and
+    in neither.
+    """
     flags = (rows != 0).astype(float)
 
     def counted(x: Value) -> Value:
@@ -83,7 +87,7 @@ def _columnwise(formula: Callable[[Value, Array], Value]) -> Callable[..., Chunk
 
 
 def _bray_curtis(rows: Array, scipy: bool = False, **_: Any) -> Chunked:
-    """SciPy's form differs from scikit-learn's own where signs differ."""
+    """The Bray-Curtis distance. SciPy and scikit-learn use different denominators if the signs of two values differ."""
     if scipy:
         return by_column(rows, lambda a, b: abs(a - b).sum(axis=1) / abs(a + b).sum(axis=1))
     return by_column(rows, lambda a, b: ratio(abs(a - b).sum(axis=1), (abs(a) + abs(b)).sum(axis=1)))

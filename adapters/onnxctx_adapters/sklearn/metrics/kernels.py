@@ -32,7 +32,7 @@ def kernel_product(x: Frame, rows: Any, name: Any, params: Any, weights: Array, 
 
 
 def _folded(rows: Any, weights: Array) -> Array | None:
-    """A linear kernel's weights for the input itself, unless they cancel so far that the order of the sums shows."""
+    """Fold a linear kernel into weights on the input. Returns None if they cancel so far that digits would be lost."""
     folded: Array = rows.T @ weights
     harmless = (abs(rows).T @ abs(weights)).max(axis=0) <= _LARGEST_CANCELLED * abs(folded).max(axis=0)
     return folded if harmless.all() else None

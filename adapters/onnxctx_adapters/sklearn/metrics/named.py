@@ -41,7 +41,7 @@ def named_kernel(
 
 
 def _raised(base: Value, degree: float) -> Value:
-    """Whole powers by repeated squaring, as libsvm takes them, which is also far quicker than Pow."""
+    """Raise to a whole power by repeated squaring, as libsvm does. That is also far quicker than Pow."""
     if degree != int(degree) or degree < 2:
         return base**degree
     power = _raised(base * base, degree // 2)

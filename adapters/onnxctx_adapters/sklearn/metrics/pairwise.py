@@ -10,7 +10,7 @@ from onnxctx import Frame, Value, op
 from onnxctx.extend import Array, Chunked, affine, filled, pick_columns, size_of
 
 _FEW_ROWS, _RUN = 32, 8
-# Sparse fitted rows stay sparse in the model if they are both this large and this empty.
+# Sparse fitted rows stay sparse in the model if they have more cells than this, and store less than this share.
 _LARGE, _EMPTY = 2**20, 0.05
 
 
@@ -21,7 +21,10 @@ def result_dtype(x: Frame, *fitted: Any) -> np.dtype[Any]:
 
 
 def fitted_rows(rows: Any) -> Any:
-    """Rows in float64: an array, or a CSR matrix where an array would be mostly zeros and large."""
+    """The fitted rows in float64.
+
+    A large and mostly empty sparse matrix stays CSR, and anything else becomes an array.
+    """
     if not scipy.sparse.issparse(rows):
         return np.asarray(rows, dtype=np.float64)
     cells = rows.shape[0] * rows.shape[1]
@@ -31,8 +34,10 @@ def fitted_rows(rows: Any) -> Any:
 
 
 def by_column(rows: Any, formula: Callable[..., Value], *alike: Array, dtype: Any = np.float64) -> Chunked:
-    """``formula(a, b, *alike)`` of input rows and fitted ones, which broadcast to three axes. It reduces axis 1, the
-    columns. Each of ``alike`` has the shape of ``rows``, and is laid out as they are.
+    """Apply ``formula(a, b, *alike)`` to every pair of an input row ``a`` and a fitted row ``b``.
+
+    The arguments broadcast to three axes, and the formula must reduce axis 1, the columns. Each of ``alike`` has the
+    shape of ``rows``, and is arranged in the same way.
     """
     rows = rows.toarray() if scipy.sparse.issparse(rows) else rows
     # The runtime's element-wise kernels are many times quicker with a long axis last.
@@ -44,9 +49,9 @@ def by_column(rows: Any, formula: Callable[..., Value], *alike: Array, dtype: An
 
 
 def sum_over_entries(rows: Any, term: Callable[[Value, Array], Value]) -> Chunked:
-    """For each pair, the sum of ``term(input value, fitted value)`` over what a sparse fitted row stores.
+    """For each pair, add up ``term(input value, fitted value)`` over the entries that the sparse fitted row stores.
 
-    Entries are first added in runs, since scattering is slow. Runs are filled with zeros, whose term must be 0.
+    Scattering is slow, so entries are first added in short runs. These are padded with zeros, whose term must be 0.
     """
     lengths = np.diff(rows.indptr)
     runs = lengths // _RUN + 1

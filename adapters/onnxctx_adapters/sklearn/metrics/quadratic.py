@@ -9,8 +9,8 @@ from onnxctx.extend import Array, Chunked, affine, take_label
 from onnxctx_adapters.sklearn.metrics.distances import centre_of
 from onnxctx_adapters.sklearn.metrics.pairwise import by_column, products
 
-# A square may be multiplied out where its terms, which cancel, are at most this large: in each column for float64,
-# and on average for float32. Either way the loss is then near that of adding up the columns.
+# Expanding a square gives terms that cancel. We do it only if they are at most this large: in each column for float64,
+# and on average for float32. The error is then close to that of adding up the columns.
 _LARGEST_TERM, _LARGEST_SINGLE_TERM = 1000.0, 0.5
 # Scores for up to this many centres are taken for the whole batch at once.
 _FEW_CENTRES = 256
@@ -36,7 +36,7 @@ def diagonal_forms(
         rows = matrix[:, easy].astype(np.float32 if single and _harmless(terms, single) else np.float64)
         rows = rows - origin[easy].astype(rows.dtype) if origin.any() else rows
         total = _multiplied_out(rows, (centres - origin)[:, easy], weights[:, easy], bias, relative)
-    if not easy.all():  # a class that hardly varies, away from the others
+    if not easy.all():  # Some class has a tiny variance, and lies far from the others.
         hard = by_column(centres[:, ~easy], lambda a, b, w: ((a - b) ** 2 * w).sum(axis=1), weights[:, ~easy])
         total = hard(matrix[:, ~easy]) + total
     return total.astype(dtype)

@@ -1,4 +1,4 @@
-"""The k nearest rows by a matrix product, with a proof for each row that rounding has not changed them."""
+"""Finds the k nearest rows by a matrix product, and checks for each row that rounding cannot have changed them."""
 
 import math
 from collections.abc import Callable
@@ -14,9 +14,9 @@ from onnxctx_adapters.sklearn.metrics.pairwise import squared_norms
 
 # The product is taken in float32 unless that leaves more than this share of rows in doubt, or the rows are few.
 _MOST_DOUBT, _TRIAL_ROWS, _FEW_ROWS = 0.02, 16, 256
-# With this many fitted rows for each one that is wanted, it pays to rank groups of them first.
+# With this many fitted rows for each neighbour, it is quicker to rank groups of them first.
 _GROUPING_PAYS = 150
-# For a small batch, whose cost is that of its nodes, it pays only above this many fitted rows.
+# A small batch's time goes by the number of nodes, so there grouping helps only above this many fitted rows.
 _GROUPING_PAYS_ALONE = 4096
 
 
@@ -26,13 +26,13 @@ def smallest(values: Value, k: int) -> Any:
 
 
 def screened(x: Value, rows: Array, k: int, otherwise: Callable[[Value], Value], *, costly: bool) -> Value:
-    """The positions of the k nearest. ``otherwise`` gives them for the input rows that remain in doubt.
+    """The positions of the k nearest rows. ``otherwise`` finds them for the input rows that fail the check.
 
-    If that is ``costly``, what float32 leaves in doubt is first screened again in float64.
+    If that function is ``costly``, rows that fail in float32 are first tried again in float64.
     """
     centre = centre_of(rows).astype(x.dtype)
     rows = rows - centre
-    norms = np.einsum("ij,ij->i", rows, rows)  # the input's own norm changes no ranking
+    norms = np.einsum("ij,ij->i", rows, rows)  # The input's own norm does not affect the ranking.
     dtypes: list[Any] = [np.float64]
     if len(rows) > _FEW_ROWS and _suits_float32(rows, norms, k):
         dtypes = [np.float32, np.float64] if costly else [np.float32]
@@ -49,7 +49,7 @@ def screened(x: Value, rows: Array, k: int, otherwise: Callable[[Value], Value],
 
 
 def _screen(x: Value, rows: Array, norms: Array, k: int, first: bool) -> Any:
-    """The positions of the k nearest, and whether the last of them beats the next by more than its rounding."""
+    """Return the positions of the k nearest, and whether the kth beats the next by more than the rounding error."""
     pays = first and len(rows) >= _GROUPING_PAYS * (k + 1)
     group = max(round(math.sqrt(len(rows) / (k + 1) / 2)), 1) if pays else 1
     weights = np.zeros((x.width, len(rows) + -len(rows) % group), x.dtype)
@@ -69,10 +69,10 @@ def _screen(x: Value, rows: Array, norms: Array, k: int, first: bool) -> Any:
 
 
 def _margin(k: int, width: int, dtype: Any) -> Array:
-    """Weights for the k + 1 best scores and the input's squared norm: the last gap, less what rounding can close.
+    """Weights that give the gap between the last two of the k + 1 best scores, less a bound on its rounding error.
 
-    A score is off by at most (width + 5) roundings of 2|x||y| + |y|**2. As |y| is at most |x| + distance, that is
-    below 8|x|**2 + 3 * score, where the score is distance**2 - |x|**2.
+    The last weight is for the input's squared norm. A score, distance**2 - |x|**2, is off by at most (width + 5)
+    roundings of 2|x||y| + |y|**2. As |y| is at most |x| + distance, that is below 8|x|**2 + 3 * score.
     """
     error = (width + 5) * np.finfo(dtype).eps
     return np.array([*[0] * (k - 1), -1, 1 - 3 * error, -8 * error], dtype)[:, None]

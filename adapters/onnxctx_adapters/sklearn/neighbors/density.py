@@ -16,7 +16,8 @@ from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
 from onnxctx_adapters.sklearn.neighbors.search import Search
 
 _TRIAL_ROWS, _LARGEST_RESIDUE = 64, 1e-9
-# Each maps a distance over the bandwidth: to a height, for kernels that end at 1; or else to minus its logarithm.
+# These take a distance divided by the bandwidth. A kernel with bounded support gives its height, and the others give
+# the negative logarithm of theirs.
 _HEIGHTS: dict[str, Callable[[Value], Value | float]] = {
     "tophat": lambda _: 1.0,
     "epanechnikov": lambda reach: 1 - reach * reach,
@@ -49,7 +50,7 @@ def _log_density(model: KernelDensity, x: Frame) -> Value:
     _require_plain_sum(model)
     rows, _, _, _ = model.tree_.get_arrays()
     x.note_weights(rows)
-    x.note_cancellation()  # its tree subtracts bounds from running totals
+    x.note_cancellation()  # Its tree subtracts bounds from running totals.
     weights = np.ones(len(rows)) if model.tree_.sample_weight is None else np.asarray(model.tree_.sample_weight)
     rows, weights = rows[weights > 0], weights[weights > 0] / weights.sum()
 
@@ -67,7 +68,7 @@ def _log_density(model: KernelDensity, x: Frame) -> Value:
 
 
 def _require_plain_sum(model: KernelDensity) -> None:
-    """The tree adds and subtracts bounds for its nodes. Only its search could say what it skips, or leaves over."""
+    """Refuse a model whose tree search does not give the plain sum of kernels, since only the search could match it."""
     if model.atol or model.rtol:
         raise UnsupportedError("with atol or rtol, its answer is its tree's approximation. Fit it with both at 0.")
     rows, _, nodes, _ = model.tree_.get_arrays()
@@ -79,7 +80,7 @@ def _require_plain_sum(model: KernelDensity) -> None:
 
 
 def _loses_its_tails(model: KernelDensity, rows: Array) -> bool:
-    """Whether the tree departs from the plain sum on rows like new ones: fitted rows, moved by a usual gap."""
+    """Whether the tree's answer differs from the plain sum on trial rows: fitted ones, moved by a typical distance."""
     some = rows[:: len(rows) // _TRIAL_ROWS + 1]
     gaps = some - rows[model.tree_.query(some, k=2, return_distance=False)[:, 1]]
     trials = some + np.roll(gaps, 1, axis=0)

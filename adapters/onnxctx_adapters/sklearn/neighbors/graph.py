@@ -35,7 +35,7 @@ def _nearest_graph(model: KNeighborsTransformer, x: Frame) -> Frame:
 
 @exports(RadiusNeighborsTransformer, "transform")
 def _radius_graph(model: RadiusNeighborsTransformer, x: Frame) -> Frame:
-    """One pass finds the most neighbours of any row, so that the next can list that many for each."""
+    """A first pass finds the largest number of neighbours of any row, and a second lists that many for each."""
     search = Search(model, x)
     most = longest_list(search.within(lambda inside, _: inside.sum(axis=1)))
 
@@ -47,7 +47,7 @@ def _radius_graph(model: RadiusNeighborsTransformer, x: Frame) -> Frame:
 
 
 def longest_list(counts: Value) -> Value:
-    """The largest count as TopK takes it: of shape ``[1]``, and at least 1."""
+    """The largest count in the form that TopK takes: with shape ``[1]``, and at least 1."""
     return op.Pad(counts, [1, 0], 1).max(keepdims=True)
 
 

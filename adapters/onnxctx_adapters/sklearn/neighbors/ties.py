@@ -1,7 +1,7 @@
 """Which of several equally distant rows scikit-learn keeps.
 
-Its searches push rows on a heap, and which of the tied ones drops out follows from all that was pushed before. So
-the graph replays the pushes, in the order in which the search meets the rows.
+Its searches push rows onto a heap, and which of the tied rows drops out depends on everything that was pushed before.
+So the graph replays the pushes, in the order in which the search visits the rows.
 """
 
 import math
@@ -27,7 +27,7 @@ def kept_by_heap(met: Value, k: int) -> Value:
     lineage, is_left = _lineage(nodes), (nodes % 2 == 1)[:, None]
 
     def push(step: Value, heap: Value, steps: Value) -> tuple[bool, list[Value]]:
-        """The new value sinks past each larger child, the left one of equals, for as long as that is above it."""
+        """Sift the new value down from the root, past the larger child each time, or the left one if they are equal."""
         new, padded = np.take(values, step[None], axis=0), op.Pad(heap, [0, 0, 1, 0], -np.inf)
         other = np.take(padded, sibling, axis=0)
         passed = (heap > new) & ((heap > other) | (is_left & (heap == other)))
@@ -45,7 +45,10 @@ def kept_by_heap(met: Value, k: int) -> Value:
 
 
 def _may_enter(met: Value, k: int) -> Value:
-    """In order, the few positions that beat the kth best of some earlier stretch; then others, which never enter."""
+    """The positions that might enter the heap, in order, so that the replay can skip the rest.
+
+    A value might enter if it beats the kth best of an earlier stretch. Rows are padded with positions that never do.
+    """
 
     def double(_: Value, flags: Value) -> tuple[bool, list[Value]]:
         seen = size_of(flags, 1)[None]
@@ -66,9 +69,9 @@ def _lineage(nodes: Array) -> Array:
 
 
 def tree_order(tree: Any, x: Value, metric: str, params: Mapping[str, Any]) -> Value:
-    """The fitted rows in the order in which a tree's search meets them: the nearer child first, and left of equals.
+    """The order in which a tree's search visits the fitted rows: the nearer child first, or the left one in a tie.
 
-    It would skip some nodes, but none of their rows could have entered the heap.
+    The real search skips some nodes, but none of their rows could have entered the heap.
     """
     _, members, nodes, _ = tree.get_arrays()
     sizes, others = nodes["idx_end"] - nodes["idx_start"], np.arange(1, len(nodes))

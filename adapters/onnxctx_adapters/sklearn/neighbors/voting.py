@@ -16,12 +16,12 @@ from onnxctx.extend import Array, affine, filled, quietly, require_all, size_of,
 from onnxctx_adapters.sklearn.metrics.formulas import ratio
 from onnxctx_adapters.sklearn.neighbors.search import Search
 
-# Up to this many neighbours times classes, votes are rows of a table, which takes fewer nodes than scattering them.
+# Up to this product of neighbours and classes, votes are looked up in a table, which takes fewer nodes than scattering.
 _FEW_VOTES = 64
 
 
 def neighbour_weights(distances: Value, rule: Any) -> Value | None:
-    """None for equal weights. By distance, neighbours at 0 share all the weight."""
+    """Each neighbour's weight, or None if they are equal. With "distance", those at distance 0 get all the weight."""
     if rule in (None, "uniform"):
         return None
     if callable(rule):
@@ -104,7 +104,7 @@ def _radius_sums(model: Any, x: Frame, table: Array) -> tuple[Value, Value]:
 def _radius_mean(model: RadiusNeighborsRegressor, x: Frame) -> Value:
     targets = _targets(model).reshape(len(model._y), -1)
     sums, total = _radius_sums(model, x, targets)
-    with np.errstate(invalid="ignore"):  # with whole numbers as targets, scikit-learn's NaN becomes one too
+    with np.errstate(invalid="ignore"):  # With integer targets, scikit-learn casts its NaN to an integer too.
         nobody = float(np.full_like(model._y.ravel()[:1], np.nan)[0])
     mean = np.where(total == 0, nobody, sums / total).astype(float if model.weights == "distance" else targets.dtype)
     return mean[:, 0] if model._y.ndim == 1 else mean
@@ -128,7 +128,7 @@ def _radius_shares(model: RadiusNeighborsClassifier, x: Frame) -> Any:
 def _outlier_shares(model: RadiusNeighborsClassifier, x: Frame) -> Array:
     plain = model.weights == "uniform" and not model.outputs_2d_ and not x.is_table
     if plain and Search(model, x).serves(RadiusNeighborsClassMode):
-        # Which column this routine gives an outlier varies by version, so ask it, with a row for each class.
+        # The class that this compiled routine gives an outlier varies by version, so we fit a tiny model and ask it.
         twin = RadiusNeighborsClassifier(algorithm="brute", p=1, outlier_label=model.outlier_label)
         with quietly():
             return np.asarray(
@@ -144,7 +144,7 @@ def _radius_majority(model: RadiusNeighborsClassifier, x: Frame) -> Value:
     for output, ((classes, _), shares) in enumerate(
         zip(_outputs(model), answer if model.outputs_2d_ else [answer], strict=True)
     ):
-        if model.outlier_label_ is not None:  # a first column of zeros wins only where all are zeros
+        if model.outlier_label_ is not None:  # An added first column of zeros wins only if all are 0.
             classes, shares = np.insert(classes, 0, model.outlier_label_[output]), op.Pad(shares, [0, 1, 0, 0])
         labels.append(take_label(classes, shares))
     return _joined(model, labels)

@@ -10,7 +10,7 @@ from sklearn.preprocessing import PowerTransformer, QuantileTransformer
 from onnxctx import Frame, Value, call, exports
 from onnxctx.extend import Array, require_all
 
-# Within this of either end, the normal output is pinned to its limit.
+# A value this close to either end is mapped to the limit of the normal output.
 _MARGIN = 1e-7
 _NORMAL_LIMITS = special.ndtri([_MARGIN - np.spacing(1), 1 - (_MARGIN - np.spacing(1))])
 
@@ -21,7 +21,7 @@ def _power(transformer: PowerTransformer, x: Frame) -> Any:
     if transformer.method == "box-cox":
         require_all(~(x.dense() <= 0), "Box-Cox needs positive values")
         formula = special.boxcox
-    else:  # scikit-learn 1.8 has a formula of its own, which loses digits near 0
+    else:  # scikit-learn 1.8 has a formula of its own, which loses digits near 0.
         formula = partial(_yeo_johnson, by_power=hasattr(transformer, "_yeo_johnson_transform"))
     x = x.map(lambda values, power: formula(values, power).astype(values.dtype), transformer.lambdas_)
     return call(transformer._scaler, "transform", x) if transformer.standardize else x
@@ -35,7 +35,7 @@ def _undo_power(transformer: PowerTransformer, x: Frame) -> Frame:
 
 
 def _by_side(values: Value, power: Any) -> tuple[Value, Value, Value]:
-    """Each value's sign, the power for its side of 0, and whether that power is 0, which calls for a logarithm."""
+    """Return each value's sign, the exponent for that sign, and whether it is 0, which calls for a logarithm."""
     negative, one = values < 0, values.dtype.type(1)
     powers = np.where(negative, 2 - power, power)
     return np.where(negative, -one, one), powers, abs(powers) < np.spacing(1.0)
@@ -54,7 +54,7 @@ def _undo_yeo_johnson(values: Value, power: Any) -> Value:
 
 
 def _raised(base: Value, exponent: Value) -> Value:
-    """Rounded once, as numpy's is: taking 1 from it magnifies any more."""
+    """A power that is rounded only once, as numpy's is. Subtracting 1 from it would magnify any further error."""
     return (base.astype(float) ** exponent).astype(np.result_type(base.dtype, exponent.dtype))
 
 
@@ -71,7 +71,10 @@ def _quantile(transformer: QuantileTransformer, x: Frame) -> Frame:
 
 
 def _ranks(values: Value, quantiles: Array, levels: Array) -> Value:
-    """The mean of interpolating upwards and downwards, which puts a value that quantiles share amid their levels."""
+    """The mean of interpolating upwards and downwards.
+
+    A value that equals several quantiles gets their middle level.
+    """
     if len(levels) == 1:
         return values * 0
     knots, levels = np.pad(quantiles, [(0, 0), (1, 1)], "edge"), np.pad(levels, 1, "edge")
@@ -101,5 +104,5 @@ def _at_ends(transformer: QuantileTransformer, values: Value, low: Any, high: An
 
 
 def _stored_only(x: Frame, values: Value, result: Value) -> Frame:
-    """What a sparse matrix leaves out stays 0."""
+    """Keep the zeros of a sparse input, since scikit-learn transforms only its stored entries."""
     return Frame.of(np.where(values == 0, 0, result), sparse=True) if x.sparse else Frame.of(result)

@@ -10,19 +10,19 @@ from onnxctx.extend import Array, is_missing, require_all, require_below
 
 
 def _groups(encoder: Any, feature: int) -> Array:
-    """Each category's code once the infrequent ones share the last."""
+    """The code of each category. All infrequent categories share the last code."""
     count = len(encoder.categories_[feature])
     mapping = encoder._default_to_infrequent_mappings[feature] if encoder._infrequent_enabled else None
     return np.arange(count) if mapping is None else np.append(mapping, np.arange(len(mapping), count))
 
 
 def _encode(column: Frame, categories: Any, values: Any, default: Any) -> Value:
-    """To scikit-learn's encoders, None and NaN are two categories."""
+    """Look up each row's category. scikit-learn's encoders treat None and NaN as two categories."""
     return column.encode(categories, values, default, by_kind=True)
 
 
 def known_codes(column: Frame, categories: Any, codes: Array) -> Value:
-    """Each row's code. A category without one makes the run fail, as it makes the estimator raise."""
+    """Look up each row's code, and reject a row with an unknown category, as the estimator does."""
     count = int(codes.max(initial=0)) + 1
     return require_below(_encode(column, categories, codes, count), count, f"unknown category in {column.describe()}")
 

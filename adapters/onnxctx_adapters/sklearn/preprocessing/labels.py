@@ -19,13 +19,13 @@ def _codes(encoder: LabelEncoder, x: Frame) -> Value:
 def _indicators(binarizer: LabelBinarizer, x: Frame) -> Frame:
     count, on, off = len(binarizer.classes_), binarizer.pos_label, binarizer.neg_label
     dtype = x.dtype if x.dtype.kind == "i" and not binarizer.sparse_output else np.int64
-    if x.width > 1:  # already a column for each label, whose values stay unless pos_label replaces them
+    if x.width > 1:  # The input is already a matrix of indicators, whose values stay unless pos_label replaces them.
         require_all(np.isin(x.dense(), [0, 1]), "an indicator is neither 0 nor 1", limit=True)
         marks = x.astype(dtype).map(lambda values: np.where(values == 0, off, values if on == 1 else on))
     else:
         levels = np.arange(count) if count > 2 else [1]
         code = x.encode(binarizer.classes_, np.arange(count), max(count, 2))
-        if count <= 2:  # scikit-learn then counts the labels in the batch, and changes its answer to suit
+        if count <= 2:  # With an unknown label, scikit-learn's answer depends on the other labels in the batch.
             require_all(code < count, f"unknown label in {x.describe()}", limit=True)
         if x.dtype.kind == "f":
             require_all(x.dense() % 1 == 0, "a label is a fraction")

@@ -21,11 +21,11 @@ def _polynomial(features: PolynomialFeatures, x: Frame) -> Frame:
 
 @dataclass(frozen=True)
 class _Degree:
-    """The terms of one degree. Each is a column of the input, its factor, times a term of the degree below."""
+    """The terms of one degree. Each is an input column (its factor) times a term of the degree below (its parent)."""
 
     factors: Array
     parents: Array
-    values: Value  # a row for each term, since rows are copied whole and columns number by number
+    values: Value  # Transposed, since gathering rows is much quicker than gathering columns.
 
 
 def _degrees(x: Frame, highest: int, distinct: bool) -> list[_Degree]:
@@ -43,7 +43,7 @@ def _degrees(x: Frame, highest: int, distinct: bool) -> list[_Degree]:
 @dataclass(frozen=True)
 class _Terms:
     x: Frame
-    degrees: list[_Degree]  # from the first
+    degrees: list[_Degree]  # They start at degree 1.
     lowest: int
     constant: bool
 
@@ -54,7 +54,7 @@ class _Terms:
         return np.concatenate(rows).T
 
     def scores(self, weights: Array, bias: Array) -> Value:
-        """``matrix @ weights + bias``. With each term's factor taken out, the highest degree is never built."""
+        """``matrix @ weights + bias``. Factoring one column out of each term avoids building the highest degree."""
         width, outputs = self.x.width, weights.shape[1]
         if len(self.degrees) < 2 or width * outputs > 2 * len(weights):
             return affine(self.matrix(), weights, bias)

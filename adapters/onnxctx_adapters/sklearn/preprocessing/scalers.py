@@ -17,7 +17,7 @@ from onnxctx_adapters.sklearn.base import as_numbers
 
 
 def _over(x: Frame, scale: Array) -> Frame:
-    """On sparse input the scalers multiply by the reciprocal, which rounds differently."""
+    """Divide by the scale. On sparse input the scalers multiply by its reciprocal, which rounds differently."""
     return x.scale(1 / scale) if x.sparse else x.divide(scale)
 
 
@@ -81,8 +81,8 @@ def _normalizer(normalizer: Normalizer, x: Frame) -> Frame:
 
 
 def normalize(x: Frame, norm: str) -> Frame:
-    """Each row over its norm. scikit-learn leaves a dense row alone if its norm is close to 0."""
-    if x.sparse and x.dtype == np.float32 and norm != "max":  # scikit-learn sums and divides these in float64
+    """Divide each row by its norm. scikit-learn leaves a dense row unchanged if its norm is close to 0."""
+    if x.sparse and x.dtype == np.float32 and norm != "max":  # scikit-learn does this in float64.
         sums = x.map(np.abs if norm == "l1" else np.square).astype(np.float64).row_sums()
         lengths: Value = sums if norm == "l1" else np.sqrt(sums)
         return x.astype(np.float64).divide_rows(lengths + (lengths == 0)).astype(np.float32)

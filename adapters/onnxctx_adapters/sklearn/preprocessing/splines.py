@@ -18,14 +18,14 @@ from onnxctx_adapters.versions import at_least
 
 @dataclass(frozen=True)
 class _Pieces:
-    """One column's splines. The pieces are: below the knots, from each knot on, and above them."""
+    """One column's splines as polynomials. There is a piece below the knots, one from each knot on, and one above."""
 
-    starts: Array  # of all but the first piece
+    starts: Array  # Where each piece but the first begins.
     origins: Array
-    splines: Array  # [piece, slot]: the few that are not 0 there
-    coefficients: Array  # [piece, slot, power] of the distance from the origin
-    knots: Array  # [piece, 2 * degree]: those around it
-    shares: Array  # [piece, basis function, slot]: 1 where one is part of that spline, and 0 outside the knots
+    splines: Array  # [piece, slot]: the few splines that are not 0 in the piece.
+    coefficients: Array  # [piece, slot, power], for powers of the distance from the piece's origin.
+    knots: Array  # [piece, 2 * degree]: the knots around the piece.
+    shares: Array  # [piece, basis function, slot]: 1 if the function is part of that spline. It is 0 outside the knots.
 
 
 @exports(SplineTransformer, "transform")
@@ -37,7 +37,7 @@ def _splines(transformer: SplineTransformer, x: Frame) -> Frame:
 
 
 class _Basis:
-    """All columns' pieces end to end, and the piece that each value is in."""
+    """The pieces of all columns in one list, and the piece that each input value falls in."""
 
     def __init__(self, transformer: SplineTransformer, x: Frame) -> None:
         self.x, self.count = x, transformer.n_features_out_ // x.width
@@ -56,7 +56,7 @@ class _Basis:
         self.has_gaps = transformer.handle_missing == "zeros"
 
     def _polynomials(self, coefficients: Array) -> Value:
-        """``[piece, polynomial, power]`` at each value, as ``[N, column, polynomial]``."""
+        """Evaluate coefficients ``[piece, polynomial, power]`` at each value, giving ``[N, column, polynomial]``."""
         powers = [np.take(own, self.piece, axis=0) for own in coefficients.transpose(2, 0, 1)]
         return reduce(lambda total, lower: total * self.distance + lower, reversed(powers))
 
@@ -64,7 +64,7 @@ class _Basis:
         return np.where(np.isnan(self.distance), 0, heights) if self.has_gaps else heights
 
     def _by_recurrence(self) -> list[Value]:
-        """De Boor's, in scipy's order of operations. A tree that follows may split on the last bit, or on 0."""
+        """De Boor's recurrence, in scipy's order of operations, since a later tree may split on the last bit."""
         degree, knots = self.knots.shape[1] // 2, [np.take(own, self.piece) for own in self.knots.T]
         heights: list[Any] = [np.ones_like(self.within)]
         for order in range(1, degree + 1):
@@ -112,19 +112,19 @@ def _in_range(transformer: SplineTransformer, values: Value) -> Value:
         require_all(~outside, "a value outside the splines' knots")
     if transformer.extrapolation == "periodic":
         values = low + (values - low) % np.where(high > low, high - low, 1)
-        if transformer.degree == 0 and at_least(sklearn, 1, 10):  # a value that rounds to the end stays there
+        if transformer.degree == 0 and at_least(sklearn, 1, 10):  # A value that rounds to the end must not wrap.
             return np.minimum(values, np.nextafter(high, low))
     return values
 
 
 def _skipped(transformer: SplineTransformer) -> Array:
-    """From scikit-learn 1.10, a column whose knots are all one gives zeros."""
+    """The columns whose knots are all equal. From scikit-learn 1.10 on, they give zeros."""
     return np.asarray(getattr(transformer, "_unique_knot_mask", np.zeros(transformer.n_features_in_, bool)))
 
 
 def _pieces(transformer: SplineTransformer, feature: int, count: int) -> _Pieces:
     spline, degree, rule = transformer.bsplines_[feature], transformer.degree, transformer.extrapolation
-    # To extrapolate linearly scikit-learn raises a degree below 2, and goes on with that for the next column.
+    # For linear extrapolation, scikit-learn adds 1 to a degree below 2, and keeps the change for the next column.
     skipped = _skipped(transformer)
     earlier = feature - int(skipped[:feature].sum())
     margin = min(degree + earlier, 2) if rule == "linear" and degree < 2 else degree
@@ -135,7 +135,7 @@ def _pieces(transformer: SplineTransformer, feature: int, count: int) -> _Pieces
     below = np.nextafter(low, -np.inf) if rule == "continue" else low
     origins = np.array([below, *knots, high])
     taylor = np.stack([_derivative(spline, origins, power) for power in range(max(degree, 1) + 1)], axis=2)
-    if rule in ("constant", "linear"):  # only the outermost splines go on, and only with their first powers
+    if rule in ("constant", "linear"):  # Only the outermost splines continue, as constants or as lines.
         reach, powers = (degree, 1) if rule == "constant" else (margin + (margin < 2), 2)
         taylor[[0, -1], :, powers:] = taylor[0, reach:] = taylor[-1, :-reach] = 0
     if rule == "periodic" and low == high:

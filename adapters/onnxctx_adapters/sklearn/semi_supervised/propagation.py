@@ -21,7 +21,7 @@ def _probabilities(model: Any, x: Frame) -> Value:
         _, positions = Search(model.nn_fit, x).nearest(model.nn_fit.n_neighbors)
         sums = np.take(model.label_distributions_, positions, axis=0).sum(axis=1)
     else:
-        # In the estimator's own dtype, since a row for which every weight underflows gets NaN.
+        # The weights keep the estimator's dtype, since it answers NaN for a row in which all of them underflow.
         dtype = result_dtype(x, model.X_)
         kernel = matrix_kernel(model.X_, model.kernel, gamma=model.gamma).then(lambda weights: weights.astype(dtype))
         sums = kernel.dot(model.label_distributions_)(x)

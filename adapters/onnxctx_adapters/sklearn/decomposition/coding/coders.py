@@ -11,7 +11,7 @@ from onnxctx.extend import Array, by_row_chunks
 from onnxctx_adapters.sklearn.decomposition.coding.descent import lasso_by_descent
 from onnxctx_adapters.sklearn.decomposition.coding.greedy import least_angle, matching_pursuit
 
-_WORKING_CELLS = 1 << 19  # of the solvers' largest array
+_WORKING_CELLS = 1 << 19  # This is the size of the largest array that a solver may use.
 
 
 @exports((SparseCoder, DictionaryLearning, MiniBatchDictionaryLearning), "transform")
@@ -42,7 +42,7 @@ def _penalty(coder: Any) -> float:
 
 
 def _solved(coder: Any, x: Frame, atoms: Array) -> Value:
-    """The solvers work in float64, so that they add no rounding of their own to a float32 estimator's."""
+    """Run the solver in float64, so that it adds no rounding error to that of a float32 estimator."""
     algorithm, count, sweeps = coder.transform_algorithm, len(atoms), coder.transform_max_iter
     gram, weights = (atoms @ atoms.T).astype(x.dtype).astype(float), atoms.T.astype(float)
     most = coder.transform_n_nonzero_coefs or int(min(max(x.width / 10, 1), count))

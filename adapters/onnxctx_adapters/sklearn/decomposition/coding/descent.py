@@ -1,4 +1,4 @@
-"""The lasso by coordinate descent. Where it stops decides the last digits, so it stops where scikit-learn does."""
+"""The lasso by coordinate descent. It stops when scikit-learn does, since that decides the last digits."""
 
 from typing import Any
 
@@ -13,12 +13,15 @@ _TOLERANCE = 1e-8
 def lasso_by_descent(
     gram: Array, overlaps: Value, squares: Value, sweeps: int, *, penalty: float, positive: bool
 ) -> Value:
-    """The codes of rows with these squared lengths. Inside, there is a row for each atom, which one step replaces."""
+    """Find each row's code. ``squares`` are the rows' squared norms, and ``overlaps`` their products with the atoms.
+
+    The codes are held transposed, so that updating one atom replaces one row.
+    """
     targets, lengths = overlaps.T, np.where(gram.diagonal() == 0, np.inf, gram.diagonal())
     others = gram - np.diag(gram.diagonal())
 
     def review(codes: Value) -> tuple[Value, Value]:
-        """Which rows are still short of the optimum, and which atoms can still be part of it."""
+        """Find the rows that have not converged, and the atoms that the screening rule has not ruled out."""
         gap, pulls = _duality_gap(codes, gram @ codes, targets, squares, penalty, positive)
         if not penalty:
             return gap > _TOLERANCE * squares, abs(pulls) >= 0
@@ -53,7 +56,7 @@ def _largest(matrix: Value) -> Value:
 def _duality_gap(
     codes: Value, explained: Value, targets: Value, squares: Value, penalty: float, positive: bool
 ) -> tuple[Value, Value]:
-    """The gap, and each atom's overlap with the dual point."""
+    """Return each row's duality gap, and each atom's product with the dual point."""
     pulls, match = targets - explained, (codes * targets).sum(axis=0)
     if not penalty:
         return (pulls * pulls).sum(axis=0), pulls

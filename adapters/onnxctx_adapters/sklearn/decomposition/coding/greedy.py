@@ -1,4 +1,4 @@
-"""Solvers that choose atoms one at a time. All rows advance together, and a row that has finished stands still."""
+"""Solvers that choose atoms one at a time. All rows take each step together, and finished rows no longer change."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ _TINY, _SAME_PENALTY, _SMALLEST_PIVOT = float(np.finfo(np.float32).tiny), float(
 
 
 class _Chosen(NamedTuple):
-    """Each row's chosen atoms. Flags and scalars of rows are columns, ``[N, 1]``."""
+    """The atoms that each row has chosen. A flag or a number for each row is held as a column ``[N, 1]``."""
 
     mask: Value  # [N, atoms]
-    queue: Value  # [N, atoms]: places in scikit-learn's order, in which the first of equal atoms wins
+    queue: Value  # [N, atoms]: each atom's place in scikit-learn's order, which settles ties.
     basis: Value  # [N, steps, atoms]: basis.T @ basis is the inverse of the chosen atoms' Gram matrix
 
     @staticmethod
@@ -34,7 +34,7 @@ class _Chosen(NamedTuple):
         return op.ArgMin(np.where(scores == _largest(scores), self.queue, np.inf), axis=1)
 
     def solve(self, vectors: Value) -> Value:
-        """The weights of the chosen atoms whose overlaps with them are ``vectors``."""
+        """Solve the chosen atoms' Gram system for these right-hand sides."""
         return self._combined(self._coordinates(vectors))
 
     def _coordinates(self, vectors: Value) -> Value:
@@ -44,19 +44,19 @@ class _Chosen(NamedTuple):
         return (coordinates[:, None] @ self.basis)[:, 0]
 
     def remainder(self, gram: Array, atom: Value) -> tuple[Value, Value]:
-        """The part of an atom that the chosen ones do not span, as weights of atoms, and its squared length."""
+        """The part of an atom that is orthogonal to the chosen ones, as weights of atoms, and its squared norm."""
         shared = self._coordinates(np.take(gram, atom[:, 0], axis=0))
         return _marks(atom, len(gram)) - self._combined(shared), np.take(gram.diagonal(), atom) - _dot(shared, shared)
 
     def joined(self, atom: Value, direction: Value, rows: Value) -> _Chosen:
-        """With the atom, whose remainder at length 1 is ``direction``. It swaps places with the queue's head."""
+        """Add an atom, whose normalized remainder is ``direction``. It swaps places with the first in the queue."""
         marks = _marks(atom, self.mask.width) & rows
         head = (self.queue == _smallest(np.where(self.mask, np.inf, self.queue))) & rows
         basis = np.concatenate([self.basis, np.where(rows, direction, 0)[:, None]], axis=1)
         return _Chosen(self.mask | marks, np.where(head, _at(self.queue, atom), self.queue), basis)
 
     def without(self, atom: Value, rows: Value) -> _Chosen:
-        """Without the atom, which goes to the head of the queue."""
+        """Remove an atom, and put it first in the queue."""
         marks = _marks(atom, self.mask.width) & rows
         own, mask = self._coordinates(marks.astype(float)), self.mask & ~marks
         lost = np.where(rows, self._combined(own) / _dot(own, own), 0)
@@ -106,15 +106,15 @@ def matching_pursuit(gram: Array, overlaps: Value, most: int, negligible: float)
 
 
 class _Path(NamedTuple):
-    """Where each row is on its path, and where it was a step before."""
+    """Each row's state on the regularization path, now and one step earlier."""
 
     codes: Value
     last_codes: Value
-    left: Value  # the residual's overlap with each atom that is not chosen
+    left: Value  # The residual's product with each atom that is not chosen.
     signs: Value
     last_level: Value
     steps: Value
-    crossed: Value  # a weight has just changed sign, so no atom joins in this step
+    crossed: Value  # A weight has just changed sign, so no atom is added in this step.
     running: Value
 
 
@@ -127,7 +127,7 @@ def least_angle(
     penalty: float | None = None,
     positive: bool = False,
 ) -> Value:
-    """Least angle regression for at most ``most`` steps. With a penalty it follows the lasso's path down to that."""
+    """Run least angle regression for at most ``most`` steps, or follow the lasso's path down to a given penalty."""
     count, target, lasso = len(gram), (penalty or 0.0) / width, penalty is not None
 
     def step(_: Value, *state: Value) -> Any:
@@ -136,7 +136,7 @@ def least_angle(
         top = np.where(chosen.mask.all(axis=1, keepdims=True), 0, _largest(scores))
         path = _stopped(path, top / width, target, most)
         path, chosen, moving = _widened(path, chosen, gram, chosen.best(scores), positive)
-        if lasso:  # a level that rises is rounding noise
+        if lasso:  # The correlation can only rise by rounding error, and scikit-learn then stops.
             lost = moving & (path.steps > 0) & (path.last_level < top / width)
             path, moving = path._replace(running=path.running & ~lost), moving & ~lost
         direction, pace = _equiangular(path, chosen)
@@ -163,7 +163,7 @@ def least_angle(
 
 
 def _stopped(path: _Path, level: Value, target: float, most: int) -> _Path:
-    """Stop the rows that are out of steps or at the target level, and take those that are past it back to it."""
+    """Stop the rows that have no steps left or have reached the target. Interpolate those that went past it."""
     past = path.running & (path.steps > 0) & (level < target - _SAME_PENALTY)
     share = (path.last_level - target) / (path.last_level - level)
     codes = np.where(past, path.last_codes + share * (path.codes - path.last_codes), path.codes)
@@ -171,7 +171,7 @@ def _stopped(path: _Path, level: Value, target: float, most: int) -> _Path:
 
 
 def _widened(path: _Path, chosen: _Chosen, gram: Array, atom: Value, positive: bool) -> tuple[_Path, _Chosen, Value]:
-    """Add the atom, and say which rows move. An atom that the chosen ones span is set aside instead."""
+    """Add the atom, and return which rows take a step. An atom that depends on the chosen ones is dropped."""
     remainder, square = chosen.remainder(gram, atom)
     pivot, adding = np.sqrt(abs(square)), path.running & ~path.crossed
     spanned, marks = adding & (pivot < _SMALLEST_PIVOT), _marks(atom, len(gram))
@@ -181,14 +181,14 @@ def _widened(path: _Path, chosen: _Chosen, gram: Array, atom: Value, positive: b
 
 
 def _equiangular(path: _Path, chosen: _Chosen) -> tuple[Value, Value]:
-    """The direction that lowers all chosen atoms' overlaps alike, and how fast it does."""
+    """Return the direction that lowers all chosen atoms' correlations equally, and the rate at which it does."""
     weights = chosen.solve(path.signs)
     pace = 1 / np.sqrt(_dot(weights, path.signs))
     return weights * pace, pace
 
 
 def _until_level(left: Value, drift: Value, top: Value, pace: Value, waiting: Value, positive: bool) -> Value:
-    """How far to go until a waiting atom's overlap is level with the chosen ones'."""
+    """The length of step after which another atom is as correlated with the residual as the chosen ones are."""
     lengths = _positive((top - left) / (pace - drift + _TINY), waiting)
     if not positive:
         lengths = np.minimum(lengths, _positive((top + left) / (pace + drift + _TINY), waiting))
