@@ -1,4 +1,7 @@
-"""Loops and branches written as Python functions of Values."""
+"""Loops and branches written as Python functions of Values.
+
+A portable model has no subgraphs. ``unrolling.py`` writes its loops and branches, and it takes a batch in one chunk.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +17,7 @@ from onnx import GraphProto
 from onnxctx.array.checks import guarded
 from onnxctx.array.ops import constant, context_of, op
 from onnxctx.array.shapes import size_of
+from onnxctx.array.unrolling import both_ways, for_all_rows, unrolled
 from onnxctx.array.value import Value
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.types import Dim
@@ -50,6 +54,8 @@ def loop(
     The state keeps its dtypes and shapes. Where a size changes between steps, give ``shapes`` with None for it.
     """
     ctx = context_of([count, *state])
+    if ctx.target == "portable":
+        return unrolled(ctx, count, state, step)
     shapes = shapes or [value.shape for value in state]
     types = [(value.dtype, shape) for value, shape in zip(state, shapes, strict=True)]
     body, index, _ = _body(ctx)
@@ -67,6 +73,8 @@ def branch(condition: Value, then: Callable[..., Any], otherwise: Callable[..., 
     Both return a Value, or a tuple of them, of the same dtypes and ranks.
     """
     ctx, graphs = context_of([condition, *arrays]), {}
+    if ctx.target == "portable":
+        return both_ways(condition, then, otherwise, arrays)
     for name, function in (("then_branch", then), ("else_branch", otherwise)):
         body = ctx.subgraph()
         result = function(*(Value(body, array.name) for array in arrays))
@@ -133,6 +141,8 @@ def by_row_chunks(
     function. ``shortcut`` may also be another function with the same answers, which suits small batches better.
     """
     first = Value(context_of(arrays), arrays[0].name)
+    if first.ctx.target == "portable":
+        return function(*arrays)
     if shortcut:
         size, most = op.Size(first), rows * math.prod(size_of(first, axis) for axis in range(1, first.ndim))
         few = op.Equal(op.Clip(size, 1, most), size) if needs_rows else size <= most
@@ -148,8 +158,11 @@ def by_row_chunks(
 def amend_rows(result: Value, sure: Value, function: Callable[..., Any], *arrays: Value) -> Value:
     """Recompute the rows of ``result`` that are not ``sure``, by calling ``function`` on those rows of ``arrays``.
 
-    The function does not run if all rows are sure.
+    The function does not run if all rows are sure. It must be right for any row, since a portable model gives it all.
     """
+
+    if result.ctx.target == "portable":
+        return for_all_rows(result, sure, function, arrays)
 
     def amended(result: Value, sure: Value, *arrays: Value) -> Value:
         positions = op.Gather(op.NonZero(op.Not(sure)).declared([sure.ndim, None]), np.int64(0))

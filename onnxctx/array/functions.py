@@ -14,6 +14,7 @@ from onnxctx.array.lookup import lookup
 from onnxctx.array.ops import op
 from onnxctx.array.special import horner
 from onnxctx.array.ufuncs import as_operand, is_text
+from onnxctx.array.unscaling import unscaled
 from onnxctx.array.value import FUNCTIONS, Value, implements
 from onnxctx.errors import UnsupportedError
 from onnxctx.graph.types import Array
@@ -110,6 +111,12 @@ def searchsorted(a: Any, v: Value, side: str = "left") -> Value:
     if count <= _FEW_EDGES:
         above = (cast(before(v, edges[..., k]), np.int64) for k in range(count))
         return count - sum(above, start=0) if count else np.zeros_like(v, np.int64)
+    if v.ctx.target == "portable" and dtype.kind == "f":
+        earlier = unscaled(v)
+        cells = earlier.cells[0] if v.ndim > 1 and not isinstance(v.shape[0], int) else earlier.cells
+        restated = earlier.thresholds(cells[..., None], edges, strict=side != "left")
+        first_row = restated.reshape(-1, count)[0]
+        v, edges, before = earlier.values, first_row if (restated == first_row).all() else restated, np.less_equal
     steps = math.ceil(math.log2(count + 1))
     table = np.pad(edges[..., ::-1], [(0, 0)] * (edges.ndim - 1) + [(0, 2**steps - count)], mode="edge").ravel()
     first = np.arange(edges.size // count).reshape(edges.shape[:-1])

@@ -20,6 +20,7 @@ from onnxctx.graph.types import STRING, Array, DType, as_dtype
 _LARGEST_FLOAT16 = 65504
 _ARRAYS = Value, np.ndarray
 _FLOAT64 = np.dtype(np.float64)
+_FLOAT32_DOUBT = 2.0**-21
 _LONG_ROW = 16
 _MOST_CLASSIFIER_WEIGHTS = 4096
 
@@ -96,6 +97,8 @@ def expit(x: Value) -> Value:
 
 def integer_sum(x: Value, axes: list[int], keepdims: bool) -> Value:
     """ReduceSum adds int64 as doubles, so 2**53 + 1 loses its last bit. CumSum does not."""
+    if x.ctx.target == "portable":  # its integers have 32 bits
+        return op.ReduceSum(x, axes=axes, keepdims=int(keepdims))
     for axis in axes:
         pads = [0] * (2 * x.ndim)
         pads[axis] = 1
@@ -105,6 +108,8 @@ def integer_sum(x: Value, axes: list[int], keepdims: bool) -> Value:
 
 def integer_product(x: Value, axes: list[int], keepdims: bool) -> Value:
     """From onnxruntime 1.27 on, ReduceProd multiplies int64 as doubles. A Loop multiplies one factor at a time."""
+    if x.ctx.target == "portable":
+        return op.ReduceProd(x, axes=axes, keepdims=int(keepdims))
     for axis in axes:
         body, ones = x.ctx.subgraph(), op.ReduceProd(np.ones_like(x), axes=[axis], keepdims=1)
         kinds: list[Any] = [("step", np.int64, []), ("going", bool, []), ("product", np.int64, ones.shape)]
@@ -134,6 +139,8 @@ def integer_extreme(op_type: str, x: Value, axes: list[int], keepdims: bool) -> 
 
     The upper and the lower 32 bits are each exact in float64. The lower ones decide among equal upper ones.
     """
+    if x.ctx.target == "portable":
+        return emit(op_type, x, axes=axes, keepdims=int(keepdims))
     lower = op.Mod(x, 2**32)
     upper = cast(op.Div(op.Sub(x, lower), 2**32), np.float64)
     best_upper = emit(op_type, upper, axes=axes, keepdims=1)
@@ -142,6 +149,11 @@ def integer_extreme(op_type: str, x: Value, axes: list[int], keepdims: bool) -> 
     best_lower = emit(op_type, candidates, axes=axes, keepdims=1)
     result = op.Add(op.Mul(cast(best_upper, np.int64), 2**32), cast(best_lower, np.int64))
     return result if keepdims else op.Squeeze(result, axes=axes)
+
+
+def clearly_above(a: Value, b: Value, size: Value) -> Value:
+    """``a > b``, and in a portable model by more than float32 can lose in adding up terms of this total ``size``."""
+    return op.Greater(a, b + size * _FLOAT32_DOUBT if a.ctx.target == "portable" else b)
 
 
 def integer_mod(a: Any, b: Any) -> Value:
@@ -153,7 +165,8 @@ def gemm(x: Value, weights: Array, bias: Any) -> Value:
     """``x @ weights + bias`` in one dtype. For one float32 output, Gemm is up to four times quicker transposed."""
     if isinstance(bias, Value):
         return op.Gemm(x, weights, bias)
-    if x.dtype == np.float32 and weights.shape[1] == 1 and len(weights) >= _LONG_ROW and x.ndim == 2:
+    is_one_long_sum = weights.shape[1] == 1 and len(weights) >= _LONG_ROW and x.ndim == 2
+    if x.dtype == np.float32 and is_one_long_sum and x.ctx.target != "portable":
         return op.Gemm(weights.T, x, bias.reshape(1), transB=1).reshape(-1, 1)
     if bias.any():
         return op.Gemm(x, weights, np.broadcast_to(bias, weights.shape[1:]))
@@ -178,9 +191,9 @@ def matmul(a: Any, b: Any) -> Value:
         order = (*range(b.ndim - 2), b.ndim - 1, b.ndim - 2)
         product = matmul(b.transpose(order), a.T)
         return product if a.ndim == 1 else product.transpose(order)
-    if a.dtype != np.float64:
-        return op.MatMul(a, b)
     ctx = context_of((a, b))
+    if a.dtype != np.float64 or ctx.target == "portable":
+        return op.MatMul(a, b)
     if a.ndim == b.ndim == 2:
         return op.Gemm(a, b) if ctx.get_opset_version() >= 11 else op.Gemm(a, b, np.zeros(1))
     # A vector becomes a row on the left and a column on the right, and both sides gain a leading axis.
@@ -192,7 +205,7 @@ def matmul(a: Any, b: Any) -> Value:
 
 def cos(x: Value) -> Value:
     """onnxruntime 1.21 has no Cos for float64."""
-    if x.dtype != np.float64:
+    if x.dtype != np.float64 or x.ctx.target == "portable":
         return op.Cos(x)
     half = op.Sin(op.Mul(x, 0.5))
     return op.Sub(1, op.Mul(op.Mul(half, half), 2))
@@ -201,6 +214,7 @@ def cos(x: Value) -> Value:
 def gather(a: Any, indices: Any, axis: int) -> Value:
     """Gather. Where it would copy single numbers from a vector, GatherElements is seven times quicker."""
     is_batch = isinstance(indices, Value) and sum(not isinstance(size, int) for size in indices.shape) == 1
+    is_batch = is_batch and indices.ctx.target != "portable"
     if not is_batch or a.ndim != 1 or a.dtype == STRING or 0 in indices.shape or indices.ctx.get_opset_version() < 11:
         return op.Gather(a, indices, axis=axis)
     picked = op.GatherElements(a, indices.ravel())
@@ -209,6 +223,8 @@ def gather(a: Any, indices: Any, axis: int) -> Value:
 
 def pick_columns(x: Value, columns: Array) -> Value:
     """``x[:, columns]`` for fixed columns of any shape. GatherElements is several times quicker than Gather here."""
+    if x.ctx.target == "portable":
+        return op.Gather(x, columns, axis=1)
     shape: Any = np.shape(x)[0], columns.size
     indices = np.broadcast_to(constant(x.ctx, columns.ravel()), shape)
     return op.GatherElements(x, indices, axis=1).reshape(-1, *columns.shape)

@@ -44,6 +44,8 @@ def lookup(x: Value, keys: Any, values: Any, default: Any) -> Value:
             np.array(["" if x.dtype == STRING else 0], dtype=x.dtype),
             np.array([default], dtype=values.dtype),
         )
+    if x.ctx.target == "portable" and x.dtype != STRING:
+        return _searched(x, keys, np.append(values, np.array(default, values.dtype)))
     stored = values.dtype if values.dtype == np.float32 and x.dtype == STRING else _table_dtype(values.dtype)
     if np.float64 in (x.dtype, stored):
         x.ctx.check_opset_version(4, "a table of float64", ML)
@@ -54,6 +56,21 @@ def lookup(x: Value, keys: Any, values: Any, default: Any) -> Value:
     types = [(stored, x.ctx.retrieve_type(x.name).shape)]  # stated here, since inference would copy the table
     found = op.LabelEncoder(x, types=types, check=False, **table, **fallback)
     return cast(found, values.dtype)
+
+
+def _searched(x: Value, keys: Array, values: Array) -> Value:
+    """A look-up without LabelEncoder, by a search among the sorted keys. The last of the values is the default."""
+    with np.errstate(over="ignore"):
+        keys = keys.astype(np.float32) if keys.dtype.kind == "f" else keys
+    x, (distinct, first) = cast(x, keys.dtype), np.unique(keys, return_index=True)  # NaN comes last
+    count = len(distinct) - int(np.isnan(distinct[-1]))
+    found: Any = len(distinct)
+    if count:
+        place = np.searchsorted(distinct[: count - 1], x)
+        found = np.where(op.Gather(distinct, place) == x, place, found)
+    if count < len(distinct):
+        found = np.where(np.isnan(x), count, found)
+    return op.Gather(values[np.append(first, -1)], found)
 
 
 def by_code(table: Array, code: Value, otherwise: Callable[[Value], Any] | None = None) -> Value:

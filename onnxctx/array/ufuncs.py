@@ -13,6 +13,7 @@ from onnxctx.array import kernels
 from onnxctx.array.kernels import arithmetic, cast, working_dtype
 from onnxctx.array.lookup import lookup
 from onnxctx.array.ops import constant, context_of, emit, op
+from onnxctx.array.unscaling import compare
 from onnxctx.array.value import UFUNCS, F, Value
 from onnxctx.errors import UnsupportedError
 from onnxctx.graph.types import STRING, DType, as_dtype
@@ -112,10 +113,12 @@ def _floats_only(op_type: str, otherwise: Callable[[Any], Any] = lambda x: x) ->
 
 for _name, _op_type in {
     **{"absolute": "Abs", "fabs": "Abs", "exp": "Exp", "log": "Log", "sqrt": "Sqrt"},
-    **{"sin": "Sin", "rint": "Round", "equal": "Equal", "less": "Less", "greater": "Greater"},
-    **{"less_equal": "LessOrEqual", "greater_equal": "GreaterOrEqual"},
+    **{"sin": "Sin", "rint": "Round", "equal": "Equal"},
 }.items():
     define(_name, partial(emit, _op_type))
+for _name in ("less", "greater"):
+    define(_name, partial(compare, _name.title()))
+    define(f"{_name}_equal", partial(compare, f"{_name.title()}OrEqual"))
 for _name, _op_type in {"and": "And", "or": "Or", "xor": "Xor"}.items():
     UFUNCS[f"logical_{_name}"] = _logical(_op_type)
     define(f"bitwise_{_name}", partial(emit, f"Bitwise{_op_type}"), on_bool=_op_type)

@@ -26,6 +26,7 @@ from onnxctx.export.nesting import check_depth
 from onnxctx.export.options import Options
 from onnxctx.export.oracle import Oracle, Question
 from onnxctx.export.outputs import add_outputs, checked, name_outputs, one_tensor, set_batch_size
+from onnxctx.export.portable import label_positions, portable_copy, widest_row
 from onnxctx.export.spellings import Spellings
 from onnxctx.export.state import Export
 from onnxctx.graph.context import OnnxContext
@@ -46,7 +47,12 @@ class Conversion:
     interface: Interface
     answers: dict[str, Any]  # for each output, what the estimator's exporter returned
     values: dict[str, list[str]]  # for each output, the variables that hold it before the checks are tied to it
-    flags_limits: bool  # whether `valid` is also false for some rows that the estimator answers
+    failures: list[Failure]  # of the checks behind the output `valid`
+
+    @property
+    def flags_limits(self) -> bool:
+        """Whether ``valid`` is also false for some rows that the estimator answers."""
+        return any(limit for _, _, limit in self.failures)
 
     @property
     def questions(self) -> Mapping[str, Question]:
@@ -82,18 +88,23 @@ def convert(estimator: Any, X: Any, methods: Methods, given: Mapping[str, Any]) 
         spellings = Spellings(spellings.literal)
     with export.step(estimator, None):
         texts = [name for name, value in values.items() if _may_hold_gaps(estimator, questions[name], value)]
-        outputs = values | {name: spellings.written(values[name]) for name in texts}
-        model, names = _finished(export, sample, _flagged(export, sample, outputs, failures) if flags_rows else outputs)
+        positions = _label_positions(sample, values) if options.portable else {}
+        outputs = values | positions | {name: spellings.written(values[name]) for name in texts}
+        outputs = _flagged(export, sample, outputs, failures) if flags_rows else outputs
+        model, names = _finished(export, sample, outputs, failures)
     transformed = next((answers[name] for name, question in questions.items() if question == "transform"), None)
     interface = replace(
         _interface(estimator, export, sample, {name: names[name] for name in questions}, transformed),
         text_outputs=texts,
+        position_outputs=list(positions),
+        target="portable" if options.portable else "",
+        working_cells=widest_row(model, options.batch_size) if options.portable else 0,
         refused_forms=refused_forms(export, sample, [info.name for info in model.graph.input]),
         valid_output=names[VALID] if flags_rows else "",
     )
     interface.write_to(model)
     held = {name: [part.name for part in (own if isinstance(own, list) else [own])] for name, own in values.items()}
-    return Conversion(model, export, sample, interface, answers, held, any(limit for _, _, limit in failures))
+    return Conversion(model, export, sample, interface, answers, held, failures)
 
 
 def _answers(export: Export, sample: Sample) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -108,21 +119,33 @@ def _answers(export: Export, sample: Sample) -> tuple[dict[str, Any], dict[str, 
     return answers, values
 
 
+def _label_positions(sample: Sample, values: dict[str, Any]) -> dict[str, Value]:
+    classes = getattr(sample.estimator, "classes_", None)
+    found = {name: label_positions(value, classes) for name, value in values.items()}
+    return {name: positions for name, positions in found.items() if positions is not None}
+
+
 def _flagged(export: Export, sample: Sample, outputs: dict[str, Any], failures: list[Failure]) -> dict[str, Any]:
     if export.whole_batch:
-        raise UnsupportedError(SPOILS_ITS_BATCH)
+        raise UnsupportedError(f"{SPOILS_ITS_BATCH} {sample.options.without_flags}")
     valid = valid_rows(failures, list(sample.inputs.values())[-1 if sample.layout == "records" else 0])
     return {name: blanked(value, valid) for name, value in outputs.items()} | {VALID: valid}
 
 
-def _finished(export: Export, sample: Sample, outputs: dict[str, Any]) -> tuple[ModelProto, dict[str, str]]:
+def _finished(
+    export: Export, sample: Sample, outputs: dict[str, Any], failures: list[Failure]
+) -> tuple[ModelProto, dict[str, str]]:
     """The model with these outputs, and the name that each has in it."""
     ctx = export.ctx
     variables = add_outputs(ctx, {name: value.name for name, value in checked(ctx, outputs).items()}, sample.inputs)
     model = ctx.make_model(prune=True)
     for variable in variables.values():  # verification goes on to ask this context for the inner steps' results
         ctx.remove_output_variable(variable)
-    fuse_linear_classifiers(model, ctx)
+    if sample.options.portable:
+        model, names = portable_copy(model, ctx, sample, failures)
+        variables = dict(zip(variables, names, strict=True))
+    else:
+        fuse_linear_classifiers(model, ctx)
     if sample.options.batch_size:
         set_batch_size(model, sample.options.batch_size)
     model.graph.doc_string = f"{EXPORT_MARK} from {type(sample.estimator).__name__}."

@@ -9,17 +9,25 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import Value, filled, op, require_all, size_of
-from onnxctx.array.checks import Failure
+from onnxctx.array.checks import Failure, diverted
 
 VALID = "valid"
-SPOILS_ITS_BATCH = (
-    "a row's answer depends on the other rows in its batch, so a bad row would spoil the good ones. "
-    'Leave out on_invalid="flag".'
-)
+SPOILS_ITS_BATCH = "a row's answer depends on the other rows in its batch, so a bad row would spoil the good ones."
 
 
 def valid_rows(failures: Sequence[Failure], like: Value) -> Value:
-    """For each row, whether it passes every check. A check on the batch as a whole still fails the run."""
+    """For each row, whether it passes every check.
+
+    A check on the batch as a whole still fails the run. A portable model cannot fail, and flags all the rows instead.
+    """
+    if like.ctx.target != "portable":
+        return _passing_own_checks(failures, like)
+    with diverted(like.ctx) as of_the_batch:
+        valid = _passing_own_checks(failures, like)
+    return reduce(op.And, (~flags.any() for flags, _, _ in of_the_batch), valid)
+
+
+def _passing_own_checks(failures: Sequence[Failure], like: Value) -> Value:
     matrices, vectors = [], []
     for flags, cause, limit in failures:
         if flags.ndim == 2 and flags.shape[0] == like.shape[0] and isinstance(flags.shape[1], int):

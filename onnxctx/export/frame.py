@@ -12,6 +12,7 @@ import numpy as np
 
 from onnxctx.array import Value, filled, labels_at, op, require_all, size_of
 from onnxctx.array.control import by_row_ranges
+from onnxctx.array.unscaling import require_exact_in_float32
 from onnxctx.errors import ColumnTypeError, InputError, UnsupportedError
 from onnxctx.export import categorical
 from onnxctx.export.blocks import products
@@ -246,6 +247,9 @@ class Frame:
     def by_row_chunks(self, function: Callable[[Frame], Any], *, rows: int) -> Any:
         """``function(self)``, on so many rows at a time. Sparse blocks stay sparse."""
 
+        if self.ctx.target == "portable":
+            return function(self)
+
         def on_range(start: Value, stop: Value) -> Any:
             blocks = tuple(block.row_range(start, stop) for block in self.blocks)
             return function(replace(self, blocks=blocks, like=op.Expand(False, stop - start).declared([None])))
@@ -441,6 +445,7 @@ class Frame:
         for block, start in zip(self.blocks, self._starts, strict=False):
             inside = (columns >= start) & (columns < start + block.width)
             if isinstance(block, Dense) and jumps:
+                require_exact_in_float32(block.value)
                 self.export.for_load.jumps.append((block.value.name, in_float32))
             if isinstance(block, Dense) and block.known_sources and inside.any():
                 sources = block.known_sources[columns[inside] - start]

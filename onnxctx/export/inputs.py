@@ -12,7 +12,7 @@ import numpy as np
 
 from onnxctx import tables
 from onnxctx.array import Value, op, require_all
-from onnxctx.errors import GraphError, InputError
+from onnxctx.errors import GraphError, InputError, UnsupportedError
 from onnxctx.export.blocks.base import Block, Unreadable
 from onnxctx.export.blocks.dense import Dense, Sources
 from onnxctx.export.blocks.lists import Lists
@@ -27,6 +27,9 @@ from onnxctx.runner.records import Field
 from onnxctx.tables.objects import LARGEST_EXACT_INTEGER, holds_lists_of_text
 
 BATCH = "N"
+_NOT_PORTABLE = (
+    'which a portable model cannot take. Turn that into numbers outside the model, or leave out target="portable".'
+)
 
 
 @dataclass
@@ -91,7 +94,7 @@ def declare_inputs(export: Export, sample: Sample) -> Frame:
         return replace(_array(export, sample), container=container)
     labels, read = tables.column_labels(sample.rows), tables.column_reader(sample.rows)
     sample.layout, export.column_names = sample.options.layout, list(labels)
-    columns = [_Column.of(name, read(position), position) for position, name in enumerate(labels)]
+    columns = [_Column.of(name, read(position), position, sample.options) for position, name in enumerate(labels)]
     blocks = (_from_matrices if sample.layout == "matrix" else _from_columns)(export, sample, columns)
     return _frame(sample, blocks, container, tuple(labels.values()))
 
@@ -108,12 +111,14 @@ class _Column:
     problem: str  # why no input can hold it, if none can
 
     @staticmethod
-    def of(name: str, data: Any, source: int) -> _Column:
+    def of(name: str, data: Any, source: int, options: Options) -> _Column:
         all_text = getattr(data.dtype, "type", None) is str
         values = tables.values_of(data.unique() if all_text and hasattr(data, "unique") else data)  # fewer objects
         holds_lists = values.dtype == STRING and len(values) > 0 and not all_text and holds_lists_of_text(values)
         held = "" if all_text or holds_lists else _unreadable(values)
         problem = held and f"column {name!r} holds {held}. Make it all numbers, all text, or all datetimes."
+        if options.portable and values.dtype.kind not in "fiub":
+            problem = f"column {name!r} holds {'times' if values.dtype.kind in 'Mm' else 'text'}, {_NOT_PORTABLE}"
         try:
             checked_name(name)
         except GraphError as error:
@@ -238,7 +243,7 @@ def _array(export: Export, sample: Sample) -> Frame:
     rows = sample.rows
     if len(rows.shape) == 1:
         names = (rows.name,) if tables.container_of(rows) in ("pandas", "polars") else None
-        column = _Column.of("X", rows, 0)
+        column = _Column.of("X", rows, 0, sample.options)
         if column.problem or column.holds_lists:
             raise InputError(column.problem or "the sample is a vector of lists. Pass a list of them, or a data frame.")
         vector = _input(export, "X", column.input_dtype(sample.options), [])
@@ -253,6 +258,8 @@ def _array(export: Export, sample: Sample) -> Frame:
     if values.dtype != STRING:
         x = _input(export, "X", sample.options.input_dtype or values.dtype, [values.shape[1]])
         return Frame((Dense(_as_in_the_sample(x, values.dtype), Sources.of(np.arange(x.width))),), x)
+    if sample.options.portable:
+        raise UnsupportedError(f"the sample holds text, {_NOT_PORTABLE}")
     x = _input(export, "X", STRING, [values.shape[1]])
     blocks: list[Block] = []
     for source in range(x.width):

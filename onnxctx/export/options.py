@@ -5,16 +5,18 @@ from __future__ import annotations
 import difflib
 import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 
 from onnxctx.errors import GraphError, InputError
 from onnxctx.graph.context import OnnxContext
+from onnxctx.graph.operators import PORTABLE_OPSET, read_opsets
 from onnxctx.graph.types import DType
 from onnxctx.runner.interface import PREFIX
 
+_OLDEST_PORTABLE_OPSET = 13
 _CHOICES = {"layout": ("columns", "matrix"), "on_invalid": ("raise", "flag")}
 
 
@@ -25,11 +27,21 @@ class Options:
     batch_size: int | None = None
     on_invalid: str = "raise"
     context: Mapping[str, Any] = field(default_factory=dict)  # the options of OnnxContext
+    is_rounding_asked_for: bool = True  # false where the target chose the input_dtype, and not the user
+
+    @property
+    def portable(self) -> bool:
+        return bool(self.context.get("target") == "portable")
+
+    @property
+    def without_flags(self) -> str:
+        """Advice for a model whose rejected rows cannot be flagged."""
+        return 'Leave out target="portable".' if self.portable else 'Leave out on_invalid="flag".'
 
     @staticmethod
     def of(given: Mapping[str, Any]) -> Options:
         """Checks the options as a user wrote them."""
-        own = [option.name for option in fields(Options) if option.name != "context"]
+        own = [option.name for option in fields(Options) if option.name not in ("context", "is_rounding_asked_for")]
         of_the_context = list(inspect.signature(OnnxContext).parameters)
         for name in (name for name in given if name not in own and name not in of_the_context):
             known = ["methods", "verify", *own, *of_the_context]
@@ -48,7 +60,19 @@ class Options:
             values["batch_size"] = int(size)
         if reserved := [key for key in given.get("metadata") or () if str(key).startswith(PREFIX)]:
             raise GraphError(f"the metadata keys {reserved} are onnxctx's own. Use another prefix.")
-        return Options(**values, context={name: given[name] for name in of_the_context if name in given})
+        options = Options(**values, context={name: given[name] for name in of_the_context if name in given})
+        return _for_portable_target(options) if options.portable else options
+
+
+def _for_portable_target(options: Options) -> Options:
+    """Numbers enter as float32, and rejected rows are flagged, since these runtimes have no way to fail a run."""
+    if options.input_dtype is not None and options.input_dtype != np.float32:
+        raise InputError(f"a portable model takes float32, not {options.input_dtype}. Leave out input_dtype.")
+    opset = read_opsets(options.context.get("opset"), "portable")[""]
+    if not _OLDEST_PORTABLE_OPSET <= opset <= PORTABLE_OPSET:
+        raise InputError(f"a portable model has opset {_OLDEST_PORTABLE_OPSET} to {PORTABLE_OPSET}, not {opset}.")
+    asked = options.input_dtype is not None
+    return replace(options, input_dtype=np.dtype(np.float32), on_invalid="flag", is_rounding_asked_for=asked)
 
 
 def _nearest(name: str, known: list[str]) -> str:

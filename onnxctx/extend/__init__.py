@@ -18,7 +18,7 @@ from onnxctx.array import (
     size_of,
     take_label,
 )
-from onnxctx.array.kernels import pick_columns
+from onnxctx.array.kernels import clearly_above, pick_columns
 from onnxctx.errors import ColumnTypeError
 from onnxctx.export.inputs import sample_at
 from onnxctx.export.oracle import quietly
@@ -43,6 +43,7 @@ __all__ = [
     "ask_categories",
     "branch",
     "by_row_chunks",
+    "clearly_above",
     "compiled",
     "filled",
     "is_missing",

@@ -60,6 +60,9 @@ class Interface:
     refused_forms: dict[Form, list[str]] = field(default_factory=dict)  # the inputs that must not be given each form
     listed_categories: dict[str, list[Any]] = field(default_factory=dict)  # what a category dtype must list, in order
     text_outputs: list[str] = field(default_factory=list)  # methods whose text may hold missing values
+    position_outputs: list[str] = field(default_factory=list)  # methods that give a label's position in `classes`
+    target: str = ""  # "portable", or empty for onnxruntime
+    working_cells: int = 0  # the most numbers that a variable holds for one row, where the graph has no chunks
     valid_output: str = ""  # the output that is false for a rejected row, where such a row does not fail the run
     format: int = FORMAT  # written last, so that a file that lost the end of its metadata is noticed
 

@@ -56,13 +56,17 @@ class Runner:
         self._by_row = frozenset([*self.interface.methods, *["valid"] * bool(self.interface.valid_output)])
         self._feeder = Feeder(self.inputs, self.interface)
         self.width = self._feeder.width  # how many values the inputs hold for one row
-        self._batch_rows = batch_rows or max(1, min(BATCH_ROWS, BATCH_CELLS // max(self.width, 1)))
+        cells = max(self.width, self.interface.working_cells, 1)
+        self._batch_rows = batch_rows or max(1, min(BATCH_ROWS, BATCH_CELLS // cells))
         reads_text = any(kind.dtype == STRING for kind in declared.values())
         self._tokenizes = reads_text and any(node.op_type == "Tokenizer" for node in all_nodes(model.graph.node))
         first = next((kind.shape[0] for kind in self.inputs.values() if kind.shape), None)
         self.batch_size = first if self.interface.layout and isinstance(first, int) else None
         self._takes_records_as_they_are = not (
-            self.parameters or self.interface.text_outputs or (self.batch_size or 1) > 1
+            self.parameters
+            or self.interface.text_outputs
+            or self.interface.position_outputs
+            or (self.batch_size or 1) > 1
         )
         self._session = Session(model, model_or_path, threads, reads_text)
 
@@ -101,6 +105,10 @@ class Runner:
         for method in self.interface.text_outputs:
             if method in answers:
                 answers[method] = unescaped(answers[method], self.interface.missing_string)
+        for method in self.interface.position_outputs:
+            if method in answers:
+                labels = self.classes_
+                answers[method] = labels.astype(STRING if labels.dtype.kind == "U" else labels.dtype)[answers[method]]
         return answers
 
     def _overrides(self, parameters: Mapping[str, Any]) -> dict[str, Array]:

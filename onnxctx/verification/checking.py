@@ -19,7 +19,7 @@ from onnxctx.export.forms import in_order
 from onnxctx.export.oracle import Oracle, Question
 from onnxctx.graph import files
 from onnxctx.runner.interface import Form
-from onnxctx.verification import progress
+from onnxctx.verification import portable, progress
 from onnxctx.verification.asking import TrialRunner, questions_for
 from onnxctx.verification.forms import changing_forms
 from onnxctx.verification.plan import MIXED, SAMPLE, Case, Plan
@@ -62,7 +62,7 @@ def verify(
 def verify_export(conversion: Conversion, estimator: Any, show: Callable[[str], None] | None = None) -> Report:
     """Verify a new model, and add to its metadata what that shows about batches and forms of rows."""
     name, model = type(estimator).__name__, conversion.model
-    with _naming(name), progress.on_a_terminal() as on_a_terminal:
+    with _naming(name), progress.on_a_terminal() as on_a_terminal, portable.as_refusals(conversion):
         trial = Trial(model, TrialRunner(model), estimator, conversion.questions, conversion)
         cases = _run(trial, conversion.sample.rows, show or on_a_terminal)
         interface, runner = conversion.interface, trial.runner
@@ -71,7 +71,7 @@ def verify_export(conversion: Conversion, estimator: Any, show: Callable[[str], 
             refused[form] = [*refused[form], column]
         whole_batch = interface.whole_batch or trial.depends_on_batch
         if whole_batch and interface.valid_output:
-            raise UnsupportedError(SPOILS_ITS_BATCH)
+            raise UnsupportedError(f"{SPOILS_ITS_BATCH} {conversion.sample.options.without_flags}")
         replace(
             interface,
             whole_batch=whole_batch,
@@ -87,7 +87,7 @@ def _run(trial: Trial, rows: Any, show: Callable[[str], None]) -> dict[str, Case
     """Settle every case of the plan. Returns the first case of each kind."""
     if not (count := tables.row_count(rows)):
         raise InputError("the sample has no rows to verify with. Pass some, or verify=False.")
-    plan, first = Plan(rows, trial.export, trial.width, trial.input_dtype), dict[str, Case]()
+    plan, first = Plan(rows, trial.export, trial.width, trial.input_dtype, trial.portable), dict[str, Case]()
 
     def cases() -> Iterator[Case]:
         yield from plan.sample()
@@ -96,7 +96,10 @@ def _run(trial: Trial, rows: Any, show: Callable[[str], None]) -> dict[str, Case
 
     for case in cases():
         show(f"Verifying: row {case.origins[0]:,} of {count:,}" if case.label == SAMPLE else f"Verifying: {case.label}")
-        answers = trial.settle(case)
+        if case.label == SAMPLE and trial.promises_unrounded_rows:
+            answers = trial.settle_unrounded(case, tables.take_rows(rows, case.origins))
+        else:
+            answers = trial.settle(case)
         if first.setdefault(case.kind, case) is case and case.kind in (SAMPLE, MIXED) and answers:
             trial.settle_rows_alone(case, answers)
     if trial.runner.interface.valid_output and trial.rejected:
@@ -149,6 +152,7 @@ def _options_of(model: ModelProto | files.PathLike, runner: TrialRunner) -> dict
         "layout": "matrix" if interface.layout == "matrix" else None,
         "input_dtype": interface.input_dtype or None,
         "batch_size": runner.exported_batch_size,
+        "target": interface.target or "onnxruntime",
         "on_invalid": "flag" if interface.valid_output else None,
     }
 

@@ -14,6 +14,7 @@ from onnxctx.graph.types import Array, DType
 from onnxctx.verification.probes import FAR, INFINITIES, THRESHOLDS, Probe, probes_for, spread
 
 SAMPLE, ALONE, MIXED, AMONG_BAD = "sample", "one row", "probes", "among bad rows"
+UNROUNDED = "sample before rounding"
 _MOST_ROWS, _MOST_CELLS = 8192, 1 << 23  # of one batch; a hashed row alone has a million cells
 _BASE_ROWS = 512  # of the sample, into which probes are put
 _PARTS = 8
@@ -49,8 +50,10 @@ class Case:
 class Plan:
     """The cases for a sample. ``width`` is the most numbers that either side holds for one row."""
 
-    def __init__(self, rows: Any, export: Export | None, width: int, input_dtype: DType | None = None) -> None:
-        self._input_dtype, self._export = input_dtype, export
+    def __init__(
+        self, rows: Any, export: Export | None, width: int, input_dtype: DType | None = None, portable: bool = False
+    ) -> None:
+        self._input_dtype, self._export, self._portable = input_dtype, export, portable
         self._rows = self._as_they_enter(rows)
         self._batch_rows = int(np.clip(_MOST_CELLS // max(width, 1), 8, _MOST_ROWS))
         self._bases = spread(tables.row_count(rows), min(_BASE_ROWS, self._batch_rows))
@@ -95,10 +98,15 @@ class Plan:
 
     def _as_they_enter(self, rows: Any) -> Any:
         """The rows in their own dtypes, with only the digits that the model's inputs can hold."""
-        if self._input_dtype is None:
-            return rows
+
+        def entered(values: Array) -> Array:
+            rounded = values.astype(self._input_dtype)
+            if self._portable:  # other runtimes may read a subnormal number as 0
+                rounded[np.abs(rounded) < np.finfo(np.float32).tiny] = 0
+            return rounded.astype(values.dtype)
+
         with np.errstate(over="ignore"):
-            return tables.with_floats(rows, lambda values: values.astype(self._input_dtype).astype(values.dtype))
+            return rows if self._input_dtype is None else tables.with_floats(rows, entered)
 
     def _case(self, kind: str, probes: Sequence[Probe]) -> Case:
         origins = np.random.default_rng(len(probes)).choice(self._bases, len(probes), len(probes) > len(self._bases))

@@ -19,6 +19,7 @@ from onnxctx.export.frame import Frame
 from onnxctx.export.history import Call
 from onnxctx.graph import walking
 from onnxctx.graph.types import STRING, Array
+from onnxctx.verification import portable
 from onnxctx.verification.probes import spread
 
 _MOST_STEPS = 128
@@ -102,6 +103,8 @@ def has_same_nodes(model: ModelProto, conversion: Conversion) -> bool:
 def model_of_steps(model: ModelProto, conversion: Conversion, steps: list[Step]) -> ModelProto:
     """A model that returns the steps' results. It is made of ``model``'s own nodes wherever that computes them."""
     ctx, names = conversion.export.ctx, list(dict.fromkeys(step.value.name for step in steps))
+    if conversion.sample.options.portable:  # its nodes have other names than the context's
+        return portable.model_of(conversion, names)
     for name in names:
         ctx.add_output_variable(name)
     result = ctx.make_model(prune=True)

@@ -19,11 +19,11 @@ from onnxctx.export.flagging import VALID
 from onnxctx.export.oracle import Oracle, Question
 from onnxctx.graph import files
 from onnxctx.graph.types import Array
-from onnxctx.verification import comparison, steps
+from onnxctx.verification import comparison, portable, steps
 from onnxctx.verification.asking import Answers, RejectedError, TrialRunner, answers_at
 from onnxctx.verification.comparison import as_matrix, distance
 from onnxctx.verification.noise import Noise, tied
-from onnxctx.verification.plan import ALONE, Case
+from onnxctx.verification.plan import ALONE, UNROUNDED, Case
 from onnxctx.verification.probes import FAR, Probe, spread
 from onnxctx.verification.report import Check, Report
 from onnxctx.verification.steps import Step
@@ -46,6 +46,8 @@ class Trial:
         self.runner, self._estimator, self._questions, self._conversion = runner, estimator, questions, conversion
         self.export = conversion.export if conversion else None
         self.input_dtype = np.dtype(runner.interface.input_dtype) if runner.interface.input_dtype else None
+        self.portable = runner.interface.target == "portable"
+        self.promises_unrounded_rows = conversion is not None and not conversion.sample.options.is_rounding_asked_for
         self._steps: list[Step] = []
         found = steps.inner_steps(conversion) if conversion else []
         if conversion and found and steps.has_same_nodes(opened := files.open_model(model), conversion):
@@ -74,7 +76,7 @@ class Trial:
         """The most numbers that an input, an output or a step holds for one row."""
         shapes = [own.shape for own in (*self.runner.session.get_outputs(), *(step.value for step in self._steps))]
         widths = [math.prod(size for size in (shape or ())[1:] if isinstance(size, int)) for shape in shapes]
-        return max(self.runner.width, sum(widths))
+        return max(self.runner.width, self.runner.interface.working_cells, sum(widths))
 
     def report(self, name: str) -> Report:
         order = [*self._questions, "inner steps"]
@@ -98,6 +100,22 @@ class Trial:
                 self._compare(key, case, answers[key], wanted[key])
         self.accepted[case.kind] += () if case.repeated else case.probes
         return wanted
+
+    def settle_unrounded(self, case: Case, unrounded: Any) -> Answers | None:
+        """As :meth:`settle`. The answers must also be the estimator's for the same rows with all their digits."""
+        try:
+            wanted = self._oracle.answer(unrounded)
+        except Exception:
+            return self.settle(case)
+        try:
+            self._oracle.answer(case.rows)
+        except Exception as error:
+            raise VerificationError(f"it fails on the sample in float32, with {error}. {portable.ADVICE}") from error
+        answers = self.settle(case)
+        got = self.runner.answer(case.rows)
+        for output in self._questions:
+            self._compare(output, replace(case, kind=UNROUNDED), got[output], wanted[output])
+        return answers
 
     def settle_rows_alone(self, case: Case, together: Answers) -> None:
         """Try a few of the rows on their own, and note whether the estimator then answers them differently."""
@@ -168,6 +186,8 @@ class Trial:
             self.settle(part)
         if not is_limit or not case.probes:
             rows = f"{_place(case, 0)}, {_shown(case, 0)}" if len(case) == 1 else f"a batch of rows ({case.label})"
+            if rejection.kind == "flag" and self.portable and self._conversion:
+                rejection = portable.reason_for_flag(self._conversion, case.rows) or rejection
             failure = VerificationError(f"the model fails on {rows}, which the estimator accepts: {rejection.cause}")
             failure.path = rejection.path
             raise failure
@@ -191,12 +211,17 @@ class Trial:
                 f"differs{f' in column {column}' * (got.shape[1] > 1)} on {_place(case, origin)}: the model gives "
                 f"{got[row].tolist()[column]!r} and the estimator {want[row].tolist()[column]!r} "
                 f"({wrong.sum()} of {len(got)} such rows differ). The row is {_shown(case, origin)}.",
+                case.kind,
             )
         self._count(key, case, len(got), float(errors[np.isfinite(errors)].max(initial=0)), int(excused.sum()))
 
     def _wrong_rows(self, key: Hashable, case: Case, got: Array, want: Array) -> tuple[Array, Array, Array]:
         """The rows that differ, those that differ only by noise, and each number's relative error."""
-        tolerance = self._tolerances.setdefault(key, self._tolerance(key, want))
+        own_tolerance = self._tolerance(key, want)
+        tolerance = self._tolerances.setdefault(key, comparison.TOLERANCE_FLOAT32 if self.portable else own_tolerance)
+        # An estimator that computes in float64 has no float32 noise that could excuse an error on real rows.
+        may_be_noise = not self.portable or bool(case.probes) or own_tolerance == tolerance
+        want = portable.within_float32(want) if self.portable else want
         usual = self._scales.setdefault(key, comparison.column_scale(want))
         if self._conversion and self._parts:
             names = [key.value.name] if isinstance(key, Step) else self._conversion.values[str(key)]
@@ -208,7 +233,7 @@ class Trial:
         differs = wrong = np.asarray((error > allowed).any(axis=1))
         if wrong.any() and is_label:
             wrong = wrong & ~tied(self._estimator, case.rows, got, want, tolerance)
-        if wrong.any() and len(got) == len(case):
+        if wrong.any() and may_be_noise and len(got) == len(case):
             wrong = wrong & ~self._noise(key, tolerance).explains(case, got, want, allowed)
         with np.errstate(over="ignore"):
             return wrong, differs & ~wrong, error / scale
@@ -241,10 +266,12 @@ class Trial:
         totals = old.count + rows, max(old.error, error), old.within_noise + noise, old.rejected + rejected
         self._checks[place] = Check(old.method, old.rows, *totals)
 
-    def _failure(self, key: Hashable, problem: str) -> VerificationError:
+    def _failure(self, key: Hashable, problem: str, kind: str = "") -> VerificationError:
         call = key.call if isinstance(key, Step) else self._conversion and steps.last_step(self._conversion, str(key))
         place = call and place_of_exporter(call.estimator, call.method)
         advice = f"Its exporter is at {place}." if place else _ADVICE
+        if self.portable:
+            advice = portable.ROUNDING_ADVICE if kind == UNROUNDED else portable.ADVICE
         failure = VerificationError(f"{key.call.method if isinstance(key, Step) else key} {problem} {advice}")
         failure.path = call.path if call else ""
         return failure

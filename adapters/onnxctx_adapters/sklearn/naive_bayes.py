@@ -92,6 +92,7 @@ def _categorical(model: CategoricalNB, x: Frame) -> Value:
     counts = np.array([table.shape[1] for table in model.feature_log_prob_])
     table = np.hstack(model.feature_log_prob_).T.copy()
     codes = (x.floats() if x.dtype.kind == "O" else x).astype(np.int64).dense()
-    require_all((codes >= 0) & (codes < counts), "a category that CategoricalNB was not fitted on")
+    known = (codes >= 0) & (codes < counts)
+    require_all(known, "a category that CategoricalNB was not fitted on")
     sums = Chunked(lambda rows: np.take(table, rows, axis=0).sum(axis=1), x.width * len(model.classes_))
-    return sums(codes + (counts.cumsum() - counts)) + model.class_log_prior_
+    return sums(np.where(known, codes, 0) + (counts.cumsum() - counts)) + model.class_log_prior_

@@ -16,7 +16,7 @@ import scipy.sparse
 from sklearn.metrics._pairwise_distances_reduction import ArgKmin
 
 from onnxctx import Frame, UnsupportedError, Value, op
-from onnxctx.extend import Chunked, amend_rows, once, size_of
+from onnxctx.extend import Chunked, amend_rows, clearly_above, once, size_of
 from onnxctx_adapters.sklearn.metrics.distances import (
     brute_force_squares,
     is_euclidean,
@@ -189,7 +189,9 @@ class Search:
             positions = smallest(ranked, k)[1]
         else:
             best, positions = smallest(ranked, k + 1)
-            sure = op.Greater(best[:, k:], best[:, k - 1 : k])
+            last = best[:, k - 1 : k]
+            size = last + 2 * squared_norms(x) if self._product else last
+            sure = clearly_above(best[:, k:], last, size)
             positions = amend_rows(positions[:, :k], sure, partial(self._nearest_first, k), x, ranked)
         return np.take_along_axis(every, positions, axis=1), positions
 

@@ -51,7 +51,7 @@ def _may_enter(met: Value, k: int) -> Value:
     """
 
     def double(_: Value, flags: Value) -> tuple[bool, list[Value]]:
-        seen = size_of(flags, 1)[None]
+        seen = np.reshape(size_of(flags, 1), 1)
         spans = ([0], seen), (seen, 2 * seen)
         before, after = (op.Slice(met, start, end, [1]).declared([None, None]) for start, end in spans)
         return True, [np.concatenate([flags, (after < smallest(before, k)[0][:, -1:]).astype(np.float32)], axis=1)]

@@ -1,0 +1,115 @@
+"""Chooses the operators for a node, where OpenVINO, tract or a quantiser would mishandle the obvious one.
+
+Each function names the input that shows the need, in OpenVINO 2026.5 and tract 0.23.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from onnxctx.array import Value, constant, op
+from onnxctx.array.folding import MOVES
+from onnxctx.array.kernels import cast
+from onnxctx.array.ops import emit
+from onnxctx.graph.context import OnnxContext
+from onnxctx.graph.types import Array, DType
+
+# One runtime or both answer NaN with a number: Max and Relu give 0, Exp gives infinity, and Tanh gives -1.
+_DROPPING_NAN = {"Clip", "Exp", "Max", "Min", "Relu", "Sigmoid", "Tanh"}
+# These make no NaN from finite numbers, unless those overflow.
+_KEEPING_NUMBERS = {
+    *MOVES,
+    *_DROPPING_NAN,
+    *("Abs", "Add", "Expand", "GatherElements", "Gemm", "MatMul", "Mul", "Neg", "Pad", "ReduceMax", "ReduceMin"),
+    *("ReduceSum", "ReduceSumSquare", "Softmax", "Split", "Sub", "Sum", "Transpose", "Where"),
+}
+
+
+class Writer:
+    """Writes nodes, and keeps track of the variables that cannot be NaN, which need no nodes to carry NaN along."""
+
+    def __init__(self, ctx: OnnxContext) -> None:
+        self._ctx = ctx
+        self._without_nan: set[str] = set()
+
+    def note_finite(self, x: Value) -> None:
+        self._without_nan.add(x.name)
+
+    def cast(self, x: Value, dtype: DType) -> Value:
+        """OpenVINO casts NaN to false."""
+        return op.Not(op.Equal(x, 0.0)) if dtype.kind == "b" and x.dtype.kind == "f" else self._noted(x, cast(x, dtype))
+
+    def write(self, op_type: str, operands: Sequence[Any], attributes: dict[str, Any], outputs: int = 1) -> Any:
+        doubtful = [operand for operand in operands if self._may_be_nan(operand)]
+        if not any(isinstance(operand, Value) for operand in operands):
+            operands = [constant(self._ctx, operands[0]), *operands[1:]]
+        result = _FORMS[op_type](*operands, **attributes) if op_type in _FORMS else None
+        if result is None:
+            result = emit(op_type, *operands, outputs=outputs, **attributes)
+        if doubtful and op_type in _DROPPING_NAN:
+            missing = reduce(op.Or, (op.IsNaN(constant(self._ctx, operand)) for operand in doubtful))
+            return op.Where(missing, np.nan, result)
+        by_a_constant = op_type == "Div" and not isinstance(operands[1], Value) and operands[1].all()
+        if not doubtful and (op_type in _KEEPING_NUMBERS or by_a_constant):
+            self._without_nan.update(own.name for own in (result if isinstance(result, tuple) else [result]))
+        if op_type == "Where" and len(doubtful) == 1 and _replaces_nan_of(operands[0], doubtful[0], operands[2]):
+            self.note_finite(result)
+        return result
+
+    def _noted(self, source: Value, result: Value) -> Value:
+        if not self._may_be_nan(source):
+            self.note_finite(result)
+        return result
+
+    def _may_be_nan(self, operand: Any) -> bool:
+        if operand is None or operand.dtype.kind != "f":
+            return False
+        return operand.name not in self._without_nan if isinstance(operand, Value) else bool(np.isnan(operand).any())
+
+
+def _replaces_nan_of(condition: Any, x: Any, otherwise: Any) -> bool:
+    test = condition.node if isinstance(condition, Value) and isinstance(x, Value) and x is otherwise else None
+    return test is not None and (test.op_type, test.inputs) == ("IsNaN", (x.name,))
+
+
+def _gemm(a: Any, b: Any, c: Any = None, *, alpha: float = 1, beta: float = 1, transA: int = 0, transB: int = 0) -> Any:
+    """Quantisers look for a MatMul with its weights on the right."""
+    product = op.MatMul(a.T if transA else a, b.T if transB else b)
+    product = product if alpha == 1 else op.Mul(product, alpha)
+    return product if c is None else op.Add(product, c if beta == 1 else c * beta)
+
+
+def _constant_of_shape(shape: Value, value: Array | None = None) -> Value:
+    """The attribute's dtype has to be narrowed too, and tract reads its default as float64."""
+    filling = np.zeros(()) if value is None else value.reshape(())
+    return op.Expand(filling.astype({"f": np.float32, "b": bool}.get(filling.dtype.kind, np.int32)), shape)
+
+
+def _equal(a: Any, b: Any) -> Value | None:
+    """tract has no Equal for bool."""
+    return op.Not(op.Xor(a, b)) if a.dtype.kind == "b" else None
+
+
+def _log_softmax(x: Value, axis: int = -1) -> Value:
+    """tract takes the logarithm of Softmax, which gives -87.5 for -100 and -inf for less."""
+    shifted = op.Sub(x, op.ReduceMax(x, axes=[axis]))
+    return op.Sub(shifted, op.Log(op.ReduceSum(op.Exp(shifted), axes=[axis])))
+
+
+def _sigmoid(x: Value) -> Value:
+    """tract's never falls below 4.8e-7."""
+    return op.Reciprocal(op.Add(op.Exp(op.Neg(x)), 1))
+
+
+# Each takes the operator's inputs in order and its attributes by name. None leaves the node as it is.
+_FORMS: dict[str, Callable[..., Any]] = {
+    "ConstantOfShape": _constant_of_shape,
+    "Equal": _equal,
+    "Gemm": _gemm,
+    "LogSoftmax": _log_softmax,
+    "Sigmoid": _sigmoid,
+}
