@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import Value, take
+from onnxctx.array.unscaling import unscaled
 from onnxctx.errors import InputError
 from onnxctx.export.blocks.compact import Compact
 from onnxctx.export.frame import Frame
@@ -76,7 +77,7 @@ def route(trees: Trees, x: Frame) -> Routing:
     if (widest := trees.feature.max(initial=-1)) >= x.width:
         raise InputError(f"it reads column {widest}, and is given {x.width}. Use a sample like the training data.")
     _note_thresholds(trees, x)
-    narrow = x.ctx.target == "portable" or x.dtype == np.float32 or trees.reads == trees.values.dtype == np.float32
+    narrow = x.dtype == np.float32 or trees.reads == trees.values.dtype == np.float32
     by_set, dtype = np.isnan(trees.threshold), np.float32 if narrow else np.float64
     compact, column = _numbers(trees, x, ~by_set, dtype)
     threshold = thresholds.restated(trees.threshold, trees.reads, dtype)
@@ -85,16 +86,32 @@ def route(trees: Trees, x: Frame) -> Routing:
     if by_code.any():
         mode[by_code] = OTHER_THAN
         threshold[by_code], swap[by_code] = _code_tests(compact, column[by_code], threshold[by_code], trees, by_code)
-    sources, tables, width = [compact.matrix], [], compact.matrix.width
+    matrix, plain = compact.matrix, ~by_set & ~by_code
+    nan_true = trees.nan_left & plain
+    if x.ctx.target == "portable":
+        matrix, threshold[plain], nan_true[plain] = _before_scaling(
+            matrix, position[plain], threshold[plain], nan_true[plain]
+        )
+        threshold = threshold.astype(np.float32)
+    sources, tables, width = [matrix], [], matrix.width
     for flags in flags_of(trees, x):
         position[flags.splits], threshold[flags.splits] = width + flags.column, 0.5
         sources.append(flags.row)
         tables.append(flags.table)
         width += flags.table.shape[1]
-    splits = Splits(
-        trees.sizes, position, mode, threshold, trees.nan_left & ~by_set & ~by_code, trees.left, trees.right
-    )
+    splits = Splits(trees.sizes, position, mode, threshold, nan_true, trees.left, trees.right)
     return Routing(splits.swapped(swap), tuple(sources), tuple(tables), None if by_code.any() else trees.cover)
+
+
+def _before_scaling(matrix: Value, position: Array, threshold: Array, nan_true: Array) -> tuple[Value, Array, Array]:
+    """The same splits on the float32 numbers from before any scaler and imputer, where every runtime has equal bits."""
+    before = unscaled(matrix, through_imputers=True)
+    filling = before.scaling_at(position)(np.full(len(position), np.nan, np.float32))
+    return (
+        before.values,
+        before.thresholds(position, threshold),
+        np.where(np.isnan(filling), nan_true, filling <= threshold),
+    )
 
 
 def _note_thresholds(trees: Trees, x: Frame) -> None:
