@@ -1,7 +1,5 @@
 """Runs the exporters and components that people outside onnxctx write, and locates their mistakes."""
 
-from __future__ import annotations
-
 import inspect
 import traceback
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """``call``: how one estimator's exporter reaches another's."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Hashable
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """``export_components``: a chain of components and fitted estimators, saved in order as ML.NET saves its transforms."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 

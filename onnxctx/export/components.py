@@ -1,7 +1,5 @@
 """Objects that save themselves, alone or as steps of a pipeline."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Works out which forms of rows, such as sparse ones, ``load`` must refuse because the answer would differ."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 

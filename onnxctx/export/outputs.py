@@ -1,7 +1,5 @@
 """Turns answers into a model's outputs, and gives them their public names."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Finds where a method is no longer the library's own: a subclass replaced a helper, or something was patched."""
 
-from __future__ import annotations
-
 import dis
 import inspect
 import itertools

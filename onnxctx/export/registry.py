@@ -1,7 +1,5 @@
 """Which function exports which method of which class."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 from collections.abc import Callable

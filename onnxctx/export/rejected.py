@@ -1,7 +1,5 @@
 """Finds out whether a step with a user's exporter rejects NaN and infinity, so that its author need not check."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,29 +1,14 @@
 """From raw scores to means and probabilities, for every library."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from onnxctx.array import Value, affine, op
 from onnxctx.array.kernels import pick_columns
 from onnxctx.array.linear import both_signs
-from onnxctx.array.special import expit, logsumexp, softmax, softplus
-
-__all__ = [
-    "both_classes",
-    "expit",
-    "inlier_labels",
-    "log_shares",
-    "logsumexp",
-    "one_against_one",
-    "one_against_rest",
-    "pair_totals",
-    "softmax",
-    "softmax_for_log",
-    "softplus",
-    "sum_to_one",
-    "vector_if_single",
-]
+from onnxctx.array.special import expit as expit
+from onnxctx.array.special import logsumexp as logsumexp
+from onnxctx.array.special import softmax as softmax
+from onnxctx.array.special import softplus as softplus
 
 # Up to here a matrix of pairs by classes is small, and a product with it is the quickest way to add up.
 _FEW_CLASSES = 32

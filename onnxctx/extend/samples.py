@@ -1,7 +1,5 @@
 """What the graph so far computes for the sample's rows."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Work that several of an estimator's methods share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable
 from typing import TypeVar
 

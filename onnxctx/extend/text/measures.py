@@ -1,7 +1,5 @@
 """Measures of text that encoders take, beyond looking a whole text up."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import reduce
 

@@ -1,7 +1,5 @@
 """The pairwise kernels and distances between the rows and fitted ones, as traced code calls them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
