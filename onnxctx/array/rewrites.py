@@ -143,7 +143,7 @@ def linear_scores(scores: Value) -> tuple[Value, Array, Array] | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class LookupTable:
     """The arguments of a call to ``lookup``."""
 
     source: Value
@@ -152,17 +152,17 @@ class Table:
     default: Any
 
 
-def _as_table(x: Any) -> Table | None:
+def _as_table(x: Any) -> LookupTable | None:
     made = _made_by(x, "LabelEncoder")
     items = {name.partition("_")[0]: item for name, item in made[1].items()} if made else {}
     if not made or items.keys() != {"keys", "values", "default"}:
         return None
     keys, values = np.array(items["keys"], made[0][0].dtype), np.array(items["values"], x.dtype)
-    return Table(made[0][0], keys, values, np.array(items["default"], x.dtype).flat[0])
+    return LookupTable(made[0][0], keys, values, np.array(items["default"], x.dtype).flat[0])
 
 
 @rule
-def looked_up_codes(codes: Value) -> Table | None:
+def looked_up_codes(codes: Value) -> LookupTable | None:
     """Where codes were looked up by key, ``table[codes]`` can be looked up by the same keys."""
     return _as_table(codes)
 

@@ -14,7 +14,7 @@ from onnxctx.errors import InputError, require
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 
-Row: TypeAlias = tuple[int, list[str]]  # its line in the file, and its fields
+CsvRow: TypeAlias = tuple[int, list[str]]  # its line in the file, and its fields
 
 _SEPARATORS = [",", ";", "\t", "|"]
 _NO_SEPARATOR = "\x1f"
@@ -57,7 +57,7 @@ def _separator_of(lines: list[str], names: Sequence[str] | None, count: int | No
     return dialect.delimiter if dialect and dialect.delimiter else possible[0]
 
 
-def _rows(path: Path, lines: list[str], separator: str, **options: Any) -> list[Row]:
+def _rows(path: Path, lines: list[str], separator: str, **options: Any) -> list[CsvRow]:
     """The rows that hold anything. Spreadsheets also save those that were once used."""
     # An empty line is added, which only a quote that is still open would swallow.
     reader, rows, line = csv.reader([*lines, "\n"], delimiter=separator, **options), [], 1
@@ -82,12 +82,12 @@ def _header_scores(rows: Iterable[list[str]], names: Sequence[str] | None, count
     ]
 
 
-def _from_header(rows: list[Row], names: Sequence[str] | None, count: int | None) -> list[Row]:
+def _from_header(rows: list[CsvRow], names: Sequence[str] | None, count: int | None) -> list[CsvRow]:
     scores = _header_scores((fields for _, fields in rows), names, count)
     return rows[scores.index(max(scores)) :] if rows else []
 
 
-def _table(path: Path, rows: list[Row], separator: str) -> Any:
+def _table(path: Path, rows: list[CsvRow], separator: str) -> Any:
     (header_line, header), *data = rows
     for line, fields in data:
         if _filled(fields[len(header) :]):

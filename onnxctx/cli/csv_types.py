@@ -18,7 +18,7 @@ from onnxctx.cli.notation import Notation, first_cell
 from onnxctx.errors import ColumnTypeError, InputError, OnnxCtxError, require
 from onnxctx.export.state import Export
 
-Trial: TypeAlias = Callable[[Any], Export]  # exports the estimator with these rows as its sample
+TrialExport: TypeAlias = Callable[[Any], Export]  # exports the estimator with these rows as its sample
 
 # Each is a gap unless the estimator learned it as a category, as it may "NA" among country codes.
 _GAPS = {"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "None", "<NA>", "NULL", "null"}
@@ -29,7 +29,9 @@ _ADVICE = {
 }
 
 
-def with_fitted_types(path: Path, table: Any, trial: Trial, in_form: Callable[[Any], Any], given: GivenTypes) -> Any:
+def with_fitted_types(
+    path: Path, table: Any, trial: TrialExport, in_form: Callable[[Any], Any], given: GivenTypes
+) -> Any:
     """The rows of a table of text, typed and in the form that the estimator takes."""
     notation = Notation.of(_stripped(cells, _GAPS) for _, cells in table.items())
     columns = [_Column(path, cells, notation) for _, cells in table.items()]

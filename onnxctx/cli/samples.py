@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.cli import csv_files
-from onnxctx.cli.csv_types import Trial, as_category, with_fitted_types
+from onnxctx.cli.csv_types import TrialExport, as_category, with_fitted_types
 from onnxctx.cli.estimators import fitted_columns, stores_underscores, unnamed_categories
 from onnxctx.cli.given_types import GivenTypes
 from onnxctx.cli.headers import positions_of, with_spaces_of
@@ -46,7 +46,7 @@ def _read(path: Path, names: list[str] | None, count: int | None) -> Any:
         raise InputError(f"{path} cannot be read ({cause}). Save it again.") from None
 
 
-def read_sample(path: Path, estimator: Any, chosen: list[str], trial: Trial, given: GivenTypes) -> Any:
+def read_sample(path: Path, estimator: Any, chosen: list[str], trial: TrialExport, given: GivenTypes) -> Any:
     """The ``chosen`` columns, or else the fitted ones. ``trial`` finds out which types the estimator needs."""
     suffix, (names, count) = path.suffix.lower(), fitted_columns(estimator)
     data = _read(path, chosen or names, count)
@@ -68,7 +68,7 @@ def read_sample(path: Path, estimator: Any, chosen: list[str], trial: Trial, giv
     return in_form(_with_fitted_categories(table, trial) if names else table)
 
 
-def _with_fitted_categories(table: Any, trial: Trial) -> Any:
+def _with_fitted_categories(table: Any, trial: TrialExport) -> Any:
     """Only pandas notes in a Parquet file which columns are categories, so the estimator is asked about the others."""
     while True:
         try:

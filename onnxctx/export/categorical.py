@@ -66,7 +66,7 @@ def flagged(export: Export, block: Block, marker: Any) -> Iterator[Block]:
             yield Dense(np.isin(column.value, _spellings(export, column, marker)))
 
 
-def filled(export: Export, block: Block, fills: Array, marker: Any) -> Iterator[Block]:
+def with_fills(export: Export, block: Block, fills: Array, marker: Any) -> Iterator[Block]:
     text = block.dtype == STRING
     for column, fill in zip(_text_columns(block), fills, strict=True) if text else ():
         source = int(column.sources.columns[0])

@@ -370,7 +370,9 @@ class Frame:
         """Each column's value in place of ``marker``."""
         values = values if isinstance(values, np.ndarray) else np.array(values, dtype=object)
         return self._with(
-            b for block, (own,) in self._paired([values]) for b in categorical.filled(self.export, block, own, marker)
+            b
+            for block, (own,) in self._paired([values])
+            for b in categorical.with_fills(self.export, block, own, marker)
         )
 
     def encode(self, categories: Any, values: Any, default: Any, *, by_kind: bool = False) -> Value:

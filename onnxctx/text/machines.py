@@ -16,7 +16,7 @@ import numpy as np
 from onnxctx.graph.types import Array
 from onnxctx.text.automata import reachable
 from onnxctx.text.characters import PatternError
-from onnxctx.text.programs import MATCH, Program, Regex, Step
+from onnxctx.text.programs import MATCH, Program, ProgramState, Regex
 
 _SEARCHING = -1  # the forward state between matches; any other is the step that the match goes on with
 _LARGEST_TABLE = 200_000
@@ -147,7 +147,7 @@ class _Builder:
                 marks = marks if step.mark is None else marks | {step.mark}
                 pending += [(then, marks) for then in reversed(step.then)]
 
-    def _passes(self, at: int, step: Step, behind: _Behind, ahead: _Ahead) -> bool:
+    def _passes(self, at: int, step: ProgramState, behind: _Behind, ahead: _Ahead) -> bool:
         if step.ahead is not None:
             return bool(self._choose(step.ahead, behind, ahead, True)) == step.expected
         if step.behind is not None:

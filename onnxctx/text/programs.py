@@ -89,7 +89,7 @@ def flags_within(group: Any, flags: int) -> int:
 
 
 @dataclass(frozen=True)
-class Step:
+class ProgramState:
     """Reads a character, tests the position, records it, or does nothing; then tries each of ``then`` in turn."""
 
     then: list[int]
@@ -107,12 +107,12 @@ class Program:
     def __init__(self, regex: Regex) -> None:
         self.regex, parsed = regex, regex.parsed()
         self.can_be_empty = parsed.getwidth()[0] == 0
-        self.steps = [Step([])]
+        self.steps = [ProgramState([])]
         self._atoms: set[Characters] = set()
-        last = self._add(Step([MATCH], anchor="END_STRING")) if regex.method == "fullmatch" else MATCH
+        last = self._add(ProgramState([MATCH], anchor="END_STRING")) if regex.method == "fullmatch" else MATCH
         self.first = self._sequence(parsed, regex.pattern.flags, last)
         if regex.method != "search":
-            self.first = self._add(Step([self.first], anchor="BEGINNING_STRING"))
+            self.first = self._add(ProgramState([self.first], anchor="BEGINNING_STRING"))
         self.anchors = {step.anchor for step in self.steps}
         word = regex.word() if "BOUNDARY" in self.anchors else Characters(())
         newline = NEWLINE if self.anchors & {"BEGINNING_LINE", "END_LINE", "END"} else Characters(())
@@ -128,7 +128,7 @@ class Program:
     def characters(self, kinds: list[int]) -> Characters:
         return Characters.from_pieces(self.starts, np.isin(self.kinds, kinds))
 
-    def _add(self, step: Step) -> int:
+    def _add(self, step: ProgramState) -> int:
         self._atoms |= {atom for atom in (step.characters, step.behind) if atom}
         if len(self.steps) > _MOST_STEPS or len(self._atoms) > _MOST_ATOMS:
             raise PatternError("it is too large")
@@ -142,12 +142,14 @@ class Program:
 
     def _item(self, operator: str, operand: Any, flags: int, then: int) -> int:
         if operator in ATOMS:
-            return self._add(Step([then], self.regex.atom(operator, operand, flags)))
+            return self._add(ProgramState([then], self.regex.atom(operator, operand, flags)))
         if operator == "AT":
             anchor = self.regex.anchor(operand, flags)
-            return self._add(Step([then], anchor=anchor.removeprefix("NON_"), expected=anchor != "NON_BOUNDARY"))
+            return self._add(
+                ProgramState([then], anchor=anchor.removeprefix("NON_"), expected=anchor != "NON_BOUNDARY")
+            )
         if operator == "BRANCH":
-            return self._add(Step([self._sequence(option, flags, then) for option in operand[1]]))
+            return self._add(ProgramState([self._sequence(option, flags, then) for option in operand[1]]))
         if operator in ("MAX_REPEAT", "MIN_REPEAT"):
             return self._repeat(operand, operator == "MAX_REPEAT", flags, then)
         if operator in ("ASSERT", "ASSERT_NOT"):
@@ -157,8 +159,8 @@ class Program:
         group, items, flags = operand[0], operand[3], flags_within(operand, flags)
         if group is None:
             return self._sequence(items, flags, then)
-        inside = self._sequence(items, flags, self._add(Step([then], mark=2 * group + 1)))
-        return self._add(Step([inside], mark=2 * group))
+        inside = self._sequence(items, flags, self._add(ProgramState([then], mark=2 * group + 1)))
+        return self._add(ProgramState([inside], mark=2 * group))
 
     def _look_around(self, operand: Any, expected: bool, flags: int, then: int) -> int:
         direction, items = operand
@@ -166,12 +168,12 @@ class Program:
             if len(items) != 1 or str(items[0][0]) not in ATOMS:
                 raise PatternError("it has a lookbehind that is not a single character")
             behind = self.regex.atom(str(items[0][0]), items[0][1], flags)
-            return self._add(Step([then], behind=behind, expected=expected))
+            return self._add(ProgramState([then], behind=behind, expected=expected))
         before = len(self.steps)
         ahead = self._sequence(items, flags, MATCH)
         if any(step.mark for step in self.steps[before:]):
             raise PatternError("it has a capturing group inside a lookahead")
-        return self._add(Step([then], ahead=ahead, expected=expected))
+        return self._add(ProgramState([then], ahead=ahead, expected=expected))
 
     def _repeat(self, operand: Any, greedy: bool, flags: int, then: int) -> int:
         least, most, items = operand
@@ -179,7 +181,7 @@ class Program:
             raise PatternError("it repeats something that can be empty")
         endless, entry = most == parser.MAXREPEAT, then
         for _ in range(1 if endless else most - least):
-            choice = self._add(Step([]))
+            choice = self._add(ProgramState([]))
             again = self._sequence(items, flags, choice if endless else entry)
             self.steps[choice].then.extend([again, then] if greedy else [then, again])
             entry = choice

@@ -25,7 +25,7 @@ _TYPED_HEADER_BYTES = 4 + _LENGTH_BYTES
 
 
 @dataclass(frozen=True)
-class Column:
+class PackedArrays:
     """The typed arrays, or the texts, that objects have under one key."""
 
     data: bytes
@@ -105,7 +105,7 @@ def _alike(data: bytes, windows: Array, at: Array) -> tuple[Any, Array]:
         dtype = np.dtype(_NUMBERS[data[at[0] + 2]].format if mark == _ARRAY else np.uint8)
         starts = at + (_TYPED_HEADER_BYTES if mark == _ARRAY else 1 + _LENGTH_BYTES)
         counts = windows[starts - 8].view(">i8")[:, 0].astype(np.int64)
-        return Column(data, dtype, starts, counts), starts + counts * dtype.itemsize
+        return PackedArrays(data, dtype, starts, counts), starts + counts * dtype.itemsize
     if mark != _OBJECT:
         return None, at + 1 + _SIZES[windows[at, 0]]
     fields, at = {}, at + 1

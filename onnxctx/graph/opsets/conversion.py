@@ -14,7 +14,7 @@ from onnxctx.graph.inference import ONNX_ERRORS
 from onnxctx.graph.names import Names
 from onnxctx.graph.operators import canonical_domain, is_runtime_operator
 from onnxctx.graph.opsets.rules import NEWEST_KNOWN, RULES, SUCCESSORS
-from onnxctx.graph.opsets.step import NoEquivalent, Step, default_of, kind_of
+from onnxctx.graph.opsets.step import NodeChange, NoEquivalent, default_of, kind_of
 from onnxctx.graph.opsets.variables import Variables, is_constant, names_read, with_inferred_types
 
 
@@ -137,7 +137,7 @@ class _Conversion:
         if schemas is None:
             yield node
             return
-        step = Step(node, *schemas, final, variables, self.names)
+        step = NodeChange(node, *schemas, final, variables, self.names)
         version = max(step.source.since_version, step.target.since_version)
         if version > NEWEST_KNOWN.get(domain, 0):
             raise NoEquivalent(f"the operator changed in opset {version}, in a way that onnxctx does not know")
@@ -174,7 +174,7 @@ def _next_step(domain: str, op_type: str, opset: int, final: int) -> tuple[defs.
     return source, defs.get_schema(SUCCESSORS[op_type], target.since_version, domain)
 
 
-def _fit_schema(step: Step) -> None:
+def _fit_schema(step: NodeChange) -> None:
     """Make the changes that the two schemas show, and refuse a node that still does not fit the new one."""
     node, source, target = step.node, step.source.attributes, step.target.attributes
     step.drop("consumed_inputs")  # a hint about memory in opset 1

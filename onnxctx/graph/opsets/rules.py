@@ -16,11 +16,11 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from onnxctx.graph.operators import ML
-from onnxctx.graph.opsets.step import NoEquivalent, Step
+from onnxctx.graph.opsets.step import NodeChange, NoEquivalent
 from onnxctx.graph.opsets.variables import constant_value
 from onnxctx.graph.types import STRING
 
-Rule: TypeAlias = Callable[[Step], None]
+Rule: TypeAlias = Callable[[NodeChange], None]
 
 # The newest opsets whose changes this module covers. An operator that changed after these is not converted.
 NEWEST_KNOWN = {"": 29, ML: 5}
@@ -53,7 +53,7 @@ def _require(condition: Any, otherwise: str) -> None:
 @rule(9, "Scan")
 @rule(21, "GroupNormalization")
 @rule(29, "MeanVarianceNormalization")
-def _redefined(step: Step) -> None:
+def _redefined(step: NodeChange) -> None:
     raise NoEquivalent("the operator is defined differently there")
 
 
@@ -62,7 +62,7 @@ def _redefined(step: Step) -> None:
 
 @rule(13, "ReduceSum")
 @rule(18, _REDUCTIONS)
-def _reduction_without_axes(step: Step) -> None:
+def _reduction_without_axes(step: NodeChange) -> None:
     if step.upward or not step.input(1):
         return
     if step.value(1).size:
@@ -72,13 +72,13 @@ def _reduction_without_axes(step: Step) -> None:
 
 
 @rule(10, "Slice")
-def _slice_steps(step: Step) -> None:
+def _slice_steps(step: NodeChange) -> None:
     steps = None if step.upward else step.pop_input(4)
     _require(steps is None or (steps == 1).all(), "it takes steps other than 1")
 
 
 @rule(12, "Dropout")
-def _dropout_in_training(step: Step) -> None:
+def _dropout_in_training(step: NodeChange) -> None:
     if not step.upward:
         _require(not step.pop_input(2), "it runs in training mode")
         step.variables.inlined.add(step.input(1))
@@ -87,7 +87,7 @@ def _dropout_in_training(step: Step) -> None:
 
 
 @rule(20, "DFT")
-def _transform_axis(step: Step) -> None:
+def _transform_axis(step: NodeChange) -> None:
     if step.upward:
         step.set_input(2, step.constant(step.pop("axis"), np.int64))
     else:
@@ -98,7 +98,7 @@ def _transform_axis(step: Step) -> None:
 def _became_inputs(**positions: int) -> Rule:
     """Integer attributes that became one-dimensional inputs at these positions."""
 
-    def move(step: Step) -> None:
+    def move(step: NodeChange) -> None:
         for name, position in positions.items():
             if step.upward and step.has(name):
                 step.set_input(position, step.constant(np.ravel(step.pop(name)), np.int64))
@@ -119,7 +119,7 @@ rule(18, _REDUCTIONS)(_became_inputs(axes=1))
 
 
 @rule(11, "Clip Pad")
-def _scalar_operands(step: Step) -> None:
+def _scalar_operands(step: NodeChange) -> None:
     """A float attribute holds 32 bits, and the input that replaced it has the data's own dtype."""
     is_clip = step.node.op_type == "Clip"
     for name, position in ({"min": 1, "max": 2} if is_clip else {"value": 2}).items():
@@ -136,7 +136,7 @@ def _scalar_operands(step: Step) -> None:
 
 
 @rule(9, "Upsample")
-def _upsampling_scales(step: Step) -> None:
+def _upsampling_scales(step: NodeChange) -> None:
     step.set_input(1, step.constant(step.pop("scales"), np.float32))
 
 
@@ -144,7 +144,7 @@ def _upsampling_scales(step: Step) -> None:
 
 
 @rule(13, _SOFTMAXES)
-def _softmax_axis(step: Step) -> None:
+def _softmax_axis(step: NodeChange) -> None:
     """The old versions work on all axes from ``axis`` on as if they were one, and the new ones on that axis alone."""
     axis, data = step.get("axis"), step.input(0)
     shape = None if axis == -1 else step.shape_or_none()
@@ -169,7 +169,7 @@ def _softmax_axis(step: Step) -> None:
 
 
 @rule(11, f"{_REDUCTIONS} {_SOFTMAXES} ReduceSum ArgMax ArgMin Compress Concat Flatten Split Squeeze Unsqueeze")
-def _negative_axes(step: Step) -> None:
+def _negative_axes(step: NodeChange) -> None:
     """Before opset 11, axes count only from the front."""
     name = "axes" if "axes" in step.source.attributes else "axis"
     if step.upward or not step.has(name) or np.min(step.get(name), initial=0) >= 0:
@@ -180,7 +180,7 @@ def _negative_axes(step: Step) -> None:
 
 
 @rule(11, "Slice")
-def _negative_slice_axes(step: Step) -> None:
+def _negative_slice_axes(step: NodeChange) -> None:
     if not step.upward and step.input(3) and (step.value(3) < 0).any():
         axes = step.value(3)
         step.pop_input(3)
@@ -188,13 +188,13 @@ def _negative_slice_axes(step: Step) -> None:
 
 
 @rule(11, "Scan")
-def _negative_scan_axes(step: Step) -> None:
+def _negative_scan_axes(step: NodeChange) -> None:
     axes = [*(step.get("scan_input_axes") or ()), *(step.get("scan_output_axes") or ())]
     _require(step.upward or min(axes, default=0) >= 0, "it counts axes from the back")
 
 
 @rule(18, "Split")
-def _split_count(step: Step) -> None:
+def _split_count(step: NodeChange) -> None:
     """From opset 18, the last of ``num_outputs`` parts may be shorter than the others."""
     if step.upward and not step.input(1):
         step.set("num_outputs", len(step.node.output))
@@ -207,7 +207,7 @@ def _split_count(step: Step) -> None:
 
 
 @rule(11, "Resize")
-def _resize_coordinates(step: Step) -> None:
+def _resize_coordinates(step: NodeChange) -> None:
     """Version 10 maps coordinates asymmetrically. It rounds them down to enlarge an axis, and up to shrink one."""
     scales = 1 if step.upward else 2
     _require(step.get("mode") != "cubic" and (step.upward or not step.input(3)), "it uses cubic mode or sizes")
@@ -229,7 +229,7 @@ def _resize_coordinates(step: Step) -> None:
 
 
 @rule(13, "Resize")
-def _resize_optional_inputs(step: Step) -> None:
+def _resize_optional_inputs(step: NodeChange) -> None:
     """Version 11 takes an empty tensor for an input that is not used."""
     if step.upward:
         _require(step.get("coordinate_transformation_mode") != "tf_half_pixel_for_nn", "its coordinate mode is gone")
@@ -241,7 +241,7 @@ def _resize_optional_inputs(step: Step) -> None:
 
 
 @rule(16, "RoiAlign")
-def _roi_coordinates(step: Step) -> None:
+def _roi_coordinates(step: NodeChange) -> None:
     name = "coordinate_transformation_mode"
     if step.upward:
         step.set(name, "output_half_pixel")
@@ -250,14 +250,14 @@ def _roi_coordinates(step: Step) -> None:
 
 
 @rule(20, "GridSample")
-def _grid_sample_modes(step: Step) -> None:
+def _grid_sample_modes(step: NodeChange) -> None:
     _require(step.upward or len(step.shape()) == 4, "it takes only two spatial axes there")
     mode = step.get("mode").removeprefix("bi")
     step.set("mode", mode if step.upward or mode == "nearest" else f"bi{mode}")
 
 
 @rule(29, "HammingWindow")
-def _hamming_coefficients(step: Step) -> None:
+def _hamming_coefficients(step: NodeChange) -> None:
     for name, old in (("alpha", 25 / 46), ("beta", 21 / 46)):
         if step.upward:
             step.set(name, old)
@@ -266,18 +266,18 @@ def _hamming_coefficients(step: Step) -> None:
 
 
 @rule(11, "ConvTranspose")
-def _implicit_padding(step: Step) -> None:
+def _implicit_padding(step: NodeChange) -> None:
     implicit = step.has("output_shape") or step.get("auto_pad").startswith("SAME")
     _require(not implicit, "implicit padding is placed differently there")
 
 
 @rule(19, "AveragePool")
-def _partial_windows(step: Step) -> None:
+def _partial_windows(step: NodeChange) -> None:
     _require(not (step.get("ceil_mode") and step.get("count_include_pad")), "a partial window is averaged differently")
 
 
 @rule(22, "AveragePool LpPool MaxPool")
-def _windows_in_padding(step: Step) -> None:
+def _windows_in_padding(step: NodeChange) -> None:
     """From opset 22, ceil_mode leaves out a last window that would start in the padding."""
     if not step.get("ceil_mode"):
         return
@@ -288,14 +288,14 @@ def _windows_in_padding(step: Step) -> None:
 
 
 @rule(24, "Cast CastLike")
-def _saturated_infinity(step: Step) -> None:
+def _saturated_infinity(step: NodeChange) -> None:
     like = step.variables.type_of(step.input(1)).proto.tensor_type.elem_type if step.input(1) else step.get("to")
     changed = like in (TensorProto.FLOAT8E4M3FNUZ, TensorProto.FLOAT8E5M2FNUZ) and step.get("saturate")
     _require(not changed, "infinity is cast to this dtype differently there")
 
 
 @rule(24, "Attention")
-def _short_mask(step: Step) -> None:
+def _short_mask(step: NodeChange) -> None:
     if not step.upward and step.input(3):
         keys, mask = step.shape(1)[-2], step.shape(3)[-1]
         past = step.shape(4)[-2] if step.input(4) else 0
@@ -306,7 +306,7 @@ def _short_mask(step: Step) -> None:
 @rule(10, "Dropout")
 @rule(12, "Dropout")
 @rule(14, "BatchNormalization")
-def _training_outputs(step: Step) -> None:
+def _training_outputs(step: NodeChange) -> None:
     """Dropout's mask changed its dtype and then its values, and BatchNormalization's other outputs mean training."""
     others = [name for name in step.node.output[1:] if name]
     unused = step.node.op_type == "Dropout" and step.variables.read.isdisjoint(others)
@@ -315,12 +315,12 @@ def _training_outputs(step: Step) -> None:
 
 
 @rule(7, "BatchNormalization Dropout")
-def _test_mode(step: Step) -> None:
+def _test_mode(step: NodeChange) -> None:
     _require(step.pop("is_test"), "it runs in training mode")
 
 
 @rule(7, "Add Sub Mul Div Pow And Or Xor Equal Greater Less Gemm")
-def _explicit_broadcast(step: Step) -> None:
+def _explicit_broadcast(step: NodeChange) -> None:
     step.drop("broadcast")
     if step.has("axis"):
         _require(step.pop("axis") + len(step.shape(1)) == len(step.shape(0)), "it broadcasts along an inner axis")
@@ -330,7 +330,7 @@ def _explicit_broadcast(step: Step) -> None:
 
 
 def _new_choices(name: str, *choices: str) -> Rule:
-    def check(step: Step) -> None:
+    def check(step: NodeChange) -> None:
         _require(step.upward or step.get(name) not in choices, f"{name}={step.get(name)!r} does not exist there")
 
     return check
@@ -345,44 +345,44 @@ rule(19, "Resize")(_new_choices("coordinate_transformation_mode", "half_pixel_sy
 @rule(10, "MaxPool")
 @rule(18, "LpPool")
 @rule(19, "AveragePool")
-def _no_dilation(step: Step) -> None:
+def _no_dilation(step: NodeChange) -> None:
     if step.has("dilations") and set(step.get("dilations")) == {1}:
         step.drop("dilations")
 
 
 @rule(11, "Gemm")
-def _required_bias(step: Step) -> None:
+def _required_bias(step: NodeChange) -> None:
     if not step.upward and not step.input(2):
         step.set_input(2, step.constant([0], step.dtype()))
         step.drop("beta")
 
 
 @rule(29, "Gemm")
-def _matrices_only(step: Step) -> None:
+def _matrices_only(step: NodeChange) -> None:
     _require(step.upward or len(step.shape()) == 2, "its first input must be a matrix there")
 
 
 @rule(12, "Constant")
-def _constant_as_tensor(step: Step) -> None:
+def _constant_as_tensor(step: NodeChange) -> None:
     if not step.upward and not step.has("value") and (value := constant_value(step.node)) is not None:
         del step.node.attribute[:]
         step.set("value", numpy_helper.from_array(value))
 
 
 @rule(13, "QuantizeLinear DequantizeLinear")
-def _one_scale(step: Step) -> None:
+def _one_scale(step: NodeChange) -> None:
     _require(step.upward or step.shape(1) in ((), (1,)), "it has a scale for each position along an axis")
     step.drop("axis")
 
 
 @rule(14, "Reshape")
-def _literal_zeros(step: Step) -> None:
+def _literal_zeros(step: NodeChange) -> None:
     if step.get("allowzero") and step.value(1).all():
         step.drop("allowzero")
 
 
 @rule(15, "Shape")
-def _part_of_shape(step: Step) -> None:
+def _part_of_shape(step: NodeChange) -> None:
     start, end = step.pop("start"), step.pop("end")
     if start or end is not None:
         bounds = [step.constant([bound], np.int64) for bound in (start, 2**62 if end is None else end)]
@@ -390,7 +390,7 @@ def _part_of_shape(step: Step) -> None:
 
 
 @rule(28, "Mod")
-def _floored_floats(step: Step) -> None:
+def _floored_floats(step: NodeChange) -> None:
     _require(step.upward or step.get("fmod") or step.dtype().kind in "iu", "floats need fmod=1 there")
 
 
@@ -398,7 +398,7 @@ def _floored_floats(step: Step) -> None:
 
 
 @rule(2, "LabelEncoder")
-def _classes_as_keys(step: Step) -> None:
+def _classes_as_keys(step: NodeChange) -> None:
     """Version 1 maps each of its classes to its position, or the reverse, depending on the input's dtype."""
     _require(step.upward, "it maps only between classes and their positions there")
     classes = step.pop("classes_strings") or []
@@ -408,7 +408,7 @@ def _classes_as_keys(step: Step) -> None:
 
 
 @rule(4, "LabelEncoder")
-def _tables_as_lists(step: Step) -> None:
+def _tables_as_lists(step: NodeChange) -> None:
     suffixes = {TensorProto.FLOAT: "float", TensorProto.INT64: "int64", TensorProto.STRING: "string"}
     for part in ("keys", "values", "default"):
         if step.has(f"{part}_tensor"):
@@ -421,7 +421,7 @@ def _tables_as_lists(step: Step) -> None:
 
 
 @rule(4, "LabelEncoder")
-def _nan_keys(step: Step) -> None:
+def _nan_keys(step: NodeChange) -> None:
     """In onnxruntime, a NaN key matches from version 4 on, and never before."""
     is_number = ~np.isnan(step.get("keys_floats") or [])
     if is_number.all():

@@ -18,7 +18,7 @@ class NoEquivalent(Exception):
 
 
 @dataclass
-class Step:
+class NodeChange:
     """A rule edits ``node`` in place through these methods, and may put other nodes before and after it."""
 
     node: NodeProto
