@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from onnxctx import Frame, InputError, convention
 
-# These hand the columns on unread, so that the check, and the error's path, belong to their children.
+# These pass the columns on without reading them, so the estimators inside them check the columns instead.
 _HAND_ON = (
     "sklearn.calibration",
     "sklearn.ensemble._stacking",
@@ -28,7 +28,7 @@ _CHECK_THEIR_OWN = ("sklearn.compose", "sklearn.preprocessing._function_transfor
 
 @convention(BaseEstimator)
 def _around(estimator: BaseEstimator, method: str, x: Frame, proceed: Callable[[Frame], Any]) -> Any:
-    # Users' own classes need not follow the conventions, so only a library's fit is held to them.
+    # Users' own classes need not follow the conventions, so we check only estimators that a library fitted.
     fitter = getattr(getattr(type(estimator), "fit", None), "__module__", "")
     if fitter.startswith(("sklearn.", "lightgbm.", "xgboost.")) and fitter != "sklearn.pipeline":
         require_fitted(estimator)
@@ -43,7 +43,7 @@ def _around(estimator: BaseEstimator, method: str, x: Frame, proceed: Callable[[
 
 
 def require_fitted(estimator: Any) -> None:
-    # These answer without a fit of their own, around a model that has had one.
+    # These work without being fitted themselves, if the model inside them is.
     if isinstance(estimator, FixedThresholdClassifier) or (isinstance(estimator, SelectFromModel) and estimator.prefit):
         estimator = getattr(estimator, "estimator_", estimator.estimator)
     try:
@@ -53,7 +53,7 @@ def require_fitted(estimator: Any) -> None:
 
 
 def check_columns(estimator: Any, x: Frame) -> None:
-    """The estimator's own demands: the same names in the same order or, without names, the same count."""
+    """Require the column names from fitting, in their order. Without names, require the same number of columns."""
     fitted, count = getattr(estimator, "feature_names_in_", None), getattr(estimator, "n_features_in_", None)
     if fitted is not None and has_names(x) and list(fitted) != list(x.names or ()):
         x.positions(list(fitted))
@@ -73,12 +73,12 @@ def require_width(x: Frame, count: int) -> None:
 
 
 def as_numbers(x: Frame) -> Frame:
-    """As scikit-learn validates by default: an array or a sparse matrix, in which only objects become floats."""
+    """Convert as scikit-learn's default validation does: numbers keep their dtype, and objects become floats."""
     return x.floats() if x.dtype.kind == "O" else x.astype(x.dtype)
 
 
 def has_names(x: Frame) -> bool:
-    """scikit-learn counts only text as feature names."""
+    """Whether the input has feature names. To scikit-learn, only strings are names."""
     return x.names is not None and not x.flat and all(isinstance(name, str) for name in x.names)
 
 
