@@ -17,8 +17,9 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array.ops import constant, op
-from onnxctx.array.screens import finite_witnesses
+from onnxctx.array import rewrites
+from onnxctx.array.ops import constant, emit, op
+from onnxctx.array.screens import finite_witnesses, needed_by
 from onnxctx.array.value import Value
 from onnxctx.errors import UnsupportedError
 from onnxctx.graph.context import OnnxContext
@@ -33,9 +34,10 @@ Failure = tuple[Value, str, bool]
 class _Check:
     node_name: str
     label: str
-    value: Value  # flags that must all be true, or numbers that must be finite
+    value: Value  # flags that must all be true, codes that must be below a count, or floats that must be finite
     allow_nan: bool = False
     then: Callable[[Value], Any] | None = None
+    count: int | None = None
 
 
 class _Pending(defaultdict[OnnxContext, dict[Any, _Check]]):
@@ -47,10 +49,17 @@ def _pending(ctx: OnnxContext) -> _Pending:
     return pending
 
 
-def _record(value: Value, label: str, allow_nan: bool = False, then: Callable[[Value], Any] | None = None) -> None:
-    checks, key = _pending(value.ctx)[value.ctx], (value.name, allow_nan, then)
+def _record(
+    value: Value,
+    label: str,
+    allow_nan: bool = False,
+    then: Callable[[Value], Any] | None = None,
+    count: int | None = None,
+) -> None:
+    checks, key = _pending(value.ctx)[value.ctx], (value.name, allow_nan, then, count)
     if key not in checks:  # a slash would read as the end of a step's name
-        checks[key] = _Check(value.ctx.get_node_name(f"{label}.".replace("/", "∕")), label, value, allow_nan, then)
+        node_name = value.ctx.get_node_name(f"{label}.".replace("/", "∕"))
+        checks[key] = _Check(node_name, label, value, allow_nan, then, count)
 
 
 def require_all(condition: Value, cause: str, *, limit: bool = False) -> None:
@@ -64,8 +73,16 @@ def require_all(condition: Value, cause: str, *, limit: bool = False) -> None:
 def require_below(codes: Value, count: int, cause: str, *, limit: bool = False) -> Value:
     """Reject each row with a code of ``count`` or more. Returns codes that are safe to use as indices."""
     known = codes < count
-    require_all(known, cause, limit=limit)
+    if codes.dtype == np.int64 and codes.shape[1:] == (1,):  # such columns are screened together
+        _record(codes, f"{'limit' if limit else 'check'}: {cause}", count=count)
+    else:
+        require_all(known, cause, limit=limit)
     return op.Where(known, codes, 0)
+
+
+def is_required_below(codes: Value, count: int) -> bool:
+    """Whether the graph computes these codes in any case, to check them."""
+    return (codes.name, False, None, count) in _pending(codes.ctx)[codes.ctx]
 
 
 def require_finite(
@@ -115,7 +132,10 @@ def guarded(ctx: OnnxContext, answers: Sequence[Value]) -> list[Value]:
         return list(answers)
     passing, testing = ctx.subgraph("passing"), ctx.subgraph("testing")
     passing.add_output_variable(op.Constant(ctx=passing, value=_ONE).name)
-    testing.add_output_variable(reduce(_tested, checks, constant(testing, _ONE)).name)
+    needed, passed = needed_by(ctx, [*answers, all_clear]), constant(testing, _ONE)
+    for check in checks:
+        passed = _tested(passed, check, _read_in(testing, check.value, needed))
+    testing.add_output_variable(passed.name)
     one = op.If(all_clear, ctx=ctx, then_branch=passing, else_branch=testing, types=[(np.int64, [1])], check=False)
     # Reshape would serve too, but onnxruntime merges two of them in a row, and drops the shape that we compute.
     return [
@@ -131,23 +151,40 @@ def _all_clear(ctx: OnnxContext, checks: list[_Check], answers: Sequence[Value])
     witnesses, others = finite_witnesses(ctx, finite, [check.value for check in numbers if check.allow_nan], answers)
     # Squares overflow early, so a value that a later scaling would take out of range is suspect too.
     tests = [op.Less(op.ReduceSumSquare(witness, keepdims=0), np.inf) for witness in witnesses]
-    failures = [op.Not(_joined(group)) for group in _by_shape([c.value for c in checks if c.value.dtype == bool])]
-    failures += [op.IsInf(value) for value in others]
-    tests += [op.Less(_count(failures), 0.5)] if failures else []
+    failures = [_inverted(flags) for flags in _stacked([c.value for c in checks if c.value.dtype == bool])]
+    failures += [op.IsInf(values) for values in _stacked(others)]
+    failures += _codes_too_large([check for check in checks if check.count is not None])
+    tests += [op.Less(_count(_stacked(failures)), 0.5)] if failures else []
     return reduce(op.And, tests) if tests else None
 
 
-def _by_shape(values: list[Value]) -> list[list[Value]]:
-    """Groups of values that can be joined along the first axis."""
+def _stacked(values: list[Value]) -> list[Value]:
+    """The same elements in fewer values. Those that can be are joined along the first axis."""
     groups = defaultdict(list)
     for value in values:
         joinable = value.ndim and all(isinstance(size, int) for size in value.shape[1:])
-        groups[value.shape[1:] if joinable else value.name].append(value)
-    return list(groups.values())
+        groups[(value.dtype, value.shape[1:]) if joinable else value.name].append(value)
+    return [_joined(group, 0) for group in groups.values()]
 
 
-def _joined(values: list[Value]) -> Value:
-    return op.Concat(*values, axis=0) if len(values) > 1 else values[0]
+def _codes_too_large(checks: list[_Check]) -> list[Value]:
+    """One comparison for all the columns of codes that have the same rows."""
+    groups = defaultdict(list)
+    for check in checks:
+        groups[check.value.shape[0] or check.value.name].append(check)
+    return [
+        op.GreaterOrEqual(_joined([check.value for check in group], 1), [[check.count for check in group]])
+        for group in groups.values()
+    ]
+
+
+def _joined(values: list[Value], axis: int) -> Value:
+    return op.Concat(*values, axis=axis) if len(values) > 1 else values[0]
+
+
+def _inverted(flags: Value) -> Value:
+    original = rewrites.before_inverting(flags)
+    return op.Not(flags) if original is None else original
 
 
 def _count(flags: list[Value]) -> Value:
@@ -159,15 +196,25 @@ def _failures(check: _Check, value: Value) -> Value:
     """Flags for the elements of the check's value that fail it."""
     if value.dtype == bool:
         return op.Not(value)
+    if check.count is not None:
+        return value >= check.count
     value = check.then(value) if check.then else value
     return op.IsInf(value) if check.allow_nan else op.IsNaN(op.Sub(value, value))
 
 
-def _tested(one: Value, check: _Check) -> Value:
+def _read_in(body: OnnxContext, value: Value, needed: set[str]) -> Value:
+    """A value, for the branch that tests it. If nothing else needs it, it is put together there, and so seldom."""
+    node = value.node
+    if value.name in needed or node is None or node.op_type not in ("Cast", "Concat", "Not"):
+        return Value(body, value.name)
+    operands = (_read_in(body, Value(value.ctx, name), needed) for name in node.inputs)
+    return emit(node.op_type, *operands, **node.attributes)
+
+
+def _tested(one: Value, check: _Check, value: Value) -> Value:
     """The vector ``[1]`` again, from a node that fails if the check does. Passing it on keeps the checks in order."""
     body = one.ctx
-    failures = _failures(check, Value(body, check.value.name))
-    size = op.Where(op.Cast(_count([failures]), to=bool), 2 * _ONE, one)
+    size = op.Where(op.Cast(_count([_failures(check, value)]), to=bool), 2 * _ONE, one)
     passed = body.add_intermediate_variable("passed", np.int64, [1])
     body.create_node("Reshape", [constant(body, _ONE).name, size.name], passed, check.node_name)
     return Value(body, passed)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import rewrites
+from onnxctx.array.checks import is_required_below
 from onnxctx.array.kernels import cast
 from onnxctx.array.linear import both_signs, first_highest
 from onnxctx.array.ops import op
@@ -78,7 +79,8 @@ def by_code(table: Array, code: Value, otherwise: Callable[[Value], Any] | None 
 
     For any other code this calls ``otherwise``, if the caller knows a quicker way than Gather.
     """
-    if code.ctx.get_opset_version(ML) >= 4 and (codes := rewrites.looked_up_codes(code)):
+    codes = rewrites.looked_up_codes(code) if code.ctx.get_opset_version(ML) >= 4 else None
+    if codes and not is_required_below(code, codes.default):  # else each key would be looked up twice
         return lookup(codes.source, codes.keys, table[codes.values], table[codes.default])
     return otherwise(code) if otherwise else op.Gather(table, code)
 

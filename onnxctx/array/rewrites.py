@@ -85,6 +85,13 @@ def before_negating(x: Value) -> Value | None:
 
 
 @rule
+def before_inverting(flags: Value) -> Value | None:
+    """``~(~flags)`` is ``flags``."""
+    made = _made_by(flags, "Not")
+    return made[0][0] if made else None
+
+
+@rule
 def concatenated_parts(x: Value, axis: int) -> Sequence[Value] | None:
     """A concatenation can take the parts of an earlier one along the same axis, and so copy them only once."""
     made = _made_by(x, "Concat")

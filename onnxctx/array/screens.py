@@ -27,7 +27,7 @@ def finite_witnesses(
     """
     if not finite and not not_infinite:
         return [], []
-    spread, needed = _Spread(ctx), _needed_by(ctx, answers)
+    spread, needed = _Spread(ctx), needed_by(ctx, answers)
     products = [Value(ctx, name) for name in spread.products if name in needed]
     witnesses, shown = [], 0
     for value in reversed(finite):  # the last steps come first, since their values often stand for earlier ones
@@ -43,7 +43,7 @@ def _row_size(value: Value) -> int:
     return max((size for size in value.shape if isinstance(size, int)), default=1)
 
 
-def _needed_by(ctx: OnnxContext, answers: Sequence[Value]) -> set[str]:
+def needed_by(ctx: OnnxContext, answers: Sequence[Value]) -> set[str]:
     """The variables that the answers are made from, leaving out those that only subgraphs read."""
     needed = {answer.name for answer in answers}
     for node in reversed(list(ctx.nodes())):

@@ -15,6 +15,7 @@ from onnxctx.array import (
     loop,
     require_all,
     require_below,
+    require_finite,
     size_of,
     take_label,
 )
@@ -55,6 +56,7 @@ __all__ = [
     "quietly",
     "require_all",
     "require_below",
+    "require_finite",
     "sample_at",
     "sample_values",
     "size_of",

@@ -8,6 +8,7 @@ from typing import Any
 
 from onnxctx.array import Value, affine, by_row_chunks
 from onnxctx.export.frame import Frame
+from onnxctx.export.inputs import BATCH
 from onnxctx.export.state import Export
 from onnxctx.graph.types import Array
 
@@ -60,6 +61,8 @@ class Chunked:
         if self.cells <= _FEW_CELLS and not self.needs_rows:
             return self.formula(*arrays)
         export = Export.of(arrays[0].ctx)
+        if arrays[0].shape[0] == BATCH and export.batch_size and export.batch_size <= self.chunk_rows:
+            return (shortcut if callable(shortcut) else self.formula)(*arrays)
         export.hints.batch_rows = max(
             export.hints.batch_rows, self.chunk_rows + 1
         )  # Verification must run the Loop too.

@@ -13,7 +13,8 @@ import onnxctx
 from agreement import assert_exact, run
 from array_agreement import check, model_of
 from onnxctx import OnnxContext, UnsupportedError, Value, op
-from onnxctx.array import affine, lookup
+from onnxctx.array import affine, lookup, require_all
+from onnxctx.array.checks import guarded
 from onnxctx.array.linear import both_signs
 from onnxctx.array.lookup import by_code, replace
 from onnxctx.array.rewrites import RULES, adjacent_slices, concatenated_parts
@@ -108,11 +109,17 @@ def joined_twice(x):
     return np.hstack([*(concatenated_parts(inner, 1) or [inner]), x])
 
 
+def checked_for_gaps(x):
+    require_all(~np.isnan(x), "a value is missing")
+    return guarded(x.ctx, [x])[0]
+
+
 CLASSIFIER = LogisticRegression().fit(X, [0, 1, 2])
 TEXT = np.array(WORDS, object)
 SAVINGS = {
     "before_reshaping": lambda: nodes_of(lambda x: x[:, None].ravel()),
     "before_negating": lambda: nodes_of(lambda x: np.negative(-x) + 1),
+    "before_inverting": lambda: nodes_of(checked_for_gaps),
     "concatenated_parts": lambda: nodes_of(joined_twice),
     "adjacent_slices": lambda: nodes_of(lambda x: np.hstack([x[:, :1], x[:, 1:3]])),
     "linear_scores": lambda: nodes_of(lambda x: both_signs(affine(x, X[0], 1))),

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 
 from onnxctx import Frame, Value, exports
-from onnxctx.extend import Array, is_missing, require_all, require_below
+from onnxctx.extend import Array, is_missing, require_below, require_finite
 
 
 def _groups(encoder: Any, feature: int) -> Array:
@@ -35,7 +35,7 @@ def _one_hot(encoder: OneHotEncoder, x: Frame) -> Frame:
         count = int(groups.max()) + 1
         if encoder.handle_unknown == "error":
             code = _encode(column, categories, groups, count)
-            require_all(code < count, f"unknown category in {column.describe()}")
+            require_below(code, count, f"unknown category in {column.describe()}")
         else:
             pooled = encoder._infrequent_enabled and encoder.infrequent_categories_[feature] is not None
             code = _encode(column, categories, groups, count - (pooled and encoder.handle_unknown != "ignore"))
@@ -51,7 +51,10 @@ def _ordinal(encoder: OrdinalEncoder, x: Frame) -> Frame:
         values = _groups(encoder, feature).astype(encoder.dtype)
         if categories[-1] is not None and is_missing(categories[-1]):
             values[-1] = encoder.encoded_missing_value
-        if encoder.handle_unknown == "error":
+        if encoder.handle_unknown == "error" and values.dtype in (np.float32, np.float64):
+            parts.append(_encode(column, categories, values, values.dtype.type(np.inf)))
+            require_finite(parts[-1], f"unknown category in {column.describe()}", allow_nan=True)
+        elif encoder.handle_unknown == "error":
             parts.append(np.take(values, known_codes(column, categories, np.arange(len(values)))))
         else:
             parts.append(_encode(column, categories, values, np.array(encoder.unknown_value).astype(encoder.dtype)[()]))
