@@ -35,7 +35,7 @@ _FOLD_LIMITS = {np.dtype(np.float64): 1000.0, np.dtype(np.float32): 8.0}
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """Columns in dense and sparse blocks, and what the estimator would have been handed in their place.
+    """The columns that a step is given. It also knows whether they stand for an array, a sparse matrix or a table.
 
     >>> ctx = OnnxContext()
     >>> x = Frame.of(Value(ctx, ctx.add_input_variable("x", np.float64, ["N", 2])))
@@ -44,10 +44,10 @@ class Frame:
     """
 
     blocks: tuple[Block, ...]
-    like: Value  # anything with one item for each row
+    like: Value  # Any Value with one item for each row.
     container: Container = "array"
     names: tuple[Hashable, ...] | None = None
-    flat: bool = False  # one column without an axis of its own: a series, or a list of texts
+    flat: bool = False  # Whether this is one column without an axis of its own: a series, or a list of texts.
 
     # Making frames
 
@@ -79,7 +79,7 @@ class Frame:
 
     @staticmethod
     def concat(frames: Sequence[Frame | Value], container: Container | None = None) -> Frame:
-        """Side by side. Unless told, the result is sparse if any part is; only a data frame keeps each part's dtype."""
+        """Join columns. By default the result is sparse if any part is. Only a data frame keeps each part's dtype."""
         parts = [Frame.of(frame) for frame in frames]
         container = container or ("sparse" if any(part.sparse for part in parts) else "array")
         joined = Frame(tuple(block for part in parts for block in part.blocks), parts[0].like, container)
@@ -211,14 +211,14 @@ class Frame:
         return self._with(block.astype(np.dtype(dtype)) for block in _merged(blocks))
 
     def floats(self) -> Frame:
-        """As scikit-learn validates its input: float32 stays, and all else becomes float64."""
+        """Convert to floats as scikit-learn does: float32 stays, and any other dtype becomes float64."""
         return self.astype(np.float32 if self.dtype == np.float32 else np.float64)
 
     def _with(self, blocks: Any) -> Frame:
         return Frame(tuple(blocks), self.like, "sparse" if self.sparse else "array", flat=self.flat)
 
     def dense(self, absent: float = 0) -> Value:
-        """The matrix ``[N, width]``. Where the estimator's is sparse, ``absent`` stands for what that leaves out."""
+        """The matrix ``[N, width]``. For a sparse frame, ``absent`` fills the cells that are not stored."""
         if not self.blocks:
             return filled(self.like, [size_of(self.like), 0], 0.0)
         self._note_absent(absent)
@@ -241,11 +241,11 @@ class Frame:
 
     @property
     def listed(self) -> Array:
-        """Which columns are held as entries, so that a dense copy of them is far larger than they are."""
+        """Which columns are stored as sparse entries. A dense copy of those would be far larger."""
         return np.repeat([isinstance(block, Entries) for block in self.blocks], np.diff(self._starts)).astype(bool)
 
     def by_row_chunks(self, function: Callable[[Frame], Any], *, rows: int) -> Any:
-        """``function(self)``, on so many rows at a time. Sparse blocks stay sparse."""
+        """Apply a function to ``rows`` rows at a time. Sparse blocks stay sparse."""
 
         if self.ctx.target == "portable":
             return function(self)
@@ -275,7 +275,7 @@ class Frame:
             start += block.width
 
     def shift(self, offset: Any, *, spread: Any = None) -> Frame:
-        """``x += offset``, in floats. Given how far the columns vary, a later product may absorb the step."""
+        """``x += offset``, in floats. Given each column's typical ``spread``, a later ``dot`` may absorb it."""
         near = False if spread is None else np.abs(offset) <= _FOLD_LIMITS[self.floats().dtype] * np.asarray(spread)
         return self._linearly(np.add, offset, 1.0, offset, near)
 
@@ -303,7 +303,7 @@ class Frame:
         return self._product(weights, bias, fold=True)
 
     def project(self, weights: Any, bias: Any = 0.0) -> Frame:
-        """``x @ weights + bias``, for a transformer, whose result may yet meet a threshold."""
+        """``x @ weights + bias``, for a transformer. Nothing is folded in, since a threshold may follow."""
         value, matrix = self._product(weights, bias, fold=False), _as_matrix(weights).astype(float)
         linear = Linear(self.astype(value.dtype).blocks, matrix, np.broadcast_to(bias, matrix.shape[1]).astype(float))
         return Frame((Dense(value, linear=linear),), self.like)
@@ -325,7 +325,7 @@ class Frame:
         return result[:, 0] if weights.ndim == 1 else result
 
     def expanded(self, matrix: Value, shortcut: Callable[[Array, Array], Value]) -> Frame:
-        """A wide matrix made from these rows, which a predictor skips: ``shortcut(weights, bias)`` gives its scores."""
+        """A wide matrix that a linear predictor need not build, since ``shortcut(weights, bias)`` gives its scores."""
         return Frame((Dense(matrix, shortcut=shortcut),), self.like, "sparse" if self.sparse else "array")
 
     def row_sums(self) -> Value:
@@ -341,7 +341,7 @@ class Frame:
         return x.map(np.abs).row_sums() if norm == "l1" else np.sqrt(x.map(np.square).row_sums())
 
     def divide_rows(self, divisors: Value) -> Frame:
-        """Each row over its own divisor."""
+        """Divide each row by its own divisor."""
         return self._with(
             replace(block, values=block.values / divisors[block.rows])
             if isinstance(block, Entries)
@@ -360,14 +360,14 @@ class Frame:
         if self.width:
             require_all(~self.is_missing().dense(), "a value is missing")
 
-    # Gaps and categories
+    # Missing values and categories
 
     def is_missing(self, marker: Any = categorical.ANY_GAP) -> Frame:
         """True where a value is ``marker``, or by default where it is missing in any way."""
         return self._with(b for block in _merged(self.blocks) for b in categorical.flagged(self.export, block, marker))
 
     def fill_missing(self, values: Any, marker: Any = categorical.ANY_GAP) -> Frame:
-        """Each column's value in place of ``marker``."""
+        """Replace missing values, or those equal to ``marker``, by the given value for each column."""
         values = values if isinstance(values, np.ndarray) else np.array(values, dtype=object)
         return self._with(
             b
@@ -432,7 +432,7 @@ class Frame:
         return {source for sources in known for source in sources.columns.tolist()}
 
     def describe(self) -> str:
-        """A single column, in the user's terms."""
+        """The name of a single column for an error message, such as "column 'age'"."""
         return f"column {self.names[0]!r}" if self.names else self.export.describe(self.source)
 
     # Hints for verification

@@ -15,7 +15,7 @@ import numpy as np
 import scipy.sparse
 from sklearn.metrics._pairwise_distances_reduction import ArgKmin
 
-from onnxctx import Frame, UnsupportedError, Value, op
+from onnxctx import Frame, UnsupportedError, Value
 from onnxctx.extend import Chunked, amend_rows, clearly_above, once, size_of
 from onnxctx_adapters.sklearn.metrics.distances import (
     brute_force_squares,
@@ -67,7 +67,7 @@ class Search:
 
     @cached_property
     def _single(self) -> bool:
-        """Whether it takes differences in float32, and rounds their sum to that."""
+        """Whether scikit-learn subtracts in float32 here, and rounds the sum to float32."""
         return self.x.dtype == np.float32 and self.metric not in ("euclidean", "sqeuclidean") and self.serves(ArgKmin)
 
     @cached_property
@@ -85,7 +85,7 @@ class Search:
 
     @property
     def _ranking(self) -> Chunked:
-        """What decides who is a neighbour. Where that is a product, it is too rough to report."""
+        """The distances that choose the neighbours. If a matrix product gives them, they are too rough to return."""
         return self._product or self._reduced
 
     @cached_property
@@ -102,7 +102,7 @@ class Search:
         return root(reduced, power_of(self.metric, self._params))
 
     def run(self, pairwise: Chunked, *, shortcut: bool = True) -> Any:
-        """``pairwise`` on the input. What a sparse graph of distances leaves out is infinitely far."""
+        """Run a formula on the input. In a sparse graph of distances, an absent entry means infinitely far."""
         graph = self.metric == "precomputed" and self.x.sparse
         if graph and self.x.column(0).source >= 0:
             raise UnsupportedError(
@@ -112,7 +112,7 @@ class Search:
         return pairwise(self.x, absent=np.inf if graph else 0, shortcut=shortcut)
 
     def within(self, function: Callable[[Value, Value], Any], cells: int = 0) -> Any:
-        """``function(inside, distances)`` of each chunk, which may work in ``cells`` more numbers for each row."""
+        """Apply ``function(inside, distances)`` to each chunk. It may use ``cells`` more numbers for each row."""
         reduced, power = self._reduced, power_of(self.metric, self._params)
         radius = np.float32(self.model.radius) if self._single else np.float64(self.model.radius)
         limit = float(radius * radius if power == 2 else radius**power)
