@@ -81,7 +81,8 @@ def convert(estimator: Any, X: Any, methods: Methods, given: Mapping[str, Any]) 
         export = Export(OnnxContext(**{"name": type(estimator).__name__, **options.context}))
         export.spellings, export.ties_checks, export.batch_size = spellings, True, options.batch_size
         sample = Sample(rows, estimator, questions, options)
-        with diverted(export.ctx) if flags_rows else contextlib.nullcontext([]) as failures:
+        with contextlib.ExitStack() as stack:
+            failures = stack.enter_context(diverted(export.ctx)) if flags_rows else []
             answers, values = _answers(export, sample)
         if not spellings.stale:
             break

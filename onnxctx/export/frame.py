@@ -465,6 +465,10 @@ class Frame:
         """Say that this step would read the codes of a category column, and the values of any other."""
         self.export.for_load.refused_forms["categories"] |= self.sources - {UNKNOWN_SOURCE}
 
+    def note_precise_twin(self, estimator: Any, twin: Any) -> None:
+        """Give verification the same model, set up so that it loses no digits, to tell rounding from a fault."""
+        self.export.hints.precise_twins[id(estimator)] = twin
+
     def note_cancellation(self) -> None:
         """Tell verification that the estimator subtracts nearly equal sums, as when it expands a squared distance.
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from typing import Any
 
 from onnxctx.graph.types import Array
 from onnxctx.runner.interface import Form
@@ -20,6 +21,7 @@ class VerificationHints:
         # Answers whose columns are the terms of one sum, so that each has the rounding error of the largest.
         self.parts_of_a_sum: set[str] = set()
         self.weights: list[Array] = []  # Fitted arrays that libraries sum in different orders.
+        self.precise_twins: dict[int, Any] = {}  # By a step's id, the same model with less rounding error.
         self.cancels_after: int | None = None  # How many calls had finished when a step first noted cancellation.
 
 

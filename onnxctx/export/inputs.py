@@ -243,11 +243,11 @@ def _array(export: Export, sample: Sample) -> Frame:
     rows = sample.rows
     if len(rows.shape) == 1:
         names = (rows.name,) if tables.container_of(rows) in ("pandas", "polars") else None
-        column = _Column.of("X", rows, 0, sample.options)
-        if column.problem or column.holds_lists:
-            raise InputError(column.problem or "the sample is a vector of lists. Pass a list of them, or a data frame.")
-        vector = _input(export, "X", column.input_dtype(sample.options), [])
-        return replace(_frame(sample, [_block(export, sample, [column], vector[:, None])], "array", names), flat=True)
+        only = _Column.of("X", rows, 0, sample.options)
+        if only.problem or only.holds_lists:
+            raise InputError(only.problem or "the sample is a vector of lists. Pass a list of them, or a data frame.")
+        vector = _input(export, "X", only.input_dtype(sample.options), [])
+        return replace(_frame(sample, [_block(export, sample, [only], vector[:, None])], "array", names), flat=True)
     if len(rows.shape) != 2:
         raise InputError(
             f"the sample has shape {rows.shape}. Estimators take a vector or a matrix, so flatten each row."

@@ -93,7 +93,10 @@ def _intercept(step: Any, method: str, listener: Callable[[Callable[..., Any], t
 
 
 class Oracle:
-    """Answers as the estimator does, in arrays. It also gives the results of the ``watched`` steps inside it."""
+    """Answers as the estimator does, in arrays. It also gives the results of the ``watched`` steps inside it.
+
+    ``substitutes`` are estimators to use in place of the steps with these ids.
+    """
 
     def __init__(
         self,
@@ -101,8 +104,9 @@ class Oracle:
         questions: Mapping[str, Question],
         on_array: Callable[[Array], Array] = lambda array: array,
         watched: Mapping[Any, Watch] | None = None,
+        substitutes: Mapping[int, Any] | None = None,
     ) -> None:
-        copies: dict[int, Any] = {}
+        copies = {original: copy.copy(other) for original, other in (substitutes or {}).items()}
         self._estimator, self._questions = private_copy(estimator, on_array, copies), questions
         self._watched, self._seen = watched or {}, dict[Hashable, list[Any]]()
         for key, (step, method, keep) in self._watched.items():

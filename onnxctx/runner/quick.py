@@ -15,8 +15,8 @@ from onnxctx.graph.types import STRING, Array, DType
 from onnxctx.runner.columns import InputColumn
 from onnxctx.runner.interface import ESCAPE, MISSING_SPELLINGS, Interface
 
-_NUMBERS = frozenset({float, int, bool, type(None), np.float64})
-_TEXTS = frozenset({str, type(None)})
+_NUMBERS: frozenset[type] = frozenset({float, int, bool, type(None), np.float64})
+_TEXTS: frozenset[type] = frozenset({str, type(None)})
 # For each dtype of an input, the types whose values it takes as they are.
 _PLAIN_TYPES: dict[DType, frozenset[type]] = {
     np.dtype(np.float64): _NUMBERS,
@@ -42,7 +42,7 @@ class QuickRecords:
                 self.others.append(column)
         self._groups = [(dtype, _PLAIN_TYPES[dtype], names, _reader(names)) for dtype, names in groups.items()]
         escaped = {text: ESCAPE + text for text in MISSING_SPELLINGS} if interface.escapes_text else {}
-        self._spellings = {None: interface.missing_string, ESCAPE: interface.missing_string, **escaped}
+        self._spellings: dict[Any, str] = dict.fromkeys([None, ESCAPE], interface.missing_string) | escaped
 
     def by_dtype(self, records: Sequence[Mapping[Any, Any]]) -> list[tuple[list[str], Array]] | None:
         """For each dtype, its columns' names and their values as a vector, one record after another."""

@@ -67,9 +67,9 @@ class Trial:
         # False if the estimator rejects a good row on its own, since a rejection then says nothing about the row.
         self.rejections_count = True
 
-    def _new_oracle(self, change: Callable[[Array], Array] = lambda array: array) -> Oracle:
+    def _new_oracle(self, change: Callable[[Array], Array] = lambda array: array, **options: Any) -> Oracle:
         watched = {step: (step.call.estimator, step.call.method, step.select) for step in self._steps}
-        return Oracle(self._estimator, self._questions, change, watched)
+        return Oracle(self._estimator, self._questions, change, watched, **options)
 
     @property
     def width(self) -> int:
@@ -235,6 +235,9 @@ class Trial:
             wrong = wrong & ~tied(self._estimator, case.rows, got, want, tolerance)
         if wrong.any() and may_be_noise and len(got) == len(case):
             wrong = wrong & ~self._noise(key, tolerance).explains(case, got, want, allowed)
+        if wrong.any() and case.probes and self.export and (twins := self.export.hints.precise_twins):
+            precise = as_matrix(self._new_oracle(substitutes=twins).answer(case.rows)[key]).reshape(got.shape)
+            wrong = wrong & (distance(got, precise) > allowed).any(axis=1)
         with np.errstate(over="ignore"):
             return wrong, differs & ~wrong, error / scale
 

@@ -14,7 +14,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MultinomialNB
-from sklearn.neighbors import KNeighborsRegressor, NearestCentroid
+from sklearn.neighbors import KernelDensity, KNeighborsRegressor, NearestCentroid
 from sklearn.neural_network import BernoulliRBM, MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -247,3 +247,11 @@ def test_gaussian_bayes_on_a_value_that_no_class_has_seen():
     report = onnxctx.verify(onnxctx.to_onnx(model, X), model, X)
     # Its log-likelihoods are near -2e9 here, so the estimator's own probabilities have only seven digits.
     assert all(check.error <= 1e-9 or (check.within_noise and check.error < 1e-6) for check in report.checks)
+
+
+def test_a_density_whose_tree_loses_digits_only_far_from_the_data():
+    X = np.random.default_rng(0).normal(size=(300, 3)) * [15, 2, 1] + [45, 3, 0]
+    model = KernelDensity(bandwidth=1.5).fit(X)
+    report = onnxctx.verify(onnxctx.to_onnx(model, X), model, X)
+    assert {check.rows for check in report.checks if check.within_noise} >= {"far values"}
+    assert report.checks[0].error <= 1e-9

@@ -50,7 +50,7 @@ def _log_density(model: KernelDensity, x: Frame) -> Value:
     _require_plain_sum(model)
     rows, _, _, _ = model.tree_.get_arrays()
     x.note_weights(rows)
-    x.note_cancellation()  # Its tree subtracts bounds from running totals.
+    x.note_precise_twin(model, _in_one_leaf(model))  # Its tree subtracts bounds from running totals.
     weights = np.ones(len(rows)) if model.tree_.sample_weight is None else np.asarray(model.tree_.sample_weight)
     rows, weights = rows[weights > 0], weights[weights > 0] / weights.sum()
 
@@ -79,11 +79,17 @@ def _require_plain_sum(model: KernelDensity) -> None:
         )
 
 
+def _in_one_leaf(model: KernelDensity) -> KernelDensity:
+    """The same density as a plain sum over all fitted rows."""
+    rows, weights = model.tree_.get_arrays()[0], model.tree_.sample_weight
+    plain = clone(model).set_params(leaf_size=len(rows))
+    return plain.fit(rows, sample_weight=None if weights is None else np.asarray(weights))
+
+
 def _loses_its_tails(model: KernelDensity, rows: Array) -> bool:
     """Whether the tree's answer differs from the plain sum on trial rows: fitted ones, moved by a typical distance."""
     some = rows[:: len(rows) // _TRIAL_ROWS + 1]
     gaps = some - rows[model.tree_.query(some, k=2, return_distance=False)[:, 1]]
     trials = some + np.roll(gaps, 1, axis=0)
-    weights = None if model.tree_.sample_weight is None else np.asarray(model.tree_.sample_weight)
-    plain = clone(model).set_params(leaf_size=len(rows)).fit(rows, sample_weight=weights).score_samples(trials)
+    plain = _in_one_leaf(model).score_samples(trials)
     return bool(abs(model.score_samples(trials) - plain).max() > _LARGEST_RESIDUE * abs(plain).max())
