@@ -13,9 +13,10 @@ from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostin
 from interpret.glassbox._ebm._ebm import EBMModel
 from interpret.privacy import DPExplainableBoostingClassifier, DPExplainableBoostingRegressor
 
-from onnxctx import Frame, InputError, UnsupportedError, Value, call, exports
+from onnxctx import Frame, UnsupportedError, Value, call, exports
 from onnxctx.extend import Array, once, require_all, take_label
 from onnxctx.extend.links import both_classes, expit, softmax
+from onnxctx_adapters.sklearn.base import require_fitted, require_width
 
 _CLASSIFIERS = (ExplainableBoostingClassifier, DPExplainableBoostingClassifier)
 _REGRESSORS = (ExplainableBoostingRegressor, DPExplainableBoostingRegressor)
@@ -33,8 +34,7 @@ def _positions(ebm: Any, x: Frame) -> list[int]:
     fitted, names = ebm.feature_names_in_, {str(name): place for place, name in enumerate(x.names or ())}
     if all(name in names for name in fitted):
         return [names[name] for name in fitted]
-    if x.width != len(fitted):
-        raise InputError(f"it was fitted on {len(fitted)} columns, and is given {x.width}. Use a sample like those.")
+    require_width(x, len(fitted))
     return list(range(x.width))
 
 
@@ -62,8 +62,7 @@ def _bin_numbers(column: Frame, bins: Array | dict[str, int]) -> Value:
 
 def _term_bins(ebm: Any, x: Frame) -> list[Value]:
     """For each term, the row's cell in its flattened table. Pairs may have coarser bins than single features."""
-    if not hasattr(ebm, "has_fitted_"):
-        raise InputError("it is not fitted. Call fit before exporting.")
+    require_fitted(ebm)
     positions = _positions(ebm, x)
 
     @cache

@@ -9,15 +9,20 @@ from typing import Any
 import numpy as np
 from ngboost import NGBoost
 
-from onnxctx import Frame, Value, call, exports
+from onnxctx import Frame, InputError, Value, call, exports
+from onnxctx.extend import filled, size_of
 from onnxctx.extend.trees import sum_leaves
 from onnxctx_adapters.sklearn.tree import are_plain_trees, read
 
 
 @exports(NGBoost, "pred_param")
 def _parameters(boost: Any, x: Frame, *, max_iter: int | None = None) -> Value:
+    if boost.init_params is None:
+        raise InputError("it is not fitted. Call fit before exporting.")
     stages, columns = boost.base_models[:max_iter], boost.col_idxs[:max_iter]
     rates = [-boost.learning_rate * scaling for scaling in boost.scalings[:max_iter]]
+    if not stages:
+        return filled(x.like, [size_of(x.like), len(boost.init_params)], boost.init_params)
     totals = []
     for models in zip(*stages, strict=True):  # each stage has one model for each parameter
         if are_plain_trees(models):

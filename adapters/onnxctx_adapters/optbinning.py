@@ -11,6 +11,7 @@ import optbinning
 
 from onnxctx import Frame, InputError, Value, call, exports, refuses
 from onnxctx.extend import ask_bins, ask_categories
+from onnxctx_adapters.sklearn.base import require_width
 
 _STEPWISE = (
     optbinning.OptimalBinning,
@@ -56,8 +57,8 @@ refuses(
 @exports(optbinning.BinningProcess, "transform")
 def _all_binned(process: Any, x: Frame, **options: Any) -> Frame:
     _require_fitted(process)
-    if not x.is_table and x.width != len(process.variable_names):
-        raise InputError(f"it was fitted on {len(process.variable_names)} columns, and is given {x.width}.")
+    if not x.is_table:
+        require_width(x, len(process.variable_names))
     parts, metrics, names = [], set(), process.get_support(names=True).tolist()
     for position, name in zip(process.get_support(indices=True), names, strict=True):
         own = options | (process.binning_transform_params or {}).get(name, {})

@@ -14,9 +14,11 @@ from pyod.models.hbos import HBOS
 
 from onnxctx import Frame, Value, exports, op
 from onnxctx.extend import size_of
+from onnxctx_adapters.sklearn.base import require_width
 
 
-def _checked(x: Frame) -> Frame:
+def _checked(x: Frame, width: int) -> Frame:
+    require_width(x, width)
     x = x.floats()
     x.require_finite()
     return x
@@ -25,10 +27,11 @@ def _checked(x: Frame) -> Frame:
 @exports(HBOS, "decision_function")
 def _histogram_score(detector: Any, x: Frame) -> Value:
     """A value that lies beyond the outer bins by more than the tolerance counts as the rarest bin."""
-    by_column = (own if isinstance(detector.hist_, list) else own.T for own in (detector.bin_edges_, detector.hist_))
+    by_column = [own if isinstance(detector.hist_, list) else own.T for own in (detector.bin_edges_, detector.hist_)]
+    x = _checked(x, len(by_column[0])).astype(np.float64)
     # With a fixed number of bins, numba takes the logarithms, and its last bits are the C library's.
     scores, log2 = [], np.log2 if isinstance(detector.hist_, list) else np.vectorize(math.log2)
-    for column, edges, heights in zip(_checked(x).astype(np.float64).columns(), *by_column, strict=True):
+    for column, edges, heights in zip(x.columns(), *by_column, strict=True):
         column.note_thresholds(0, edges)
         values, logs, margins = column.value(), log2(heights + detector.alpha), np.diff(edges) * detector.tol
         far = (edges[0] - values > margins[0]) | (values - edges[-1] > margins[-1])
@@ -61,7 +64,7 @@ def _tail_scores(detector: Any, x: Frame) -> tuple[Value, Value, Value]:
     pyod takes them over the training rows and the batch together, so a row's score depends on its batch.
     """
     x.note_whole_batch()
-    train, batch = detector.X_train, _checked(x).dense().astype(np.float64)
+    train, batch = detector.X_train, _checked(x, detector.X_train.shape[1]).dense().astype(np.float64)
     # Sorted with a second copy of the batch, the first copy moves up by the count of smaller values, and the
     # second by the count of those that are not larger.
     single, double = _places(batch), _places(np.concatenate([batch, batch])).reshape(2, -1, x.width)

@@ -12,6 +12,7 @@ from sklego.meta import GroupedPredictor
 
 from onnxctx import Frame, UnsupportedError, Value, call, exports
 from onnxctx.extend import filled, lookup, require_all, size_of
+from onnxctx_adapters.sklearn.base import require_fitted
 
 
 def _group_numbers(keys: list[tuple[Any, ...]], columns: list[Frame], x: Frame) -> Value:
@@ -26,6 +27,7 @@ def _group_numbers(keys: list[tuple[Any, ...]], columns: list[Frame], x: Frame) 
 
 def _by_group(method: str, model: Any, x: Frame) -> Value:
     """Every group's estimator answers every row, and each row keeps its own group's answer."""
+    require_fitted(model)
     groups = as_list(model.groups)
     positions = x.positions(groups) if x.is_table else groups
     x.select(positions).require_present()

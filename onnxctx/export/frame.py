@@ -469,6 +469,11 @@ class Frame:
         """Give verification the same model, set up so that it loses no digits, to tell rounding from a fault."""
         self.export.hints.precise_twins[id(estimator)] = twin
 
+    def note_listed_categories(self) -> None:
+        """Say that a single category column must list the sample's categories, in their order, and no others."""
+        if self.categories is not None and self.table_dtype is not None:
+            self.export.for_load.listed_categories[self.source] = self.categories
+
     def note_cancellation(self) -> None:
         """Tell verification that the estimator subtracts nearly equal sums, as when it expands a squared distance.
 

@@ -56,3 +56,8 @@ def test_columns_are_found_by_name_or_else_by_position():
 def test_private_models(cls, y):
     X, new = loans()
     assert_exact(cls(max_rounds=5, n_jobs=1, random_state=0).fit(X, y), X, new)
+
+
+def test_an_unfitted_model_says_so():
+    with pytest.raises(onnxctx.InputError, match="not fitted"):
+        onnxctx.to_onnx(ExplainableBoostingRegressor(), loans()[0])

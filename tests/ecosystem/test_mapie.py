@@ -3,6 +3,7 @@ from mapie import classification, regression
 from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.linear_model import GammaRegressor, LogisticRegression, Ridge
 
+import onnxctx
 from loans import GRADE, LOSS, assert_answers, loans
 
 X, NEW = loans("array")
@@ -49,3 +50,10 @@ def test_split_sets(score):
 def test_cross_validated_sets():
     model = classification.CrossConformalClassifier(LogisticRegression(), cv=3, random_state=0, **LEVELS)
     assert_answers(model.fit_conformalize(X, GRADE), X, NEW, **SETS)
+
+
+def test_randomized_sets_are_refused():
+    model = classification.SplitConformalClassifier(LogisticRegression(), conformity_score="aps", prefit=False)
+    methods = {"sets": lambda model, X: model.predict_set(X, {"include_last_label": "randomized"})[1]}
+    with pytest.raises(onnxctx.UnsupportedError, match="random numbers"):
+        onnxctx.to_onnx(split(model, GRADE), X, methods=methods)

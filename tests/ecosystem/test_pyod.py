@@ -52,3 +52,4 @@ def test_detectors_that_rank_a_row_within_its_batch(name):
     for rows in (NEW[:1], NEW, np.vstack([NEW, NEW[:7], X[:5], -3 * NEW])):
         for method, got in run(model, rows).items():
             assert_same(got, getattr(fitted, method)(rows))
+    assert_same(onnxctx.load(model, batch_rows=10).decision_function(NEW), fitted.decision_function(NEW))

@@ -82,3 +82,9 @@ def test_a_constant_that_is_added_to_each_batch(kind):
     assert_answers(results, X, new, mean=lambda results, X: results.predict(sm.add_constant(X, has_constant="add")))
     with pytest.raises(onnxctx.UnsupportedError, match='Pass has_constant="add"'):
         onnxctx.to_onnx(results, X, methods={"mean": lambda results, X: results.predict(sm.add_constant(X))})
+
+
+@pytest.mark.parametrize("factor", ["job", "C(job)"])
+def test_a_category_column(factor):
+    X, new = (rows.astype({"job": "category"}) for rows in loans())
+    assert_exact(smf.ols(f"age ~ {factor}", X).fit(), X, new)

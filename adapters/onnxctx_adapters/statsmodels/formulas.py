@@ -47,6 +47,8 @@ def _factor(info: Any, x: Frame) -> Value:
     values, name = _evaluated(info.state, x), info.factor.name()
     if info.type == "numerical":
         return values.astype(np.float64).dense()
+    if not name.startswith("C("):  # patsy compares a bare category column's dtype with the levels
+        values.note_listed_categories()
     count = len(info.categories)
     level = values.encode([*info.categories, np.nan], np.arange(count + 1), -1)[:, 0]
     require_all(level >= 0, f"unknown category in {name}")

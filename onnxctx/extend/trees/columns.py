@@ -68,8 +68,7 @@ def own_categories(column: Frame, highest_code: int) -> Array | None:
             f"least {highest_code + 1}, and the sample's dtype lists {len(column.categories)}. Give the column its "
             "category dtype from fitting."
         )
-    if column.categories is not None and column.table_dtype is not None:
-        column.export.for_load.listed_categories[column.source] = column.categories
+    column.note_listed_categories()
     return column.categories
 
 
