@@ -14,9 +14,9 @@ from interpret.glassbox._ebm._ebm import EBMModel
 from interpret.privacy import DPExplainableBoostingClassifier, DPExplainableBoostingRegressor
 
 from onnxctx import Frame, UnsupportedError, Value, call, exports
-from onnxctx.extend import Array, once, require_all, take_label
+from onnxctx.extend import Array, once, require_all, take_label, validation
 from onnxctx.extend.links import both_classes, expit, softmax
-from onnxctx_adapters.sklearn.base import require_fitted, require_width
+from onnxctx_adapters.sklearn.base import require_fitted, require_fitted_width
 
 _CLASSIFIERS = (ExplainableBoostingClassifier, DPExplainableBoostingClassifier)
 _REGRESSORS = (ExplainableBoostingRegressor, DPExplainableBoostingRegressor)
@@ -29,12 +29,17 @@ _INVERSE_LINKS: dict[str, Callable[[Value], Any]] = {
 }
 
 
+@validation("interpret")
+def _require_fitted(ebm: Any, method: str, x: Frame) -> None:
+    require_fitted(ebm)
+
+
 def _positions(ebm: Any, x: Frame) -> list[int]:
     """Where each feature is: by name if all the names are there, else in order."""
     fitted, names = ebm.feature_names_in_, {str(name): place for place, name in enumerate(x.names or ())}
     if all(name in names for name in fitted):
         return [names[name] for name in fitted]
-    require_width(x, len(fitted))
+    require_fitted_width(x, len(fitted))
     return list(range(x.width))
 
 
@@ -62,7 +67,6 @@ def _bin_numbers(column: Frame, bins: Array | dict[str, int]) -> Value:
 
 def _term_bins(ebm: Any, x: Frame) -> list[Value]:
     """For each term, the row's cell in its flattened table. Pairs may have coarser bins than single features."""
-    require_fitted(ebm)
     positions = _positions(ebm, x)
 
     @cache

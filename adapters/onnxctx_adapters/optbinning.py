@@ -11,7 +11,7 @@ import optbinning
 
 from onnxctx import Frame, InputError, Value, call, exports, refuses
 from onnxctx.extend import ask_bins, ask_categories
-from onnxctx_adapters.sklearn.base import require_width
+from onnxctx_adapters.sklearn.base import require_fitted_width
 
 _STEPWISE = (
     optbinning.OptimalBinning,
@@ -58,7 +58,7 @@ refuses(
 def _all_binned(process: Any, x: Frame, **options: Any) -> Frame:
     _require_fitted(process)
     if not x.is_table:
-        require_width(x, len(process.variable_names))
+        require_fitted_width(x, len(process.variable_names))
     parts, metrics, names = [], set(), process.get_support(names=True).tolist()
     for position, name in zip(process.get_support(indices=True), names, strict=True):
         own = options | (process.binning_transform_params or {}).get(name, {})

@@ -14,11 +14,11 @@ from pyod.models.hbos import HBOS
 
 from onnxctx import Frame, Value, exports, op
 from onnxctx.extend import size_of
-from onnxctx_adapters.sklearn.base import require_width
+from onnxctx_adapters.sklearn.base import require_fitted_width
 
 
 def _checked(x: Frame, width: int) -> Frame:
-    require_width(x, width)
+    require_fitted_width(x, width)
     x = x.floats()
     x.require_finite()
     return x

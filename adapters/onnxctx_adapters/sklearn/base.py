@@ -60,7 +60,12 @@ def check_columns(estimator: Any, x: Frame) -> None:
         extra = [name for name in x.names or () if name not in set(fitted)]
         problem = f"the columns {extra} were not there at fitting" if extra else "the columns are in another order"
         raise InputError(f"{problem}. Pass X[estimator.feature_names_in_] as the sample.")
-    if count is not None and x.container != "records" and count != x.width:
+    if count is not None and x.container != "records":
+        require_fitted_width(x, count)
+
+
+def require_fitted_width(x: Frame, count: int) -> None:
+    if count != x.width:
         raise InputError(
             f"it was fitted on {count} columns, and is given {x.width}. Use a sample like the training data."
         )
