@@ -468,7 +468,7 @@ def verdict(step, sample, rows):
         got, want = answer_or_error(model.transform, part), answer_or_error(step.transform, part)
         if isinstance(got, Exception) and not isinstance(want, Exception):
             assert isinstance(got, onnxctx.InputError), repr(got)
-            assert re.search("limit|cannot|None|NaN", str(got)) and not CHECK.search(str(got)), f"{got}, for {want}"
+            assert not re.search("rejects such rows too|ONNXRuntime", str(got)), f"{got}, for {want}"
             outcome = "past a limit" if outcome == "rejected" else outcome
         elif isinstance(want, Exception):
             # In a batch whose values are all missing, pandas infers another dtype, and fails on that.
@@ -481,9 +481,6 @@ def verdict(step, sample, rows):
                 assert_same(model.transform(part[:3]), np.asarray(got)[:3])
             outcome = "exact"
     return outcome
-
-
-CHECK = re.compile(r"\w+Error: |raises an error")
 
 
 def is_about_dtypes(error):

@@ -128,7 +128,7 @@ def element(column: Column) -> Any:
         uncertain = column.dtype == OBJECT and column.gap is EITHER_GAP
         return (
             first
-            if not uncertain or paths.current().fork_unseen(f"gap of {column.matrix.name}", column.gap_value)
+            if not uncertain or paths.current().fork_unseen(f"gap of {column.gaps().name}", column.gap_value)
             else last
         )
     return scalar(column)
