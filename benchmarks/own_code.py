@@ -1,6 +1,6 @@
 """Traced feature code against the pandas code itself, and the cost of exporting a loop over many columns.
 
-Each workload derives one column from made-up loan applications, ahead of an imputer, a scaler and a logistic regression.
+Each workload derives one column from made-up loans, ahead of an imputer, a scaler and a logistic regression.
 """
 
 import timing  # isort: skip
@@ -92,9 +92,9 @@ def speed_ups(feature):
     pipeline.fit(TRAINING, TRAINING["burden"] > 20)
     model, X = onnxctx.load(onnxctx.to_onnx(pipeline, TRAINING[:200]), threads=1), loans(ROWS, 1)
     np.testing.assert_allclose(model.predict_proba(X), pipeline.predict_proba(X))
+    one = X[X["years"].isna()][:1]  # pandas 3 fails in filled_by_group on rows without a gap
     laps = (
-        timing.race(*(partial(own.predict_proba, rows) for own in (pipeline, model)), seconds=0.3)
-        for rows in (X[:1], X)
+        timing.race(*(partial(own.predict_proba, rows) for own in (pipeline, model)), seconds=0.3) for rows in (one, X)
     )
     return [theirs / ours for theirs, ours in laps]
 

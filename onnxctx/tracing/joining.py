@@ -49,8 +49,8 @@ def joined_answers(tree: paths.Paths, answer: Callable[[paths.Node], Any]) -> An
         if any(list(other._columns) != list(first._columns) for other in others):
             _refuse()
         return first._with(
-            {k: _joined_column(tree, lambda node, k=k: answer(node)._columns[k]) for k in first._columns}
-        )  # type: ignore[misc]
+            {k: _joined_column(tree, lambda node, k=k: answer(node)._columns[k]) for k in first._columns}  # type: ignore[misc]
+        )
     if isinstance(first, TracedArray) and first.ndim > 2:
         return TracedArray(_joined_values(tree, lambda node: answer(node).value))
     frames = {node: own.frame() for node, own in zip(tree.results, answers, strict=True)}

@@ -426,7 +426,7 @@ class View(TracedArray):
         self._base, self._read, self._write, self._columns = base, read, write, {}
         self.widens = base.widens
 
-    def _get(self) -> Frame | Value:
+    def _get(self) -> Any:
         return self._read()
 
     def _set(self, value: Frame | Value) -> None:

@@ -237,7 +237,7 @@ class Paths:
         """Turn the paths of a whole function that end in an error into checks."""
 
         def join(fork: Node, yes: _Failures | Exception, no: _Failures | Exception) -> _Failures | Exception:
-            flags: Value = fork.condition
+            flags: Any = fork.condition
             if isinstance(yes, Exception) and isinstance(no, Exception):
                 return yes
             if isinstance(yes, Exception) or isinstance(no, Exception):
@@ -286,7 +286,7 @@ def same(a: Any, b: Any) -> bool:
     return bool(a == b or (a != a and b != b))
 
 
-def choose(condition: Value, yes: Any, no: Any) -> Value:
+def choose(condition: Value, yes: Any, no: Any) -> Any:
     """``np.where``, with fewer nodes where a side is a constant flag."""
     if isinstance(yes, np.bool_) and isinstance(no, np.bool_):
         return condition if yes else ~condition
@@ -350,7 +350,7 @@ def any_chosen_row(flags: Value) -> bool:
     return decide_any(among_chosen_rows(flags))
 
 
-def raise_where(flags: Value, error: Exception) -> None:
+def raise_where(flags: Any, error: Exception) -> None:
     """Raise the error on the path of the rows that have their flag set, and return on the path of the others."""
     paths, flags = current(), among_chosen_rows(flags)
     if not isinstance(flags, Value):
@@ -362,7 +362,7 @@ def raise_where(flags: Value, error: Exception) -> None:
         raise genuine(error)
 
 
-def reject(flags: Value, cause: str) -> None:
+def reject(flags: Any, cause: str) -> None:
     """Make the model fail for rows that have an answer which it cannot compute. The code cannot catch this."""
     raise_where(flags, Limit(cause))
 

@@ -101,8 +101,8 @@ class _Call:
     def __init__(self, tree: RejoinedPaths) -> None:
         self.tree, self.began = tree, (tree.at, tree.begun[tree.at])
         tree.begun[tree.at] += 1
-        self.outer = tree.calls[-1].position if tree.calls else ()
-        self.position = self.outer
+        self.outer: tuple[int, ...] = tree.calls[-1].position if tree.calls else ()
+        self.position: tuple[int, ...] = self.outer
         self.loops: dict[int, tuple[paths.Node, int]] = {}  # by its offset: where a loop began, and its turns so far
         self.objects: dict[str, tuple[Any, paths.Node]] = {}
         tree.calls.append(self)

@@ -48,7 +48,7 @@ class Earlier(Opaque):
             f"the code reads {self.noun}, and a model keeps no state between calls. Compute that value in fit."
         )
 
-    def _operate(self, name: str, other: Any, reflected: bool) -> Any:  # type: ignore[override]
+    def _operate(self, name: str, other: Any, reflected: bool) -> Any:
         return self
 
     frame = _unary = _length = _contains = _attribute = __bool__ = __iter__ = __getitem__ = __index__ = _refuse

@@ -195,7 +195,7 @@ class Message(Opaque):
     def __init__(self) -> None:
         super().__init__("text that is made from the whole batch", cls=str)
 
-    def _operate(self, name: str, other: Any, reflected: bool) -> Any:  # type: ignore[override]
+    def _operate(self, name: str, other: Any, reflected: bool) -> Any:
         return self if name in ("add", "mod") else self._refuse()
 
 

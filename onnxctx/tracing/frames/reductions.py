@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
@@ -46,7 +47,7 @@ def _matrix(table: Table) -> Value:
     return np.concatenate([column.matrix for column in table._columns.values()], axis=1)
 
 
-def _along_rows(table: Table, values: Value, ask: Callable[[Any], Any]) -> Series:
+def _along_rows(table: Table, values: Any, ask: Callable[[Any], Any]) -> Series:
     """A Series of these values, with the dtype that ``ask(frame)`` has in pandas."""
     with asking_the_library():
         dtype = ask(_example(table)).dtype
@@ -131,7 +132,7 @@ def _truth_test(name: str) -> Callable[..., Any]:
             return ~flags if name == "all" else flags & ~column.gaps() if column.may_have_gaps else flags
 
         if is_columns(axis):
-            found = reduce(np.logical_or, map(deciding, table._columns.values()))
+            found = reduce(operator.or_, map(deciding, table._columns.values()))
             with asking_the_library():
                 dtype = getattr(_example(table), name)(axis=1).dtype
             return table._series(Column.of((~found if name == "all" else found).astype(held_dtype(dtype)), dtype))

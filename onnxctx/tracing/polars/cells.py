@@ -38,7 +38,7 @@ class Cells:
 
     values: Any
     dtype: Any
-    nulls: Value | None = None
+    nulls: Any = None  # flags, one constant flag, or None if there can be no null
     origin: Column | None = None  # for times and lists, and for a column that the code has not changed
     # The sample's columns of floats whose NaN the model takes for a null, or for NaN. Only some operations care.
     doubtful: frozenset[int] = frozenset()

@@ -112,7 +112,7 @@ def _cast_with_text(run: Evaluation, x: Cells, dtype: Any) -> Any:
 
 @operation("StringExpr.ConcatHorizontal")
 def _joined(run: Evaluation, operands: list[Cells], options: Any, dtype: Any) -> Cells:
-    def text(x: Cells) -> Value:
+    def text(x: Cells) -> Any:
         if x.is_constant:
             return polars().Series([x.values]).cast(dtype)[0] or ""
         return x.values if x.dtype == dtype else _cast_with_text(run, x, dtype)[0]

@@ -100,15 +100,16 @@ def _formula(function: Callable[..., Any], run: Evaluation, operands: list[Cells
     return Cells(function(*(own.as_dtype(dtype) for own in operands)), dtype, nulls_of(*operands))
 
 
-def _logarithm(x: Any, base: Any) -> Value:
+def _logarithm(x: Any, base: Any) -> Any:
     return np.log(x) if not isinstance(base, Value) and base == math.e else np.log(x) / np.log(base)
 
 
-for _name, _function in {
+_FORMULAS: dict[str, Any] = {
     **{"Abs": np.absolute, "Negate": np.negative, "Sign": np.sign, "Floor": np.floor, "Ceil": np.ceil},
     **{"Log": _logarithm, "Log1p": np.log1p, "Exp": np.exp, "Pow.Sqrt": np.sqrt, "Pow.Cbrt": np.cbrt},
     **{"Atan2": np.arctan2, "Xor": np.bitwise_xor, "Boolean.Not": np.invert},
-}.items():
+}
+for _name, _function in _FORMULAS.items():
     OPERATIONS[_name] = partial(_formula, _function)
 
 
@@ -321,7 +322,7 @@ def code_among(run: Evaluation, x: Cells, keys: list[Any]) -> tuple[list[Any], V
         refuse(f"looking up values of {x.dtype}", "Cast them to integers first.")
     column = (x if held == OBJECT else x.with_nulls(None)).column(run.like)
     known = candidates(type(column)(column.x, held), keys)
-    unseen = (
+    unseen: Any = (
         GAP
         if held == OBJECT
         else False
@@ -366,7 +367,7 @@ def _cut(run: Evaluation, operands: list[Cells], options: Any, dtype: Any) -> Ce
         refuse("cut with include_breaks")
     inside = [*(edges if not options["left_closed"] else np.nextafter(edges, -np.inf)), np.nextafter(edges[-1], np.inf)]
     values = cast(x.values, float)
-    code = np.searchsorted(edges, values, "right" if options["left_closed"] else "left")
+    code: Any = np.searchsorted(edges, values, "right" if options["left_closed"] else "left")
     code = np.where(np.isnan(values) | x.null_flags, len(inside), code)
     return from_series(run.on_examples([*inside, None], polars().Float64), code)
 

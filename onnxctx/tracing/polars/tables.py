@@ -267,7 +267,8 @@ class PolarsFrame(_Table):
         other = other.drop_nulls(rights)
         if other.select(rights).is_duplicated().any():
             refuse("a join with a table that has a key twice, which would repeat rows,", "Drop the duplicates in fit.")
-        run, code, own = Evaluation({}, None, self._like), 0, np.zeros(len(other), np.int64)
+        code: Any = 0
+        run, own = Evaluation({}, None, self._like), np.zeros(len(other), np.int64)
         for left, right in zip(lefts, rights, strict=True):
             keys = other[right].to_list()
             examples, place = code_among(run, self._columns[left].cells(), keys)
@@ -365,7 +366,7 @@ class PolarsSeries(_Table):
         return self._summary("sum").any()
 
     def all(self) -> Any:
-        return ~(~self).any()
+        return ~self._unary(np.invert).any()
 
     def null_count(self) -> Any:
         return self._as_expression(polars().Expr.is_null)._summary("sum")
@@ -375,7 +376,12 @@ class PolarsSeries(_Table):
         return self._as_expression(lambda own, item: function(item, own) if reflected else function(own, item), other)
 
     def _unary(self, ufunc: np.ufunc) -> Any:
-        functions = {"negative": operator.neg, "absolute": abs, "invert": operator.invert, "positive": operator.pos}
+        functions: dict[str, Any] = {
+            "negative": operator.neg,
+            "absolute": abs,
+            "invert": operator.invert,
+            "positive": operator.pos,
+        }
         return self._as_expression(functions[ufunc.__name__])
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:

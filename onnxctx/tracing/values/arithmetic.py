@@ -37,7 +37,7 @@ LARGEST_EXACT = 2.0**53
 _ON_OBJECTS = (np.add, np.subtract, np.multiply, np.divide, np.negative, np.absolute, *COMPARISONS.values())
 
 
-def integer_power(base: Any, exponent: Any) -> Value:
+def integer_power(base: Any, exponent: Any) -> Any:
     """``base ** exponent`` for int64, where the exponent is not negative."""
     if not isinstance(exponent, Value):
         return np.power(base, exponent)

@@ -87,7 +87,7 @@ def pick(items: Sequence[Any], code: Value) -> Any:
     return Number(column, of_numpy=True) if isinstance(first, np.number | np.bool_) else scalar(column)
 
 
-def _is_absent(code: Value, count: int) -> Value:
+def _is_absent(code: Value, count: int) -> Any:
     return items_at(code, np.arange(count + 1) == count) if count else np.True_
 
 

@@ -30,7 +30,7 @@ from onnxctx.tracing.values.columns import (
 from onnxctx.tracing.values.lookups import asked, candidates, from_table, is_in, items_at, positions, tabulated
 
 
-def truth(condition: Any) -> Value:
+def truth(condition: Any) -> Any:
     """The flags of a column that is used as a mask. A nullable one is false where it is missing."""
     if not isinstance(condition, Column):
         return condition
