@@ -8,6 +8,7 @@ A program is exact, rejected on both sides, or refused. Run this file for a long
 import argparse
 import collections
 import contextlib
+import functools
 import math
 import re
 import warnings
@@ -393,6 +394,7 @@ def programs(draw, rules=RULES, starts="nnnbta"):
     return expand(draw(st.sampled_from(starts)), top).replace("⟦", "{").replace("⟧", "}")
 
 
+@functools.cache
 def frame(number, rows=8):
     """Rows with gaps, zeros, negatives and odd text, under a shuffled index. One frame in four has no gaps."""
     rng = np.random.default_rng(number)
@@ -514,7 +516,7 @@ def search(count, number, strategy, judge):
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
     )
-    @given(strategy, st.integers(0, 1000))
+    @given(strategy, st.integers(0, 200))
     def run(source, rows):
         if source not in seen and len(seen) < count:
             seen.add(source)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from functools import reduce
 from typing import Any
 
@@ -42,7 +43,7 @@ class _FlaggedLabels(Traced):
         return _LabelCount(self._flags)
 
     def __bool__(self) -> bool:
-        return bool(self._length() > 0) if self._cls is list else refuse("the truth of an Index")
+        return bool(self._length()) if self._cls is list else refuse("the truth of an Index")
 
     def __getitem__(self, key: Any) -> Message:
         if type(key) is not int or key not in (0, -1):
@@ -55,10 +56,10 @@ class _LabelCount(BatchNumber):
 
     def __init__(self, flags: list[Value]) -> None:
         super().__init__(reduce(np.add, [np.any(own).astype(np.int64) for own in flags]), of_numpy=False)
-        self._in_any_column = Tally(reduce(np.logical_or, flags), "count")
+        self._in_any_column = Tally(reduce(operator.or_, flags), "count")
 
     def __bool__(self) -> bool:
-        return bool(self > 0)
+        return bool(self._operate("gt", 0, False))
 
     def _operate(self, name: str, other: Any, reflected: bool) -> Any:
         if name not in COMPARISONS or type(other) is not int:

@@ -15,6 +15,7 @@ from onnxctx.errors import ColumnTypeError
 from onnxctx.export.spellings import GAP
 from onnxctx.tables import is_missing
 from onnxctx.tracing.engine import paths
+from onnxctx.tracing.engine.exceptions import asking_the_library
 from onnxctx.tracing.engine.symbolic import pandas, refuse
 from onnxctx.tracing.values.casting import without_categories
 from onnxctx.tracing.values.columns import (
@@ -180,6 +181,9 @@ def substitute(column: Column, keys: Iterable[Any], operation: Callable[[Any], A
     keys = list(keys)
     if column.listed:
         return tabulated(column, keys, operation)
+    if column.categorical and len(column.dtype.categories):
+        with asking_the_library():  # pandas 3 takes no value that is not a category yet
+            operation(pandas().Series(column.dtype.categories, dtype=column.dtype))
     column = without_categories(column)
     known = candidates(column, keys)
     gaps = column.gap_values() if column.may_have_gaps else []
