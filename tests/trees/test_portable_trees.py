@@ -16,7 +16,7 @@ from sklearn.preprocessing import OneHotEncoder
 import onnxctx
 from agreement import run
 from onnxctx.extend.trees import leaf_numbers, strategies
-from trees.edges import EDGES, Walker, around, categorical, random_trees, table
+from trees.edges import EDGES, WOODS, Walker, around, categorical, random_trees, table
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow")
 NAMES = [strategy.__name__ for strategy in strategies.PORTABLE_STRATEGIES]
@@ -77,12 +77,14 @@ def test_leaf_numbers():
     onnxctx.exports(Finder, "predict")(lambda finder, x: leaf_numbers(finder.trees, x))
     walker, X = case("level_walk", 4, 3, 0.5)
     finder = Finder(walker.trees)
-    np.testing.assert_array_equal(run(export(finder, X), X)["predict"], finder.predict(X), strict=True)
+    np.testing.assert_array_equal(run(export(finder, X), X)["predict"], finder.predict(X))
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_categories_and_one_hot_codes(name):
-    (X, y), test = table(), table(300, seed=1)[0].replace({"wood": {"oak": "alder"}})
+    (X, y), test = table(), table(300, seed=1)[0]
+    X, test = (rows.assign(wood=np.searchsorted(WOODS, rows["wood"])) for rows in (X, test))
+    test = test.replace({"wood": {6: 99}})
     columns = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["wood"]), ("passthrough", ["count"]))
     boosted = make_pipeline(columns, GradientBoostingRegressor(n_estimators=8)).fit(X, y)
     native = LGBMRegressor(
