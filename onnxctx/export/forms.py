@@ -2,11 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+import numpy as np
 
 from onnxctx import tables
 from onnxctx.export.inputs import Sample
 from onnxctx.export.state import Export
 from onnxctx.graph.context import OnnxContext
+from onnxctx.graph.types import DType
 from onnxctx.runner.interface import Form
 
 # These operators hand numbers on as they are, or only round them.
@@ -22,10 +26,13 @@ def refused_forms(export: Export, sample: Sample, inputs: Collection[str]) -> di
         return {export.column_names[source] if export.column_names else "X" for source in sources if source >= 0}
 
     refused: defaultdict[Form, set[str]] = defaultdict(set)
-    for form, starts in _by_precision(export.ctx, sample.parts or inputs, export.for_load.jumps).items():
+    rounds_integers = sample.options.input_dtype is not None and not sample.options.portable
+    by_precision = _by_precision(export.ctx, sample.parts or inputs, export.for_load.jumps, rounds_integers)
+    for form, starts in by_precision.items():
         refused[form] = {name for start in starts for name in sample.parts.get(start, [start])}
     if sample.options.input_dtype is not None:  # the model computes as for the sample, so only lost digits matter
         refused["rounding"] |= refused.pop("precision", set())
+        refused["rounded records"] = refused["rounding"] - _held_exactly(sample, sample.options.input_dtype)
     sparse_sample = tables.container_of(sample.rows) == "sparse"
     for form in ("dense", "stored zeros") if sparse_sample else ("sparse",):
         refused[form] |= names(export.for_load.refused_forms["sparse"])
@@ -35,6 +42,8 @@ def refused_forms(export: Export, sample: Sample, inputs: Collection[str]) -> di
         categories = tables.reader_of(read(source)).categories(read(source)) if read else None
         if categories is None or categories.dtype.kind in "iuf":  # text cannot be mistaken for codes
             refused["categories" if categories is None else "codes"] |= names([source])
+    for name, dtype in sample.time_dtypes.items():
+        refused["durations" if dtype.kind == "M" else "datetimes"].add(name)
     if export.for_load.needs_default_index:
         refused["index"] = set(inputs)
     for source, kind in export.for_load.gap_kinds.items():
@@ -49,30 +58,50 @@ def in_order(refused: Mapping[Form, Collection[str]], inputs: Collection[str]) -
     return {form: names for form, names in listed.items() if names}
 
 
-def _by_precision(ctx: OnnxContext, inputs: Collection[str], jumps: list[tuple[str, bool]]) -> dict[Form, set[str]]:
+def _held_exactly(sample: Sample, dtype: DType) -> set[str]:
+    """The columns whose dtype in the sample is no wider than ``dtype``."""
+    rows = sample.rows
+    if not tables.is_frame(rows):
+        return {"X"} if hasattr(rows, "dtype") and _fits(rows, dtype) else set()
+    read = tables.column_reader(rows)
+    return {name for position, name in enumerate(tables.column_labels(rows)) if _fits(read(position), dtype)}
+
+
+def _fits(data: Any, dtype: DType) -> bool:
+    return bool(np.can_cast(tables.values_of(tables.take_rows(data, slice(1))).dtype, dtype))
+
+
+def _by_precision(
+    ctx: OnnxContext, inputs: Collection[str], jumps: list[tuple[str, bool]], rounds_integers: bool
+) -> dict[Form, set[str]]:
     """The inputs whose last bits decide on which side of a threshold a row falls.
 
+    Where integers enter as floats, so are those that are looked up or computed with as integers, as an ID is.
     A set of inputs is an integer with one bit for each.
     """
-    if not jumps:
+    if not jumps and not rounds_integers:
         return {}
-    floats = [name for name in inputs if _is_float(ctx, name)]
+    floats = [name for name in inputs if _is_of(ctx, name, "f")]
     as_given = defaultdict(int, {name: 1 << position for position, name in enumerate(floats)})
     computed: defaultdict[str, int] = defaultdict(int)
+    found: dict[Form, int] = {"precision": 0, "rounding": 0}
     for node in ctx.nodes():
         moved = worked = 0
         for name in node.reads:
             moved, worked = moved | as_given[name], worked | computed[name]
+            if as_given[name] and node.op_type not in (*_MOVING, "Shape") and not _is_of(ctx, name, "f"):
+                found["rounding"] |= as_given[name]
         for name in node.outputs if moved or worked else ():
-            if _is_float(ctx, name) and node.op_type != "LabelEncoder":
+            if _is_of(ctx, name, "f") and node.op_type != "LabelEncoder":
                 as_given[name], computed[name] = (moved, worked) if node.op_type in _MOVING else (0, moved | worked)
-    found: dict[Form, int] = {"precision": 0, "rounding": 0}
+            elif rounds_integers and node.op_type in _MOVING and _is_of(ctx, name, "iu"):
+                as_given[name] = moved
     for name, in_float32 in jumps:
         found["precision"] |= computed[name]
         found["rounding"] |= 0 if in_float32 else as_given[name]
     return {form: {name for i, name in enumerate(floats) if bits >> i & 1} for form, bits in found.items()}
 
 
-def _is_float(ctx: OnnxContext, name: str) -> bool:
+def _is_of(ctx: OnnxContext, name: str, kinds: str) -> bool:
     dtype = ctx.retrieve_type(name).dtype
-    return dtype is not None and dtype.kind == "f"
+    return dtype is not None and dtype.kind in kinds

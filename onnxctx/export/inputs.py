@@ -44,7 +44,7 @@ class Sample:
     inputs: dict[str, Value] = field(default_factory=dict)
     parts: dict[str, list[str]] = field(default_factory=dict)  # the columns of each variable that is cut from a matrix
     matrix_columns: dict[str, list[str]] = field(default_factory=dict)
-    datetime_units: dict[str, str] = field(default_factory=dict)
+    time_dtypes: dict[str, DType] = field(default_factory=dict)  # of the columns of datetimes and of durations
     datetime_zones: dict[str, str] = field(default_factory=dict)
     numbers_as_text: list[int] = field(default_factory=list)
     record_fields: dict[str, Field] = field(default_factory=dict)
@@ -61,7 +61,7 @@ class Sample:
             matrix_columns=self.matrix_columns,
             missing_string=export.spellings.safe,
             feature_names=export.column_names or None,
-            datetime_units=self.datetime_units,
+            datetime_units={name: np.datetime_data(dtype)[0] for name, dtype in self.time_dtypes.items()},
             datetime_zones=self.datetime_zones,
             numbers_as_text=self.numbers_as_text,
             record_fields=self.record_fields,
@@ -193,7 +193,7 @@ def _block(export: Export, sample: Sample, columns: list[_Column], value: Value)
     block = Dense(value, sources, categories=reader.categories(data), table_dtype=table_dtype)
     if values.dtype.kind not in "Mm":
         return block
-    sample.datetime_units[first.name] = np.datetime_data(values.dtype)[0]
+    sample.time_dtypes[first.name] = values.dtype
     if zone := reader.time_zone(data):
         sample.datetime_zones[first.name] = zone
     return replace(block, time_dtype=values.dtype, time_zone=zone)

@@ -12,9 +12,9 @@ import numpy as np
 
 from onnxctx.errors import GraphError, InputError
 from onnxctx.graph.context import OnnxContext
+from onnxctx.graph.metadata import PREFIX
 from onnxctx.graph.operators import PORTABLE_OPSET, read_opsets
 from onnxctx.graph.types import DType
-from onnxctx.runner.interface import PREFIX
 
 _OLDEST_PORTABLE_OPSET = 13
 _CHOICES = {"layout": ("columns", "matrix"), "on_invalid": ("raise", "flag")}

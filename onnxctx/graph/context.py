@@ -13,6 +13,7 @@ from onnxctx.errors import GraphError
 from onnxctx.graph import assembly, composition, editing, evaluation, files, printing
 from onnxctx.graph.columns import ColumnMap, Variable
 from onnxctx.graph.constants import array_of, is_ordered_iterable, tensor_of
+from onnxctx.graph.metadata import follow_rename, note_rewired
 from onnxctx.graph.names import checked_name, checked_text
 from onnxctx.graph.node import OnnxNode, add_attributes, finish_bodies, public_node
 from onnxctx.graph.operators import (
@@ -371,17 +372,20 @@ class OnnxContext(ColumnMap):
         """
         before, after = self._own_name(old), self._defined_name(new)
         editing.replace_uses(self._scope, before, after)
+        note_rewired(self._shared.header)
         if before not in self._scope.outputs:
             self._rebind_columns(before, after)
 
     def rename_variable(self, old: Variable, new: str) -> str:
         """Give a variable a name that is not taken, wherever it is used, and return that name.
 
-        Its columns follow it. A Value holds only the old name, so make a new one.
+        Its columns follow it, and so does an exported model's metadata. A Value holds only the old name, so make a new one.
         """
         before = self._own_name(old)
         if checked_name(new) != before:
             editing.rename_variable(self._scope, before, new)
+            if not self._scope.is_body:
+                follow_rename(self._shared.header, before, new, new in self._scope.inputs, new in self._scope.outputs)
             if self._columns.get(before) == before:
                 self._columns.setdefault(new, new)
             self._rebind_columns(before, new)

@@ -15,6 +15,7 @@ from onnxctx.runner.interface import ESCAPE, MISSING_SPELLINGS, Form, Interface
 from onnxctx.tables.objects import LARGEST_EXACT_INTEGER, holds_lists_of_text, object_vector, padded
 
 _ESCAPED = {spelling: ESCAPE + spelling for spelling in MISSING_SPELLINGS}
+_NUMBER_TYPES = ("bool", "int", "float", "int64", "float64")
 _GAP_NAMES = {"nan": "NaN", "None": "None", "<NA>": "pd.NA"}
 
 
@@ -49,7 +50,8 @@ class InputColumn:
         raise InputError(f"column {self.name!r} {problem}. {advice}")
 
     def _mistyped(self, wanted: str, values: Array) -> NoReturn:
-        held = str(values.dtype) if values.dtype != STRING else ", ".join(tables.foreign_types(values)) or "text"
+        kinds = tables.foreign_types(values) if values.dtype == STRING else [str(values.dtype)]
+        held = ", ".join(kind for kind in kinds if wanted != "numbers" or kind not in _NUMBER_TYPES) or "text"
         self._refuse(f"must hold {wanted}, not {held}", "Convert it as it was for fitting.")
 
     def check_categories(self, data: Any) -> None:
@@ -85,9 +87,13 @@ class InputColumn:
         if np.float64 in (values.dtype, self.dtype) and (np.abs(values) >= LARGEST_EXACT_INTEGER).any():
             values = self._with_all_digits(data, values)
         converted = self._cast(values)
-        if self.refused and not loose:
+        if self.refused and (not loose or "rounded records" in self.refused):
             self._check_precision(values, converted)
         return converted
+
+    def from_field(self, values: Array) -> Array:
+        """The input for what ``Records`` took from a list of dicts."""
+        return values if values.dtype == self.dtype else self._numbers(values, loose=True)
 
     def _with_all_digits(self, data: Any, values: Array) -> Array:
         """Large integers go into an integer input as they are, and into a float input only if it can hold them."""
@@ -126,10 +132,19 @@ class InputColumn:
 
     def _times(self, data: Any, loose: bool) -> Array:
         values, zone = tables.values_of(data), tables.reader_of(data).time_zone(data)
+        if loose and values.dtype.kind == "f" and np.isnan(values).all():
+            values = np.full(values.shape, None)
         if values.dtype == STRING and (loose or np.equal(values, None).all()):  # type: ignore[call-overload,unused-ignore]
-            values, zone = np.array([self._moment(item) for item in values.flat]).reshape(values.shape), self._zone
-        if values.size and values.dtype.kind not in "Mm":
-            self._mistyped("datetimes", values)
+            moments = [self._moment(item) for item in values.flat]
+            given = [moment for moment in moments if not np.isnat(moment)]
+            if len(set(map(type, given))) > 1:
+                self._refuse("holds both datetimes and durations", "Convert it as it was for fitting.")
+            gap = type(given[0])("NaT", "s") if given else np.datetime64("NaT", "s")
+            moments = [gap if np.isnat(moment) else moment for moment in moments]
+            values, zone = np.array(moments).reshape(values.shape), self._zone
+        other = {"M": "datetimes", "m": "durations"}.get(values.dtype.kind)
+        if values.size and (other is None or (other in self.refused and not np.isnat(values).all())):
+            self._mistyped("durations" if "datetimes" in self.refused else "datetimes", values)
         if zone != self._zone:
             wanted, held = (f"in the time zone {own}" if own else "without a time zone" for own in (self._zone, zone))
             self._refuse(f"must hold datetimes {wanted}, not {held}", "Convert it as it was for fitting.")

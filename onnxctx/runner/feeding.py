@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any, TypeVar
 
 import numpy as np
@@ -60,8 +60,16 @@ class Feeder:
         """The names that a record or a dict of columns must have."""
         return self._names if self._interface.layout != "array" else self._interface.feature_names or self._names
 
+    def _names_the_input(self, X: Mapping[Any, Any]) -> bool:
+        """Whether a dict holds the only input itself, and not its columns, one of which may have the input's name."""
+        if not self._names or self._names[0] not in X:
+            return False
+        return self._names[0] not in (self._interface.feature_names or ()) or np.ndim(X[self._names[0]]) == 2
+
     def _is_one_record(self, X: Mapping[Any, Any]) -> bool:
         if not self._interface.layout or not self._inputs:  # nothing says that this model's inputs are columns
+            return False
+        if not self._by_column and self._interface.feature_names and self._names_the_input(X):
             return False
         (value,) = _values_at(X, self._keys[:1])
         if self._inputs[0].holds_lists:
@@ -76,10 +84,10 @@ class Feeder:
         return tables.Columns(dict(zip(keys, (object_vector(list(c)) for c in columns), strict=True)), len(records))
 
     def _from_columns(self, X: Mapping[Any, Any]) -> tables.Columns:
-        keys = self._names if not self._by_column and self._names[0] in X else self._keys
+        keys = self._names if not self._by_column and self._names_the_input(X) else self._keys
         is_table = bool(self._interface.layout) and (self._by_column or keys != self._names)
-        columns = {}
-        for key, data in zip(keys, _values_at(X, keys), strict=True):
+        columns, given = {}, dict(zip(keys, _values_at(X, keys), strict=True))
+        for key, data in (_in_one_order(given) if is_table else given).items():
             if is_table and (isinstance(data, str) or not isinstance(data, Iterable)):
                 raise InputError(f"{key!r} is a single value, and {keys[0]!r} a column. Pass one record, or columns.")
             plain = is_table and tables.reader_of(data).container == "array" and not isinstance(data, np.ndarray)
@@ -94,7 +102,7 @@ class Feeder:
     def feed(self, X: Any) -> dict[str, Array]:
         if self.records is not None:
             fields = self.records.feed(X)
-            return {own.name: fields[own.name].astype(own.dtype, copy=False) for own in self._inputs}
+            return {own.name: own.from_field(fields[own.name]) for own in self._inputs}
         if type(X) is np.ndarray and (X.dtype, X.shape[1:]) == self._plain_matrix:
             return dict.fromkeys(self._matrices, X)
         self._check_form(X)
@@ -159,7 +167,7 @@ class Feeder:
         interface, inputs = self._interface, self._names
         if tables.is_frame(X):
             places, read = dict(zip(tables.column_labels(X), itertools.count())), tables.column_reader(X)
-            whole = not interface.layout or isinstance(X, tables.Columns)
+            whole = not interface.layout or (isinstance(X, tables.Columns) and list(places) == inputs)
             if self._by_column or (whole and places.keys() >= set(inputs)):
                 return map(read, _picked(places, inputs))
             # The model was exported with an array. If it was fitted on named columns, they may come in any order.
@@ -196,6 +204,27 @@ class Feeder:
         for position, data in enumerate(columns):
             objects[:, position] = object_vector(tables.reader_of(data).items(data))
         return objects
+
+
+def _in_one_order(columns: dict[str, Any]) -> dict[str, Any]:
+    """The columns, such that a position is the same row in each.
+
+    A dict, as ``DataFrame.to_dict`` gives for each column, and a pandas series have labels for their rows.
+    """
+    labelled = {}
+    for key, data in columns.items():
+        if isinstance(data, Set):
+            raise InputError(f"column {key!r} is a set, whose values have no order. Pass a list.")
+        if isinstance(data, Mapping):
+            labelled[key] = list(data)
+        elif tables.reader_of(data).container == "pandas" and hasattr(data, "index"):
+            labelled[key] = data.index
+    for (key, labels), (other, others) in itertools.pairwise(labelled.items()):
+        if not (labels.equals(others) if type(labels) is type(others) is not list else list(labels) == list(others)):
+            raise InputError(
+                f"the columns {key!r} and {other!r} label their rows differently. Align them in a data frame first."
+            )
+    return {key: list(data.values()) if isinstance(data, Mapping) else data for key, data in columns.items()}
 
 
 def _values_at(record: Mapping[Any, Any], keys: list[str]) -> list[Any]:

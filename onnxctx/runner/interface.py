@@ -11,10 +11,10 @@ from onnx import ModelProto
 
 from onnxctx.errors import GraphError
 from onnxctx.graph.files import FORMAT_KEY
+from onnxctx.graph.metadata import PREFIX
 from onnxctx.runner.records import Field
 
 FORMAT = 2
-PREFIX = "onnxctx."
 
 # What onnxruntime's Python binding makes of NaN, None and pd.NA. A model reads each of them as a missing value.
 MISSING_SPELLINGS = ("nan", "None", "<NA>")
@@ -25,12 +25,15 @@ ESCAPE = "\ufdd0"
 Form: TypeAlias = Literal[
     "precision",  # numbers that the estimator would compute with in another float type
     "rounding",  # numbers that lose digits on the way into the input
+    "rounded records",  # the same for numbers in dicts, which otherwise count as having the input's dtype
     "sparse",
     "dense",
     "stored zeros",  # of a sparse matrix
     "categories",  # a category dtype, where the sample had none
     "codes",  # no category dtype, where the sample had one
     "frames",  # named columns, where the sample was a matrix that holds the codes of categories
+    "durations",  # where the sample held datetimes
+    "datetimes",  # where the sample held durations
     "index",  # pandas rows whose labels are not 0 to n - 1
     "nan",  # missing text, held as this value
     "None",
@@ -57,6 +60,7 @@ class Interface:
     numbers_as_text: list[int] = field(default_factory=list)  # the numeric columns of a mixed object array
     record_fields: dict[str, Field] = field(default_factory=dict)  # what each input takes from a list of dicts
     whole_batch: bool = False  # a row's answer depends on the other rows
+    rewired: bool = False  # the graph was edited after export, so that a row's answer may depend on the other rows
     refused_forms: dict[Form, list[str]] = field(default_factory=dict)  # the inputs that must not be given each form
     listed_categories: dict[str, list[Any]] = field(default_factory=dict)  # what a category dtype must list, in order
     text_outputs: list[str] = field(default_factory=list)  # methods whose text may hold missing values

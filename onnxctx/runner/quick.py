@@ -36,7 +36,8 @@ class QuickRecords:
         groups: defaultdict[DType, list[str]] = defaultdict(list)
         self.others: list[InputColumn] = []  # the columns that this leaves to their own `feed`
         for column in columns:
-            if column.dtype in _PLAIN_TYPES and column.shape[1:] == (1,) and not column.holds_times:
+            needs_care = column.holds_times or "rounded records" in column.refused
+            if column.dtype in _PLAIN_TYPES and column.shape[1:] == (1,) and not needs_care:
                 groups[column.dtype].append(column.name)
             else:
                 self.others.append(column)

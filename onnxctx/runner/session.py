@@ -10,8 +10,9 @@ import numpy as np
 from onnx import ModelProto
 
 from onnxctx import tables
-from onnxctx.errors import InputError, require
+from onnxctx.errors import GraphError, InputError, require
 from onnxctx.graph import files
+from onnxctx.graph.constants import constant_array
 from onnxctx.graph.types import STRING, Array, type_from_proto
 from onnxctx.graph.walking import all_nodes
 from onnxctx.runner.batching import (
@@ -62,6 +63,7 @@ class Runner:
         self._tokenizes = reads_text and any(node.op_type == "Tokenizer" for node in all_nodes(model.graph.node))
         first = next((kind.shape[0] for kind in self.inputs.values() if kind.shape), None)
         self.batch_size = first if self.interface.layout and isinstance(first, int) else None
+        self._keeps_batches = self.interface.whole_batch or (self.interface.rewired and self.batch_size != 1)
         self._takes_records_as_they_are = not (
             self.parameters
             or self.interface.text_outputs
@@ -85,7 +87,7 @@ class Runner:
 
     def run(self, X: Any, methods: Sequence[str] | None = None, **parameters: Any) -> dict[str, Any]:
         """Several answers from one pass over the rows, as arrays. ``parameters`` override inputs that have defaults."""
-        methods = list(self.methods if methods is None else methods)
+        methods = list(self.methods if methods is None else [methods] if isinstance(methods, str) else methods)
         try:
             outputs = [self.methods[name] for name in methods]
         except KeyError as error:
@@ -95,7 +97,7 @@ class Runner:
             X = {name: X[name] for name in X if name not in self.parameters}
         overrides = self._overrides(parameters) if parameters else None
         # Only the metadata can say that rows are answered one by one.
-        by_row = not self.interface.whole_batch and self._by_row.issuperset(methods)
+        by_row = not self._keeps_batches and self._by_row.issuperset(methods)
         inputs = self._feeder.feed_records(X) if type(X) is dict or (type(X) is list and len(X) <= _FEW_ROWS) else None
         if inputs is not None and not self._tokenizes:
             parts = [self._answers(outputs, overrides, by_row, inputs)]
@@ -114,7 +116,13 @@ class Runner:
     def _overrides(self, parameters: Mapping[str, Any]) -> dict[str, Array]:
         if unknown := [name for name in parameters if name not in self.parameters]:
             raise InputError(f"the model has no parameter {unknown}, only {list(self.parameters)}.")
-        return {name: np.asarray(value, self.parameters[name].dtype) for name, value in parameters.items()}
+        overrides = {}
+        for name, value in parameters.items():
+            try:
+                overrides[name] = constant_array(value, self.parameters[name].dtype)
+            except GraphError as error:
+                raise InputError(f"parameter {name!r}: {str(error).partition('. ')[0].rstrip('.')}.") from None
+        return overrides
 
     def _in_batches(self, answer: Callable[..., list[Any]], X: Any, by_row: bool) -> list[list[Any]]:
         """The answers for each batch. Many rows are shared among threads, each of which runs a batch on its own."""

@@ -38,6 +38,7 @@ __all__ = [
     "values_of",
     "with_cells",
     "with_floats",
+    "with_numbers",
 ]
 
 _ARRAYS, _RECORDS = ArrayRows(), RecordRows()
@@ -146,9 +147,14 @@ def with_cells(X: Any, changes: Changes) -> Any:
 
 def with_floats(X: Any, change: Callable[[Array], Array]) -> Any:
     """The rows with ``change`` applied to their floating-point columns, as arrays."""
+    return with_numbers(X, change, "f")
+
+
+def with_numbers(X: Any, change: Callable[[Array], Array], kinds: str) -> Any:
+    """As :func:`with_floats`, for the columns whose dtype is of one of numpy's ``kinds``."""
     if isinstance(X, dict):
-        return {name: with_floats(values, change) for name, values in X.items()}
-    return _rows_reader(X).with_floats(X, change)
+        return {name: with_numbers(values, change, kinds) for name, values in X.items()}
+    return _rows_reader(X).with_numbers(X, change, kinds)
 
 
 def values_of(data: Any) -> Array:

@@ -20,8 +20,8 @@ class ArrayRows(Rows):
             array[(row, columns) if array.ndim == 2 else [row] * len(columns)] = value
         return array
 
-    def with_floats(self, X: Any, change: Callable[[Array], Array]) -> Any:
-        return change(X) if X.dtype.kind == "f" else X
+    def with_numbers(self, X: Any, change: Callable[[Array], Array], kinds: str) -> Any:
+        return change(X) if X.dtype.kind in kinds else X
 
 
 class SparseRows(ArrayRows):
@@ -39,5 +39,5 @@ class SparseRows(ArrayRows):
     def with_cells(self, X: Any, changes: Changes) -> Any:
         return type(X)(super().with_cells(X.toarray(), changes))
 
-    def with_floats(self, X: Any, change: Callable[[Array], Array]) -> Any:
-        return type(X)((super().with_floats(X.data, change), X.indices, X.indptr), X.shape)
+    def with_numbers(self, X: Any, change: Callable[[Array], Array], kinds: str) -> Any:
+        return type(X)((super().with_numbers(X.data, change, kinds), X.indices, X.indptr), X.shape)

@@ -93,6 +93,6 @@ class Rows:
         """A copy of ``X`` with other values in these cells."""
         raise NotImplementedError
 
-    def with_floats(self, X: Any, change: Callable[[Array], Array]) -> Any:
+    def with_numbers(self, X: Any, change: Callable[[Array], Array], kinds: str) -> Any:
         """``X`` with ``change`` applied to its floating-point columns, as arrays."""
         return X

@@ -130,12 +130,12 @@ class PandasRows(Rows):
                 dtype = pandas.CategoricalDtype(added, dtype.ordered)
         return pandas.Series(items, series.index, dtype, series.name)
 
-    def with_floats(self, X: Any, change: Callable[[Array], Array]) -> Any:
+    def with_numbers(self, X: Any, change: Callable[[Array], Array], kinds: str) -> Any:
         def changed(series: Any) -> Any:
-            if series.dtype.kind != "f":
+            if series.dtype.kind not in kinds:
                 return series
             values = change(self.values(series))
-            keeps_dtype = values.dtype == self.number_dtype(series)
+            keeps_dtype = series.dtype.kind != "f" or values.dtype == self.number_dtype(series)
             return type(series)(values, series.index, series.dtype if keeps_dtype else None, series.name)
 
         return changed(X) if X.ndim == 1 else _joined(X, [changed(series) for _, series in X.items()])

@@ -79,10 +79,10 @@ class PolarsRows(Rows):
             items[row] = None if is_missing(value) else value.item() if isinstance(value, np.generic) else value
         return polars.Series(series.name, items, dtype, strict=False)
 
-    def with_floats(self, X: Any, change: Callable[[Array], Array]) -> Any:
+    def with_numbers(self, X: Any, change: Callable[[Array], Array], kinds: str) -> Any:
         def changed(series: Any) -> Any:
-            if not series.dtype.is_float():
+            if not (series.dtype.is_float() or (series.dtype.is_integer() and "i" in kinds)):
                 return series
-            return type(series)(series.name, change(series.to_numpy())).set(series.is_null(), None)
+            return type(series)(series.name, change(series.fill_null(0).to_numpy())).set(series.is_null(), None)
 
         return changed(X) if len(X.shape) == 1 else X.with_columns(map(changed, X.get_columns()))

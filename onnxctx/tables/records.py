@@ -29,8 +29,10 @@ class RecordRows(Rows):
         keys = self.labels(X)
         return lambda position: object_vector([row[keys[position]] for row in X if keys[position] in row])
 
-    def with_floats(self, X: Any, change: Callable[[Array], Array]) -> Any:
+    def with_numbers(self, X: Any, change: Callable[[Array], Array], kinds: str) -> Any:
         def changed(value: Any) -> Any:
+            if type(value) is int and "i" in kinds:
+                return change(np.array([value])).tolist()[0]
             return change(np.array([value]))[0] if isinstance(value, float) else value
 
         return [{key: changed(value) for key, value in row.items()} if isinstance(row, Mapping) else row for row in X]

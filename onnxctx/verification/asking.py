@@ -100,6 +100,8 @@ def questions_for(function: Callable[..., Any], outputs: list[str], X: Any) -> d
         return lambda function, X: results(function, X)[name]
 
     names = list(results(function, X))
+    if not names:
+        raise VerificationError(f"the function returns no result to compare with the model's outputs {outputs}.")
     if unknown := [name for name in names if name not in outputs]:
         raise VerificationError(f"the function returns {unknown}, and the model's outputs are {outputs}.")
     return {name: question(name) for name in names}

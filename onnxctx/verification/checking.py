@@ -51,7 +51,7 @@ def verify(
             conversion = convert(estimator, rows, questions, _options_of(model, runner))
         trial = Trial(model, runner, estimator, questions, conversion)
         _run(trial, rows, show)
-        if trial.depends_on_batch and runner.interface.methods:
+        if trial.depends_on_batch and runner.interface.methods and not runner.interface.rewired:
             raise VerificationError(
                 "a row's answer depends on the other rows in its batch, and the model is not marked whole_batch, "
                 "so load() could split a batch. Export it again, with verification."

@@ -101,12 +101,16 @@ class Plan:
 
         def entered(values: Array) -> Array:
             rounded = values.astype(self._input_dtype)
+            if values.dtype.kind != "f":  # rounding may take an integer out of its dtype's range
+                fits = np.abs(rounded.astype(np.float64)) < np.iinfo(values.dtype).max
+                return np.where(fits, np.where(fits, rounded, 0).astype(values.dtype), values)
             if self._portable:  # other runtimes may read a subnormal number as 0
                 rounded[np.abs(rounded) < np.finfo(np.float32).tiny] = 0
             return rounded.astype(values.dtype)
 
         with np.errstate(over="ignore"):
-            return rows if self._input_dtype is None else tables.with_floats(rows, entered)
+            kinds = "f" if self._portable else "fiu"
+            return rows if self._input_dtype is None else tables.with_numbers(rows, entered, kinds)
 
     def _case(self, kind: str, probes: Sequence[Probe]) -> Case:
         origins = np.random.default_rng(len(probes)).choice(self._bases, len(probes), len(probes) > len(self._bases))

@@ -10,9 +10,11 @@ import sys
 import numpy as np
 import onnx
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse
+from sklearn.base import clone
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import make_pipeline
@@ -168,3 +170,71 @@ def test_a_forked_worker_can_exit_and_ctrl_c_interrupts(tmp_path):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job starts with it ignored
     )
     assert done.stdout == "{0}\n", done.stderr
+
+
+POINTS = pd.DataFrame({"X": X[:, 0], "Y": X[:, 1]}, index=np.arange(60)[::-1])
+
+
+@pytest.mark.parametrize("sample", [POINTS, POINTS.to_numpy()], ids=["columns", "array"])
+@pytest.mark.parametrize("orient", ["dict", "list", "series", "records"])
+def test_each_dict_that_pandas_makes_of_a_frame(sample, orient):
+    model = Ridge().fit(POINTS, y)
+    runner = load(to_onnx(model, sample, verify=False), batch_rows=7)
+    assert_same(runner.predict(POINTS.to_dict(orient)), model.predict(POINTS))
+    assert_same(runner.run(POINTS.iloc[0].to_dict(), "predict")["predict"], model.predict(POINTS[:1]))
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"X": POINTS["X"], "Y": POINTS["Y"].sort_index()}, "label their rows differently"),
+        ({"X": {"a": 1.0, "b": 2.0}, "Y": {"b": 1.0, "a": 2.0}}, "label their rows differently"),
+        ({"X": {1.0, 2.0}, "Y": [1.0, 2.0]}, "is a set"),
+        ({"X": [1.0, "2"], "Y": [1.0, 2.0]}, "must hold numbers, not text"),
+    ],
+)
+def test_columns_that_do_not_line_up_are_refused(columns, message):
+    with pytest.raises(InputError, match=message):
+        load(to_onnx(Ridge().fit(POINTS, y), POINTS, verify=False)).predict(columns)
+
+
+@pytest.mark.parametrize("layout", ["columns", "matrix"])
+def test_a_record_is_not_rounded_where_a_frame_like_the_sample_is_not(layout):
+    def exported(rows):
+        model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), Ridge()).fit(rows, y)
+        return model, load(to_onnx(model, rows, input_dtype=np.float32, layout=layout))
+
+    model, runner = exported(POINTS)
+    for rows in ({"X": 0.1, "Y": 0.0}, POINTS.to_dict("records"), POINTS.to_dict("list")):
+        with pytest.raises(InputError, match="holds float64 and the model takes float32"):
+            runner.predict(rows)
+    assert_same(runner.predict({"X": 0.5, "Y": 0}), model.predict(pd.DataFrame({"X": [0.5], "Y": [0.0]})))
+    model, runner = exported(POINTS.astype(np.float32))
+    assert_same(runner.predict(POINTS.to_dict("records")), model.predict(POINTS.astype(np.float32)))
+
+
+@pytest.mark.parametrize(
+    "container", [lambda rows: rows, pl.from_pandas, pd.DataFrame.to_numpy, pd.DataFrame.convert_dtypes]
+)
+def test_large_integers_may_enter_as_float32_unless_every_digit_counts(container):
+    rows = container(pd.DataFrame({"people": np.arange(60) * 3_000_001 + 2**24}))
+    for model in (make_pipeline(StandardScaler(), Ridge()).fit(rows, y), clone(TREE).fit(rows, y)):
+        answers = load(to_onnx(model, rows, input_dtype=np.float32)).predict(rows)
+        np.testing.assert_allclose(answers, model.predict(rows), rtol=1e-6)
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), Ridge()).fit(rows, y)
+    runner = load(to_onnx(model, rows[:1], input_dtype=np.float32))
+    assert_same(runner.predict(rows[:1]), model.predict(rows[:1]))
+    with pytest.raises(InputError, match="the model takes float32"):
+        runner.predict(rows)
+
+
+def test_durations_are_not_datetimes():
+    days = pd.DataFrame({"t": pd.date_range("2031-01-01", periods=3)})
+    waits = days - days.iloc[0]
+    for sample, other in ((days, waits), (waits, days)):
+        runner = load(to_onnx(FunctionTransformer(lambda X: X[["t"]].isna()).fit(sample), sample))
+        assert runner.transform([{"t": None}, {"t": sample["t"][1]}]).tolist() == [[True], [False]]
+        assert runner.transform({"t": np.nan}).tolist() == [[True]]
+        for rows in (other, other.to_dict("records"), {"t": [days["t"][0], waits["t"][0]]}):
+            with pytest.raises(InputError, match=r"datetimes|durations"):
+                runner.transform(rows)

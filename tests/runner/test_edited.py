@@ -1,0 +1,85 @@
+"""``load()`` on models that were built or edited with the context."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.tree import DecisionTreeRegressor
+
+from agreement import assert_same
+from onnxctx import InputError, OnnxContext, Value, VerificationError, load, to_onnx, verify
+
+X = pd.DataFrame({"a": np.arange(8) / 10, "b": np.arange(8.0) % 3})
+y = np.arange(8.0)
+
+
+def renamed(model, **names):
+    ctx = OnnxContext.from_model(model)
+    for old, new in names.items():
+        ctx.rename_variable(old, new)
+    return load(ctx.make_model())
+
+
+@pytest.mark.parametrize(
+    ("sample", "layout", "old", "rows"),
+    [(X, "columns", "a", X.rename(columns={"a": "new"})), (X, "matrix", "X", X), (X.to_numpy(), "columns", "X", X)],
+)
+def test_a_renamed_input_takes_and_refuses_the_same_rows(sample, layout, old, rows):
+    model = make_pipeline(StandardScaler(), DecisionTreeRegressor(random_state=0)).fit(sample, y)
+    runner = renamed(to_onnx(model, sample, layout=layout), **{old: "new"})
+    for own in (rows, rows.to_numpy()):
+        assert_same(runner.predict(own), y)
+    with pytest.raises(InputError, match="holds float32"):
+        runner.predict(rows.astype(np.float32))
+
+
+def test_a_renamed_input_still_takes_datetimes():
+    days = pd.DataFrame({"t": pd.date_range("2031-01-01", periods=3, tz="Asia/Tokyo")})
+    model = to_onnx(FunctionTransformer(lambda X: X["t"].dt.day.to_frame()).fit(days), days)
+    assert renamed(model, t="when").transform({"when": days["t"]}).tolist() == [[1], [2], [3]]
+
+
+def test_renamed_outputs_keep_their_meaning():
+    text = pd.DataFrame({"t": ["a", None]}, dtype="str")
+    model = to_onnx(FunctionTransformer().fit(text), text, batch_size=1, on_invalid="flag")
+    answers = renamed(model, transform="same", valid="ok").run(text)
+    assert answers["same"][0, 0] == "a"
+    assert np.isnan(answers["same"][1, 0])
+    assert answers["valid"].tolist() == [True, True]
+
+
+def test_a_batch_is_not_split_after_replace_uses(tmp_path):
+    model = Ridge().fit(X, y)
+    ctx = OnnxContext.from_model(to_onnx(model, X))
+    ctx.replace_uses("predict", Value(ctx, "predict") - Value(ctx, "predict").mean())
+    ctx.save(tmp_path / "centred.onnx")
+    assert_same(load(tmp_path / "centred.onnx", batch_rows=3).predict(X), model.predict(X) - y.mean())
+
+
+@pytest.fixture
+def scaled():
+    ctx = OnnxContext()
+    x, k = ctx.add_input_variable("x", np.int32, ["N"]), ctx.add_input_variable("k", np.int32, [])
+    ctx.add_initializer(2, k, make_unique_name=False)
+    ctx.add_output_variable(Value(ctx, x) * Value(ctx, k), name="y")
+    return ctx
+
+
+@pytest.mark.parametrize("value", [1.9, np.int64(2**32 + 2), "2", None])
+def test_an_override_must_fit_its_input(scaled, value):
+    runner = load(scaled.make_model())
+    assert runner.y([1, 2], k=3.0).tolist() == [3, 6]
+    with pytest.raises(InputError, match="parameter 'k'"):
+        runner.y([1, 2], k=value)
+
+
+def test_a_model_whose_inputs_all_have_values(scaled):
+    scaled.freeze_input("x", [1, 2])
+    assert load(scaled.make_model()).y({"k": 5}).tolist() == [5, 10]
+
+
+def test_a_function_without_results_verifies_nothing(scaled):
+    with pytest.raises(VerificationError, match="no result"):
+        verify(scaled.make_model(), lambda x: {}, {"x": np.int32([1])})
