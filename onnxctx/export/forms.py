@@ -60,7 +60,7 @@ def in_order(refused: Mapping[Form, Collection[str]], inputs: Collection[str]) -
 
 def _held_exactly(sample: Sample, dtype: DType) -> set[str]:
     """The columns whose dtype in the sample is no wider than ``dtype``."""
-    rows = sample.rows
+    rows = tables.take_rows(sample.rows, slice(1))
     if not tables.is_frame(rows):
         return {"X"} if hasattr(rows, "dtype") and _fits(rows, dtype) else set()
     read = tables.column_reader(rows)
@@ -68,7 +68,7 @@ def _held_exactly(sample: Sample, dtype: DType) -> set[str]:
 
 
 def _fits(data: Any, dtype: DType) -> bool:
-    return bool(np.can_cast(tables.values_of(tables.take_rows(data, slice(1))).dtype, dtype))
+    return bool(np.can_cast(tables.values_of(data).dtype, dtype))
 
 
 def _by_precision(

@@ -379,7 +379,7 @@ class OnnxContext(ColumnMap):
     def rename_variable(self, old: Variable, new: str) -> str:
         """Give a variable a name that is not taken, wherever it is used, and return that name.
 
-        Its columns follow it, and so does an exported model's metadata. A Value holds only the old name, so make a new one.
+        Its columns and an export's metadata follow it. A Value holds only the old name, so make a new one.
         """
         before = self._own_name(old)
         if checked_name(new) != before:

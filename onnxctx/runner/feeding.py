@@ -211,7 +211,7 @@ def _in_one_order(columns: dict[str, Any]) -> dict[str, Any]:
 
     A dict, as ``DataFrame.to_dict`` gives for each column, and a pandas series have labels for their rows.
     """
-    labelled = {}
+    labelled: dict[str, Any] = {}
     for key, data in columns.items():
         if isinstance(data, Set):
             raise InputError(f"column {key!r} is a set, whose values have no order. Pass a list.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -65,4 +66,8 @@ class QuickRecords:
 
 def _reader(names: list[str]) -> Callable[[Any], Sequence[Any]]:
     """Gives a record's values as a tuple. For one name, itemgetter would give the value itself."""
-    return itemgetter(*names) if len(names) > 1 else lambda record: (record[names[0]],)
+    return itemgetter(*names) if len(names) > 1 else partial(_only_value, names[0])
+
+
+def _only_value(name: str, record: Mapping[Any, Any]) -> tuple[Any]:
+    return (record[name],)

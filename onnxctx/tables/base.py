@@ -94,5 +94,5 @@ class Rows:
         raise NotImplementedError
 
     def with_numbers(self, X: Any, change: Callable[[Array], Array], kinds: str) -> Any:
-        """``X`` with ``change`` applied to its floating-point columns, as arrays."""
+        """``X`` with ``change`` applied, as arrays, to its columns whose dtype is of one of these ``kinds``."""
         return X

@@ -38,7 +38,7 @@ def test_a_renamed_input_takes_and_refuses_the_same_rows(sample, layout, old, ro
 def test_a_renamed_input_still_takes_datetimes():
     days = pd.DataFrame({"t": pd.date_range("2031-01-01", periods=3, tz="Asia/Tokyo")})
     model = to_onnx(FunctionTransformer(lambda X: X["t"].dt.day.to_frame()).fit(days), days)
-    assert renamed(model, t="when").transform({"when": days["t"]}).tolist() == [[1], [2], [3]]
+    assert renamed(model, t="when").transform({"when": days["t"]}).to_numpy().tolist() == [[1], [2], [3]]
 
 
 def test_renamed_outputs_keep_their_meaning():

@@ -233,8 +233,8 @@ def test_durations_are_not_datetimes():
     waits = days - days.iloc[0]
     for sample, other in ((days, waits), (waits, days)):
         runner = load(to_onnx(FunctionTransformer(lambda X: X[["t"]].isna()).fit(sample), sample))
-        assert runner.transform([{"t": None}, {"t": sample["t"][1]}]).tolist() == [[True], [False]]
-        assert runner.transform({"t": np.nan}).tolist() == [[True]]
+        assert runner.transform([{"t": None}, {"t": sample["t"][1]}]).to_numpy().tolist() == [[True], [False]]
+        assert runner.transform({"t": np.nan}).to_numpy().tolist() == [[True]]
         for rows in (other, other.to_dict("records"), {"t": [days["t"][0], waits["t"][0]]}):
             with pytest.raises(InputError, match=r"datetimes|durations"):
                 runner.transform(rows)
