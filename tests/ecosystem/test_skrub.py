@@ -56,6 +56,19 @@ def test_tabular_pipelines(model, library):
     check(skrub.tabular_pipeline(model), X, odd, single=isinstance(model, LogisticRegression))
 
 
+def test_polars_columns_of_every_kind():
+    X = pl.from_pandas(TABLE).select(
+        numbers_as_text=pl.col("amount").cast(pl.String).fill_null("?"),
+        dates_as_text=pl.col("opened").dt.strftime("%Y-%m-%d"),
+        categories=pl.col("home").cast(pl.Categorical),
+        flags=pl.col("age") > 40,
+        counts=pl.col("age").cast(pl.Int64),
+        day=pl.col("opened").dt.date(),
+        held=pl.col("opened") - pl.col("opened").min(),
+    )
+    check(TableVectorizer(), X)
+
+
 def test_columns_of_every_kind():
     X = pd.DataFrame(
         {
@@ -177,6 +190,8 @@ PAY = pd.DataFrame(
 )
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas])
 def test_exact_joins(joiner, library):
+    if library is not pd.DataFrame and isinstance(joiner(PAY), skrub.MultiAggJoiner):
+        pytest.skip("skrub itself rejects a polars frame here")
     X = with_gaps(ALL, "job").drop(columns="opened")
     check(
         before_a_tree(joiner(library(PAY)), TableVectorizer()), library(X), ODD[:2] if library is pd.DataFrame else ()

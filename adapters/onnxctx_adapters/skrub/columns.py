@@ -54,7 +54,7 @@ def _squash(scaler: skrub.SquashingScaler, x: Frame) -> Frame:
 
     def squashed(values: Value, centre: Any, divisor: Any, factor: Any) -> Any:
         dtype = values.dtype
-        scaled = ((values - centre.astype(dtype)) / divisor).astype(dtype) * factor.astype(dtype)
+        scaled = ((values - centre).astype(dtype) / divisor).astype(dtype) * factor.astype(dtype)
         return np.where(np.isinf(values), np.sign(values) * limit, scaled / np.sqrt(1 + (scaled / limit) ** 2))
 
     return x.map(squashed, centre, divisor, factor)

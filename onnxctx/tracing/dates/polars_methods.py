@@ -20,6 +20,7 @@ from onnxctx.tracing.values.columns import Column, dtype_of
 _FIELDS = {name: name for name in ("year", "quarter", "month", "day", "hour", "minute", "second", "microsecond")}
 _FIELDS |= {"ordinal_day": "day_of_year", "is_leap_year": "is_leap_year", "days_in_month": "days_in_month"}
 _TOTALS = {"days": "D", "hours": "h", "minutes": "m", "seconds": "s", "milliseconds": "ms", "microseconds": "us"}
+_TOTALS |= {"nanoseconds": "ns"}
 _STEPS = {"s": "s", "m": "m", "h": "h", "d": "D"}
 _MONTHS = {"mo": 1, "q": 3, "y": 12}
 _DIGITS = {"%Y": "[1-9][0-9]{3}", "%y": "(?:[0-57-9][0-9]|6[0-8])", "%S": "[0-5][0-9]"}
@@ -57,6 +58,9 @@ class TimeMethods:
 
     def millisecond(self) -> Value:
         return self.times.field("microsecond") // 1000
+
+    def nanosecond(self) -> Value:
+        return calendar.nanoseconds(self.times.clock, self.times.unit)
 
     def date(self) -> Column:
         return self.times.date()

@@ -101,7 +101,8 @@ class Evaluation:
         if name not in OPERATIONS:
             shown = str(expression_of(tree))
             refuse(f"the polars expression `{shown if len(shown) < 100 else name}`")
-        operands = [self.value(item) for item in inputs]
+        lists = (1, 2) if name in ("Replace", "ReplaceStrict") else ()  # the old values and the new ones
+        operands = [self._listed(item) if place in lists else self.value(item) for place, item in enumerate(inputs)]
         self.tree = tree
         result = OPERATIONS[name](self, operands, options, example.dtype)
         doubtful = replace(result, doubtful=frozenset().union(*(operand.doubtful for operand in operands)))
@@ -109,6 +110,13 @@ class Evaluation:
             return doubtful
         doubtful.settle_doubts(self.like)
         return result
+
+    def _listed(self, tree: Tree) -> Cells:
+        """An operand that may be a fixed Series of any length."""
+        if _mentions(tree, "Column", "Len"):
+            return self.value(tree)
+        series = self.outline.select(expression_of(tree)).to_series()
+        return self.value(tree) if len(series) == 1 else Cells.of_series(series.implode(), self.like)
 
     def on_examples(self, values: list[Any], dtype: Any) -> Any:
         """The real result of the running function, with these values as its first input."""

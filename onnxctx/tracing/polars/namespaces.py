@@ -28,7 +28,9 @@ _MORE_STRINGS = ("StripPrefix", "StripSuffix", "StartsWith", "EndsWith", "Slice"
 _SEARCHES = ("PadEnd", "Split", "Contains", "ContainsAny", "CountMatches", "Extract", "ExtractAll", "Replace")
 _FIELDS = ("Year", "IsoYear", "Quarter", "Month", "Week", "WeekDay", "Day", "OrdinalDay", "Hour", "Minute", "Second")
 _TIMES = ("Millisecond", "Microsecond", "IsLeapYear", "DaysInMonth", "Date", "MonthStart", "MonthEnd", "Truncate")
+_TIMES += ("Nanosecond",)
 _DURATIONS = tuple(f"Total{unit}" for unit in ("Days", "Hours", "Minutes", "Seconds", "Milliseconds", "Microseconds"))
+_DURATIONS += ("TotalNanoseconds",)
 # Where a method's name is not the node's in lower case.
 _RENAMED = {"Lowercase": "to_lowercase", "Uppercase": "to_uppercase", "Titlecase": "to_titlecase", "ZFill": "zfill"}
 _RENAMED |= {"WeekDay": "weekday", "Length": "len", "TimeStamp": "timestamp"}
