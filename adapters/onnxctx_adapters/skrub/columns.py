@@ -1,19 +1,39 @@
-"""Steps whose own code branches on the whole batch, although each row's answer is its own."""
+"""The cleaners and scalers whose traced code would be slow, or would branch on the whole batch."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import skrub
 from skrub._clean_categories import CleanCategories
-from skrub._dataframe import to_float32
+from skrub._clean_null_strings import CleanNullStrings, _trim_whitespace_only
+from skrub._dataframe import null_value_for, replace, to_float32
 from skrub._to_float import _str_replace
 
 from onnxctx import Frame, Value, exports
 from onnxctx.extend import trace_function
 from onnxctx.extend.text import is_plain_number, to_float
 from onnxctx_adapters.skrub.applying import fitted
+
+
+_SPACES = [chr(code) for code in range(0x3001) if chr(code).isspace()]
+
+
+@exports(CleanNullStrings, "transform")
+def _null_strings(cleaner: CleanNullStrings, x: Frame) -> Any:
+    def cleaned(column: Any) -> Any:
+        if isinstance(column, pd.Series):
+            # Matching a whole text is far quicker than replacing within it. The dtype decides what counts as a space.
+            spaces = pd.Series(_SPACES, dtype=column.dtype)
+            blank = f"[{''.join(spaces[_trim_whitespace_only(spaces) == ''])}]*"
+            column = column.mask(column.str.fullmatch(blank, na=False), "")
+        else:
+            column = _trim_whitespace_only(column)
+        return replace(column, cleaner.null_strings_, null_value_for(column))
+
+    return trace_function(cleaned, x.column(0)) if x.dtype.kind == "O" and x.categories is None else x
 
 
 @exports(CleanCategories, "transform")
