@@ -233,6 +233,13 @@ def test_a_whole_pipeline():
     check(Pipeline([(name_of(step), step) for step in steps]), with_gaps(MIXED, "age", "job"), ODD_TEXTS + ODD_NUMBERS)
 
 
+def test_many_category_columns():
+    X = pd.concat([MIXED[TEXTS].add_suffix(str(copy)) for copy in range(8)], axis=1).astype("category")
+    check(
+        before_a_tree(encoding.RareLabelEncoder(n_categories=2), encoding.OrdinalEncoder()), X, [("job3", "astronaut")]
+    )
+
+
 def test_arrays():
     pipeline = make_pipeline(StandardScaler(), outliers.Winsorizer(), transformation.YeoJohnsonTransformer())
     assert_exact(pipeline.fit(NUMERIC.to_numpy()), NUMERIC.to_numpy()[:20], NUMERIC.to_numpy())

@@ -21,7 +21,14 @@ TABLE = with_gaps(ALL, "age", "home", "opened")
 NOTES = pd.DataFrame(
     {"note": ALL["job"].str.title() + " since " + ALL["age"].astype(int).astype(str) + ", " + TABLE["home"]}
 )
-ODD = [("job", "astronaut"), ("job", np.nan), ("home", "N/A"), ("home", " \t\xa0\n"), ("amount", np.nan), ("age", np.inf)]
+ODD = [
+    ("job", "astronaut"),
+    ("job", np.nan),
+    ("home", "N/A"),
+    ("home", " \t\xa0\n"),
+    ("amount", np.nan),
+    ("age", np.inf),
+]
 ODD_NOTES = [("note", text) for text in ("", " ", "a", "é", "Ünïcode  TEXT 😀\tcook", "cook " * 40, np.nan)]
 
 

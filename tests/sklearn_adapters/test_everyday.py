@@ -200,6 +200,13 @@ def test_polars():
     exact(OneHotEncoder(handle_unknown="ignore"), pl.from_pandas(X[["町", "rooms"]]))
 
 
+@pytest.mark.parametrize("transformer", [StandardScaler(), SimpleImputer(), Normalizer()], ids=str)
+def test_polars_float32_is_read_in_the_transformers_own_precision(transformer):
+    X = pl.DataFrame(np.random.default_rng(0).normal(2000, 1, (30, 2)).astype(np.float32))
+    got = onnxctx.load(onnxctx.to_onnx(transformer.fit(X), X)).transform(X)
+    np.testing.assert_allclose(got, transformer.transform(X), rtol=1e-6, strict=True)
+
+
 def test_an_object_array_of_text_and_numbers():
     X, y = table()
     columns = make_column_transformer((StandardScaler(), [0, 2]), (OneHotEncoder(), [5]))

@@ -10,11 +10,12 @@ from feature_engine.encoding import StringSimilarityEncoder
 from onnxctx import Frame, Value, exports
 from onnxctx.extend import trace_function
 from onnxctx.extend.text import character_counts, shared_counts
+from onnxctx_adapters.feature_engine.lookups import as_fitted
 
 
 @exports(StringSimilarityEncoder, "transform")
 def _similarities(encoder: StringSimilarityEncoder, x: Frame) -> Frame:
-    x, parts = trace_function(lambda X: encoder._check_transform_input_and_state(X), x), []
+    x, parts = as_fitted(encoder, x), []
     for name in encoder.variables_:
         column = x.column(x.positions([name])[0])
         if encoder.missing_values == "raise":

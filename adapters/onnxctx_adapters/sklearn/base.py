@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import SelectFromModel
@@ -11,6 +12,7 @@ from sklearn.utils._set_output import _auto_wrap_is_configured, _get_output_conf
 from sklearn.utils.validation import check_is_fitted
 
 from onnxctx import Frame, InputError, convention
+from onnxctx.extend import quietly, sample_at
 
 # These pass the columns on without reading them, so the estimators inside them check the columns instead.
 _HAND_ON = (
@@ -37,9 +39,21 @@ def _around(estimator: BaseEstimator, method: str, x: Frame, proceed: Callable[[
         own = owner.startswith("sklearn.") and method != "inverse_transform"
         if own and not fitter.startswith(_HAND_ON + _CHECK_THEIR_OWN):
             check_columns(estimator, x)
+            x = _in_its_precision(estimator, x) if method == "transform" else x
     result = proceed(x)
     container = output_container(estimator) if method == "transform" else None
     return _wrapped(estimator, result, container) if container else result
+
+
+def _in_its_precision(transformer: Any, x: Frame) -> Frame:
+    """Most transformers do not recognise polars' Float32, and read it as float64. The real result shows which do."""
+    rows = sample_at(transformer, "transform", x, most=1) if x.container == "polars" and x.dtype == np.float32 else None
+    if rows is None or x.flat:
+        return x
+    with quietly():
+        result = transformer.transform(rows)
+    dtype = result.dtype if hasattr(result, "dtype") else np.asarray(result).dtype
+    return x.astype(np.float64).as_table("polars", x.names or ()) if dtype == np.float64 else x
 
 
 def require_fitted(estimator: Any) -> None:
