@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -99,7 +100,10 @@ def with_text(column: Column, texts: Value, dtype: Any) -> Column:
 
 @converts("text", "text")
 def _as_other_text(column: Column, dtype: Any) -> Column:
-    return with_text(column, column.matrix, dtype)
+    # Later steps take the kind of a missing value from the sample's column, which is wrong once it has been converted.
+    same_gaps = list(map(str, column.gap_values())) == [str(getattr(dtype, "na_value", np.nan))]
+    result = with_text(column, column.matrix, dtype)
+    return result if same_gaps or result.sources is None else replace(result, x=Column.of(result.matrix).x)
 
 
 @converts("number", "text")
