@@ -25,6 +25,7 @@ def detector(name, **options):
         ("KNN", {"method": "median", "metric": "manhattan"}),
         ("LOF", {}),
         ("CBLOF", {"random_state": 0}),
+        ("KDE", {}),
         ("LODA", {"n_random_cuts": 5}),
         ("PCA", {}),
         ("OCSVM", {}),
