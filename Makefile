@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 ECOSYSTEM := $(VENV)/ecosystem
+RUNTIME_TESTS := tests/elsewhere/test_runtimes.py tests/elsewhere/test_portable_runtimes.py
 PROVEN ?= check
 
 .PHONY: demo test lint bench test-ecosystem test-runtimes test-release docs
@@ -22,13 +23,14 @@ lint: $(VENV)/test.ready
 test-ecosystem: $(ECOSYSTEM)/ready
 	$(ECOSYSTEM)/bin/pytest -q -n auto --dist loadfile tests/ecosystem --proven=$(PROVEN)
 
-# It needs Node.js 20 or newer.
+# It needs Node.js 20 or newer. --no-deps leaves out OpenVINO's telemetry package.
 test-runtimes: $(VENV)/test.ready
-	$(BIN)/pytest -q -m elsewhere tests/elsewhere/test_runtimes.py
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --group runtimes
+	$(BIN)/pytest -q -m elsewhere $(RUNTIME_TESTS)
 
 # Installing, the lowest declared versions, and a model above 2 GB. It needs 8 GB of memory.
 test-release: $(VENV)/test.ready
-	$(BIN)/pytest -q -m elsewhere --ignore tests/elsewhere/test_runtimes.py
+	$(BIN)/pytest -q -m elsewhere $(addprefix --ignore=,$(RUNTIME_TESTS))
 
 bench: $(VENV)/bench.ready
 	$(BIN)/python benchmarks/run.py

@@ -16,7 +16,7 @@ from onnx import GraphProto
 
 from onnxctx.array.checks import guarded
 from onnxctx.array.ops import constant, context_of, op
-from onnxctx.array.shapes import size_of
+from onnxctx.array.shapes import filled, size_of
 from onnxctx.array.unrolling import both_ways, for_all_rows, unrolled
 from onnxctx.array.value import Value
 from onnxctx.graph.context import OnnxContext
@@ -171,3 +171,17 @@ def amend_rows(result: Value, sure: Value, function: Callable[..., Any], *arrays
 
     all_sure = op.ReduceProd(sure.astype(np.int64), keepdims=0).astype(bool)
     return branch(all_sure, lambda same, *_: same, amended, result, sure, *arrays)
+
+
+def amend_cells(x: Value, flags: Value, function: Callable[[Value, Value], Value]) -> Value:
+    """The matrix ``x``, with ``function(rows, columns)`` in the flagged cells, whose positions those vectors hold.
+
+    A portable model gives the function every cell, since its shapes cannot depend on the values.
+    """
+    if x.ctx.target == "portable":
+        shape = [size_of(x), x.width]
+        rows = filled(x, shape, op.Range(np.int64(0), shape[0], np.int64(1))[:, None])
+        amended = function(rows.ravel(), filled(x, shape, np.arange(x.width)).ravel())
+        return np.where(flags, amended.astype(x.dtype).reshape(-1, x.width).declared(x.shape), x)
+    cells = op.NonZero(flags).declared([2, None])
+    return op.ScatterND(x, cells.T, function(cells[0], cells[1]).astype(x.dtype)).declared(x.shape)

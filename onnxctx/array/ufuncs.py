@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onnxctx.array import kernels
+from onnxctx.array.integers import require_small_integers
 from onnxctx.array.kernels import arithmetic, cast, working_dtype
 from onnxctx.array.lookup import lookup
 from onnxctx.array.ops import constant, context_of, emit, op
@@ -66,6 +67,8 @@ def define(name: str, formula: Callable[..., Any], *, in_float64: bool = False, 
             return emit(on_bool, *(cast(v, bool) for v in operands))
         for position, target in plan.casts:
             operands[position] = cast(operands[position], target)
+        if plan.result.kind in "iu":
+            require_small_integers(ufunc, operands)
         return cast(formula(*operands), plan.result)
 
     UFUNCS[name] = run

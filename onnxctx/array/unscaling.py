@@ -19,6 +19,7 @@ from onnxctx.array.kernels import cast
 from onnxctx.array.ops import emit, op
 from onnxctx.array.value import Value
 from onnxctx.errors import UnsupportedError
+from onnxctx.graph.names import step_of
 from onnxctx.graph.types import Array
 
 Scaling: TypeAlias = Callable[[Array], Any]
@@ -26,7 +27,7 @@ Scaling: TypeAlias = Callable[[Array], Any]
 _SCALINGS = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Div": np.divide}
 _MIRRORED = {"Less": "Greater", "Greater": "Less", "LessOrEqual": "GreaterOrEqual", "GreaterOrEqual": "LessOrEqual"}
 # These choose among numbers or change their sign, so their results are as exact as their operands.
-_CHOOSING = {*MOVES, "Abs", "Cast", "Expand", "GatherElements", "Max", "Min", "Neg", "Pad", "Transpose", "Where"}
+CHOOSING = {*MOVES, "Abs", "Cast", "Expand", "GatherElements", "Max", "Min", "Neg", "Pad", "Transpose", "Where"}
 _BITS_OF_INFINITY = 0x7F800000
 _TINY = np.finfo(np.float32).tiny
 _MOST_STEPS = 32
@@ -186,9 +187,9 @@ def require_exact_in_float32(x: Value) -> None:
         if name in seen or node is None or x.ctx.is_constant(name) or dtype is None or dtype.kind != "f":
             continue
         seen.add(name)
-        if dtype == np.float64 and node.op_type not in _CHOOSING:
+        if dtype == np.float64 and node.op_type not in CHOOSING:
             raise UnsupportedError(
-                f"it has thresholds on numbers that {node.name.rpartition('/')[0].replace('/', ' > ')} computes in "
+                f"it has thresholds on numbers that {step_of(node.name)} computes in "
                 "float64. A portable model computes in float32, so some rows would take another branch. "
                 'Fit and export with float32 rows, or leave out target="portable".'
             )

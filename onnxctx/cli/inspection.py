@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,10 @@ from onnx import ModelProto
 from onnxctx.cli.constants import scalars_of
 from onnxctx.cli.runtimes import oldest_runtime
 from onnxctx.graph import files, walking
+from onnxctx.graph.names import step_of
 from onnxctx.graph.opsets import opsets_of
 from onnxctx.graph.types import type_from_proto
+from onnxctx.portable.requirements import first_obstacle
 from onnxctx.runner.interface import Interface
 
 _MOST_LABELS = 20
@@ -30,13 +33,16 @@ def size_on_disk(path: Path, model: ModelProto | None = None) -> int:
 def facts_of(path: Path) -> dict[str, Any]:
     model = files.open_model(path, load_data=False)
     interface = Interface.from_metadata({entry.key: entry.value for entry in model.metadata_props})
-    steps = Counter(node.name.rpartition("/")[0].replace("/", " > ") for node in walking.all_nodes(model.graph.node))
+    steps = Counter(step_of(node.name) for node in walking.all_nodes(model.graph.node))
+    obstacle = first_obstacle(model)
     return {
         "producer": f"{model.producer_name} {model.producer_version}".strip(),
         "bytes": size_on_disk(path, model),
         "ir_version": model.ir_version,
         "opsets": {domain or "ai.onnx": version for domain, version in opsets_of(model).items()},
         "oldest_onnxruntime": oldest_runtime(model),
+        "portable": obstacle is None,
+        "not_portable_because": obstacle and asdict(obstacle),
         "inputs": {info.name: str(type_from_proto(info.type)) for info in model.graph.input},
         "outputs": {info.name: str(type_from_proto(info.type)) for info in model.graph.output},
         "labels": interface.classes,
@@ -52,6 +58,8 @@ def lines_of(facts: dict[str, Any]) -> Iterator[str]:
     yield f"Size: {facts['bytes']:,} bytes"
     yield f"Opsets: {opsets} (IR version {facts['ir_version']})"
     yield f"Oldest onnxruntime: {facts['oldest_onnxruntime'] or 'none known to have its opsets and operators'}"
+    obstacle = facts["not_portable_because"]
+    yield f"Portable: no ({': '.join(filter(None, obstacle.values()))})" if obstacle else "Portable: yes"
     if labels := facts["labels"]:
         more = f" and {len(labels) - _MOST_LABELS} more" if len(labels) > _MOST_LABELS else ""
         yield f"Labels: {labels[:_MOST_LABELS]}{more}"

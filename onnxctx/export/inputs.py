@@ -12,7 +12,7 @@ import numpy as np
 
 from onnxctx import tables
 from onnxctx.array import Value, op, require_all
-from onnxctx.errors import GraphError, InputError, UnsupportedError
+from onnxctx.errors import GraphError, InputError, OnnxCtxError, UnsupportedError
 from onnxctx.export.blocks.base import Block, Unreadable
 from onnxctx.export.blocks.dense import Dense, Sources
 from onnxctx.export.blocks.lists import Lists
@@ -126,6 +126,11 @@ class _Column:
         return _Column(name, data, source, values, holds_lists, problem)
 
     @property
+    def error(self) -> type[OnnxCtxError]:
+        """What to raise for the problem."""
+        return UnsupportedError if self.problem.endswith(_NOT_PORTABLE) else InputError
+
+    @property
     def dtype(self) -> DType:
         """The dtype that the graph computes with."""
         as_int64 = self.values.dtype.kind in "Mm" or _needs_int64(self.data, self.values)
@@ -142,7 +147,7 @@ def _from_columns(export: Export, sample: Sample, columns: list[_Column]) -> lis
 
 def _on_its_own(export: Export, sample: Sample, column: _Column) -> Block:
     if column.problem:
-        return Unreadable(column.problem)
+        return Unreadable(column.problem, column.error)
     if column.holds_lists:
         export.spellings.learn(column.source, {text for cell in column.values for text in cell})
         return Lists(export.spellings.read(column.source, _input(export, column.name, STRING, [None])), column.source)
@@ -211,8 +216,9 @@ def _as_in_the_sample(value: Value, dtype: DType) -> Value:
 
 
 def _frame(sample: Sample, blocks: list[Block], container: tables.Container, names: Any) -> Frame:
-    if all(isinstance(block, Unreadable) for block in blocks):
-        raise InputError(getattr(blocks[0], "reason", "") if blocks else "the sample has no columns.")
+    unreadable = [block for block in blocks if isinstance(block, Unreadable)]
+    if len(unreadable) == len(blocks):
+        raise unreadable[0].error(unreadable[0].reason) if blocks else InputError("the sample has no columns.")
     return Frame(tuple(blocks), next(iter(sample.inputs.values())), container, names)
 
 
@@ -245,7 +251,7 @@ def _array(export: Export, sample: Sample) -> Frame:
         names = (rows.name,) if tables.container_of(rows) in ("pandas", "polars") else None
         only = _Column.of("X", rows, 0, sample.options)
         if only.problem or only.holds_lists:
-            raise InputError(only.problem or "the sample is a vector of lists. Pass a list of them, or a data frame.")
+            raise only.error(only.problem or "the sample is a vector of lists. Pass a list of them, or a data frame.")
         vector = _input(export, "X", only.input_dtype(sample.options), [])
         return replace(_frame(sample, [_block(export, sample, [only], vector[:, None])], "array", names), flat=True)
     if len(rows.shape) != 2:

@@ -11,13 +11,12 @@ from onnx import ModelProto, shape_inference
 
 from onnxctx.array import Value, op
 from onnxctx.array.checks import Failure
+from onnxctx.array.integers import LARGEST_PORTABLE_INTEGER
 from onnxctx.export.inputs import BATCH, Sample
 from onnxctx.export.outputs import add_outputs
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.types import STRING
 from onnxctx.portable.lowering import lower
-
-_EXACT_IN_FLOAT32 = 2**24
 
 
 def label_positions(labels: Any, classes: Any) -> Value | None:
@@ -26,7 +25,9 @@ def label_positions(labels: Any, classes: Any) -> Value | None:
     if node is None or node.op_type != "Gather" or not labels.ctx.is_constant(node.inputs[0]):
         return None
     table, known = labels.ctx.get_initializer(node.inputs[0]), classes.tolist()
-    fits = table.dtype != STRING and all(label == int(label) and abs(label) <= _EXACT_IN_FLOAT32 for label in known)
+    fits = table.dtype != STRING and all(
+        label == int(label) and abs(label) <= LARGEST_PORTABLE_INTEGER for label in known
+    )
     if fits or table.ndim != 1 or not set(known).issuperset(table.tolist()):
         return None
     positions = np.array([known.index(label) for label in table.tolist()])

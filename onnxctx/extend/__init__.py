@@ -19,6 +19,7 @@ from onnxctx.array import (
     size_of,
     take_label,
 )
+from onnxctx.array.control import amend_cells
 from onnxctx.array.kernels import clearly_above, pick_columns
 from onnxctx.errors import ColumnTypeError
 from onnxctx.export.inputs import sample_at
@@ -39,6 +40,7 @@ __all__ = [
     "ColumnTypeError",
     "Operand",
     "affine",
+    "amend_cells",
     "amend_rows",
     "ask_bins",
     "ask_categories",

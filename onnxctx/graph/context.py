@@ -17,6 +17,7 @@ from onnxctx.graph.metadata import follow_rename, note_rewired
 from onnxctx.graph.names import checked_name, checked_text
 from onnxctx.graph.node import OnnxNode, add_attributes, finish_bodies, public_node
 from onnxctx.graph.operators import (
+    PORTABLE_OPSET,
     Operator,
     Target,
     asked_opsets,
@@ -536,6 +537,8 @@ class OnnxContext(ColumnMap):
         if not isinstance(minimum, numbers.Integral):
             raise GraphError(f"an opset is a whole number, not {minimum!r}.")
         if (version := self.get_opset_version(domain)) < minimum:
+            if self.target == "portable" and not canonical_domain(domain) and minimum > PORTABLE_OPSET:
+                raise GraphError(f'{who} needs opset {minimum}, which is not portable. Leave out target="portable".')
             raise GraphError(opset_too_low(who, canonical_domain(domain), minimum, version))
 
     # Results

@@ -91,3 +91,8 @@ def utf8(text: object) -> bytes:
         return text.encode()
     except UnicodeEncodeError:
         raise GraphError(f"{text!r} holds a lone surrogate, which UTF-8 cannot store. Replace it.") from None
+
+
+def step_of(node_name: str) -> str:
+    """The path of the step that wrote a node, from the scopes in its name."""
+    return node_name.rpartition("/")[0].replace("/", " > ")

@@ -16,14 +16,18 @@ from onnx import ModelProto, NodeProto
 from onnxctx.array import Value, constant
 from onnxctx.array.folding import INTEGER_ARITHMETIC, MOVES
 from onnxctx.array.kernels import cast
+from onnxctx.array.unscaling import CHOOSING
 from onnxctx.errors import UnsupportedError
 from onnxctx.graph.context import OnnxContext
+from onnxctx.graph.names import step_of
 from onnxctx.graph.types import STRING, Array, Dim, DType
-from onnxctx.portable.operators import Writer
-from onnxctx.portable.requirements import step_of, unportable_operator
+from onnxctx.portable.operators import Writer, rounded_quotient
+from onnxctx.portable.requirements import unportable_operator
 
 _ADVICE = 'Leave out target="portable", or do this step outside the model.'
 _NARROW = {"f": np.dtype(np.float32), "i": np.dtype(np.int32), "u": np.dtype(np.int32), "b": np.dtype(bool)}
+_STEPPED = {"Ceil", "Equal", "Floor", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Mod", "Round"}
+_PLAIN = {*CHOOSING, "Add", "Div", "Mul", "Sub"}
 _ON_SIZES = MOVES | INTEGER_ARITHMETIC
 
 
@@ -34,7 +38,7 @@ def lower(
 
     ``sizes`` are the named sizes to fix. The variables in ``finite`` are finite in every row whose answer counts.
     """
-    lowering = _Lowering(source, target, sizes, finite)
+    lowering = _Lowering(source, target, sizes, finite, _meeting_thresholds(model, source))
     for info in model.graph.input:
         lowering.add_input(info.name)
     for node in model.graph.node:
@@ -43,17 +47,34 @@ def lower(
                 lowering.add_node(node)
         except UnsupportedError as error:
             refusal = UnsupportedError(f"it has no portable form, because {error}. {_ADVICE}")
-            refusal.path = step_of(node)
+            refusal.path = step_of(node.name)
             raise refusal from None
     return [constant(target, _as_data(lowering.operand(info.name))) for info in model.graph.output]
+
+
+def _meeting_thresholds(model: ModelProto, ctx: OnnxContext) -> set[str]:
+    """The variables whose last bit can decide a comparison or a rounding, by way of plain arithmetic alone."""
+    found: set[str] = set()
+    for node in reversed(model.graph.node):
+        truncates = node.op_type == "Cast" and (ctx.retrieve_dtype(node.output[0]) or STRING).kind in "iu"
+        if truncates or node.op_type in _STEPPED or (node.op_type in _PLAIN and node.output[0] in found):
+            found.update(node.input)
+    return found
 
 
 class _Lowering:
     """What each variable of the source has become: a Value of the target or, while it is constant, an array."""
 
-    def __init__(self, source: OnnxContext, target: OnnxContext, sizes: dict[Dim, int], finite: Collection[str]):
+    def __init__(
+        self,
+        source: OnnxContext,
+        target: OnnxContext,
+        sizes: dict[Dim, int],
+        finite: Collection[str],
+        decisive: set[str],
+    ) -> None:
         self._source, self._target, self._sizes, self._finite = source, target, sizes, finite
-        self._writer = Writer(target)
+        self._decisive, self._writer = decisive, Writer(target)
         self._operands: dict[str, Any] = {"": None}
 
     def operand(self, name: str) -> Any:
@@ -95,15 +116,12 @@ class _Lowering:
         for position, operand in enumerate(operands):
             formal = operator.inputs[min(position, len(operator.inputs) - 1)]
             is_size = position in operator.shape_inputs or formal.type_str == "tensor(int64)"
-            if (
-                is_size
-                and position in operator.shape_inputs
-                and isinstance(operand, Value)
-                and operand.dtype != np.int64
-            ):
+            if position in operator.shape_inputs and isinstance(operand, Value) and operand.dtype != np.int64:
                 raise UnsupportedError(f"the size of {op_type}'s result depends on the values")
             operands[position] = _as_size(operand) if is_size else _as_data(operand)
         result = self._writer.write(op_type, operands, attributes, len(node.output))
+        if op_type == "Div" and dtype.kind == "f" and node.output[0] in self._decisive:
+            return rounded_quotient(operands[0], operands[1], result)
         return tuple(map(_as_data, result)) if isinstance(result, tuple) else _as_data(result)
 
     def _bind(self, name: str, result: Any) -> None:

@@ -6,12 +6,12 @@ Each function names the input that shows the need, in OpenVINO 2026.5 and tract 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Value, constant, op
+from onnxctx.array import Value, constant, filled, op, size_of
 from onnxctx.array.folding import MOVES
 from onnxctx.array.kernels import cast
 from onnxctx.array.ops import emit
@@ -27,6 +27,7 @@ _KEEPING_NUMBERS = {
     *("Abs", "Add", "Expand", "GatherElements", "Gemm", "MatMul", "Mul", "Neg", "Pad", "ReduceMax", "ReduceMin"),
     *("ReduceSum", "ReduceSumSquare", "Softmax", "Split", "Sub", "Sum", "Transpose", "Where"),
 }
+_SPLITTER = np.float32(2**12 + 1)
 
 
 class Writer:
@@ -47,7 +48,8 @@ class Writer:
         doubtful = [operand for operand in operands if self._may_be_nan(operand)]
         if not any(isinstance(operand, Value) for operand in operands):
             operands = [constant(self._ctx, operands[0]), *operands[1:]]
-        result = _FORMS[op_type](*operands, **attributes) if op_type in _FORMS else None
+        form = partial(_reduction, op_type) if op_type.startswith("Reduce") else _FORMS.get(op_type)
+        result = form(*operands, **attributes) if form else None
         if result is None:
             result = emit(op_type, *operands, outputs=outputs, **attributes)
         if doubtful and op_type in _DROPPING_NAN:
@@ -78,7 +80,8 @@ def _replaces_nan_of(condition: Any, x: Any, otherwise: Any) -> bool:
 
 def _gemm(a: Any, b: Any, c: Any = None, *, alpha: float = 1, beta: float = 1, transA: int = 0, transB: int = 0) -> Any:
     """Quantisers look for a MatMul with its weights on the right."""
-    product = op.MatMul(a.T if transA else a, b.T if transB else b)
+    a, b = a.T if transA else a, b.T if transB else b
+    product = _matmul(a, b)
     product = product if alpha == 1 else op.Mul(product, alpha)
     return product if c is None else op.Add(product, c if beta == 1 else c * beta)
 
@@ -100,6 +103,41 @@ def _log_softmax(x: Value, axis: int = -1) -> Value:
     return op.Sub(shifted, op.Log(op.ReduceSum(op.Exp(shifted), axes=[axis])))
 
 
+def _matmul(a: Any, b: Any) -> Value:
+    """tract cannot load the product of a matrix with a constant that was expanded to the batch."""
+    node = a.node if isinstance(a, Value) and not isinstance(b, Value) and a.ndim == b.ndim == 2 else None
+    if node is None or node.op_type != "Expand" or not a.ctx.is_constant(node.inputs[0]):
+        return op.MatMul(a, b)
+    rows = np.atleast_2d(a.ctx.get_initializer(node.inputs[0]))
+    product = np.broadcast_to(rows, (len(rows), len(b))) @ b
+    return filled(a, [size_of(a), b.shape[1]], product)
+
+
+def _reduction(op_type: str, x: Value, axes: Any = None, *, keepdims: int = 1, **attributes: Any) -> Value | None:
+    """If a reduction of [N, 3, 6] drops its axis, OpenVINO adds a vector to the result along the wrong axis."""
+    if keepdims or axes is None or not len(axes) or x.ndim < 3:
+        return None
+    return op.Squeeze(emit(op_type, x, axes=axes, **attributes), axes)
+
+
+def rounded_quotient(a: Any, b: Any, rough: Value) -> Value:
+    """``a / b`` to the last bit. Both runtimes compute ``a * (1 / b)``, so that 49 / 7 is a little above 7.
+
+    Dekker's product gives the exact remainder of that rough quotient, by way of halves whose products are exact.
+    """
+
+    def halves(x: Any) -> tuple[Any, Any]:
+        spread = x * _SPLITTER
+        upper = spread - (spread - x)
+        return upper, x - upper
+
+    with np.errstate(all="ignore"):
+        (q_upper, q_lower), (b_upper, b_lower) = halves(rough), halves(b)
+    remainder = a - q_upper * b_upper - q_upper * b_lower - q_lower * b_upper - q_lower * b_lower
+    correction = op.Div(remainder, b)
+    return op.Where(op.Less(op.Abs(correction), op.Abs(rough)), op.Add(rough, correction), rough)
+
+
 def _sigmoid(x: Value) -> Value:
     """tract's never falls below 4.8e-7."""
     return op.Reciprocal(op.Add(op.Exp(op.Neg(x)), 1))
@@ -111,5 +149,6 @@ _FORMS: dict[str, Callable[..., Any]] = {
     "Equal": _equal,
     "Gemm": _gemm,
     "LogSoftmax": _log_softmax,
+    "MatMul": _matmul,
     "Sigmoid": _sigmoid,
 }

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from onnx import ModelProto, NodeProto, TensorProto, shape_inference
 
 from onnxctx.graph import walking
+from onnxctx.graph.names import step_of
 from onnxctx.graph.operators import PORTABLE_OPSET, canonical_domain
 from onnxctx.graph.opsets import opsets_of
 from onnxctx.graph.types import type_from_proto
@@ -22,11 +23,6 @@ class Obstacle:
 
     step: str
     reason: str
-
-
-def step_of(node: NodeProto) -> str:
-    """The path of the step that wrote a node."""
-    return node.name.rpartition("/")[0].replace("/", " > ")
 
 
 def unportable_operator(node: NodeProto) -> str:
@@ -58,9 +54,9 @@ def _obstacles(model: ModelProto) -> Iterator[Obstacle]:
             foreign[info.name] = str(type_from_proto(info.type)).partition("[")[0].strip()
     for node in graph.node:
         if reason := unportable_operator(node):
-            yield Obstacle(step_of(node), reason)
+            yield Obstacle(step_of(node.name), reason)
         for name in (name for name in (*node.input, *node.output) if name in foreign):
-            yield Obstacle(step_of(node), f"{node.op_type} works on {foreign[name]}")
+            yield Obstacle(step_of(node.name), f"{node.op_type} works on {foreign[name]}")
     yield from (Obstacle("", f"{name} holds {kind}") for name, kind in foreign.items())
     if (opset := opsets_of(model).get("", 1)) > PORTABLE_OPSET:
         yield Obstacle("", f"its opset is {opset}, and a portable model's is at most {PORTABLE_OPSET}")

@@ -13,6 +13,7 @@ from onnx import ModelProto
 from onnxctx.errors import UnsupportedError, VerificationError
 from onnxctx.export.conversion import Conversion
 from onnxctx.export.portable import portable_copy
+from onnxctx.graph.names import step_of
 from onnxctx.graph.types import Array
 from onnxctx.runner.rejections import Rejection
 from onnxctx.runner.session import Runner
@@ -71,5 +72,5 @@ def reason_for_flag(conversion: Conversion, rows: Any) -> Rejection | None:
     for flags, cause, _ in conversion.failures:
         if failed[flags.name].any():
             node = flags.ctx.get_producer(flags.node.inputs[0]) if flags.node else None
-            return Rejection(cause, path=node.name.rpartition("/")[0].replace("/", " > ") if node else "")
+            return Rejection(cause, path=step_of(node.name) if node else "")
     return None

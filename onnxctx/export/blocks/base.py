@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from onnxctx.array import Value, op, require_finite
-from onnxctx.errors import InputError
+from onnxctx.errors import InputError, OnnxCtxError
 from onnxctx.graph.types import STRING, Array, DType
 
 
@@ -80,6 +80,7 @@ class Unreadable(Block):
     """A sample column that ONNX cannot hold. It is an error only if the estimator reads it."""
 
     reason: str
+    error: type[OnnxCtxError] = InputError
     width = 1
     dtype = STRING
 
@@ -90,7 +91,7 @@ class Unreadable(Block):
         return self
 
     def _refuse(self, *args: Any, **options: Any) -> NoReturn:
-        raise InputError(self.reason)
+        raise self.error(self.reason)
 
     dense = map = multiply = astype = _refuse
 

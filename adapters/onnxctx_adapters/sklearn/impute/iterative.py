@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.impute._iterative import IterativeImputer  # Its public name needs a global opt-in.
 
-from onnxctx import Frame, UnsupportedError, Value, call, exports, op
+from onnxctx import Frame, UnsupportedError, Value, call, exports
+from onnxctx.extend import amend_cells
 from onnxctx_adapters.sklearn.impute.simple import with_indicator
 
 
@@ -27,9 +28,11 @@ def _impute_in_rounds(imputer: IterativeImputer, x: Frame) -> Frame:
 
 def _guess_again(imputer: IterativeImputer, step: Any, filled: Value, gaps: Value) -> Value:
     """Predict one column's missing values from the other columns. The estimator is given only the rows that need it."""
-    rows = op.NonZero(gaps).declared([1, None]).ravel()
-    guesses = call(step.estimator, "predict", filled[rows][:, step.neighbor_feat_idx]).ravel()
     low, high = imputer._min_value[step.feat_idx], imputer._max_value[step.feat_idx]
-    guesses = np.clip(guesses, None if low == -np.inf else low, None if high == np.inf else high)
-    cells = rows[:, None] * np.array([1, 0]) + np.array([0, step.feat_idx])
-    return op.ScatterND(filled, cells, guesses.astype(filled.dtype))
+
+    def guesses(rows: Value, _: Value) -> Value:
+        guessed = call(step.estimator, "predict", filled[rows][:, step.neighbor_feat_idx]).ravel()
+        return np.clip(guessed, None if low == -np.inf else low, None if high == np.inf else high)
+
+    column = amend_cells(filled[:, [step.feat_idx]], gaps[:, None], guesses)
+    return np.where(np.arange(filled.width) == step.feat_idx, column, filled)

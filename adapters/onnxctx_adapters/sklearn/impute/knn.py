@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 from sklearn.impute import KNNImputer
 
-from onnxctx import Frame, UnsupportedError, Value, exports, op
-from onnxctx.extend import Chunked, amend_rows
+from onnxctx import Frame, UnsupportedError, Value, exports
+from onnxctx.extend import Chunked, amend_cells, amend_rows
 from onnxctx_adapters.sklearn.impute.simple import with_indicator
 from onnxctx_adapters.sklearn.metrics.distances import distances
 from onnxctx_adapters.sklearn.metrics.screening import smallest
@@ -37,15 +37,13 @@ def _from_donors(imputer: KNNImputer) -> Chunked:
     donors, barred = np.where(absent, 0, imputer._fit_X).T.astype(float), np.where(absent, np.inf, 0).T
     means = donors.sum(axis=1) / np.maximum((~absent).sum(axis=0), 1)
 
-    def formula(x: Value) -> Value:
-        cells, lengths = op.NonZero(np.isnan(x)).declared([2, None]), metric.formula(x)
-        row, column = cells[0], cells[1]
+    def fills(x: Value, row: Value, column: Value) -> Value:
+        lengths = metric.formula(x)
         lengths = np.take(np.where(np.isnan(lengths), np.inf, lengths), row, axis=0) + np.take(barred, column, axis=0)
         lengths, positions = smallest(lengths, min(imputer.n_neighbors, len(absent)))
         weights = neighbour_weights(lengths, imputer.weights)
         weights = (lengths < np.inf).astype(float) if weights is None else weights
         values, total = np.take(donors, column[:, None] * len(absent) + positions), weights.sum(axis=1)
-        fills = np.where(total > 0, (values * weights).sum(axis=1) / total, np.take(means, column))
-        return op.ScatterND(x, cells.T, fills.astype(x.dtype))
+        return np.where(total > 0, (values * weights).sum(axis=1) / total, np.take(means, column))
 
-    return Chunked(formula, metric.cells)
+    return Chunked(lambda x: amend_cells(x, np.isnan(x), partial(fills, x)), metric.cells)

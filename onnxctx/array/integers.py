@@ -1,0 +1,47 @@
+"""Keeps a portable model's arithmetic on the rows' own integers within the range in which it is exact."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from onnxctx.array.checks import require_all
+from onnxctx.array.kernels import cast
+from onnxctx.array.value import Value
+
+# A portable model's integers have 32 bits, and OpenVINO divides and chooses among them in float32.
+LARGEST_PORTABLE_INTEGER = 2**24
+_ARITHMETIC = {"add", "subtract", "multiply", "square", "power", "fmod", "remainder", "floor_divide"}
+
+
+def require_small_integers(ufunc: np.ufunc, operands: Sequence[Any]) -> None:
+    """In a portable model, reject each row for which this operation on integers leaves the exact range."""
+    values = [operand for operand in operands if isinstance(operand, Value)]
+    if (
+        values[0].ctx.target != "portable"
+        or ufunc.__name__ not in _ARITHMETIC
+        or not any(map(_is_from_a_float, values))
+    ):
+        return
+    floats = [cast(operand, np.float32) for operand in operands]
+    largest = floats[0] if ufunc in (np.fmod, np.remainder, np.floor_divide) else ufunc(*floats)
+    if isinstance(largest, Value):
+        cause = "integer arithmetic goes past 2**24, where a portable model is not exact"
+        require_all(abs(largest) <= LARGEST_PORTABLE_INTEGER, cause, limit=True)
+
+
+def _is_from_a_float(x: Value) -> bool:
+    """Whether the integers come from the rows, which enter as floats, and are not just counts, codes or positions."""
+    pending, seen = [x.name], set()
+    while pending:
+        if (name := pending.pop()) in seen or (node := x.ctx.get_producer(name)) is None:
+            continue
+        seen.add(name)
+        kinds = {read: getattr(x.ctx.retrieve_dtype(read), "kind", "") for read in node.reads}
+        if node.op_type == "Cast" and "f" in kinds.values():
+            return True
+        reads = node.reads[:1] if node.op_type.startswith("Gather") else () if node.op_type == "Shape" else node.reads
+        pending += [read for read in reads if kinds[read] in ("i", "u")]
+    return False
