@@ -103,7 +103,8 @@ def exported(name, **options):
 
 def _around_steps(estimator, X):
     """Pairs of rows, one float32 step apart, between which the estimator's answer changes. Bisection finds them."""
-    answer = next(getattr(estimator, m) for m in ("predict_proba", "score_samples", "predict", "transform") if hasattr(estimator, m))  # fmt: skip
+    methods = "predict_proba", "score_samples", "predict", "transform"
+    answer = next(getattr(estimator, method) for method in methods if hasattr(estimator, method))
     low, high = X[200:].copy(), X[200:].copy()
     cells = np.arange(len(low)), np.arange(len(low)) % X.shape[1]
     low[cells], high[cells] = np.nan_to_num(low[cells]) - 2, np.nan_to_num(low[cells]) + 2

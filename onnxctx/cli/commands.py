@@ -138,7 +138,7 @@ def verify(onnx_file: Path, methods: dict[str, str], as_json: bool, **sources: A
 @click.argument("onnx_file", type=_FILE)
 @_json
 def inspect(onnx_file: Path, as_json: bool) -> None:
-    """Show a model's inputs, outputs, labels, opsets, size, oldest onnxruntime, scalar constants and steps."""
+    """Show a model's inputs, outputs, labels, opsets, size, runtimes, scalar constants and steps."""
     with Terminal(as_json) as terminal:
         terminal.working("Reading")
         facts = inspection.facts_of(onnx_file)

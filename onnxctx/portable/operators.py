@@ -53,7 +53,7 @@ class Writer:
         if result is None:
             result = emit(op_type, *operands, outputs=outputs, **attributes)
         if doubtful and op_type in _DROPPING_NAN:
-            missing = reduce(op.Or, (op.IsNaN(constant(self._ctx, operand)) for operand in doubtful))
+            missing = reduce(op.Or, (_is_nan(constant(self._ctx, operand)) for operand in doubtful))
             return op.Where(missing, np.nan, result)
         by_a_constant = op_type == "Div" and not isinstance(operands[1], Value) and operands[1].all()
         if not doubtful and (op_type in _KEEPING_NUMBERS or by_a_constant):
@@ -74,8 +74,10 @@ class Writer:
 
 
 def _replaces_nan_of(condition: Any, x: Any, otherwise: Any) -> bool:
-    test = condition.node if isinstance(condition, Value) and isinstance(x, Value) and x is otherwise else None
-    return test is not None and (test.op_type, test.inputs) == ("IsNaN", (x.name,))
+    """Whether these are the operands of ``where(isnan(x), ..., x)``. Equal nodes are written once, so names tell."""
+    return (
+        isinstance(condition, Value) and isinstance(x, Value) and x is otherwise and _is_nan(x).name == condition.name
+    )
 
 
 def _gemm(a: Any, b: Any, c: Any = None, *, alpha: float = 1, beta: float = 1, transA: int = 0, transB: int = 0) -> Any:
@@ -95,6 +97,19 @@ def _constant_of_shape(shape: Value, value: Array | None = None) -> Value:
 def _equal(a: Any, b: Any) -> Value | None:
     """tract has no Equal for bool."""
     return op.Not(op.Xor(a, b)) if a.dtype.kind == "b" else None
+
+
+def _is_nan(x: Value) -> Value:
+    """With static shapes, OpenVINO's IsNaN and IsInf overwrite their input, so ``where(isnan(y), 3, y)`` gives zeros."""
+    return op.Not(op.Equal(x, x))
+
+
+def _is_inf(x: Value, detect_negative: int = 1, detect_positive: int = 1) -> Value:
+    """It has the fault of IsNaN."""
+    largest = np.finfo(np.float32).max
+    return op.Or(
+        op.Less(x, -largest if detect_negative else -np.inf), op.Greater(x, largest if detect_positive else np.inf)
+    )
 
 
 def _log_softmax(x: Value, axis: int = -1) -> Value:
@@ -148,6 +163,8 @@ _FORMS: dict[str, Callable[..., Any]] = {
     "ConstantOfShape": _constant_of_shape,
     "Equal": _equal,
     "Gemm": _gemm,
+    "IsInf": _is_inf,
+    "IsNaN": _is_nan,
     "LogSoftmax": _log_softmax,
     "MatMul": _matmul,
     "Sigmoid": _sigmoid,

@@ -127,7 +127,7 @@ def test_bad_options(options, message):
 def test_quantisation_at_least_halves_a_network(tmp_path):
     network = MLPClassifier((128, 128), max_iter=10, random_state=0).fit(WIDE, THREE)
     onnxctx.save(onnxctx.to_onnx(network, WIDE, target="portable"), whole := tmp_path / "whole.onnx")
-    quantize_dynamic(whole, small := tmp_path / "small.onnx")
+    quantize_dynamic(whole, small := tmp_path / "small.onnx", reduce_range=True)  # some processors overflow otherwise
     assert small.stat().st_size < whole.stat().st_size / 2
     np.testing.assert_allclose(onnxctx.load(small).predict_proba(WIDE), network.predict_proba(WIDE), atol=0.05)
 
