@@ -100,7 +100,7 @@ def _equal(a: Any, b: Any) -> Value | None:
 
 
 def _is_nan(x: Value) -> Value:
-    """With static shapes, OpenVINO's IsNaN and IsInf overwrite their input, so ``where(isnan(y), 3, y)`` gives zeros."""
+    """With static shapes, OpenVINO's IsNaN and IsInf overwrite their input, so ``where(isnan(y), 3, y)`` gives 0."""
     return op.Not(op.Equal(x, x))
 
 
