@@ -173,15 +173,17 @@ def amend_rows(result: Value, sure: Value, function: Callable[..., Any], *arrays
     return branch(all_sure, lambda same, *_: same, amended, result, sure, *arrays)
 
 
-def amend_cells(x: Value, flags: Value, function: Callable[[Value, Value], Value]) -> Value:
+def amend_cells(x: Value, flags: Value, function: Callable[[Value, Value], Value], *, start: int = 0) -> Value:
     """The matrix ``x``, with ``function(rows, columns)`` in the flagged cells, whose positions those vectors hold.
 
-    A portable model gives the function every cell, since its shapes cannot depend on the values.
+    The flags are for the columns from ``start`` on. A portable model gives the function all their cells, since its
+    shapes cannot depend on the values.
     """
-    if x.ctx.target == "portable":
-        shape = [size_of(x), x.width]
-        rows = filled(x, shape, op.Range(np.int64(0), shape[0], np.int64(1))[:, None])
-        amended = function(rows.ravel(), filled(x, shape, np.arange(x.width)).ravel())
-        return np.where(flags, amended.astype(x.dtype).reshape(-1, x.width).declared(x.shape), x)
-    cells = op.NonZero(flags).declared([2, None])
-    return op.ScatterND(x, cells.T, function(cells[0], cells[1]).astype(x.dtype)).declared(x.shape)
+    if x.ctx.target != "portable":
+        cells = op.NonZero(flags).declared([2, None]) + np.array([[0], [start]])
+        return op.ScatterND(x, cells.T, function(cells[0], cells[1]).astype(x.dtype)).declared(x.shape)
+    shape, stop = [size_of(x), flags.width], start + flags.width
+    rows = filled(x, shape, op.Range(np.int64(0), shape[0], np.int64(1))[:, None])
+    found = function(rows.ravel(), filled(x, shape, np.arange(start, stop)).ravel()).astype(x.dtype)
+    amended = np.where(flags, found.reshape(-1, flags.width).declared(flags.shape), x[:, start:stop])
+    return np.concatenate([part for part in (x[:, :start], amended, x[:, stop:]) if part.width], axis=1)

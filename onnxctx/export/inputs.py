@@ -159,7 +159,7 @@ def _from_matrices(export: Export, sample: Sample, columns: list[_Column]) -> li
     by_dtype: defaultdict[DType, list[_Column]] = defaultdict(list)
     for column in (column for column in columns if not column.problem and not column.holds_lists):
         by_dtype[column.input_dtype(sample.options)].append(column)
-    places = {}
+    places: dict[_Column, tuple[Value, int]] = {}
     for dtype, own in by_dtype.items():
         name = "X" if len(by_dtype) == 1 else f"X_{'string' if dtype == STRING else dtype.name}"
         matrix = _input(export, name, dtype, [len(own)])

@@ -34,5 +34,4 @@ def _guess_again(imputer: IterativeImputer, step: Any, filled: Value, gaps: Valu
         guessed = call(step.estimator, "predict", filled[rows][:, step.neighbor_feat_idx]).ravel()
         return np.clip(guessed, None if low == -np.inf else low, None if high == np.inf else high)
 
-    column = amend_cells(filled[:, [step.feat_idx]], gaps[:, None], guesses)
-    return np.where(np.arange(filled.width) == step.feat_idx, column, filled)
+    return amend_cells(filled, gaps[:, None], guesses, start=int(step.feat_idx))
