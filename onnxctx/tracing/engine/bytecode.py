@@ -109,6 +109,11 @@ def pass_through(depth: int, function: Callable[..., Any], *fixed: Any) -> list[
     return [Instruction("SWAP", depth), *call(1, function, *fixed), Instruction("SWAP", depth)]
 
 
+def to_bool() -> list[Instruction]:
+    """From Python 3.13 on, a conditional jump takes only True or False, and after ``in`` nothing converts for it."""
+    return [like_sample("TO_BOOL")] if "TO_BOOL" in _SAMPLES else []
+
+
 def as_callable() -> list[Instruction]:
     """Lay out the top of the stack as a call expects a function that is not a method."""
     null = Instruction("PUSH_NULL")

@@ -20,6 +20,7 @@ from onnxctx.tracing.engine.replacements import method_replacement_of
 from onnxctx.tracing.engine.symbolic import Traced, holds_traced, refuse
 
 _CONVERSIONS = (None, str, repr, ascii)  # by their number in an f-string's instruction
+_AND_TEST_THE_RESULT = 16  # a comparison's flag. The test is split off, so that a guard is recognised.
 _MATCH_THEMSELVES = (bool, int, float, str, list, dict, tuple)  # `case int(n)` binds the subject itself
 
 
@@ -185,7 +186,9 @@ def _hooked(item: Instruction, code: CodeType) -> list[Instruction] | None:
         case "BINARY_OP", symbol if symbol.endswith("="):
             return [*pass_through(2, _changing), item]
         case "CONTAINS_OP", _:
-            return call(2, contains, bool(item.arg))
+            return [*call(2, contains, bool(item.arg)), *bytecode.to_bool()]
+        case "COMPARE_OP", _ if sys.version_info >= (3, 13) and item.arg & _AND_TEST_THE_RESULT:
+            return [Instruction(item.name, item.arg ^ _AND_TEST_THE_RESULT, caches=item.caches), *bytecode.to_bool()]
         case "IS_OP", _:
             return call(2, _identical, bool(item.arg))
         case "FORMAT_VALUE", _:
@@ -225,6 +228,8 @@ def _rewritten(code: CodeType, filename: str) -> CodeType:
     instructions = bytecode.decode(code)
     for position, item in enumerate(instructions):
         item.replacement = _hooked(item, code)
+        if item.name == "IS_OP" and instructions[position - 1].name == "LOAD_COMMON_CONSTANT":
+            item.replacement = call(2, lambda *_: False)  # Python 3.14 would inline any, all or tuple, and not call it
         if depth := bytecode.callee_depth(item):
             while instructions[position - 1].name in ("PRECALL", "KW_NAMES"):  # these must stay next to the call
                 position -= 1
