@@ -182,7 +182,8 @@ def _remainder(a: Any, b: Any) -> Value:
     if a.dtype.kind != "f":
         return kernels.integer_mod(a, b)
     rest = op.Mod(a, b, fmod=1)
-    return np.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
+    rest = np.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
+    return abs(rest) * np.where(b < 0, -1, 1).astype(rest.dtype)  # a zero too has the divisor's sign
 
 
 @ufunc("floor_divide")

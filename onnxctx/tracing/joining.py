@@ -17,7 +17,7 @@ from onnxctx.graph.types import STRING
 from onnxctx.tracing.arrays.array import TracedArray
 from onnxctx.tracing.containers import stand_in_for
 from onnxctx.tracing.engine import paths
-from onnxctx.tracing.frames.tables import Table
+from onnxctx.tracing.frames.tables import Series, Table
 from onnxctx.tracing.values.columns import FLOAT64, Column, any_of, dtype_of
 
 
@@ -45,6 +45,8 @@ def joined_answers(tree: paths.Paths, answer: Callable[[paths.Node], Any]) -> An
         if any(len(other) != len(first) for other in others):
             _refuse()
         return type(first)(joined_answers(tree, lambda node, i=i: answer(node)[i]) for i in range(len(first)))  # type: ignore[misc]
+    if isinstance(first, Series):
+        return first._with({first.name: _joined_column(tree, lambda node: answer(node)._only)})
     if isinstance(first, Table):
         if any(list(other._columns) != list(first._columns) for other in others):
             _refuse()

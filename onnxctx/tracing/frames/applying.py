@@ -14,7 +14,7 @@ from onnxctx.array import Value
 from onnxctx.tracing.arrays.vectors import RowVector
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.calling import callee, package
-from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
+from onnxctx.tracing.engine.exceptions import genuine, is_genuine
 from onnxctx.tracing.engine.loops import gathered
 from onnxctx.tracing.engine.symbolic import Opaque, Traced, holds_traced, pandas, provides, refuse
 from onnxctx.tracing.frames.labels import is_columns
@@ -55,18 +55,19 @@ def _results(table: Table, code: Callable[[], Any], name: Hashable = None, expan
         ):
             rows = RowList.of(tree, lambda node: node.result)
             return table._frame({k: column_of(RowList(c), table._like) for k, c in rows.columns.items()})
-        return table._series(column_of(RowList(joined(tree)), table._like), name)
+        column = column_of(RowList(joined(tree)), table._like)
+        if column.dtype != OBJECT and not column.blank and table._index.mask is None and any(v is None for v in given):
+            column = replace(column, nones=tree.select(lambda node: np.bool_(node.result is None)))
+        return table._series(column, name)
 
 
 def _on_values(series: Series, function: Callable[[Any], Any], skip_missing: bool = False) -> Any:
-    column = series._only
+    column = series._only.inferred()
     if column.categorical:
         skip_missing = skip_missing or not _maps_missing_categories()
     if column.listed:
-        with paths.only(None), asking_the_library():
-            answers = [function(level) for level in column.dtype.categories] + (
-                [] if skip_missing else [function(np.nan)]
-            )
+        answers = [function(level) for level in column.dtype.categories]
+        answers += [] if skip_missing else [_for_missing_category(series, function)]
         if not holds_traced(answers):
             table = dict(zip(column.dtype.categories, answers, strict=False))
             real = functools.partial(pandas().Series.map, na_action="ignore" if skip_missing else None)
@@ -81,7 +82,25 @@ def _on_values(series: Series, function: Callable[[Any], Any], skip_missing: boo
 
     with series._rows():
         seen = _as_mapped(column)
-    return _results(series, code, series.name)
+    result = _results(series, code, series.name)
+    if column.categorical and not column.listed and len(column.dtype.categories) and result.ndim == 1:
+        answers = [function(level) for level in column.dtype.categories]  # as pandas does, whatever the rows
+        if not holds_traced(answers) and all(isinstance(answer, Hashable) for answer in answers):
+            by_level = dict(zip(column.dtype.categories, answers, strict=True))
+            return result._each(lambda own: own.with_categories_of(column.example().map(by_level).dtype))
+    return result
+
+
+def _for_missing_category(series: Series, function: Callable[[Any], Any]) -> Any:
+    """pandas calls the function on NaN only if a value is missing."""
+    try:
+        return function(np.nan)
+    except Exception as error:
+        if not is_genuine(error):
+            raise
+        with series._rows():
+            paths.raise_where(series._only.gaps(), error)
+        return np.nan
 
 
 def _maps_missing_categories() -> bool:
@@ -386,7 +405,7 @@ def _iterated(column: Column) -> Any:
 @provides(Series, "_loop")
 def _values_in_turn(self: Series) -> tuple[Value, Callable[[], Any]]:
     self._index.require_all_rows("a loop over")
-    return self._like, functools.partial(_iterated, self._only)
+    return self._like, functools.partial(_iterated, self._only.inferred())
 
 
 provides(Series, "__iter__")(loop_over)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Value
 from onnxctx.array.kernels import cast
 from onnxctx.text.formatting import to_text
 from onnxctx.text.lists import Lists

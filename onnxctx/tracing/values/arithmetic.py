@@ -146,15 +146,15 @@ def _divided_integers(ufunc: np.ufunc, values: list[Any], dtype: Any, widens: Va
 
 def _on_nullable(ufunc: np.ufunc, operands: list[Any], dtype: Any) -> Column:
     """pandas computes on the values under the mask with numpy's rules, and joins the masks."""
-    values, masks = zip(*map(_under_the_mask, operands), strict=True)
+    values, masks = zip(*(_under_the_mask(ufunc, operands, item) for item in operands), strict=True)
     gaps = any_of(*masks)
     assert gaps is not None
     if ufunc in (np.bitwise_and, np.bitwise_or) and dtype.kind == "b":  # a known side may decide alone
         for value, mask in zip(values, masks, strict=True):
             decides = np.logical_not(value) if ufunc is np.bitwise_and else value
             gaps = gaps & ~(decides if mask is None else decides & ~mask)
-    if ufunc in DIVISIONS and dtype.kind in "iu" and isinstance(operands[0], Column) and not operands[0].nullable:
-        paths.reject((values[1] == 0) & ~gaps, "plain integers are divided by a nullable 0")
+    if ufunc in DIVISIONS and dtype.kind in "iu" and not getattr(operands[0], "nullable", False):
+        paths.reject((values[1] == 0) & ~gaps, "a plain integer is divided by a nullable 0")
     if ufunc is np.power:
         for value, mask, neutral in zip(values, masks, (1, 0), strict=True):
             gaps = gaps & ~((value == neutral) & (np.True_ if mask is None else ~mask))
@@ -169,12 +169,14 @@ def _on_nullable(ufunc: np.ufunc, operands: list[Any], dtype: Any) -> Column:
     return replace(column, absent=gaps) if dtype.kind == "f" and _keeps_nan(ufunc in BINARY.values()) else column
 
 
-def _under_the_mask(operand: Any) -> tuple[Any, Any]:
+def _under_the_mask(ufunc: np.ufunc, operands: list[Any], operand: Any) -> tuple[Any, Any]:
     if not isinstance(operand, Column):
         masked = not isinstance(operand, Value | float) and is_missing(operand)
         return (True, np.True_) if masked else (operand, None)
     if not operand.nullable:
-        return operand.matrix, operand.gaps() if operand.may_have_gaps and not _keeps_nan(True) else None
+        nan = pandas().Series([np.nan])
+        examples = (nan if v is operand else v.example() if isinstance(v, Column) else 2 for v in operands)
+        return operand.matrix, operand.gaps() if operand.may_have_gaps and ufunc(*examples).isna().all() else None
     values = operand.matrix if operand.dtype.kind == "f" else np.where(operand.gaps(), 1.0, operand.matrix)
     return values.astype(operand.dtype.numpy_dtype), operand.gaps()
 

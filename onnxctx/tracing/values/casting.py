@@ -28,6 +28,8 @@ from onnxctx.tracing.values.lookups import candidates, from_table, positions, ta
 def astype(column: Column, dtype: Any) -> Column:
     with asking_the_library():
         target = pandas().api.types.pandas_dtype(dtype)
+    if target.kind in "bUO":
+        column = column.inferred()
     if target.name == "category":
         return _as_categories(column, target)
     if column.listed and target != OBJECT:

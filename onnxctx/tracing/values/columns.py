@@ -73,6 +73,7 @@ class Column:
     widens: Value | None = None
     absent: Value | None = None  # the missing values, where a NaN need not be one
     gap: Any = EITHER_GAP  # what the missing values are, in a column of objects
+    nones: Value | None = None  # the rows for which code returned None. pandas keeps them if there is no other value.
     blank: bool = False  # it is a missing value in every row, and so can take values of any kind
     complete: bool = False  # its missing texts have all been filled
 
@@ -111,7 +112,7 @@ class Column:
         block = self.x.blocks[0]
         kept = ("known_sources", "categories", "time_dtype", "time_zone") if isinstance(block, Dense) else ()
         x = Column.of(values, self.dtype, **{name: getattr(block, name) for name in kept}).x
-        return replace(self, x=x, blank=False, complete=False)
+        return replace(self, x=x, blank=False, nones=None, complete=False)
 
     # What it holds
 
@@ -161,6 +162,16 @@ class Column:
         if paths.decide_any(self.widens):
             return replace(self, dtype=self.wide_dtype, widens=None)
         return replace(self.with_values(self.matrix.astype(self.dtype)), widens=None, absent=None)
+
+    def inferred(self) -> Column:
+        """The column as pandas has it in this batch: None in every row, if that is all that the code returned."""
+        return self if self.nones is None or paths.decide_any(~self.nones) else Column.constant(self.x.like, None)
+
+    def with_categories_of(self, dtype: Any) -> Column:
+        """The column as a categorical one, if this is such a dtype. A batch may have other categories."""
+        if dtype.name != "category" or self.kind not in ("number", "text"):
+            return self
+        return Column.of(self.matrix, dtype, known_sources=self.sources, categories=dtype.categories.to_numpy())
 
     def about_dtype(self, question: Callable[[Any], T]) -> T:
         """``question(dtype)``, which forks on the batch only if the answer depends on it."""

@@ -130,7 +130,10 @@ def tabulated(column: Column, keys: Iterable[Any], operation: Callable[[Any], An
     items = answers.astype(object).tolist()
     items += items[-1:] * (1 - len(unseen)) or [np.nan] * (1 - len(unseen))
     items += for_gaps[:1] or items[-1:]
-    return from_table(items, positions(column, known), narrow.dtype if len(narrow) else answers.dtype)
+    result = from_table(items, positions(column, known), narrow.dtype if len(narrow) else answers.dtype)
+    if column.categorical and not column.listed and len(column.dtype.categories):  # a map that is one to one keeps them
+        return result.with_categories_of(asked(operation, list(column.dtype.categories), column.dtype).dtype)
+    return result
 
 
 def by_edges(column: Column, edges: Any, operation: Callable[[Any], Any]) -> Column:
@@ -139,6 +142,8 @@ def by_edges(column: Column, edges: Any, operation: Callable[[Any], Any]) -> Col
         if column.kind == "text":
             column.x.floats()  # names the column that is not numbers
         refuse(f"putting a column of {column.dtype} into bins")
+    if column.dtype == OBJECT and str(column.gap_values()[0]) == "<NA>":
+        paths.raise_where(column.gaps(), TypeError("boolean value of NA is ambiguous"))
     edges = np.unique(np.asarray(edges, dtype=float))
     below = np.nextafter(edges, -np.inf)
     points = pandas().Series([*np.column_stack([below, edges]).ravel(), np.nextafter(edges[-1], np.inf), np.nan])

@@ -22,6 +22,7 @@ from onnxctx.tracing.values.columns import (
     BOOL,
     EITHER_GAP,
     FLOAT64,
+    INT64,
     OBJECT,
     Column,
     any_of,
@@ -82,7 +83,7 @@ def _put_category(column: Column, rows: Value, other: Any) -> Column:
             refuse("putting a column's values into categories that the code does not list")
         paths.raise_where(rows & ~is_in(other, column.dtype.categories).matrix & ~other.gaps(), error)
     elif not is_missing(other) and len(column.dtype.categories) and other not in column.dtype.categories:
-        paths.raise_where(np.True_ if column.listed else rows, error)
+        refuse(f"putting {other!r} into a column that lacks that category", "Call astype(object) first.")
     elif not is_missing(other) and not len(column.dtype.categories):
         refuse("putting a value into categories that depend on the batch", "Do that before converting to categories.")
     return column.with_values(np.where(rows, column.held(other), column.matrix))
@@ -98,6 +99,8 @@ def _put_numbers(column: Column, rows: Value, other: Any, assigning: bool) -> Co
     is_bool = other.dtype.kind == "b" if varying else isinstance(other, bool)
     if dtype != OBJECT and (dtype.kind == "b") != is_bool and (varying or not is_missing(other)):
         return _put_among_objects(column, rows, other, assigning)
+    if assigning and varying and dtype == np.int32 and other.dtype == INT64 and _assignment_keeps_dtype():
+        refuse("assigning int64 values to an int32 column, which pandas may reject,", "Convert one with astype.")
     held, lossy = column.x.dtype, None
     if dtype.kind in "iub":
         lossy = _does_not_fit(new, getattr(dtype, "numpy_dtype", dtype), column.nullable)
@@ -183,7 +186,8 @@ def substitute(column: Column, keys: Iterable[Any], operation: Callable[[Any], A
         return tabulated(column, keys, operation)
     if column.categorical and len(column.dtype.categories):
         with asking_the_library():  # pandas 3 takes no value that is not a category yet
-            operation(pandas().Series(column.dtype.categories, dtype=column.dtype))
+            dtype = operation(pandas().Series(column.dtype.categories, dtype=column.dtype)).dtype
+        return substitute(without_categories(column), keys, operation).with_categories_of(dtype)
     column = without_categories(column)
     known = candidates(column, keys)
     gaps = column.gap_values() if column.may_have_gaps else []
