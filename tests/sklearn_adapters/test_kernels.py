@@ -118,7 +118,10 @@ def test_named_kernels(kernel, dtype):
         *(KernelPCA(3, kernel="rbf"), KernelPCA(3, kernel="poly"), approximations.Nystroem("chi2", n_components=5)),
         *(approximations.RBFSampler(gamma="scale"), approximations.SkewedChi2Sampler(n_components=6)),
         approximations.AdditiveChi2Sampler(sample_steps=4, sample_interval=0.3),
-        *(approximations.PolynomialCountSketch(degree=d, n_components=n) for d, n in ((1, 5), (3, 100), (2, 1))),
+        *(
+            approximations.PolynomialCountSketch(degree=d, n_components=n)
+            for d, n in ((1, 5), (3, 100), (2, 1), (2, 1025))
+        ),
     ],
     ids=named,
 )

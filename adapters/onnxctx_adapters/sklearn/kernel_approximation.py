@@ -15,11 +15,14 @@ from sklearn.kernel_approximation import (
 )
 
 from onnxctx import Frame, UnsupportedError, Value, exports, op
-from onnxctx.extend import Chunked, require_all
+from onnxctx.extend import Array, Chunked, affine, require_all
 from onnxctx_adapters.sklearn.metrics.kernels import kernel_product
 from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
 
 _INTERVALS = {1: 0.8, 2: 0.5, 3: 0.4}
+
+# Up to this size a matrix product is quicker than the DFT operator, and its matrix takes at most 8 MB.
+_FEW_COMPONENTS = 1024
 
 
 @exports(RBFSampler, "transform")
@@ -65,29 +68,49 @@ def _landmark_features(nystroem: Nystroem, x: Frame) -> Value:
 
 @exports(PolynomialCountSketch, "transform")
 def _tensor_sketch(sketch: PolynomialCountSketch, x: Frame) -> Frame | Value:
-    """The circular convolution of ``degree`` count sketches.
-
-    DFT has full precision only if its length is a power of two, so we pad the sketches and wrap the result around.
-    """
+    """The circular convolution of ``degree`` count sketches."""
     count, degree = sketch.n_components, sketch.degree
     hashes = np.zeros((x.width + 1, degree, count))
     hashes[np.arange(sketch.bitHash_.shape[1]), np.arange(degree)[:, None], sketch.indexHash_] = sketch.bitHash_
-    hashes = hashes.reshape(x.width + 1, -1)
-    sketches = x.astype(np.float64).project(hashes[:-1] * math.sqrt(sketch.gamma), hashes[-1] * math.sqrt(sketch.coef0))
+    hashes *= np.sqrt([*[sketch.gamma] * x.width, sketch.coef0])[:, None, None]
+    x = x.astype(np.float64)
+    if degree > 1:
+        x.note_cancellation()  # Its FFT rounds each column in proportion to the largest in the row.
+    if degree > 1 and count <= _FEW_COMPONENTS and not x.sparse:
+        return _convolved_by_products(x, hashes)
+    sketches = x.project(hashes[:-1].reshape(x.width, -1), hashes[-1].ravel())
+    return sketches if degree == 1 else _convolved_by_dft(sketches, degree, count)
+
+
+def _convolved_by_products(x: Frame, hashes: Array) -> Value:
+    """The Fourier transform is linear, so it is applied to the hashes in advance, and its inverse is a matrix."""
+    spectra, count = np.fft.rfft(hashes).transpose(1, 0, 2), hashes.shape[2]
+    units = np.eye(spectra.shape[2])
+
+    def convolved(rows: Value) -> Value:
+        factors = ([affine(rows, part[:-1], part[-1]) for part in (own.real, own.imag)] for own in spectra)
+        return affine(np.hstack(reduce(_complex_product, factors)), np.fft.irfft(np.vstack([units, 1j * units]), count))
+
+    return Chunked(convolved, 4 * count)(x)
+
+
+def _convolved_by_dft(sketches: Frame, degree: int, count: int) -> Value:
+    """DFT has full precision only if its length is a power of two, so we pad the sketches and wrap the result."""
     length = 1 << (degree * count - 1).bit_length()
 
     def convolved(rows: Value) -> Value:
         # Add a spare row, since DFT divides by the size of the batch, which may be 0.
         padded = op.Pad(rows.reshape(-1, degree, count, 1), [0, 0, 0, 0, 1, 0, length - count, 0])
         spectra = op.DFT(padded).declared([None, degree, length, 2])
-        product = reduce(_complex_product, (spectra[:, k] for k in range(degree)))
+        factors = ([spectra[:, k, :, 0], spectra[:, k, :, 1]] for k in range(degree))
+        product = np.stack(reduce(_complex_product, factors), axis=-1)
         signal = op.DFT(product, inverse=1).declared([None, length, 2])[:-1, : degree * count, 0]
         return signal.reshape(-1, degree, count).sum(axis=1)
 
-    x.ctx.check_opset_version(20, "PolynomialCountSketch")
-    return sketches if degree == 1 else Chunked(convolved, 2 * degree * length)(sketches, shortcut=False)
+    sketches.ctx.check_opset_version(20, "PolynomialCountSketch")
+    return Chunked(convolved, 2 * degree * length)(sketches, shortcut=False)
 
 
-def _complex_product(a: Value, b: Value) -> Value:
-    real, imaginary = a[..., 0] * b[..., 0] - a[..., 1] * b[..., 1], a[..., 0] * b[..., 1] + a[..., 1] * b[..., 0]
-    return np.stack([real, imaginary], axis=-1)
+def _complex_product(a: list[Value], b: list[Value]) -> list[Value]:
+    """Each number is a pair of its real and imaginary parts."""
+    return [a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]]

@@ -10,6 +10,7 @@ import numpy as np
 
 from onnxctx.array import Value, require_finite
 from onnxctx.array.control import rows_between
+from onnxctx.array.kernels import pick_columns
 from onnxctx.export.blocks.base import Block, Product, narrowed
 from onnxctx.export.spellings import UNKNOWN_SOURCE
 from onnxctx.graph.types import Array, DType
@@ -88,9 +89,9 @@ class Dense(Block):
     def select(self, columns: Array) -> Dense:
         if len(columns) == self.width and np.array_equal(columns, np.arange(self.width)):
             return self
-        return replace(
-            self, value=self.value[:, columns], known_sources=self.sources[columns], linear=None, shortcut=None
-        )
+        scattered = (np.diff(columns) != 1).any() and self.value.ctx.get_opset_version() >= 11
+        value = pick_columns(self.value, columns) if scattered else self.value[:, columns]
+        return replace(self, value=value, known_sources=self.sources[columns], linear=None, shortcut=None)
 
     def row_range(self, start: Value, stop: Value) -> Dense:
         return replace(self, value=rows_between(self.value, start, stop), linear=None, shortcut=None)

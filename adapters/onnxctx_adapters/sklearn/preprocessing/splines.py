@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,11 @@ import sklearn
 from sklearn.preprocessing import SplineTransformer
 
 from onnxctx import Frame, UnsupportedError, Value, exports, op
-from onnxctx.extend import Array, affine, filled, require_all, size_of
+from onnxctx.extend import Array, Chunked, affine, filled, require_all, size_of
 from onnxctx_adapters.versions import at_least
+
+# About this many arrays of the input's size are alive at once, so a chunk must be small to stay in the cache.
+_LIVE_ARRAYS, _FEWEST_ROWS = 8, 16
 
 
 @dataclass(frozen=True)
@@ -32,68 +36,83 @@ class _Pieces:
 def _splines(transformer: SplineTransformer, x: Frame) -> Frame:
     _check_gaps(transformer, x)
     x = x.floats()
-    basis = _Basis(transformer, x)
-    return x.as_array(sparse=transformer.sparse_output).expanded(basis.matrix(), basis.scores)
+    basis = _Basis(transformer, np.dtype(float) if transformer.sparse_output else x.dtype)
+    x.note_thresholds(np.arange(x.width), basis.origins.T, jumps=False)
+    values = _in_range(transformer, x.dense()).astype(float)
+
+    def by_chunks(formula: Callable[[Value], Value]) -> Value:
+        return Chunked(formula, x.width * _LIVE_ARRAYS, _FEWEST_ROWS)(values)
+
+    def scores(weights: Array, bias: Array) -> Value:
+        return by_chunks(partial(basis.scores, weights, bias))
+
+    return x.as_array(sparse=transformer.sparse_output).expanded(by_chunks(basis.matrix), scores)
 
 
 class _Basis:
-    """The pieces of all columns in one list, and the piece that each input value falls in."""
+    """The pieces of all columns in one list."""
 
-    def __init__(self, transformer: SplineTransformer, x: Frame) -> None:
-        self.x, self.count = x, transformer.n_features_out_ // x.width
-        self.dtype = np.dtype(float) if transformer.sparse_output else x.dtype
-        columns = [_pieces(transformer, feature, self.count) for feature in range(x.width)]
-        starts, origins = np.array([c.starts for c in columns]), np.array([c.origins for c in columns])
-        self.splines, self.coefficients, self.knots, self.shares = (
+    def __init__(self, transformer: SplineTransformer, dtype: np.dtype[Any]) -> None:
+        self.dtype, self.has_gaps = dtype, transformer.handle_missing == "zeros"
+        self.count = transformer.n_features_out_ // transformer.n_features_in_
+        columns = [_pieces(transformer, feature, self.count) for feature in range(transformer.n_features_in_)]
+        self.starts, self.origins = np.array([c.starts for c in columns]), np.array([c.origins for c in columns])
+        self.coefficients, self.knots, self.shares = (
             np.concatenate([getattr(column, name) for column in columns])
-            for name in ("splines", "coefficients", "knots", "shares")
+            for name in ("coefficients", "knots", "shares")
         )
-        x.note_thresholds(np.arange(x.width), origins.T, jumps=False)
-        values = _in_range(transformer, x.dense()).astype(float)
-        self.piece = np.searchsorted(starts, values, "right") + np.arange(0, origins.size, origins.shape[1])
-        self.distance = (values - np.take(origins, self.piece))[..., None]
-        self.within = np.clip(values, origins[:, 1], origins[:, -1])
-        self.has_gaps = transformer.handle_missing == "zeros"
+        # For each piece and slot, the column of the result.
+        self.places = np.concatenate([own.splines + self.count * feature for feature, own in enumerate(columns)])
 
-    def _polynomials(self, coefficients: Array) -> Value:
-        """Evaluate coefficients ``[piece, polynomial, power]`` at each value, giving ``[N, column, polynomial]``."""
-        powers = [np.take(own, self.piece, axis=0) for own in coefficients.transpose(2, 0, 1)]
-        return reduce(lambda total, lower: total * self.distance + lower, reversed(powers))
+    def _pieces_of(self, values: Value) -> Value:
+        return np.searchsorted(self.starts, values, "right") + np.arange(0, self.origins.size, self.origins.shape[1])
 
-    def _without_gaps(self, heights: Value) -> Value:
-        return np.where(np.isnan(self.distance), 0, heights) if self.has_gaps else heights
+    def _polynomial(self, coefficients: Array, values: Value, piece: Value) -> Value:
+        """At each value, the polynomial of its piece. The coefficients are ``[piece, power]``."""
+        degree = np.flatnonzero(coefficients.any(axis=0)).max(initial=0)
+        powers = [np.take(own, piece) for own in coefficients.T[: degree + 1]]
+        return reduce(lambda total, lower: total * (values - np.take(self.origins, piece)) + lower, reversed(powers))
 
-    def _by_recurrence(self) -> list[Value]:
+    def _without_gaps(self, heights: Value, values: Value) -> Value:
+        return np.where(np.isnan(values), 0, heights) if self.has_gaps else heights
+
+    def _by_recurrence(self, values: Value, piece: Value) -> list[Any]:
         """De Boor's recurrence, in scipy's order of operations, since a later tree may split on the last bit."""
-        degree, knots = self.knots.shape[1] // 2, [np.take(own, self.piece) for own in self.knots.T]
-        heights: list[Any] = [np.ones_like(self.within)]
+        degree, knots = self.knots.shape[1] // 2, [np.take(own, piece) for own in self.knots.T]
+        within = np.clip(values, self.origins[:, 1], self.origins[:, -1])
+        heights: list[Any] = [1.0]
         for order in range(1, degree + 1):
             lower, heights = heights, [None]
             for n, height in enumerate(lower):
                 left, right = degree + n - order, degree + n
                 span = self.knots[:, right] - self.knots[:, left]
-                weight = height / np.take(np.where(span == 0, np.inf, span), self.piece)
-                falling = weight * (knots[right] - self.within)
+                weight = height / np.take(np.where(span == 0, np.inf, span), piece)
+                falling = weight * (knots[right] - within)
                 heights[n] = falling if heights[n] is None else heights[n] + falling
-                heights.append(weight * (self.within - knots[left]))
+                heights.append(weight * (within - knots[left]))
         return heights
 
-    def matrix(self) -> Value:
+    def matrix(self, values: Value) -> Value:
+        """Each slot is a matrix of its own, since the runtime is slow on a short last axis."""
+        piece, slots = self._pieces_of(values), []
+        functions = self._by_recurrence(values, piece)
         outside = self.coefficients * ~self.shares.any(axis=(1, 2), keepdims=True)
-        heights = self._polynomials(outside[..., : np.flatnonzero(outside.any(axis=(0, 1))).max(initial=0) + 1])
-        for height, shares in zip(self._by_recurrence(), self.shares.transpose(1, 0, 2), strict=True):
-            heights = heights + height[..., None] * np.take(shares, self.piece, axis=0)
-        blank = filled(self.x.like, [size_of(self.x.like), self.x.width, self.count], np.zeros((), self.dtype))
-        places, heights = np.take(self.splines, self.piece, axis=0), self._without_gaps(heights).astype(self.dtype)
-        return op.ScatterElements(blank, places, heights, axis=2).reshape(-1, self.x.width * self.count)
+        for slot in range(self.places.shape[1]):
+            heights = self._polynomial(outside[:, slot], values, piece)
+            for function, shares in zip(functions, self.shares[:, :, slot].T, strict=True):
+                heights = heights + function * np.take(shares, piece) if shares.any() else heights
+            slots.append(self._without_gaps(heights, values).astype(self.dtype))
+        blank = filled(values, [size_of(values), values.width * self.count], np.zeros((), self.dtype))
+        places = np.hstack([np.take(own, piece) for own in self.places.T])
+        return op.ScatterElements(blank, places, np.hstack(slots), axis=1)
 
-    def scores(self, weights: Array, bias: Array) -> Value:
+    def scores(self, weights: Array, bias: Array, values: Value) -> Value:
         """``matrix @ weights + bias``. On each piece, a weighted sum of splines is one polynomial."""
         if weights.shape[1] > self.count:
-            return affine(self.matrix(), weights, bias)
-        firsts = np.arange(0, len(weights), self.count).repeat(len(self.splines) // self.x.width)
-        summed = np.einsum("psk,pso->pok", self.coefficients, weights[firsts[:, None] + self.splines])
-        return (self._without_gaps(self._polynomials(summed)).sum(axis=1) + bias).astype(self.dtype)
+            return affine(self.matrix(values), weights, bias)
+        piece, summed = self._pieces_of(values), np.einsum("psk,pso->opk", self.coefficients, weights[self.places])
+        terms = (self._without_gaps(self._polynomial(own, values, piece), values) for own in summed)
+        return (np.hstack([own.sum(axis=1, keepdims=True) for own in terms]) + bias).astype(self.dtype)
 
 
 def _check_gaps(transformer: SplineTransformer, x: Frame) -> None:
