@@ -162,6 +162,7 @@ def test_functions(function):
         "X.merge(PAIRS, how='left', on=['s', 'i'])['count_'].values",
         "TABLE.rate.reindex(X.s).to_numpy()",
         "X.f.map(BINS)",
+        "X.f.case_when([(X.b, 1.0), (lambda f: f > 0, X.g)])",
         "pd.cut(X.f, [-1.0, 0.0, 2.5]).map(BINS).astype(float)",
         "pd.get_dummies(pd.cut(X.f, [-1, 0, 3], labels=['p', 'q']), prefix='f', dummy_na=True)",
         "X[['f', 'i', 'j']].idxmin(axis=1)",
@@ -328,6 +329,7 @@ def swallowing(X):
         (lambda X: X[X.f > 0], "some of the rows"),
         (lambda X: X.merge(pd.DataFrame({"i": [1, 1], "v": [2, 3]}), how="left").v, "key twice"),
         (lambda X: X.f.fillna(0, limit=1), "limit="),
+        (lambda X: X.groupby("s").f.transform("mean"), "groupby.*Learn a table in fit"),
     ],
 )
 def test_refusals_name_the_construct(function, reason):

@@ -25,6 +25,15 @@ COMPARISONS = {"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.gr
 COMPARISONS |= {"eq": np.equal, "ne": np.not_equal}
 BINARY: dict[str, Any] = {**_OPERATORS, **COMPARISONS}
 
+# For the methods that no rewriting makes traceable, since they choose among the rows or relate them to each other.
+_ADVICE = dict.fromkeys(
+    ("dropna", "drop_duplicates", "query", "sort_values", "sample", "head", "tail", "explode", "filter", "drop_nulls"),
+    "A model answers for every row in its place. Choose and order the rows before the pipeline.",
+) | dict.fromkeys(
+    ("groupby", "group_by", "rank", "shift", "rolling", "value_counts", "unique", "mode", "interpolate", "pct_change"),
+    "It would depend on the other rows of the batch. Learn a table in fit and look it up, or add the column beforehand.",
+)
+
 
 class Traced:
     """Stands where the user's code expects rows. Whatever it cannot record, it refuses."""
@@ -113,7 +122,7 @@ class Traced:
         # Only what the real class lacks may look absent, or hasattr would send the code down another branch.
         if name.startswith("_") or not self._has(name):
             raise AttributeError(f"a {self.noun} has no attribute {name!r}")
-        refuse(f"`.{name}` of a {self.noun}")
+        refuse(f"`.{name}` of a {self.noun}", _ADVICE.get(name, ""))
 
     def __bool__(self) -> bool:
         refuse(f"the truth of a {self.noun}")
@@ -125,7 +134,10 @@ class Traced:
         raise UnsupportedError("the code hands the rows to something that needs real data.")
 
     def __index__(self) -> int:
-        raise UnsupportedError("the code needs a Python number that depends on the rows or on their count.")
+        raise UnsupportedError(
+            "the code needs a Python number that depends on the rows or on their count. In place of "
+            "range(len(X)), loop over the rows themselves, or use apply."
+        )
 
     __float__ = __int__ = __len__ = __index__
 

@@ -334,6 +334,17 @@ def _mask(self: Table, cond: Any, other: Any = np.nan, *, axis: Any = None) -> A
     return _chosen(self, cond, other, axis, keep=False)
 
 
+@provides(Series, "case_when")
+def _case_when(self: Series, caselist: Any) -> Any:
+    def evaluated(item: Any) -> Any:
+        return callee(item)(self) if callable(item) and not isinstance(item, Traced) else item
+
+    result = self
+    for condition, value in reversed(caselist):
+        result = result.mask(evaluated(condition), evaluated(value))
+    return result
+
+
 @provides(Table, "clip")
 @in_place_option
 def _clip(self: Table, lower: Any = None, upper: Any = None, *, axis: Any = None) -> Any:
@@ -347,7 +358,12 @@ def _clip(self: Table, lower: Any = None, upper: Any = None, *, axis: Any = None
             ):
                 if isinstance(bound, Column) and bound.nullable and bound.dtype.kind != "f":
                     paths.reject(bound.gaps(), "a bound of nullable integers is missing")
-                column = put(column, truth(elementwise(beyond, [column, bound])), bound)
+                outside = truth(elementwise(beyond, [column, bound]))
+                if (
+                    column.absent is not None and column.kind == "number"
+                ):  # a NaN that is not missing is within no bound
+                    outside = outside | (np.isnan(column.matrix) & ~column.absent)
+                column = put(column, outside, bound)
         return column
 
     return self._each(bounded, lower, upper, axis=axis)
