@@ -1,7 +1,5 @@
 """What every encoder does around its columns, and how to ask one about a single column."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Hashable
 from typing import Any

@@ -1,7 +1,5 @@
 """``HashingEncoder``: how many of a row's values have their MD5 digest in each bucket."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from typing import Any
 

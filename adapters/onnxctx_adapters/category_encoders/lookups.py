@@ -1,7 +1,5 @@
 """The encoders that look each value up. Each is asked for its own table, whatever formula it was fitted with."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Hashable
 from typing import Any

@@ -1,7 +1,5 @@
 """``MultiHotEncoder``: a column for each item that the texts list between delimiters."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Hashable
 from typing import Any

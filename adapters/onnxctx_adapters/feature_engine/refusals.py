@@ -1,7 +1,5 @@
 """The transformers that do not answer one row with one row of their own."""
 
-from __future__ import annotations
-
 from feature_engine.imputation import DropMissingData, RandomSampleImputer
 from feature_engine.outliers import OutlierTrimmer
 from feature_engine.timeseries.forecasting import ExpandingWindowFeatures, LagFeatures, WindowFeatures

@@ -1,7 +1,5 @@
 """``StringSimilarityEncoder``: the share of characters that a text has in common with each category."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -22,8 +20,9 @@ def _similarities(encoder: StringSimilarityEncoder, x: Frame) -> Frame:
             column.require_present()
         text = trace_function(lambda series: series.astype(str).mask(series.isna(), ""), column).value()
         ratios = _quick_ratios(text, list(map(str, encoder.encoder_dict_[name])))
-        ignored = encoder.missing_values == "ignore"
-        parts.append(np.where(column.is_missing().dense(), np.nan, ratios) if ignored else ratios)
+        if encoder.missing_values == "ignore":
+            ratios = np.where(column.is_missing().dense(), np.nan, ratios)
+        parts.append(ratios)
     created = Frame.concat(parts).as_table("pandas", encoder._get_new_features_name())
     return Frame.concat([x.select([name not in encoder.variables_ for name in x.names]), created], "pandas")
 

@@ -1,7 +1,5 @@
 """The transformers that hand columns to other transformers."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import skrub

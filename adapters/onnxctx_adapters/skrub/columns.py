@@ -1,7 +1,5 @@
 """The cleaners and scalers whose traced code would be slow, or would branch on the whole batch."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -16,7 +14,6 @@ from onnxctx import Frame, Value, exports
 from onnxctx.extend import trace_function
 from onnxctx.extend.text import is_plain_number, to_float
 from onnxctx_adapters.skrub.applying import fitted
-
 
 _SPACES = [chr(code) for code in range(0x3001) if chr(code).isspace()]
 

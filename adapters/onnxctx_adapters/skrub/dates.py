@@ -1,7 +1,5 @@
 """``DatetimeEncoder``."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 import skrub

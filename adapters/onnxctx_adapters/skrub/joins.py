@@ -1,7 +1,5 @@
 """The transformers that bring in the columns of another table, or of other rows."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import pandas as pd

@@ -1,7 +1,5 @@
 """The encoders that read a text as its n-grams of characters."""
 
-from __future__ import annotations
-
 import copy
 import re
 from collections.abc import Callable

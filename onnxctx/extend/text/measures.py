@@ -1,5 +1,6 @@
 """Measures of text that encoders take, beyond looking a whole text up."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from functools import reduce
 
@@ -41,7 +42,7 @@ def shared_counts(counts: Frame, others: Array) -> Value:
     def both_reach(level: int) -> Value:
         return counts.map(lambda own: (own >= level).astype(float)).dot((others >= level).astype(float))
 
-    return reduce(np.add, map(both_reach, range(1, int(others.max(initial=1)) + 1)))
+    return reduce(operator.add, map(both_reach, range(1, int(others.max(initial=1)) + 1)))
 
 
 def _counts(like: Value, rows: Value, columns: Value, width: int) -> Value:
