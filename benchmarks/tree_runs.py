@@ -5,6 +5,7 @@ python benchmarks/tree_runs.py [predictions] [threads] [shap] [openvino]
 
 from timing import geometric_mean, race  # isort: skip
 
+import os
 import sys
 import time
 import warnings
@@ -60,13 +61,14 @@ def speed_up(library, trees, data, rows):
 
 def threads():
     """By the clock, since threads share the work. This needs an idle machine."""
-    print("| Model | " + " | ".join(f"{count} threads" for count in (1, 2, 4, 16)) + " |\n|---|--:|--:|--:|--:|")
+    counts = [2**power for power in range(os.cpu_count().bit_length())]
+    print("| Model | " + " | ".join(f"{count} threads" for count in counts) + " |\n|---" + "|--:" * len(counts) + "|")
     for library in BOOSTERS:
         model, X = fitted(library, trees := LIBRARIES[library][1][0], "synthetic")
         with strategies.forced("one_ensemble"):
             plain = exported(model, X)
         ours = exported(model, X)
-        ratios = [by_the_clock(plain, X, count) / by_the_clock(ours, X, count) for count in (1, 2, 4, 16)]
+        ratios = [by_the_clock(plain, X, count) / by_the_clock(ours, X, count) for count in counts]
         print(f"| {library}, {trees} trees | " + " | ".join(f"{ratio:.2f}" for ratio in ratios) + " |", flush=True)
 
 
