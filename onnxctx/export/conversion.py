@@ -112,6 +112,7 @@ def _answers(export: Export, sample: Sample) -> tuple[dict[str, Any], dict[str, 
     """For each output, what its exporter returns, and that as a Value or a list of them."""
     with export.step(sample.estimator, None):
         x = declare_inputs(export, sample)
+    export.has_float32_sample = all(block.dtype == np.float32 for block in x.blocks if block.dtype.kind in "fiu")
     answers = {name: _answer(sample.estimator, question, x) for name, question in sample.questions.items()}
     with export.step(sample.estimator, None):
         values = {name: _output(answer) for name, answer in answers.items()}

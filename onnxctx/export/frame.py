@@ -447,7 +447,8 @@ class Frame:
         for block, start in zip(self.blocks, self._starts, strict=False):
             inside = (columns >= start) & (columns < start + block.width)
             if isinstance(block, Dense) and jumps:
-                require_exact_in_float32(block.value)
+                if not self.export.has_float32_sample:  # with one, float32's rounding is the user's own choice
+                    require_exact_in_float32(block.value)
                 self.export.for_load.jumps.append((block.value.name, in_float32))
             if isinstance(block, Dense) and block.known_sources and inside.any():
                 sources = block.known_sources[columns[inside] - start]

@@ -7,7 +7,8 @@ size, which it can neither add up nor return.
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -39,17 +40,25 @@ def lower(
     ``sizes`` are the named sizes to fix. The variables in ``finite`` are finite in every row whose answer counts.
     """
     lowering = _Lowering(source, target, sizes, finite, _meeting_thresholds(model, source))
-    for info in model.graph.input:
-        lowering.add_input(info.name)
+    with _refusing(model.graph.name):
+        for info in model.graph.input:
+            lowering.add_input(info.name)
     for node in model.graph.node:
-        try:
-            with target.name_scope(node.name.rpartition("/")[0] or model.graph.name):
-                lowering.add_node(node)
-        except UnsupportedError as error:
-            refusal = UnsupportedError(f"it has no portable form, because {error}. {_ADVICE}")
-            refusal.path = step_of(node.name)
-            raise refusal from None
-    return [constant(target, _as_data(lowering.operand(info.name))) for info in model.graph.output]
+        with _refusing(step_of(node.name)), target.name_scope(node.name.rpartition("/")[0] or model.graph.name):
+            lowering.add_node(node)
+    with _refusing(model.graph.name):
+        return [constant(target, _as_data(lowering.operand(info.name))) for info in model.graph.output]
+
+
+@contextmanager
+def _refusing(step: str) -> Iterator[None]:
+    """Turns a bare reason, raised inside the block, into a refusal with the step and advice."""
+    try:
+        yield
+    except UnsupportedError as reason:
+        refusal = UnsupportedError(f"it has no portable form, because {reason}. {_ADVICE}")
+        refusal.path = step
+        raise refusal from None
 
 
 def _meeting_thresholds(model: ModelProto, ctx: OnnxContext) -> set[str]:

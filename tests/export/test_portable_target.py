@@ -106,7 +106,8 @@ def test_a_refusal_names_the_step_and_says_what_to_do(name):
 def test_the_advice_of_the_refusals_works():
     binner = prep.KBinsDiscretizer(12).fit(NOISY)
     assert first_obstacle(onnxctx.to_onnx(binner, NOISY, target="portable", input_dtype=np.float32)) is None
-    pipeline = make_pipeline(PCA(2), DecisionTreeClassifier(max_depth=2)).fit(SINGLE, THREE)
+    widening = prep.FunctionTransformer(lambda X: X.astype(float) ** 2)
+    pipeline = make_pipeline(PCA(2), widening, DecisionTreeClassifier(max_depth=2)).fit(SINGLE, THREE)
     assert first_obstacle(onnxctx.to_onnx(pipeline, SINGLE, target="portable")) is None
 
 
