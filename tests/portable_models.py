@@ -82,6 +82,12 @@ MODELS = {
         VALUE,
     ),
     "scaled LightGBM": (scaled(LGBMRegressor(n_estimators=8, verbose=-1, n_jobs=1)), GAPS.astype(float), VALUE),
+    "XGBoost categories": (
+        XGBRegressor(n_estimators=8, n_jobs=1, enable_categorical=True),
+        TABLE.astype({"rooms": "category"}),
+        VALUE,
+    ),
+    "CatBoost categories": (CatBoostRegressor(8, cat_features=["rooms"], **QUIET), TABLE, VALUE),
     "XGBoost on codes": (XGBRegressor(n_estimators=8, n_jobs=1), CODES, VALUE),
     "scaled XGBoost": (scaled(XGBClassifier(n_estimators=8, n_jobs=1)), GAPS, THREE),
     "CatBoost": (CatBoostClassifier(8, **QUIET), GAPS, THREE),

@@ -103,7 +103,7 @@ def _run(trial: Trial, rows: Any, show: Callable[[str], None]) -> dict[str, Case
         if first.setdefault(case.kind, case) is case and case.kind in (SAMPLE, MIXED) and answers:
             trial.settle_rows_alone(case, answers)
     if trial.runner.interface.valid_output and trial.rejected:
-        trial.settle_flags(plan.among_good_rows(trial.rejected))
+        trial.settle_flags(*plan.among_good_rows(trial.rejected))
     return first
 
 

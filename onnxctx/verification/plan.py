@@ -90,11 +90,16 @@ class Plan:
             origins = np.resize(self._bases, large)
             yield Case(SAMPLE, tables.take_rows(self._rows, origins), origins, repeated=True)
 
-    def among_good_rows(self, rejected: Sequence[Probe]) -> Case:
-        """Rejected probes in every second row, between unchanged rows of the sample."""
+    def among_good_rows(self, rejected: Sequence[Probe]) -> tuple[Case, Case]:
+        """Rejected probes in every second row, between unchanged rows of the sample; and those rows alone.
+
+        The latter are taken from the sample again, since a probe adds its unseen category to the whole column's dtype.
+        """
         unchanged = Probe(np.zeros(0, np.int64), 0)
         chosen = (rejected[position] for position in spread(len(rejected), self._batch_rows // 2))
-        return self._case(AMONG_BAD, [own for probe in chosen for own in (unchanged, probe)])
+        mixed = self._case(AMONG_BAD, [own for probe in chosen for own in (unchanged, probe)])
+        good = mixed.part(slice(0, None, 2))
+        return mixed, replace(good, rows=tables.take_rows(self._rows, good.origins))
 
     def _as_they_enter(self, rows: Any) -> Any:
         """The rows in their own dtypes, with only the digits that the model's inputs can hold."""

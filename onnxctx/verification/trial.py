@@ -127,9 +127,8 @@ class Trial:
                 if want.shape != among_others.shape or self._wrong_rows(output, single, among_others, want)[0].any():
                     self.depends_on_batch = True
 
-    def settle_flags(self, case: Case) -> None:
+    def settle_flags(self, case: Case, good: Case) -> None:
         """The good rows of a batch, which are every second one, must get their answers whatever the others hold."""
-        good = case.part(slice(0, None, 2))
         answers, wanted = self.runner.answer_or_flag(case.rows), self._oracle.answer(good.rows)
         if not answers[VALID][::2].all():
             raise VerificationError('a bad row makes the model flag good ones. Leave out on_invalid="flag".')
