@@ -63,7 +63,7 @@ ARGUMENTS = {
     r"LocalOutlierFactor": {"novelty": True},
     r"RadiusNeighbors.*": {"radius": None},
     r"RadiusNeighborsClassifier": {"outlier_label": "most_frequent"},
-    r"MeanShift": {"bin_seeding": True},
+    r"MeanShift": {"max_iter": 2},
     r"Label(Propagation|Spreading)": {"gamma": 0.1},
     r"IsotonicRegression": {"out_of_bounds": "clip"},
     r"CategoricalNB": {"min_categories": 8},

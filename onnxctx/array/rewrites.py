@@ -23,6 +23,11 @@ R = TypeVar("R")
 # Whether each rule is on, by its name. Tests and benchmarks switch them off here.
 RULES: dict[str, bool] = {}
 _RESHAPES = ("Reshape", "Squeeze", "Unsqueeze")
+_ELEMENTWISE = (
+    *("Abs", "Add", "Cast", "Ceil", "Div", "Exp", "Floor", "Log", "Max", "Min", "Mul", "Neg", "Reciprocal", "Round"),
+    *("And", "Equal", "Greater", "GreaterOrEqual", "IsInf", "IsNaN", "Less", "LessOrEqual", "Not", "Or"),
+    *("Sign", "Sin", "Sqrt", "Sub", "Tanh", "Where"),
+)
 
 
 def rule(function: Callable[P, R | None]) -> Callable[P, R | None]:
@@ -96,6 +101,26 @@ def concatenated_parts(x: Value, axis: int) -> Sequence[Value] | None:
     """A concatenation can take the parts of an earlier one along the same axis, and so copy them only once."""
     made = _made_by(x, "Concat")
     return made[0] if made and made[1]["axis"] == axis else None
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    op_type: str
+    operands: list[Value | Array]
+    attributes: dict[str, Any]
+
+
+@rule
+def elementwise_call(column: Value) -> Call | None:
+    """A column that is computed from other columns and fixed numbers can be computed in a matrix with its like."""
+    made = _made_by(column, *_ELEMENTWISE)
+    if not made or column.shape[1:] != (1,):
+        return None
+    operands = [own if (fixed := _fixed(own)) is None else fixed for own in made[0]]
+    fits = (own.shape == column.shape if isinstance(own, Value) else own.size == 1 for own in operands)
+    if not all(fits) or any(own.dtype.kind == "O" for own in operands) or Value not in map(type, operands):
+        return None
+    return Call(column.ctx.reusable[column.name][0], operands, dict(made[1]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,12 +15,14 @@ from array_agreement import check, model_of
 from onnxctx import OnnxContext, UnsupportedError, Value, op
 from onnxctx.array import affine, lookup, require_all
 from onnxctx.array.checks import guarded
+from onnxctx.array.columnwise import side_by_side
 from onnxctx.array.linear import both_signs
 from onnxctx.array.lookup import by_code, replace
 from onnxctx.array.rewrites import RULES, adjacent_slices, concatenated_parts
 from onnxctx.graph.walking import all_nodes
 
 X = np.arange(-6, 6, dtype=np.float32).reshape(3, 4) * 1.5
+WIDE = np.random.default_rng(0).choice([0.0, -1.5, 2.0, 7.0, np.nan, np.inf], (5, 70))
 WORDS = ["a", "b", "c", "", "é"]
 
 
@@ -57,6 +59,33 @@ def test_numpy_code_gives_numpys_answer_with_rules_and_without(program):
         return x
 
     np.testing.assert_array_equal(same_with_and_without_rules(function, X), function(X), strict=True)
+
+
+def columns_of(x):
+    return [x[:, i : i + 1] for i in range(x.shape[1])]
+
+
+column_steps = st.sampled_from(
+    [
+        *("np.where(np.isnan(c), i, c)", "abs(c) - i / 3", "np.floor(c / 2)", "c * (1 + 1e-10)", "np.maximum(c, 0)"),
+        *("c + all[0]", "c - all[i - 1]", "((c > 1) & (c < i)).astype(float)", "-c if i < 35 else c * 2", "all[0] + i"),
+    ]
+)
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(st.lists(column_steps, min_size=1, max_size=3))
+def test_a_loop_over_columns_gives_numpys_answer_as_a_matrix(program):
+    def columns(x):
+        own = columns_of(x)
+        for step in program:
+            own = [eval(step, {"np": np, "c": c, "i": i, "all": own}) for i, c in enumerate(own)]
+        return own
+
+    with np.errstate(all="ignore"):
+        wanted = np.hstack(columns(WIDE))
+    got = run(model_of(lambda x: side_by_side(columns(x)), WIDE), {"x0": WIDE})["y"]
+    np.testing.assert_array_equal(got, wanted, strict=True)
 
 
 words = st.sampled_from(WORDS)
@@ -121,6 +150,7 @@ SAVINGS = {
     "before_negating": lambda: nodes_of(lambda x: np.negative(-x) + 1),
     "before_inverting": lambda: nodes_of(checked_for_gaps),
     "concatenated_parts": lambda: nodes_of(joined_twice),
+    "elementwise_call": lambda: nodes_of(lambda x: side_by_side([abs(own) for own in columns_of(x)]), WIDE),
     "adjacent_slices": lambda: nodes_of(lambda x: np.hstack([x[:, :1], x[:, 1:3]])),
     "linear_scores": lambda: nodes_of(lambda x: both_signs(affine(x, X[0], 1))),
     "looked_up_codes": lambda: nodes_of(lambda x: by_code(X[0], lookup(x, ["a"], [1], 0)), TEXT),

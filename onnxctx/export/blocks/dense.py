@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import Value, require_finite
+from onnxctx.array.columnwise import side_by_side
 from onnxctx.array.control import rows_between
 from onnxctx.array.kernels import pick_columns
 from onnxctx.export.blocks.base import Block, Product, narrowed
@@ -80,7 +81,7 @@ class Dense(Block):
     def joined(blocks: Sequence[Dense]) -> Dense:
         if len(blocks) == 1:
             return blocks[0]
-        matrix: Value = np.concatenate([block.value for block in blocks], axis=1)
+        matrix = side_by_side([block.value for block in blocks])
         return Dense(matrix, Sources.joined([block.sources for block in blocks]))
 
     def dense(self, absent: float = 0) -> Value:
