@@ -53,6 +53,12 @@ def cast(x: Any, dtype: Any) -> Any:
         raise UnsupportedError(f"ONNX does not spell {source} values as Python does, so they cannot become text.")
     if source == STRING:  # Cast reads "1_000" and "1.5kg" without complaint
         raise UnsupportedError("ONNX does not parse text as Python does, so it cannot become a number.")
+    narrows = source.kind == target.kind and target.itemsize < source.itemsize
+    if narrows and (node := x.node) and node.op_type == "Cast":
+        # The optimiser removes a cast there and back, and overlooks that a subgraph reads its result.
+        original = Value(x.ctx, node.inputs[0])
+        if original.dtype == target:
+            return original
     return op.Cast(x, to=target)
 
 

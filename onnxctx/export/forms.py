@@ -96,9 +96,10 @@ def _by_precision(
                 as_given[name], computed[name] = (moved, worked) if node.op_type in _MOVING else (0, moved | worked)
             elif rounds_integers and node.op_type in _MOVING and _is_of(ctx, name, "iu"):
                 as_given[name] = moved
+    halves = sum(as_given[name] for name in floats if ctx.retrieve_type(name).dtype == np.float16)
     for name, in_float32 in jumps:
         found["precision"] |= computed[name]
-        found["rounding"] |= 0 if in_float32 else as_given[name]
+        found["rounding"] |= as_given[name] & halves if in_float32 else as_given[name]
     return {form: {name for i, name in enumerate(floats) if bits >> i & 1} for form, bits in found.items()}
 
 

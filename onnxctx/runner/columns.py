@@ -117,7 +117,8 @@ class InputColumn:
             return constant_array(values, self.dtype)
         except GraphError as error:
             problem = f"is {self.dtype} in the model, and {str(error).partition('. ')[0]}"
-        self._refuse(problem, "To allow such values, export with a sample in which it is float64.")
+        wider = "input_dtype=np.float64" if self._interface.input_dtype else "a sample in which it is float64"
+        self._refuse(problem, f"To allow such values, export with {wider}.")
 
     def _check_precision(self, values: Array, converted: Array) -> None:
         works_in = values.dtype if values.dtype.kind == "f" else np.dtype(np.float64)

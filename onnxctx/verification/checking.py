@@ -67,7 +67,9 @@ def verify_export(conversion: Conversion, estimator: Any, show: Callable[[str], 
         cases = _run(trial, conversion.sample.rows, show or on_a_terminal)
         interface, runner = conversion.interface, trial.runner
         refused: defaultdict[Form, list[str]] = defaultdict(list, interface.refused_forms)
-        for form, column in changing_forms(Oracle(estimator, conversion.questions), runner, cases):
+        for form, column in changing_forms(
+            Oracle(estimator, conversion.questions), runner, cases, conversion.sample.rows
+        ):
             refused[form] = [*refused[form], column]
         whole_batch = interface.whole_batch or trial.depends_on_batch
         if whole_batch and interface.valid_output:

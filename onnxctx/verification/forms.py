@@ -22,8 +22,13 @@ _MATERIAL = 1e-3
 _MOST_ROWS = 256
 
 
-def changing_forms(oracle: Oracle, runner: TrialRunner, cases: Mapping[str, Case]) -> Iterator[tuple[Form, str]]:
-    """Each form, with an input, for which the estimator's answers are not those of the converted rows."""
+def changing_forms(
+    oracle: Oracle, runner: TrialRunner, cases: Mapping[str, Case], given: Any
+) -> Iterator[tuple[Form, str]]:
+    """Each form, with an input, for which the estimator's answers are not those of the converted rows.
+
+    ``given`` is the sample with all its digits, which the cases lack where there is an ``input_dtype``.
+    """
     sample = cases[SAMPLE].part(slice(_MOST_ROWS)).rows
     floats = [name for name, kind in runner.inputs.items() if kind.dtype is not None and kind.dtype.kind == "f"]
     for dtype, change in ((np.float64, _in_float32), (np.float32, _in_float64)):
@@ -34,6 +39,9 @@ def changing_forms(oracle: Oracle, runner: TrialRunner, cases: Mapping[str, Case
             and _differs(oracle, runner, tables.with_floats(sample, change), labels=False)
         ):
             yield from (("precision", name) for name in names)
+    if runner.interface.input_dtype and _rounding_matters(oracle, tables.take_rows(given, slice(_MOST_ROWS)), sample):
+        yield from (("rounding", name) for name in floats)
+        yield from (("rounded records", name) for name in floats)
     sparse = sys.modules.get("scipy.sparse")
     rows = cases.get(MIXED, cases[SAMPLE]).part(slice(_MOST_ROWS)).rows
     if tables.container_of(rows) == "sparse" and _differs(oracle, runner, rows.toarray()):
@@ -89,6 +97,17 @@ def _differs(oracle: Oracle, runner: TrialRunner, rows: Any, *, labels: bool = T
         wanted = oracle.answer(rows)
     except Exception:  # converting a container or a dtype that the estimator does not take harms nobody
         return rejections
+    return _far_apart(answers, wanted, labels)
+
+
+def _rounding_matters(oracle: Oracle, given: Any, rounded: Any) -> bool:
+    try:
+        return _far_apart(oracle.answer(rounded), oracle.answer(given), labels=False)
+    except Exception:  # the estimator rejects one of the two
+        return False
+
+
+def _far_apart(answers: Mapping[str, Any], wanted: Mapping[str, Any], labels: bool) -> bool:
     for name, answer in wanted.items():
         got, want = as_matrix(answers[name]), as_matrix(answer)
         if got.size != want.size:

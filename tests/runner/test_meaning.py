@@ -20,7 +20,7 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, RobustScaler, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
-from xgboost import XGBRegressor
+from xgboost import DMatrix, XGBRegressor
 
 from agreement import assert_same, run
 from onnxctx import GraphError, InputError, load, to_onnx
@@ -226,6 +226,27 @@ def test_large_integers_may_enter_as_float32_unless_every_digit_counts(container
     assert_same(runner.predict(rows[:1]), model.predict(rows[:1]))
     with pytest.raises(InputError, match="the model takes float32"):
         runner.predict(rows)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "rows", "dtype"), [(Ridge(), X + 1e6, np.float32), (TREE, X, np.float16)], ids=["offset", "float16"]
+)
+def test_rounding_to_the_input_dtype_is_refused_where_it_moves_the_answer(estimator, rows, dtype):
+    model = clone(estimator).fit(rows, y)
+    runner, rounded = load(to_onnx(model, rows, input_dtype=dtype)), rows.astype(dtype)
+    assert_same(runner.predict(rounded), model.predict(rounded.astype(np.float64)))
+    with pytest.raises(InputError, match="holds float64"):
+        runner.predict(rows)
+
+
+def test_a_loop_reads_float32_rows_that_were_widened_and_narrowed_again():
+    model = clone(BOOSTER).fit(X, y)
+
+    def reasons(model, X):
+        return model.get_booster().predict(DMatrix(X), pred_contribs=True)
+
+    runner = load(to_onnx(model, X, methods={"reasons": reasons}, input_dtype=np.float32))
+    np.testing.assert_allclose(runner.reasons(X32), reasons(model, X32), atol=1e-6)
 
 
 def test_durations_are_not_datetimes():
