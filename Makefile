@@ -34,6 +34,8 @@ test-release: $(VENV)/test.ready
 
 bench: $(VENV)/bench.ready
 	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/estimators.py
+	$(BIN)/python benchmarks/chart.py
 
 docs: $(VENV)/test.ready
 	$(BIN)/python docs/generate.py
