@@ -350,7 +350,7 @@ REFUSED = {
     "X + np.ones((7, 4))": "batch size",
     "X.reshape(7, 4)": "number of rows",
     "np.fft.fft(X).real": "fft",
-    "scipy.stats.zscore(X)": "",
+    "scipy.stats.rankdata(X)": "rankdata",
     "np.ones((7, 4))": "does not come from the rows",
     "pd.DataFrame(X).dropna()": "dropna",
     "pd.cut(X[:, 0], 3)": "edges",

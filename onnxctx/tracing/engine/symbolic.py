@@ -31,7 +31,7 @@ _ADVICE = dict.fromkeys(
     "A model answers for every row in its place. Choose and order the rows before the pipeline.",
 ) | dict.fromkeys(
     ("groupby", "group_by", "rank", "shift", "rolling", "value_counts", "unique", "mode", "interpolate", "pct_change"),
-    "It would depend on the other rows of the batch. Learn a table in fit and look it up, or add the column beforehand.",
+    "It depends on the batch's other rows. Learn a table in fit and look it up, or add the column beforehand.",
 )
 
 

@@ -77,18 +77,39 @@ def _on_values(series: Series, function: Callable[[Any], Any], skip_missing: boo
 
     def code() -> Any:
         if skip_missing and column.may_have_gaps and paths.decide(column.gaps()):
-            return column.gap_values()[0]
-        return function(element(seen))
+            result = seen.gap_values()[0]
+        else:
+            result = function(element(seen))
+        return np.nan if stays_nullable and result is pandas().NA else result
+
+    stays_nullable = column.nullable and _maps_to_nullable()
 
     with series._rows():
         seen = _as_mapped(column)
     result = _results(series, code, series.name)
+    if stays_nullable and result.ndim == 1:
+        return result._each(_as_nullable)
     if column.categorical and not column.listed and len(column.dtype.categories) and result.ndim == 1:
         answers = [function(level) for level in column.dtype.categories]  # as pandas does, whatever the rows
         if not holds_traced(answers) and all(isinstance(answer, Hashable) for answer in answers):
             by_level = dict(zip(column.dtype.categories, answers, strict=True))
             return result._each(lambda own: own.with_categories_of(column.example().map(by_level).dtype))
     return result
+
+
+def _maps_to_nullable() -> bool:
+    """Whether pandas gives the numbers that a function makes of a nullable column a nullable dtype too."""
+    return is_nullable(pandas().Series([1], dtype="Int64").map(lambda value: 1).dtype)
+
+
+def _as_nullable(column: Column) -> Column:
+    if column.kind != "number" or column.dtype == OBJECT:
+        return column
+    floats = column.dtype.kind == "f" or (
+        column.widens is not None and paths.any_chosen_row(column.widens & ~column.gaps())
+    )
+    dtype = "Float64" if floats else "boolean" if column.dtype.kind == "b" else "Int64"
+    return Column.of(column.matrix.astype(float), pandas().api.types.pandas_dtype(dtype))
 
 
 def _for_missing_category(series: Series, function: Callable[[Any], Any]) -> Any:

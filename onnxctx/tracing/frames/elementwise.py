@@ -418,6 +418,8 @@ def _replace(self: Table, to_replace: Any, value: Any = UNSET, *, regex: bool = 
 @provides(Table, "round", "__round__")
 def _round(self: Table, decimals: Any = 0) -> Any:
     def rounded(column: Column, places: int) -> Column:
+        if column.kind == "number" and column.dtype == OBJECT:
+            refuse("round on numbers that may be objects", "Convert them with astype(float) first.")
         if column.kind != "number" or column.dtype.kind not in "iuf":
             return column
         return column.with_values(np.round(column.matrix, int(places)))

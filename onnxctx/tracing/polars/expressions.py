@@ -13,6 +13,7 @@ from dataclasses import replace
 from typing import Any
 
 from onnxctx.array import Value
+from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.exceptions import genuine
 from onnxctx.tracing.engine.symbolic import refuse
 from onnxctx.tracing.polars.cells import Cells, polars
@@ -102,7 +103,10 @@ class Evaluation:
             shown = str(expression_of(tree))
             refuse(f"the polars expression `{shown if len(shown) < 100 else name}`")
         lists = (1, 2) if name in ("Replace", "ReplaceStrict") else ()  # the old values and the new ones
-        operands = [self._listed(item) if place in lists else self.value(item) for place, item in enumerate(inputs)]
+        if name == "Ternary":
+            operands = self._branches(*inputs)
+        else:
+            operands = [self._listed(item) if place in lists else self.value(item) for place, item in enumerate(inputs)]
         self.tree = tree
         result = OPERATIONS[name](self, operands, options, example.dtype)
         doubtful = replace(result, doubtful=frozenset().union(*(operand.doubtful for operand in operands)))
@@ -117,6 +121,16 @@ class Evaluation:
             return self.value(tree)
         series = self.outline.select(expression_of(tree)).to_series()
         return self.value(tree) if len(series) == 1 else Cells.of_series(series.implode(), self.like)
+
+    def _branches(self, condition: Tree, yes: Tree, no: Tree) -> list[Cells]:
+        """A branch raises errors only for the rows that take it."""
+        flags = self.value(condition)
+        taken = flags.as_dtype(polars().Boolean) & ~flags.null_flags
+        operands = [flags]
+        for tree, rows in ((yes, taken), (no, ~taken)):
+            with paths.only(rows if isinstance(rows, Value) else None):
+                operands.append(self.value(tree))
+        return operands
 
     def on_examples(self, values: list[Any], dtype: Any) -> Any:
         """The real result of the running function, with these values as its first input."""

@@ -204,4 +204,7 @@ def _on_categories(ufunc: np.ufunc, operands: list[Any]) -> Column:
                 first.x.source, "numbers", f"{first.x.describe()} holds text where numbers are needed"
             )
         refuse(f"{ufunc.__name__} on categories", "Convert them with astype first.")
+    levels = [frozenset(column.dtype.categories) for column in columns if column.categorical]
+    if len(levels) == 2 and (levels[0] != levels[1] or not levels[0]):
+        refuse("comparing two categorical columns whose categories may differ", "Convert one with astype(object).")
     return elementwise(ufunc, [without_categories(item) if isinstance(item, Column) else item for item in operands])

@@ -32,6 +32,8 @@ def astype(column: Column, dtype: Any) -> Column:
         column = column.inferred()
     if target.name == "category":
         return _as_categories(column, target)
+    if column.categorical and target.kind == "b" and column.may_have_gaps:
+        paths.reject(column.gaps(), "a missing category is converted to bool")
     if column.listed and target != OBJECT:
         if kind_of(target) == "number" and not is_nullable(target) and target.kind != "f":
             return astype(astype(column, FLOAT64), target)

@@ -295,7 +295,10 @@ def _joined_numbers(tree: paths.Paths, results: Results) -> Column:
     column = Column.of(in_every_row(tree.like, tree.select(values)))
     inexact = any(isinstance(result, Scalar) and result.column.dtype == OBJECT for result in given)
     has_bools = BOOL in dtypes and any(kind_of_result(results(n)) and dtype_of(n) != BOOL for n in tree.results)
-    if has_bools or inexact or any(type(result).__name__ == "NAType" for result in given):
+    has_na = any(type(result).__name__ == "NAType" for result in given)
+    if has_na and not has_bools and not inexact:  # pd.NA makes objects of the column only in a batch that has one
+        has_na = paths.any_chosen_row(tree.select(lambda node: np.bool_(type(results(node)).__name__ == "NAType")))
+    if has_bools or inexact or has_na:
         return replace(column, dtype=OBJECT)
     if not narrow or held != FLOAT64:
         return column
