@@ -190,7 +190,10 @@ def _remainder(a: Any, b: Any) -> Value:
 def _floor_divide(a: Any, b: Any) -> Value:
     if a.dtype.kind != "f":
         plain = (b != 0) & (b != -1)
-        quotient = op.Div(a - _remainder(a, b), np.where(plain, b, 1))
+        divisor = np.where(plain, b, 1)
+        quotient = op.Div(a, divisor)  # which rounds towards zero. Subtracting the remainder first could overflow.
+        rest = a - quotient * divisor
+        quotient = quotient - ((rest * np.sign(divisor)) < 0).astype(quotient.dtype)
         return quotient if not isinstance(plain, Value) and np.all(plain) else np.where(plain, quotient, a * b)
     rest = op.Mod(a, b, fmod=1)
     quotient = (a - rest) / b - ((rest != 0) & ((rest < 0) != (b < 0)))

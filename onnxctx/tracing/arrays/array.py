@@ -6,6 +6,7 @@ import math
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,10 +24,13 @@ from onnxctx.export.spellings import GAP
 from onnxctx.export.state import Export
 from onnxctx.graph.types import STRING, DType
 from onnxctx.tables import is_missing
+from onnxctx.text.editing import sliced
+from onnxctx.tracing.arrays import objects
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.symbolic import (
     Traced,
     holds_traced,
+    pandas,
     provides,
     refuse,
     traced_in,
@@ -147,6 +151,8 @@ class TracedArray(Traced):
     stale = False  # something that may share its memory has been changed
     version = 0
     contiguous = False  # whether it is known to be laid out row by row
+    # The real dtype, where the graph's does not tell it: objects, text of a fixed width, or pandas' own text dtype.
+    real_dtype: Any = None
 
     def __init__(self, state: Frame | Value) -> None:
         self._own = state
@@ -220,6 +226,11 @@ class TracedArray(Traced):
         return next((block.time_dtype for block in blocks if isinstance(block, Dense) and block.time_dtype), None)
 
     @property
+    def _inherited_dtype(self) -> Any:
+        """The real dtype of the values that are taken from this array. Numbers beside text are objects."""
+        return OBJECT if self.real_dtype is None and self._peek().dtype == STRING else self.real_dtype
+
+    @property
     def value(self) -> Value:
         if self._times:
             refuse("this operation on an array of datetimes", "Do it on the pandas column.")
@@ -287,26 +298,34 @@ class TracedArray(Traced):
         return self.reshape(-1).copy()
 
     def copy(self, order: str = "C") -> TracedArray:
-        copied = TracedArray(self._get())
-        copied.widens, copied.contiguous = self.widens, order == "C"
+        copied = self._sibling(self._get())
+        copied.contiguous = order == "C"
         return copied
 
     def astype(self, dtype: Any, copy: bool = True) -> TracedArray:
         state, target = self._get(), np.dtype(dtype)
-        if self.widens is None and (self._times or state.dtype) == target:
+        if dtype is str and _stays_missing_as_str(self.real_dtype):
+            return self.copy("K")
+        if self.widens is None and (self._times or self._inherited_dtype or state.dtype) == target:
             return self.copy("K") if copy else self
         if target == OBJECT and not self._times:
-            return self.copy("K")
+            return self.copy("K").holding(OBJECT)
         if target.kind in "fiub" and state.dtype.kind in "fiub" and not self._times:
             return TracedArray(state.astype(target))
         parts = [_converted(TracedArray.as_column(self._sibling(part)), target) for part in self.frame().columns()]
-        return TracedArray(replace(Frame.concat([part.x for part in parts]), flat=self.ndim == 1))
+        array = TracedArray(replace(Frame.concat([part.x for part in parts]), flat=self.ndim == 1))
+        return _cut_to(target, array).holding(target) if target.kind == "U" and target.itemsize else array
+
+    def holding(self, real_dtype: Any) -> TracedArray:
+        """Note the real dtype of an array that has just been made."""
+        self.real_dtype = real_dtype
+        return self
 
     def _sibling(self, state: Frame | Value) -> TracedArray:
         """An array of values that were taken from this one."""
         array = TracedArray(state)
         array.widens = self.widens
-        return array
+        return array.holding(self._inherited_dtype)
 
     def fill(self, value: Any) -> None:
         self[...] = value
@@ -362,6 +381,8 @@ class TracedArray(Traced):
         items = _index_items(key)
         if isinstance(new, Traced) and not isinstance(new, BatchNumber):
             new = to_array(new)
+        if self.real_dtype is not None and self.real_dtype.kind == "U":
+            new = _cut_to(self.real_dtype, new)
         if items and isinstance(items[0], RowNumbers) and len(items) == 2 and isinstance(items[1], Traced):
             chosen = within(to_array(items[1]).value, self.shape[1])[:, None] == np.arange(self.shape[1])
             values = self._operand(new, self.value)
@@ -409,6 +430,29 @@ class TracedArray(Traced):
         return np.where(mask[(..., *[None] * (old.ndim - mask.ndim))], new, old)
 
 
+def _stays_missing_as_str(dtype: Any) -> bool:
+    """From version 3 on, ``astype(str)`` does not spell out the missing values of pandas' own arrays of text."""
+    is_pandas = dtype is not None and not isinstance(dtype, np.dtype)
+    return is_pandas and is_missing(pandas().array([None], dtype).astype(str)[0])
+
+
+def _cut_to(dtype: DType, texts: Any) -> Any:
+    """numpy cuts off whatever does not fit into an array of text with a fixed width."""
+    if not isinstance(texts, Traced):
+        return np.asarray(texts).astype(dtype).astype(object)
+    if isinstance(texts, Selection) and texts.lazy:
+        whole = np.where(texts.mask.reshape(-1, *[1] * (texts.whole.ndim - 1)), _spelled(TracedArray(texts.whole)), "")
+        return Selection(_cut_to(dtype, TracedArray(whole)).value, texts.mask)
+    values, width = _spelled(to_array(texts)), dtype.itemsize // np.dtype("U1").itemsize
+    paths.reject(values == GAP, "a missing value is put into an array of text with a fixed width")
+    columns = [sliced(column.dense(), None, width, None) for column in Frame.of(values).columns()]
+    return TracedArray(replace(Frame.of(np.concatenate(columns, axis=1)), flat=values.ndim == 1))
+
+
+def _spelled(array: TracedArray) -> Value:
+    return array.value if array.value.dtype == STRING else array.astype(str).value
+
+
 def _method(name: str) -> Callable[..., Any]:
     def method(self: TracedArray, *args: Any, **options: Any) -> Any:
         return getattr(np, name)(self, *args, **options)
@@ -424,7 +468,7 @@ for _name in _METHODS:
 class View(TracedArray):
     def __init__(self, base: TracedArray, read: Callable[[], Any], write: Callable[[Any], None]) -> None:
         self._base, self._read, self._write, self._columns = base, read, write, {}
-        self.widens = base.widens
+        self.widens, self.real_dtype = base.widens, base._inherited_dtype
 
     def _get(self) -> Any:
         return self._read()
@@ -443,6 +487,7 @@ class ViewOrCopy(TracedArray):
     def __init__(self, base: TracedArray, state: Frame | Value) -> None:
         super().__init__(state)
         self._base, self._seen, self.widens = base, base.version, base.widens
+        self.real_dtype = base._inherited_dtype
 
     def _get(self) -> Frame | Value:
         self.stale |= self._base.version != self._seen
@@ -535,6 +580,8 @@ def apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> A
         result: Any = Selection(whole, selections[0].mask)
     elif method == "__call__" and any(item._times or item._peek().dtype == STRING for item in arrays):
         result = _column_by_column(ufunc, inputs)
+    elif method == "__call__" and ufunc in objects.ARITHMETIC and any(item.real_dtype is OBJECT for item in arrays):
+        result = computed(ufunc.__name__, partial(objects.in_python, ufunc), mask, *inputs).holding(OBJECT)
     else:
         name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
         result = computed(name, operation, *_weakened(inputs), **options)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,7 @@ def _full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> A
         refuse("an array of objects that starts out without text")
     array = TracedArray(filled(like, shape, fill if dtype is None or fill.dtype == STRING else fill.astype(dtype)))
     array.contiguous = order == "C"
-    return array
+    return array.holding(np.full(1, fill_value, dtype).dtype) if isinstance(fill_value, str) else array
 
 
 for _name, _fill in {"zeros": 0, "ones": 1, "empty": 0}.items():
@@ -259,12 +260,24 @@ def _where(condition: Any, *choices: Any) -> Any:
         return (Positions(to_array(condition).astype(bool)),)
     if len(choices) != 2:
         refuse("np.where of a matrix alone, which gives positions of cells,", "Index with the mask itself.")
-    return on_values("where", _condition(condition), *_with_gaps_as_text(list(choices)))
+    return _as_wide_as(choices, on_values("where", _condition(condition), *_with_gaps_as_text(list(choices))))
+
+
+def _as_wide_as(choices: Sequence[Any], chosen: Any) -> Any:
+    """An array that is chosen from texts of a fixed width is as wide as the longest."""
+    dtypes = [
+        np.array(item).dtype if isinstance(item, str) else getattr(to_array(item), "real_dtype", None)
+        for item in choices
+    ]
+    fixed = all(dtype is not None and dtype.kind == "U" for dtype in dtypes)
+    return chosen.holding(reduce(np.promote_types, dtypes)) if fixed else chosen
 
 
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
-    *choices, default = _with_gaps_as_text([*choicelist, default])
-    return on_values("select", [_condition(flags) for flags in condlist], choices, default)
+    given = [*choicelist, default]
+    *choices, default = _with_gaps_as_text(given)
+    chosen = on_values("select", [_condition(flags) for flags in condlist], choices, default)
+    return _as_wide_as(given, chosen)
 
 
 def _tallied(name: str, a: Any, axis: Any = None, *args: Any, **options: Any) -> Any:

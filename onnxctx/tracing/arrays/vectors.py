@@ -64,6 +64,9 @@ class RowVector(Traced):
     def size(self) -> int:
         return self.shape[0]
 
+    def __len__(self) -> int:
+        return self.size
+
     def _fields(self) -> dict[Hashable, Any]:
         return dict(enumerate(self))
 
@@ -174,7 +177,7 @@ def _rows_of_array(array: TracedArray) -> tuple[Value, Callable[[], Any]] | None
     x = array.frame()
     if x.flat:
         column = array.as_column()
-        return x.like, lambda: as_numpy(element(column), column.dtype)
+        return x.like, lambda: as_numpy(element(column), OBJECT if array.real_dtype is OBJECT else column.dtype)
     if x.dtype != STRING:
         matrix = array.value
         return x.like, lambda: RowVector(matrix)

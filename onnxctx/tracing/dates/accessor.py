@@ -11,6 +11,7 @@ from onnxctx.dates import calendar
 from onnxctx.export.spellings import GAP
 from onnxctx.graph.types import STRING
 from onnxctx.tracing.dates.times import DATES, Times
+from onnxctx.tracing.engine.calling import callee
 from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
 from onnxctx.tracing.engine.symbolic import Traced, pandas, provides, refuse
 from onnxctx.tracing.frames.tables import Series
@@ -19,6 +20,7 @@ from onnxctx.tracing.text.numbers import with_text
 from onnxctx.tracing.values.columns import Column
 
 _PERIODS = {"D": "%Y-%m-%d", "M": "%Y-%m", "Q-DEC": "%YQ", "Y-DEC": "%Y"}
+_MONTHS_IN = {"M": 1, "Q": 3, "Y": 12}
 
 
 @provides(Series, "dt", attribute=True)
@@ -84,22 +86,62 @@ class Calendar(Traced):
         if form is None:
             refuse(f"to_period({freq!r})", 'The periods "D", "M", "Q" and "Y" are traced.')
         texts = self._times.strftime(form)
-        return _Periods(self._series, texts + self._times.field("quarter").astype(str) if "Q" in form else texts)
+        texts = texts + self._times.field("quarter").astype(str) if "Q" in form else texts
+        months = (self._times.field("year").astype(np.int64) - 1970) * 12 + self._times.field("month") - 1
+        ordinals = self._times.days if name == "D" else months // _MONTHS_IN[name[0]]
+        return _Periods(self._series, form, texts, ordinals)
 
 
 class _Periods(Traced):
-    noun = "Series of periods (convert it with astype(str))"
+    noun = "Series of periods (convert it with astype(str) or astype(int))"
 
-    def __init__(self, series: Series, texts: Value) -> None:
-        self._series, self._texts = series, texts
+    def __init__(self, series: Series, form: str, texts: Value, ordinals: Value) -> None:
+        self._series, self._form, self._texts, self._ordinals = series.copy(), form, texts, ordinals
 
     def imitates(self) -> type:
         return pandas().Series  # type: ignore[no-any-return]
 
     def astype(self, dtype: Any) -> Any:
+        if dtype in (int, "int", "int64", np.int64):
+            return self._series._each(lambda c: Column.of(np.where(c.gaps(), calendar.NOT_A_TIME, self._ordinals)))
         if dtype not in (str, "str", "string"):
             refuse(f"converting periods to {dtype}")
         return self._series._each(lambda column: with_text(column, self._texts, dtype))
+
+    def _operate(self, name: str, other: Any, reflected: bool) -> Any:
+        if name != "sub" or reflected or not isinstance(other, _Periods) or other._form != self._form:
+            refuse(f"this operation on a {self.noun}")
+        counts = (self.astype(int) - other.astype(int)).where(self._series.notna() & other._series.notna(), 0)
+        return _Offsets(counts, self._series.isna() | other._series.isna())
+
+
+class _Offsets(Traced):
+    """The differences of periods, which people count with ``.apply(lambda offset: offset.n)``."""
+
+    noun = "difference of periods (count it with apply(lambda offset: offset.n))"
+
+    def __init__(self, counts: Series, gaps: Series) -> None:
+        self._counts, self._gaps = counts, gaps
+
+    def imitates(self) -> type:
+        return pandas().Series  # type: ignore[no-any-return]
+
+    def apply(self, func: Any) -> Any:
+        return self._counts.combine(
+            self._gaps, lambda count, gap: callee(func)(pandas().NaT if gap else _Offset(count.item()))
+        )
+
+    map = apply
+
+
+class _Offset(Traced):
+    noun = "difference of two periods"
+
+    def __init__(self, n: Any) -> None:
+        self.n = n
+
+    def imitates(self) -> type:
+        return pandas().offsets.BaseOffset  # type: ignore[no-any-return]
 
 
 def _add_method(name: str) -> None:

@@ -228,7 +228,9 @@ def _call_theirs(function: Any, /, *args: Any, **options: Any) -> Any:
 
 def _described(name: str, args: tuple[Any, ...], options: dict[str, Any]) -> list[Any]:
     """The stand-ins that are being formatted, with a Message for each that is not one row's value."""
-    joins_one_rows_texts = name == "join" and isinstance(args[0], Traced) and args[0].is_scalar
+    joins_one_rows_texts = (
+        name == "join" and isinstance(args[0], Traced) and (args[0].is_scalar or hasattr(type(args[0]), "_fields"))
+    )
     return [] if joins_one_rows_texts else [v if v.is_scalar else Message() for v in traced_in([args, options])]
 
 

@@ -265,6 +265,9 @@ class Row(Traced):
     def _absent(self, name: str) -> Any:
         return self[name] if name in self._cells else super()._absent(name)
 
+    def __len__(self) -> int:
+        return len(self._cells)
+
     def _contains(self, item: Any) -> bool:
         return item in self._cells
 
@@ -335,6 +338,10 @@ class Row(Traced):
 
     def get(self, key: Hashable, default: Any = None) -> Any:
         return self[key] if key in self._cells else default
+
+    def dropna(self) -> Row:
+        kept = [label for label, value in self._fields().items() if not callee(pandas().isna)(value)]
+        return Row({label: self._cells[label] for label in kept})
 
     def copy(self) -> Row:
         return Row(self._cells, self._table)

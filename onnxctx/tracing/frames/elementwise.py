@@ -164,6 +164,8 @@ def _as_condition(self: Table) -> Any:
 def _values(self: Table) -> Any:
     if self.ndim == 1 and not isinstance(self._only.dtype, np.dtype) and self._only.kind == "number":
         return ExtensionArray(self)
+    if self.ndim == 1 and isinstance(self._only.dtype, pandas().StringDtype):
+        return self._array().holding(self._only.dtype)
     return self._array()
 
 

@@ -103,6 +103,8 @@ class Table(Traced):
         if self._index.mask is not None:
             return Selection(with_batch(x.value()), self._index.mask[:, 0])
         array = TracedArray(x)
+        if x.dtype.kind in "biuf" and _makes_objects(columns):
+            array.real_dtype = OBJECT
         if all(column.dtype.kind in "iu" for column in columns):
             nullable = (column.gaps() for column in columns if column.nullable and column.may_have_gaps)
             array.widens = any_of(*(column.widens for column in columns), *nullable)
@@ -407,6 +409,15 @@ def distinct(pairs: Iterable[tuple[Hashable, Column]]) -> dict[Hashable, Column]
     listed = list(pairs)
     columns = dict(listed)
     return columns if len(columns) == len(listed) else refuse("a DataFrame with two columns of one name")
+
+
+def _makes_objects(columns: list[Column]) -> bool:
+    """Whether pandas puts these columns of numbers into an array of objects, as it does booleans beside floats."""
+    if all(column.dtype.kind in "iuf" and not column.nullable for column in columns):
+        return False
+    examples = [column.example() for column in {column.dtype: column for column in columns}.values()]
+    table = examples[0] if len(columns) == 1 else pandas().concat(examples * 2, axis=1)
+    return bool(table.to_numpy().dtype == OBJECT)
 
 
 def column_of(item: Any, like: Value) -> Column:

@@ -111,13 +111,18 @@ class Strings(Traced):
     def _result(self, result: Any, examples: tuple[Any, Any]) -> Column:
         column, dtype = self._column, examples[0].dtype
         result, present = result if isinstance(result, tuple) else (result, None)
+        passed_on = column if column.kind == "text" and column.dtype == OBJECT else None
         if isinstance(result, Lists):
             return list_column(result, column.gaps())
         if result.dtype == STRING:
-            return text_column(column, result, OBJECT if dtype.kind == "f" else dtype, present)
+            texts = text_column(column, result, OBJECT if dtype.kind == "f" else dtype, present)
+            return replace(texts, gaps_from=passed_on) if present is None else texts
         if is_missing(for_gaps := examples[1].iloc[1]):
-            return replace(
-                Column.with_gaps(result, column.gaps(), dtype), gap=column.gap if dtype.kind == "b" else np.nan
+            numbers = Column.with_gaps(result, column.gaps(), dtype)
+            return (
+                replace(numbers, gap=column.gap, gaps_from=passed_on)
+                if dtype.kind == "b"
+                else replace(numbers, gap=np.nan)
             )
         if not isinstance(for_gaps, bool | np.bool_):
             refuse(f"na={for_gaps!r}", "Use na=True or na=False.")

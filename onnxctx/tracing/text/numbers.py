@@ -14,7 +14,7 @@ from onnxctx.text.strings import matches
 from onnxctx.tracing.engine.exceptions import asking_the_library
 from onnxctx.tracing.engine.paths import any_chosen_row, raise_where, reject
 from onnxctx.tracing.engine.symbolic import pandas, refuse
-from onnxctx.tracing.values.columns import Column, converts
+from onnxctx.tracing.values.columns import OBJECT, Column, converts
 
 _EXACT_INTEGERS = 2**53
 _TOO_LARGE = "a text spells an integer that is too large"
@@ -108,9 +108,19 @@ def _as_other_text(column: Column, dtype: Any) -> Column:
 
 @converts("number", "text")
 def _spelled(column: Column, dtype: Any) -> Column:
+    if column.dtype.kind == "b" and column.widens is not None:
+        reject(column.widens & ~column.gaps(), "a number among booleans becomes text")
+        column = replace(column, number_dtype=column.dtype)
     column = column.settled()
     own = column.dtype.categories.dtype if column.dtype.name == "category" else column.dtype
     values = column.matrix
+    if own == OBJECT and values.dtype.kind == "f" and not column.blank:
+        own = column.number_dtype
+        if own is None:
+            refuse(
+                "spelling objects that may be integers or floats",
+                "Convert them with astype(int) or astype(float) first.",
+            )
     if own.kind in "iub" and values.dtype.kind == "f":
         values = np.where(column.gaps(), 0, values).astype(bool if own.kind == "b" else np.int64)
     texts = formatting.to_text(values)

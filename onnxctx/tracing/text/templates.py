@@ -40,6 +40,7 @@ def _join(separator: str, parts: Any) -> Any:
     parts = parts._items() if isinstance(parts, Text) else parts
     if isinstance(parts, Items):
         return wrapped(parts.texts("join").joined(separator))
+    parts = list(parts._fields().values()) if isinstance(parts, Traced) and hasattr(type(parts), "_fields") else parts
     if isinstance(parts, Traced):
         refuse(f"joining a {parts.noun}")
     if not all(isinstance(part, Text | str) for part in parts):

@@ -44,7 +44,9 @@ def astype(column: Column, dtype: Any) -> Column:
             refuse("datetimes as objects")
         # Numbers among objects may be integers or floats in any case, so the batch need not decide which they are.
         gaps = column.gap_values()
-        return replace(column, dtype=OBJECT, widens=None, gap=gaps[0] if len(gaps) == 1 else column.gap)
+        own = column.number_dtype if column.dtype == OBJECT else column.dtype if column.widens is None else None
+        gap = gaps[0] if len(gaps) == 1 else column.gap
+        return replace(column, dtype=OBJECT, widens=None, gap=gap, number_dtype=own)
     if column.blank and kind_of(target) == "text" and target.kind != "U":
         return Column.constant(column.x.like, GAP)
     return converted(column, target)

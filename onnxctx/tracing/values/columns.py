@@ -73,6 +73,8 @@ class Column:
     widens: Value | None = None
     absent: Value | None = None  # the missing values, where a NaN need not be one
     gap: Any = EITHER_GAP  # what the missing values are, in a column of objects
+    gaps_from: Column | None = None  # the column whose None or NaN an operation has passed on as it was
+    number_dtype: Any = None  # what the numbers are, in a column of objects, if they are all alike
     nones: Value | None = None  # the rows for which code returned None. pandas keeps them if there is no other value.
     blank: bool = False  # it is a missing value in every row, and so can take values of any kind
     complete: bool = False  # its missing texts have all been filled
@@ -199,6 +201,8 @@ class Column:
             return [getattr(self.dtype, "na_value", np.nan)]
         if self.gap is not EITHER_GAP:
             return [self.gap]
+        if self.gaps_from is not None:
+            return self.gaps_from.gap_values()
         export, source = self.x.export, self.x.source
         fixed = export.gap_markers.get(source) or export.for_load.gap_kinds.get(source)
         if fixed:
@@ -208,6 +212,8 @@ class Column:
     def gap_value(self) -> Any:
         """The real object that this column's missing values are. ``load`` then refuses the other kinds."""
         first, *others = self.gap_values()
+        if others and self.gaps_from is not None:
+            return self.gaps_from.gap_value()
         if others and self.x.source == UNKNOWN_SOURCE:
             raise UnsupportedError(
                 "the code treats None and NaN differently in a computed column, and the model has one way to say "

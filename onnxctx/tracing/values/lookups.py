@@ -196,6 +196,8 @@ def from_table(items: Sequence[Any], code: Value, dtype: Any) -> Column:
     held = held_dtype(dtype, bool(gaps.any()) or fractions) if categories is None else FLOAT64
     table = np.array([np.nan if gap else item for item, gap in zip(items, gaps, strict=True)], dtype=held)
     column = replace(Column.of(items_at(code, table), dtype, **details), gap=gap, listed=categories is not None)
+    if dtype == OBJECT and len({np.asarray(item).dtype.kind for item in present}) == 1:
+        return replace(column, number_dtype=np.asarray(present[0]).dtype)
     if plain and held != dtype:
         return replace(column, widens=paths.among_chosen_rows(items_at(code, table != np.rint(table))))
     return column

@@ -126,9 +126,20 @@ def _put_numbers(column: Column, rows: Value, other: Any, assigning: bool) -> Co
     absent = None
     if column.absent is not None or (varying and other.absent is not None and column.nullable):
         absent = np.where(rows, other.gaps() if varying else is_missing(other), column.gaps())
+    if dtype == OBJECT and (varying or not is_missing(other)):
+        result = replace(result, number_dtype=column.number_dtype if _is_alike(other, column.number_dtype) else None)
     return replace(
         result, widens=any_of(column.widens, lossy), absent=absent, gap=np.nan if lossy is not None else column.gap
     )
+
+
+def _is_alike(other: Any, dtype: Any) -> bool:
+    """Whether a number, or each number of a column, is of this dtype's kind."""
+    if isinstance(other, Column):
+        own = other.number_dtype if other.dtype == OBJECT else other.dtype if other.widens is None else None
+    else:
+        own = np.asarray(other).dtype
+    return own is not None and dtype is not None and bool(own.kind == dtype.kind)
 
 
 def _does_not_fit(new: Any, dtype: Any, nullable: bool) -> Value | None:
@@ -157,7 +168,12 @@ def _put_among_objects(column: Column, rows: Value, other: Any, assigning: bool)
     values = np.where(rows, cast(column.held(other), FLOAT64), cast(column.matrix, FLOAT64))
     if column.dtype.kind == "b":
         widens = any_of(column.widens, paths.among_chosen_rows(rows))
-        return replace(Column.of(values, BOOL), widens=widens, gap=column.gap)
+        return replace(
+            Column.of(values, BOOL),
+            widens=widens,
+            gap=column.gap if column.may_have_gaps else np.nan,
+            gaps_from=column.gaps_from,
+        )
     return replace(Column.of(values, OBJECT), gap=np.nan)
 
 
@@ -168,6 +184,9 @@ def fill(column: Column, value: Any) -> Column:
     if column.kind == "text" and isinstance(value, str) and not column.categorical:
         column.held(value)
         return replace(column.with_values(replace_text(column.matrix, {GAP: value})), complete=True)
+    if column.kind == "text" and isinstance(value, int | float) and not column.categorical:
+        problem = f"filling {column.x.describe()}, which holds text, with the number {value!r}"
+        refuse(problem, "Fill it with a text, or fill only the columns of numbers.")
     result = put(column, column.gaps(), value)
     if result.widens is not None and result.dtype.kind == "b" and isinstance(value, bool) and _fill_narrows_objects():
         return Column.of(result.matrix.astype(bool))
@@ -177,6 +196,11 @@ def fill(column: Column, value: Any) -> Column:
 def _fill_narrows_objects() -> bool:
     """Before version 3, pandas gave a column of objects the dtype of its values after filling it."""
     return bool(pandas().Series([True, np.nan]).fillna(False).dtype == BOOL)
+
+
+def _differs(old: Any, new: Any) -> bool:
+    """True equals 1, but does not add or invert as 1 does."""
+    return is_missing(new) or old != new or isinstance(old, bool | np.bool_) != isinstance(new, bool | np.bool_)
 
 
 def substitute(column: Column, keys: Iterable[Any], operation: Callable[[Any], Any]) -> Column:
@@ -196,7 +220,7 @@ def substitute(column: Column, keys: Iterable[Any], operation: Callable[[Any], A
     if len({None if is_missing(answer) else answer for answer in for_gaps}) > 1:
         column.gap_value()
     news = after.astype(object).tolist()
-    pairs = [(old, new) for old, new in zip(known, news, strict=True) if is_missing(new) or old != new]
+    pairs = [(old, new) for old, new in zip(known, news, strict=True) if _differs(old, new)]
     filled = [answer for answer in for_gaps[:1] if not is_missing(answer)]
     if not pairs and not filled:
         return column
