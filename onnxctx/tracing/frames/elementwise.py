@@ -341,9 +341,12 @@ def _case_when(self: Series, caselist: Any) -> Any:
     def evaluated(item: Any) -> Any:
         return callee(item)(self) if callable(item) and not isinstance(item, Traced) else item
 
-    result = self
-    for condition, value in reversed(caselist):
-        result = result.mask(evaluated(condition), evaluated(value))
+    cases = [(evaluated(condition), evaluated(value)) for condition, value in caselist]
+    own, values = self._only.settled().example(), [self._column(value).settled().example() for _, value in cases]
+    with asking_the_library():  # pandas gives them all one dtype, whichever cases hold
+        result = self.astype(own.case_when([(own.notna(), value) for value in values]).dtype)
+    for condition, value in reversed(cases):
+        result = result.mask(condition, value)
     return result
 
 
