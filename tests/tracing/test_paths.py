@@ -329,6 +329,7 @@ def swallowing(X):
         (lambda X: X[X.f > 0], "some of the rows"),
         (lambda X: X.merge(pd.DataFrame({"i": [1, 1], "v": [2, 3]}), how="left").v, "key twice"),
         (lambda X: X.f.fillna(0, limit=1), "limit="),
+        (lambda X: X.apply(lambda row: row.k if row.b else -2.5, axis=1).round(), "may be objects"),
         (lambda X: X.groupby("s").f.transform("mean"), "groupby.*Learn a table in fit"),
     ],
 )

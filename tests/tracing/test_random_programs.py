@@ -22,7 +22,6 @@ def test_no_program_is_wrong_and_few_are_refused(strategy, judge, count):
         (68, "X[['f', 'i']].apply(lambda r: 1 / (r.f % r.i), axis=1)"),
         (173, "X.s.apply(lambda s: RATES.get(s)).astype(bool)"),
         (55, "pd.cut(X.j / 2, [-1, 0, 9], labels=['x', 'y']).apply(lambda s: s.lower())"),
-        (10, "X.apply(lambda r: r.k if r.s == 'new' else -2.5, axis=1).round()"),
         (181, "assigned(X.f, X.k.apply(lambda v: v < 1), -2.5)"),
         (3, "X.k >= X.f ** 2"),
         (57, "X.select(pl.when(col('s') == 'x').then(col('s').replace_strict(CODES)))"),

@@ -105,10 +105,9 @@ def _maps_to_nullable() -> bool:
 def _as_nullable(column: Column) -> Column:
     if column.kind != "number" or column.dtype == OBJECT:
         return column
-    floats = column.dtype.kind == "f" or (
-        column.widens is not None and paths.any_chosen_row(column.widens & ~column.gaps())
-    )
-    dtype = "Float64" if floats else "boolean" if column.dtype.kind == "b" else "Int64"
+    dtype = {"b": "boolean", "f": "Float64"}.get(column.dtype.kind, "Int64")
+    if dtype == "Int64" and column.widens is not None and paths.any_chosen_row(column.widens & ~column.gaps()):
+        dtype = "Float64"
     return Column.of(column.matrix.astype(float), pandas().api.types.pandas_dtype(dtype))
 
 

@@ -52,6 +52,8 @@ def _along_rows(table: Table, values: Any, ask: Callable[[Any], Any]) -> Series:
     with asking_the_library():
         dtype = ask(_example(table)).dtype
     widens = any_of(*(column.widens for column in table._columns.values()))
+    if widens is not None and is_nullable(dtype):
+        return _along_rows(table._each(Column.settled), values, ask)
     if widens is not None and dtype.kind in "iub" and not is_nullable(dtype):
         return table._series(replace(Column.of(values.astype(FLOAT64), dtype), widens=widens))
     return table._series(Column.of(values.astype(held_dtype(dtype)), dtype))

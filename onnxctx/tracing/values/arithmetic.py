@@ -83,6 +83,8 @@ def _on_numbers(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
         unequal = filled(like, [size_of(like), 1], ufunc is np.not_equal)
         return Column.with_gaps(unequal, columns[0].gaps(), dtype) if is_nullable(dtype) else Column.of(unequal)
     dtype = _result_dtype(ufunc, operands, options)
+    if any(column.dtype == OBJECT for column in columns) and any(column.nullable for column in columns):
+        refuse("pairing numbers that are objects with nullable ones", "Convert them with astype first.")
     if is_nullable(dtype):
         return _on_nullable(ufunc, operands, dtype)
     if others or (any(column.dtype == OBJECT for column in columns) and ufunc not in _ON_OBJECTS):

@@ -208,7 +208,9 @@ def substitute(column: Column, keys: Iterable[Any], operation: Callable[[Any], A
     keys = list(keys)
     if column.listed:
         return tabulated(column, keys, operation)
-    if column.categorical and len(column.dtype.categories):
+    if column.categorical:
+        if not len(column.dtype.categories):
+            refuse("replace on categories that depend on the batch", "Do that before converting to categories.")
         with asking_the_library():  # pandas 3 takes no value that is not a category yet
             dtype = operation(pandas().Series(column.dtype.categories, dtype=column.dtype)).dtype
         return substitute(without_categories(column), keys, operation).with_categories_of(dtype)
