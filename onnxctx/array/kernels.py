@@ -59,6 +59,8 @@ def cast(x: Any, dtype: Any) -> Any:
         original = Value(x.ctx, node.inputs[0])
         if original.dtype == target:
             return original
+        if original.dtype.kind == "f" != source.kind:  # It would also merge these, so that 2.0**33 + 5 did not wrap.
+            x = op.Sub(op.Add(x, x), x)
     return op.Cast(x, to=target)
 
 

@@ -47,7 +47,9 @@ def with_fitted_types(
         try:
             export = trial(rows())
         except ColumnTypeError as error:
-            if error.source < 0 or not columns[error.source].correct(error.wanted):
+            # A computed column does not say which one is at fault, so try each that only its leading zeros made text.
+            suspects = [columns[error.source]] if error.source >= 0 else (own for own in columns if own.may_be_numbers)
+            if not any(column.correct(error.wanted) for column in suspects):
                 return rows()
         except OnnxCtxError:  # no type is at fault, and the command will meet it again
             return rows()
@@ -79,6 +81,11 @@ class _Column:
         if not cells.str.match(r"\s*0\d").any():  # leading zeros mark a code
             with contextlib.suppress(InputError):
                 self.typed = self._read_as("numbers")
+
+    @property
+    def may_be_numbers(self) -> bool:
+        cells = _stripped(self.cells, self.gaps).dropna()
+        return not self.tried and self.typed.dtype.kind == "O" and bool(cells.str.fullmatch(_PLAIN_WHOLE).all())
 
     def _text(self) -> Any:
         return self.cells.mask(self.cells.isin(self.gaps))

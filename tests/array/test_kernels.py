@@ -8,6 +8,7 @@ from hypothesis.extra import numpy as arrays
 
 from agreement import run
 from array_agreement import check, model_of
+from onnxctx import OnnxContext, Value
 
 # The faulty comparison reads the lower 32 bits as signed, where the upper ones are equal.
 LARGE = [0, 1, -1, 2**31, 3 * 10**9, -3 * 10**9, 2**32 + 5, 2**40, 2**40 + 2**31, 2**53, 2**53 + 1, 2**63 - 1, -(2**63)]
@@ -44,3 +45,11 @@ def test_a_number_beside_a_product_keeps_its_digits(expression, rows):
 def test_a_product_in_the_oldest_opset():
     x, w = np.arange(6.0).reshape(2, 3), np.arange(6.0).reshape(3, 2)
     np.testing.assert_array_equal(run(model_of(lambda x: x @ w, x, opset=9), {"x0": x})["y"], x @ w)
+
+
+def test_a_cast_by_way_of_int64_wraps():
+    ctx, rows = OnnxContext(), np.array([2.0**33 + 5, -3.0])
+    ctx.add_output_variable(
+        Value(ctx, ctx.add_input_variable("x", float, [2])).astype(np.int64).astype(np.int32), name="y"
+    )
+    assert run(ctx.make_model(), {"x": rows})["y"].tolist() == [5, -3]

@@ -335,3 +335,8 @@ def test_several_targets_and_sparsified_weights():
 def test_generalised_linear_models(power):
     X = matrix(np.float64)
     exact(linear_model.TweedieRegressor(power=power), X, np.exp(X[:, 0] / 5))
+
+
+def test_an_encoder_takes_infinity_among_objects():
+    X = pd.DataFrame({"c": [1.5, 2.5] * 3}, dtype=object)
+    assert_exact(OneHotEncoder(handle_unknown="ignore").fit(X), X, pd.DataFrame({"c": [2.5, np.inf]}, dtype=object))

@@ -62,6 +62,10 @@ def _reject_as_it_does(estimator: Any, method: str, x: Frame) -> None:
         _reject_as_it_does(estimator.estimators_[0, 0], method, x)
     elif module.startswith(_TREES):
         _floats(x).astype(np.float32).require_finite(allow_nan=_allows_nan(estimator) and not x.sparse)
+    elif isinstance(estimator, _ENCODERS) and x.is_table:  # They check each column in its own dtype.
+        _floats(x.select([str(column.table_dtype) != "object" for column in x.columns()])).require_finite(
+            allow_nan=True
+        )
     elif _checks_values(estimator, module, x):
         _floats(x).require_finite(allow_nan=_allows_nan(estimator))
         if isinstance(estimator, preprocessing.LabelBinarizer | feature_selection.SelectorMixin):
@@ -123,7 +127,7 @@ def _checks_values(estimator: Any, module: str, x: Frame) -> bool:
     if isinstance(estimator, preprocessing.FunctionTransformer):
         return bool(estimator.validate)
     if isinstance(estimator, _ENCODERS):
-        return x.is_table or x.dtype.kind != "O"
+        return x.dtype.kind != "O"
     if isinstance(estimator, impute.SimpleImputer) and estimator.strategy in ("most_frequent", "constant"):
         return "O" not in (x.dtype.kind, estimator._fit_dtype.kind)
     if isinstance(estimator, impute.MissingIndicator):
