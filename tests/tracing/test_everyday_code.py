@@ -66,6 +66,10 @@ def guarded_ratio_of_objects(X):
     "function",
     [
         ratio_of_objects,
+        lambda X: pd.DataFrame(X[["town", "a"]].values)[1] / pd.DataFrame(X[["town", "b"]].values)[1],
+        lambda X: pd.DataFrame(X[["town", "b"]].values)[1] ** -2,
+        lambda X: 7 // pd.DataFrame(X[["town", "b"]].values)[1],
+        lambda X: pd.DataFrame(X[["town", "b"]].values)[1].fillna(0.5).astype(float),
         guarded_ratio_of_objects,
         lambda X: X[["f", "a"]].values[:, 1] / X["b"].values,
         lambda X: X[["f", "a"]].values.astype(float)[:, 1] / X["b"].values,
@@ -94,6 +98,7 @@ def overwrites(make, new):
         overwrites(lambda X: np.full(len(X), "lo", dtype=object), lambda X, high: "high"),
         overwrites(lambda X: np.where(X["f"], "yes", "no").copy(), lambda X, high: "maybe"),
         overwrites(lambda X: np.select([X["f"]], ["y"], "no"), lambda X, high: X["town"].to_numpy()[high]),
+        overwrites(lambda X: np.zeros(len(X), dtype="U3"), lambda X, high: "high"),
         lambda X: X["town"].to_numpy().astype("U2"),
         lambda X: X["town"].values.astype(str),
         lambda X: X["town"].values.astype("U"),

@@ -25,7 +25,6 @@ from onnxctx.export.state import Export
 from onnxctx.graph.types import STRING, DType
 from onnxctx.tables import is_missing
 from onnxctx.text.editing import sliced
-from onnxctx.tracing.arrays import objects
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.symbolic import (
     Traced,
@@ -38,6 +37,7 @@ from onnxctx.tracing.engine.symbolic import (
     varies,
     with_batch,
 )
+from onnxctx.tracing.values import objects
 from onnxctx.tracing.values.casting import converted
 from onnxctx.tracing.values.columns import INT64, OBJECT, Column, any_of, elementwise
 from onnxctx.tracing.values.counts import BatchNumber, RowCount, Tally, row_count, sizes

@@ -68,10 +68,13 @@ def _full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> A
     return array.holding(np.full(1, fill_value, dtype).dtype) if isinstance(fill_value, str) else array
 
 
+def _full_of_digit(digit: int, shape: Any, dtype: Any = float, order: Any = "C") -> Any:
+    """``np.zeros`` and its kind. The zero of text is the empty text."""
+    return _full(shape, str(digit or "") if np.dtype(dtype).kind == "U" else digit, dtype, order)
+
+
 for _name, _fill in {"zeros": 0, "ones": 1, "empty": 0}.items():
-    REPLACEMENTS[f"numpy.{_name}"] = partial(
-        lambda fill, shape, dtype=float, order="C": _full(shape, fill, dtype, order), _fill
-    )
+    REPLACEMENTS[f"numpy.{_name}"] = partial(_full_of_digit, _fill)
 
 
 @replaces("numpy.arange")

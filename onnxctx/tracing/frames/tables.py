@@ -21,6 +21,7 @@ from onnxctx.tracing.engine.calling import callee
 from onnxctx.tracing.engine.exceptions import genuine
 from onnxctx.tracing.engine.symbolic import Traced, pandas, refuse, with_batch
 from onnxctx.tracing.frames.index import RowIndex
+from onnxctx.tracing.values.casting import astype
 from onnxctx.tracing.values.columns import OBJECT, Column, any_of, dtype_of
 from onnxctx.tracing.values.counts import BatchNumber
 from onnxctx.tracing.values.lists import RowList
@@ -436,6 +437,8 @@ def column_of(item: Any, like: Value) -> Column:
         if isinstance(item, Selection):
             refuse("a column of some of the rows", "Assign it with .loc[mask].")
         column = item.as_column()
+        if item.real_dtype is OBJECT and column.kind == "number":
+            return astype(column, OBJECT)
         return column if column.widens is not None else replace(column, dtype=dtype_of(column.x))
     if isinstance(item, Traced) or np.ndim(item):
         refuse("a column without one value for each row")

@@ -30,11 +30,22 @@ from onnxctx.tracing.values.columns import (
     python_scalar,
 )
 from onnxctx.tracing.values.lookups import tabulated
+from onnxctx.tracing.values.objects import in_python
 
 BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert, np.left_shift, np.right_shift)
 DIVISIONS = (np.floor_divide, np.remainder)
 LARGEST_EXACT = 2.0**53
-_ON_OBJECTS = (np.add, np.subtract, np.multiply, np.divide, np.negative, np.absolute, *COMPARISONS.values())
+_ON_OBJECTS = (
+    np.add,
+    np.subtract,
+    np.multiply,
+    np.divide,
+    np.negative,
+    np.absolute,
+    np.power,
+    *DIVISIONS,
+    *COMPARISONS.values(),
+)
 
 
 def integer_power(base: Any, exponent: Any) -> Any:
@@ -94,9 +105,8 @@ def _on_numbers(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
         if column.dtype == OBJECT and column.may_have_gaps and str(column.gap_value()) != "nan":
             paths.reject(column.gaps(), "arithmetic meets None or pd.NA in a column of objects")
     if dtype == OBJECT:
-        if ufunc is np.divide:
-            paths.raise_where(values[1] == 0, ZeroDivisionError("division by zero"))
-        return replace(Column.of(ufunc(*(cast(value, FLOAT64) for value in values)), OBJECT), gap=np.nan)
+        result = in_python(ufunc, True, *(cast(value, FLOAT64) for value in values))
+        return replace(Column.of(result, OBJECT), gap=np.nan)
     widens = any_of(*(column.widens for column in columns))
     if widens is not None and _result_dtype(ufunc, operands, options, wide=True) not in (dtype, FLOAT64):
         return _on_numbers(

@@ -1,4 +1,4 @@
-"""Arithmetic on the numbers in an array of objects, as ``X.values`` is for mixed columns. It follows Python's rules."""
+"""Arithmetic on the numbers among objects, as in ``X.values`` for mixed columns. It follows Python's rules."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def in_python(ufunc: np.ufunc, mask: Any, *operands: Any) -> Value:
     """The ufunc on Python's numbers. Only the items under the mask can raise an error."""
     values = [_as_python_number(item) if isinstance(item, Value) else item for item in operands]
     result: Value = ufunc(*values)
-    if ufunc in DIVISIONS and isinstance(values[1], Value):
+    if ufunc in DIVISIONS:
         paths.raise_where((values[1] == 0) & mask, ZeroDivisionError("division by zero"))
     if ufunc is np.power and result.dtype.kind == "f":
         base, exponent = values
