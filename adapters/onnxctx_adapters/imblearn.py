@@ -30,5 +30,5 @@ for _method in ("predict", "predict_proba", "predict_log_proba", "decision_funct
 @exports(Pipeline, "inverse_transform")
 def _backwards(pipeline: Pipeline, x: Frame) -> Frame:
     for name, step in reversed(_answering_steps(pipeline)):
-        x = call(step, "inverse_transform", x, step=name)
+        x = Frame.of(call(step, "inverse_transform", x, step=name))
     return x

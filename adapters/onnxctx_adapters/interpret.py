@@ -99,20 +99,23 @@ def _scores(ebm: Any, x: Frame, *, init_score: Any = None) -> Value:
     if init_score is not None:
         require_all(np.isfinite(init_score), "init_score is missing or infinite")
     terms = _terms(ebm, x, ebm.term_scores_)
-    return reduce(operator.add, terms, ebm.intercept_ if init_score is None else init_score + ebm.intercept_)
+    result: Value = reduce(operator.add, terms, ebm.intercept_ if init_score is None else init_score + ebm.intercept_)
+    return result
 
 
 @exports(EBMModel, "predict_with_uncertainty")
 def _across_bags(ebm: Any, x: Frame) -> Value:
     terms = _terms(ebm, x, [np.moveaxis(table, 0, -1) for table in ebm.bagged_scores_])
     scores = reduce(operator.add, terms, ebm.bagged_intercept_)
-    return np.column_stack([scores.mean(axis=1), scores.std(axis=1)])
+    result: Value = np.column_stack([scores.mean(axis=1), scores.std(axis=1)])
+    return result
 
 
 def _linked(ebm: Any, scores: Value) -> Value:
     if ebm.link_ not in _INVERSE_LINKS:
         raise UnsupportedError(f"its link is {ebm.link_!r}, and those that are exported are {list(_INVERSE_LINKS)}.")
-    return _INVERSE_LINKS[ebm.link_](scores)
+    result: Value = _INVERSE_LINKS[ebm.link_](scores)
+    return result
 
 
 @exports(_CLASSIFIERS, "predict_proba")

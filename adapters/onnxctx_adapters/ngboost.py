@@ -32,4 +32,5 @@ def _parameters(boost: Any, x: Frame, *, max_iter: int | None = None) -> Value:
         else:
             parts = zip(rates, models, columns, strict=True)
             totals.append(reduce(operator.add, (rate * call(m, "predict", x.select(own)) for rate, m, own in parts)))
-    return np.stack(totals, axis=1) + boost.init_params
+    result: Value = np.stack(totals, axis=1) + boost.init_params
+    return result

@@ -104,4 +104,5 @@ def _points(card: Any, x: Frame) -> Frame:
 @exports(optbinning.Scorecard, "score")
 def _total_points(card: Any, x: Frame) -> Value:
     points = call(card, "transform", x).astype(np.float64)
-    return reduce(operator.add, (column.value() for column in points.columns())) + card.intercept_
+    result: Value = reduce(operator.add, (column.value() for column in points.columns())) + card.intercept_
+    return result

@@ -173,7 +173,7 @@ def _codes_too_large(checks: list[_Check]) -> list[Value]:
     for check in checks:
         groups[check.value.shape[0] or check.value.name].append(check)
     return [
-        op.GreaterOrEqual(_joined([check.value for check in group], 1), [[check.count for check in group]])
+        op.GreaterOrEqual(_joined([check.value for check in group], 1), np.array([[check.count for check in group]]))
         for group in groups.values()
     ]
 

@@ -170,7 +170,8 @@ def amend_rows(result: Value, sure: Value, function: Callable[..., Any], *arrays
         return op.ScatterND(result, positions[:, None], rows).declared(result.shape)
 
     all_sure = op.ReduceProd(sure.astype(np.int64), keepdims=0).astype(bool)
-    return branch(all_sure, lambda same, *_: same, amended, result, sure, *arrays)
+    answer: Value = branch(all_sure, lambda same, *_: same, amended, result, sure, *arrays)
+    return answer
 
 
 def amend_cells(x: Value, flags: Value, function: Callable[[Value, Value], Value], *, start: int = 0) -> Value:

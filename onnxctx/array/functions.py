@@ -54,7 +54,8 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Value:
     result = cast(result, shapes.common_dtype(operands))
     for condition, choice in reversed(list(zip(condlist, choices, strict=True))):
         result = np.where(condition, cast(choice, result.dtype), result)
-    return result
+    answer: Value = result
+    return answer
 
 
 @implements("clip")
@@ -98,7 +99,8 @@ def _isin(element: Value, test_elements: Any, assume_unique: bool = False, inver
 @implements("isclose")
 def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Value:
     close = ((abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b)) | (a == b)
-    return close | (np.isnan(a) & np.isnan(b)) if equal_nan else close
+    result: Value = close | (np.isnan(a) & np.isnan(b)) if equal_nan else close
+    return result
 
 
 @implements("searchsorted")
@@ -123,7 +125,8 @@ def searchsorted(a: Any, v: Value, side: str = "left") -> Value:
     position: Any = first
     for step in (2**k for k in reversed(range(steps))):  # a binary search, with one small table for each level
         position = position * 2 + cast(before(v, shapes.take(table[step - 1 :: 2 * step], position)), np.int64)
-    return np.maximum((count + first * 2**steps) - position, 0)
+    result: Value = np.maximum((count + first * 2**steps) - position, 0)
+    return result
 
 
 @implements("digitize")
@@ -194,7 +197,8 @@ def _tile(A: Any, reps: Any) -> Value:
 def _dot(a: Any, b: Any) -> Value:
     if np.ndim(b) > 2:
         raise UnsupportedError("dot with an array of more than two axes has no ONNX form here. Use @.")
-    return a * b if np.ndim(a) == 0 or np.ndim(b) == 0 else np.matmul(a, b)
+    result: Value = a * b if np.ndim(a) == 0 or np.ndim(b) == 0 else np.matmul(a, b)
+    return result
 
 
 @implements("einsum")

@@ -267,7 +267,8 @@ def with_a_spare_row(function: Callable[..., Any], *operands: Any) -> Value:
     result = function(*map(padded, operands))
     axes = varying(result)
     if not axes:
-        return result
+        answer: Value = result
+        return answer
     rows = sizes.pop() if len(sizes) == 1 else None
     shape = [rows if axis in axes else size for axis, size in enumerate(result.shape)]
     return op.Slice(result, [0] * len(axes), [-1] * len(axes), axes).declared(shape)

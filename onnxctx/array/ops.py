@@ -101,7 +101,8 @@ def _constant_name(ctx: OnnxContext, array: Array) -> str:
 
 def emit(op_type: str, /, *operands: Any, **keywords: Any) -> Value:
     """Write one node, as ``op`` does, and return its output or a tuple of them."""
-    return _write(op_type, operands, keywords)
+    result: Value = _write(op_type, operands, keywords)
+    return result
 
 
 def _write(op_type: str, operands: Sequence[Any], attributes: dict[str, Any]) -> Any:

@@ -70,7 +70,8 @@ def _average(a: Value, axis: Any = None, weights: Any = None, *, keepdims: bool 
     weights = as_operand(weights)
     if weights.ndim == 1 and a.ndim > 1:
         weights = np.expand_dims(weights, tuple(i for i in range(a.ndim) if i not in _axes(a, axis)))
-    return (a * weights).sum(axis, keepdims=keepdims) / weights.sum(axis, keepdims=keepdims)
+    result: Value = (a * weights).sum(axis, keepdims=keepdims) / weights.sum(axis, keepdims=keepdims)
+    return result
 
 
 @implements("var")
@@ -183,7 +184,8 @@ def _norm(x: Value, ord: Any = None, axis: Any = None, keepdims: bool = False) -
         return _extreme("ReduceMax" if ord > 0 else "ReduceMin", abs(x), axis, keepdims=keepdims)
     if ord == 0:
         return (x != 0).sum(axis, x.dtype, keepdims=keepdims)
-    return (abs(x) ** ord).sum(axis, keepdims=keepdims) ** (1 / ord)
+    result: Value = (abs(x) ** ord).sum(axis, keepdims=keepdims) ** (1 / ord)
+    return result
 
 
 for _word in ("max", "min"):

@@ -196,7 +196,8 @@ def vstack(tup: Any) -> Value:
 def take(a: Any, indices: Any, axis: int | None = None) -> Value:
     """``np.take``, where the array, the indices or both are Values."""
     if not isinstance(a, Value) and not isinstance(indices, Value):
-        return np.take(a, indices, axis)
+        result: Value = np.take(a, indices, axis)
+        return result
     a = a if isinstance(a, Value) else np.asarray(a)
     if axis is None:
         a, axis = np.ravel(a), 0

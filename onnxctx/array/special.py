@@ -40,7 +40,8 @@ def horner(x: Value, coefficients: Sequence[Any]) -> Value:
     total = coefficients[-1]
     for coefficient in reversed(coefficients[:-1]):
         total = total * x + coefficient
-    return total
+    result: Value = total
+    return result
 
 
 @cache
@@ -107,7 +108,8 @@ def _arctan2(y: Any, x: Any) -> Value:
     y, x = as_values(y, x)
     slope = np.where(abs(y) == abs(x), (y != 0).astype(float), abs(y / x))
     angle = np.arctan(slope)
-    return np.copysign(np.where((x < 0) | (1 / x < 0), math.pi - angle, angle), y)
+    result: Value = np.copysign(np.where((x < 0) | (1 / x < 0), math.pi - angle, angle), y)
+    return result
 
 
 @ufunc("arcsinh", in_float64=True)
@@ -229,7 +231,8 @@ def _box_cox(logarithm: Value, power: Any) -> Value:
 
 
 def _box_cox_logarithm(y: Any, power: Any) -> Value:
-    return np.where(power == 0, y, np.log1p(power * y) / np.where(power == 0, 1, power))
+    result: Value = np.where(power == 0, y, np.log1p(power * y) / np.where(power == 0, 1, power))
+    return result
 
 
 _FORMULAS: dict[str, Callable[..., Any]] = {

@@ -194,10 +194,12 @@ def _floor_divide(a: Any, b: Any) -> Value:
         quotient = op.Div(a, divisor)  # which rounds towards zero. Subtracting the remainder first could overflow.
         rest = a - quotient * divisor
         quotient = quotient - ((rest * np.sign(divisor)) < 0).astype(quotient.dtype)
-        return quotient if not isinstance(plain, Value) and np.all(plain) else np.where(plain, quotient, a * b)
+        result: Value = quotient if not isinstance(plain, Value) and np.all(plain) else np.where(plain, quotient, a * b)
+        return result
     rest = op.Mod(a, b, fmod=1)
     quotient = (a - rest) / b - ((rest != 0) & ((rest < 0) != (b < 0)))
-    return np.where(b == 0, a / b, np.rint(quotient))
+    answer: Value = np.where(b == 0, a / b, np.rint(quotient))
+    return answer
 
 
 @ufunc("hypot", in_float64=True)

@@ -90,7 +90,8 @@ def is_leap(year: Operand) -> Any:
 
 
 def month_length(year: Value, month: Value) -> Value:
-    return take(_MONTH_LENGTHS, (month - 1) % 12) + ((month == 2) & is_leap(year))
+    result: Value = take(_MONTH_LENGTHS, (month - 1) % 12) + ((month == 2) & is_leap(year))
+    return result
 
 
 def weekday_of(days: Value) -> Value:
@@ -112,7 +113,8 @@ def iso_calendar(days: Value) -> tuple[Value, Value, Value]:
 def add_months(days: Value, count: Value) -> Value:
     """The same day of a later month, or that month's last day."""
     year, month = year_of(days), month_of(days) + count
-    return np.minimum(days_since_1970(year, month, day_of(days)), days_since_1970(year, month + 1, 0))
+    result: Value = np.minimum(days_since_1970(year, month, day_of(days)), days_since_1970(year, month + 1, 0))
+    return result
 
 
 def roll_to_anchor(days: Value, count: int, months: int, anchor: int, *, last_day: bool) -> Value:
@@ -124,7 +126,8 @@ def roll_to_anchor(days: Value, count: int, months: int, anchor: int, *, last_da
     since = year_of(days) * 12 + month_of(days) - anchor
     between = (since % months != 0) | (day_of(days) != 1)
     periods = since // months + count + (between if count <= 0 else 0)
-    return days_since_1970(0, periods * months + anchor, 1) - last_day
+    result: Value = days_since_1970(0, periods * months + anchor, 1) - last_day
+    return result
 
 
 def rounded(ticks: Value, step: int, method: str) -> Value:

@@ -42,7 +42,8 @@ def offset_text(offsets: Value, separator: str) -> Value:
     size, colon = abs(offsets), text_constant(separator)
     seconds = op.Where(size % 60 > 0, colon + _two_digits(size % 60), "")
     sign = op.Where(offsets < 0, text_constant("-"), "+")
-    return sign + _two_digits(size // 3600 % 100) + colon + _two_digits(size // 60 % 60) + seconds
+    result: Value = sign + _two_digits(size // 3600 % 100) + colon + _two_digits(size // 60 % 60) + seconds
+    return result
 
 
 def strftime(ticks: Value, dtype: DType, form: str, offsets: Value | None = None) -> Value:
@@ -51,7 +52,8 @@ def strftime(ticks: Value, dtype: DType, form: str, offsets: Value | None = None
     days = calendar.whole(ticks, dtype, "D")
 
     def field(name: str) -> Value:
-        return calendar.FIELDS["M"][name](ticks, dtype)
+        result: Value = calendar.FIELDS["M"][name](ticks, dtype)
+        return result
 
     year_width = len(datetime(1, 1, 1).strftime("%Y"))  # only some platforms pad early years
     # A directive is a number and its width, or the position of a name.
@@ -81,7 +83,8 @@ def strftime(ticks: Value, dtype: DType, form: str, offsets: Value | None = None
 
     def written(part: str) -> Value:
         if part == "%%" or not part.startswith("%"):
-            return text_constant(part.replace("%%", "%"))
+            result: Value = text_constant(part.replace("%%", "%"))
+            return result
         if part in SHORTHANDS:
             return strftime(ticks, dtype, SHORTHANDS[part])
         if part in named:
@@ -94,7 +97,8 @@ def strftime(ticks: Value, dtype: DType, form: str, offsets: Value | None = None
             raise UnsupportedError(f"the directive {part} in the date format {form!r} cannot be exported.")
         number, width = numbers[part[-1]]
         if width == 1 or "-" in part:
-            return number().astype(str)
+            answer: Value = number().astype(str)
+            return answer
         return _two_digits(number()) if width == 2 else with_zeros(number(), width)
 
     return reduce(operator.add, map(written, directives(form)), np.full_like(ticks, "", object))

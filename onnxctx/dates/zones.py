@@ -23,7 +23,8 @@ def _new_year(year: Operand) -> Any:
 
 def _calendar_of(year: Operand) -> Value:
     """Years with the same number here have their dates on the same weekdays."""
-    return calendar.weekday_of(_new_year(year)) * 2 + calendar.is_leap(year)
+    result: Value = calendar.weekday_of(_new_year(year)) * 2 + calendar.is_leap(year)
+    return result
 
 
 @dataclass(frozen=True, eq=False)

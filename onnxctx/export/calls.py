@@ -4,11 +4,12 @@ import inspect
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal, overload
 
 from onnxctx.array import Value
 from onnxctx.array.checks import guarded, has_pending_checks
 from onnxctx.array.fixed_tables import take_accepting_values
+from onnxctx.array.value import Result
 from onnxctx.errors import UnsupportedError
 from onnxctx.export import components, registry
 from onnxctx.export.authors import locating_mistakes
@@ -22,6 +23,10 @@ from onnxctx.export.state import Export
 from onnxctx.graph.context import OnnxContext
 
 
+@overload
+def call(estimator: Any, method: Literal["transform"], x: Frame | Value, **options: Any) -> Frame: ...
+@overload
+def call(estimator: Any, method: str, x: Frame | Value, **options: Any) -> Result: ...
 def call(estimator: Any, method: str, x: Frame | Value, *, step: str | None = None, **options: Any) -> Any:
     """Export ``estimator.method(x)``, once however often it is asked for. ``step`` names it in errors and nodes.
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from onnxctx.array import Value, affine, by_row_chunks
+from onnxctx.array.value import Result
 from onnxctx.export.frame import Frame
 from onnxctx.export.inputs import BATCH
 from onnxctx.export.state import Export
@@ -69,7 +70,7 @@ class Chunked:
         return by_row_chunks(self.formula, *arrays, rows=self.chunk_rows, shortcut=shortcut, needs_rows=self.needs_rows)
 
 
-def within_memory(function: Callable[..., Any], *arrays: Value, cells: int) -> Any:
+def within_memory(function: Callable[..., Any], *arrays: Value, cells: int) -> Result:
     """Run a large formula, in chunks only if it needs very many ``cells`` for each row. It is written only once."""
     if cells <= _MOST_CELLS // _LARGE_CHUNK:
         return function(*arrays)

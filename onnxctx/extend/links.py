@@ -66,7 +66,8 @@ def pair_totals(firsts: Value, count: int, whole: float) -> Value:
     pairs = np.zeros((count, count), np.int64)
     pairs[first, second] = pairs[second, first] = np.arange(len(first))
     signs = np.sign(classes - classes[:, None]).astype(firsts.dtype)
-    return (pick_columns(firsts, pairs) * signs).sum(axis=2) + (whole * classes).astype(firsts.dtype)
+    result: Value = (pick_columns(firsts, pairs) * signs).sum(axis=2) + (whole * classes).astype(firsts.dtype)
+    return result
 
 
 def one_against_one(first_wins: Value, margins: Value, count: int) -> Value:

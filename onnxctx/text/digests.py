@@ -20,7 +20,8 @@ _WORD_ORDERS = (0, 1), (1, 5), (5, 3), (0, 7)  # the first word of each round, a
 def murmur_hash(texts: Value, seed: int) -> Value:
     """The 32-bit MurmurHash3 of each text, without a sign."""
     hashes = op.MurmurHash3(texts, domain=CONTRIB, types=[(np.uint32, texts.shape)], seed=seed, positive=1)
-    return hashes.astype(np.int64)
+    result: Value = hashes.astype(np.int64)
+    return result
 
 
 def utf8_bytes(texts: Value) -> tuple[Value, Value]:
@@ -104,7 +105,8 @@ def _folded(word: Value, bits: int) -> Value:
 def _rotated(word: Value, bits: int) -> Value:
     """The low 32 bits, rotated to the left. Bits above them are left over in the result."""
     word = _low(word)
-    return word * 2**bits + op.Div(word, 2 ** (32 - bits))
+    result: Value = word * 2**bits + op.Div(word, 2 ** (32 - bits))
+    return result
 
 
 def _bytes_of(words: Value) -> Value:

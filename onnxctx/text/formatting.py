@@ -37,7 +37,8 @@ def to_text(values: Value) -> Value:
         return lookup(values, [1], ["True"], "False")
     if values.dtype != np.float64:
         raise UnsupportedError(f"{values.dtype} values cannot become text. Convert them to float64 first.")
-    return _float_text(values)
+    result: Value = _float_text(values)
+    return result
 
 
 def with_zeros(numbers: Value, width: int) -> Value:

@@ -34,7 +34,8 @@ def characters_of(text: Value) -> Value:
 
 def _tokenized(text: Value, **rule: object) -> Value:
     types = [(STRING, [1, None])]
-    return op.Tokenizer(text, domain=CONTRIB, types=types, mark=0, mincharnum=1, pad_value="", **rule).ravel()
+    result: Value = op.Tokenizer(text, domain=CONTRIB, types=types, mark=0, mincharnum=1, pad_value="", **rule).ravel()
+    return result
 
 
 def split_at_most(texts: Value, separator: str, most: int) -> tuple[list[Value], Value]:

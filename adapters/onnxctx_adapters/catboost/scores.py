@@ -98,7 +98,8 @@ def _shap_values(
     for own, number in distinct.items():
         shares[number, list(own)] = 1 / len(own)
     values = values @ shares + np.eye(1, width + 1, width) * np.reshape(bias or 0, (-1, 1))
-    return values[:, 0] if values.shape[1] == 1 else values
+    result: Value = values[:, 0] if values.shape[1] == 1 else values
+    return result
 
 
 def _combinations(info: dict[str, Any]) -> list[frozenset[int]]:

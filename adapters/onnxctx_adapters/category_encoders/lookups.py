@@ -86,7 +86,7 @@ def _quantiles(summary: ce.SummaryEncoder, x: Frame) -> Frame:
     columns = dict(zip(x.names or (), x.columns(), strict=True))
     for encoder in summary.encoder_list:
         encoded = call(encoder, "transform", x)
-        for name, column in zip(encoded.names, encoded.columns(), strict=True):
+        for name, column in zip(encoded.names or (), encoded.columns(), strict=True):
             if name in summary.cols:
                 label = summary._get_col_name(name, encoder.quantile)
                 columns[label] = column.as_table("pandas", [label])
@@ -100,7 +100,7 @@ def _one_for_each_class(polynomial: wrapper.PolynomialWrapper, x: Frame) -> Fram
         encoded = call(encoder, "transform", x)
         own = encoded.select(encoded.positions(encoder.cols))
         parts.append(own.as_table("pandas", [f"{name}_{label}" for name in encoder.cols]))
-    return Frame.concat([encoded.select([name not in encoder.cols for name in encoded.names]), *parts], "pandas")
+    return Frame.concat([encoded.select([name not in encoder.cols for name in encoded.names or ()]), *parts], "pandas")
 
 
 @exports(wrapper.NestedCVWrapper, "transform")

@@ -141,7 +141,8 @@ def _linked(booster: Any, text: ModelText, raw: Value) -> Value:
         slope = float(booster.params.get("sigmoid", slope))
     if "sqrt" in options and name in _IDENTITY:
         return raw * abs(raw)
-    return _INVERSE_LINKS[name](raw if slope == 1 else raw * slope)
+    result: Value = _INVERSE_LINKS[name](raw if slope == 1 else raw * slope)
+    return result
 
 
 def _contributions(booster: Any, text: ModelText, x: Frame) -> Value | list[Value]:

@@ -14,7 +14,8 @@ exports(EllipticEnvelope, "decision_function")(scores_less_offset)
 def _squared_distance(model: EmpiricalCovariance, x: Frame) -> Value:
     centred, precision = x.astype(np.float64).dense() - model.location_, model.get_precision()
     x.note_weights(precision)
-    return ((centred @ precision) * centred).sum(axis=1)
+    result: Value = ((centred @ precision) * centred).sum(axis=1)
+    return result
 
 
 @exports(EllipticEnvelope, "score_samples")

@@ -24,9 +24,11 @@ def log_probabilities(model: Any, x: Frame) -> Any:
 
 def scores_less_offset(detector: Any, x: Frame) -> Value:
     """An outlier detector's ``decision_function``."""
-    return np.subtract(call(detector, "score_samples", x), detector.offset_)
+    result: Value = np.subtract(call(detector, "score_samples", x), detector.offset_)
+    return result
 
 
 def decisions_plus_offset(detector: Any, x: Frame) -> Value:
     """A one-class machine's ``score_samples``."""
-    return np.add(call(detector, "decision_function", x), detector.offset_)
+    result: Value = np.add(call(detector, "decision_function", x), detector.offset_)
+    return result

@@ -43,7 +43,8 @@ def _quadratic_scores(model: QuadraticDiscriminantAnalysis, x: Frame) -> Value:
     x.note_weights(*model.rotations_)
     volumes = np.array([np.log(scaling).sum() for scaling in model.scalings_], float)
     with np.errstate(divide="ignore"):
-        return whitened_norms(x, model.means_, factors) * -0.5 + (np.log(model.priors_) - volumes / 2)
+        result: Value = whitened_norms(x, model.means_, factors) * -0.5 + (np.log(model.priors_) - volumes / 2)
+        return result
 
 
 @exports(_BY_SCORES, "decision_function")

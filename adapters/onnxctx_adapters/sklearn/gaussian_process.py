@@ -46,7 +46,8 @@ def _posterior_variances(process: GaussianProcessRegressor, x: Frame) -> Value:
             solved = solved + (matrix - solved @ process.L_.T) @ whitening
         return kernel_diagonal(process.kernel_, rows.astype(float)) - squared_norms(solved)
 
-    return np.maximum(Chunked(variance, kernel.cells)(x), 0) * np.ravel(process._y_train_std) ** 2
+    result: Value = np.maximum(Chunked(variance, kernel.cells)(x), 0) * np.ravel(process._y_train_std) ** 2
+    return result
 
 
 def _posterior_mean(process: GaussianProcessRegressor, x: Frame) -> Value:

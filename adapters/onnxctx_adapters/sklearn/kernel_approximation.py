@@ -91,7 +91,8 @@ def _convolved_by_products(x: Frame, hashes: Array) -> Value:
         factors = ([affine(rows, part[:-1], part[-1]) for part in (own.real, own.imag)] for own in spectra)
         return affine(np.hstack(reduce(_complex_product, factors)), np.fft.irfft(np.vstack([units, 1j * units]), count))
 
-    return Chunked(convolved, 4 * count)(x)
+    result: Value = Chunked(convolved, 4 * count)(x)
+    return result
 
 
 def _convolved_by_dft(sketches: Frame, degree: int, count: int) -> Value:
@@ -108,7 +109,8 @@ def _convolved_by_dft(sketches: Frame, degree: int, count: int) -> Value:
         return signal.reshape(-1, degree, count).sum(axis=1)
 
     sketches.ctx.check_opset_version(20, "PolynomialCountSketch")
-    return Chunked(convolved, 2 * degree * length)(sketches, shortcut=False)
+    result: Value = Chunked(convolved, 2 * degree * length)(sketches, shortcut=False)
+    return result
 
 
 def _complex_product(a: list[Value], b: list[Value]) -> list[Value]:

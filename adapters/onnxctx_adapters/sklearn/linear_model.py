@@ -54,7 +54,8 @@ def _affine(x: Frame, coefficients: Any, intercept: Any) -> Value:
     """The linear scores. Some float32 fits have a float64 intercept, which makes the scores float64."""
     product = np.result_type(x.dtype, coefficients.dtype)
     if product == np.float32 and np.result_type(product, intercept) != product:
-        return x.dot(coefficients.T) + intercept
+        result: Value = x.dot(coefficients.T) + intercept
+        return result
     return x.dot(coefficients.T, intercept)
 
 
@@ -111,7 +112,8 @@ def _underflow_gives_nan() -> bool:
 def _logistic_log_probabilities(model: Any, x: Frame) -> Value:
     if len(model.classes_) > 2 and type(model).predict_proba is linear_model.LogisticRegression.predict_proba:
         return np.log(softmax_for_log(call(model, "decision_function", x)))
-    return log_probabilities(model, x)
+    result: Value = log_probabilities(model, x)
+    return result
 
 
 @exports(linear_model.SGDOneClassSVM, "decision_function")

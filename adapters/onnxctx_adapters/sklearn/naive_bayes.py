@@ -95,4 +95,5 @@ def _categorical(model: CategoricalNB, x: Frame) -> Value:
     known = (codes >= 0) & (codes < counts)
     require_all(known, "a category that CategoricalNB was not fitted on")
     sums = Chunked(lambda rows: np.take(table, rows, axis=0).sum(axis=1), x.width * len(model.classes_))
-    return sums(np.where(known, codes, 0) + (counts.cumsum() - counts)) + model.class_log_prior_
+    result: Value = sums(np.where(known, codes, 0) + (counts.cumsum() - counts)) + model.class_log_prior_
+    return result

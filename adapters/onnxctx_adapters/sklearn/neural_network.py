@@ -35,7 +35,8 @@ def _last_layer(network: Any, x: Frame, sign: int = 1) -> Value:
     units = sum(map(len, network.intercepts_))
     if x.sparse or units <= _FEW_UNITS:
         return onwards(x.dot(*first))
-    return Chunked(lambda rows: onwards(affine(rows, *first)), units, _CHUNK_ROWS)(x)
+    result: Value = Chunked(lambda rows: onwards(affine(rows, *first)), units, _CHUNK_ROWS)(x)
+    return result
 
 
 @exports((MLPClassifier, MLPRegressor), "_forward_pass_fast")

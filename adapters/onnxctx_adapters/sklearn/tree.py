@@ -37,7 +37,8 @@ def read(
     trees = [estimator.tree_ for estimator in estimators]
 
     def joined(name: str) -> Array:
-        return np.concatenate([getattr(tree, name) for tree in trees])
+        result: Array = np.concatenate([getattr(tree, name) for tree in trees])
+        return result
 
     feature, threshold, sets = joined("feature"), joined("threshold"), {}
     if getattr(estimators[0], "is_categorical_", None) is not None:

@@ -79,10 +79,12 @@ def on_matrix(trees: Trees, x: Frame, answer: Callable[[Routing, Value], Any]) -
 
     if x.ctx.target == "portable":
         routing = route(trees, x)
-        return answer(routing, routing.matrix(*routing.sources))
+        result: Value = answer(routing, routing.matrix(*routing.sources))
+        return result
     used = np.zeros(x.width, dtype=bool)
     used[trees.feature[trees.feature < x.width]] = True
     tokens = int(np.count_nonzero(used & x.listed))
     if tokens <= _MOST_TOKENS or x.ctx.parent is not None:
         return on_rows(x)
-    return x.by_row_chunks(on_rows, rows=_TOKEN_CELLS // tokens + 1)
+    outcome: Value = x.by_row_chunks(on_rows, rows=_TOKEN_CELLS // tokens + 1)
+    return outcome

@@ -80,4 +80,5 @@ def write(task: LeafSum, matrix: Value) -> Value:
 
     is_large = op.Size(matrix) >= fewest_rows * matrix.width
     use_large = branch(is_large, beats_the_threads, lambda matrix: op.Identity(np.False_, ctx=matrix.ctx), matrix)
-    return branch(use_large, on_large_batch, small.write, matrix)
+    result: Value = branch(use_large, on_large_batch, small.write, matrix)
+    return result

@@ -69,7 +69,8 @@ def _in_chunks(function: Callable[[Value], Value], matrix: Value, *, rows: int) 
     if isinstance(size, int) and 0 < size <= rows:
         result = function(matrix)
         return result.declared([size, result.width])
-    return by_row_chunks(function, matrix, rows=rows)
+    answer: Value = by_row_chunks(function, matrix, rows=rows)
+    return answer
 
 
 def sum_by_labels(task: LeafSum, labels: Value, leaf_of_label: Array) -> Value:

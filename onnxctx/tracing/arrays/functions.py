@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -273,7 +273,7 @@ def _as_wide_as(choices: Sequence[Any], chosen: Any) -> Any:
         for item in choices
     ]
     fixed = all(dtype is not None and dtype.kind == "U" for dtype in dtypes)
-    return chosen.holding(reduce(np.promote_types, dtypes)) if fixed else chosen
+    return chosen.holding(np.result_type(*dtypes)) if fixed else chosen
 
 
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:

@@ -38,7 +38,8 @@ class Indexer(Traced):
             return rows.mask
         if isinstance(rows, Series) and (rows._index.mask is None or rows._index.has_rows_of(table._index)):
             with table._rows():
-                return truth(table._column(rows))
+                result: Value | None = truth(table._column(rows))
+                return result
         if isinstance(rows, TracedArray) and rows.ndim == 1 and rows.dtype == bool:
             return table._column(rows).matrix
         if not isinstance(rows, slice) or holds_traced([rows.start, rows.stop]) or rows != _ALL:

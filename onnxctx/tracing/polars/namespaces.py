@@ -26,8 +26,8 @@ _STRINGS = ("Lowercase", "Uppercase", "Titlecase", "LenChars", "StripChars", "St
 _MORE_STRINGS = ("StripPrefix", "StripSuffix", "StartsWith", "EndsWith", "Slice", "Head", "Tail", "ZFill", "PadStart")
 _SEARCHES = ("PadEnd", "Split", "Contains", "ContainsAny", "CountMatches", "Extract", "ExtractAll", "Replace")
 _FIELDS = ("Year", "IsoYear", "Quarter", "Month", "Week", "WeekDay", "Day", "OrdinalDay", "Hour", "Minute", "Second")
-_TIMES = ("Millisecond", "Microsecond", "IsLeapYear", "DaysInMonth", "Date", "MonthStart", "MonthEnd", "Truncate")
-_TIMES += ("Nanosecond",)
+_FRACTIONS = ("Millisecond", "Microsecond", "Nanosecond")
+_TIMES = (*_FRACTIONS, "IsLeapYear", "DaysInMonth", "Date", "MonthStart", "MonthEnd", "Truncate")
 _DURATIONS = tuple(f"Total{unit}" for unit in ("Days", "Hours", "Minutes", "Seconds", "Milliseconds", "Microseconds"))
 _DURATIONS += ("TotalNanoseconds",)
 # Where a method's name is not the node's in lower case.

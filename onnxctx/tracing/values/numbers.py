@@ -352,4 +352,5 @@ def _product_error(a: Any, b: Any) -> Value:
         return high, value - high
 
     (a_high, a_low), (b_high, b_low) = halves(a), halves(b)
-    return ((a_high * b_high - a * b) + a_high * b_low + a_low * b_high) + a_low * b_low
+    result: Value = ((a_high * b_high - a * b) + a_high * b_low + a_low * b_high) + a_low * b_low
+    return result

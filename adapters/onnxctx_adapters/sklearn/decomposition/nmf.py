@@ -80,7 +80,8 @@ class _Problem:
         """The root of twice the beta divergence."""
         values, beta = self.cells.values, self.beta
         if beta == 2 and self.x.sparse:
-            return np.sqrt((values * values).sum() + (codes * (codes @ self.gram - 2 * self.overlaps)).sum())
+            result: Value = np.sqrt((values * values).sum() + (codes * (codes @ self.gram - 2 * self.overlaps)).sum())
+            return result
         if beta == 2:
             return np.linalg.norm(values - self.cells.fitted(codes))
         fitted = np.maximum(self.cells.fitted(codes), _FLOOR)
@@ -91,7 +92,8 @@ class _Problem:
         else:
             terms = (values**beta - beta * values * fitted ** (beta - 1)) / (beta * (beta - 1))
             rest = ((codes @ self.components) ** beta).sum() / beta
-        return np.sqrt(2 * np.maximum(np.where(values > _FLOOR, terms, 0).sum() + rest, 0))
+        answer: Value = np.sqrt(2 * np.maximum(np.where(values > _FLOOR, terms, 0).sum() + rest, 0))
+        return answer
 
 
 def _until_loss_settles(nmf: NMF, problem: _Problem) -> Value:

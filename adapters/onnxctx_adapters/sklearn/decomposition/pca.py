@@ -24,4 +24,7 @@ def _reconstruction(pca: PCA, x: Frame) -> Frame:
 def _log_likelihood(pca: PCA, x: Frame) -> Value:
     centred, precision = x.floats().dense() - pca.mean_, pca.get_precision()
     x.note_weights(pca.components_)
-    return -0.5 * ((centred * (centred @ precision)).sum(axis=1) + x.width * np.log(2 * np.pi) - fast_logdet(precision))
+    result: Value = -0.5 * (
+        (centred * (centred @ precision)).sum(axis=1) + x.width * np.log(2 * np.pi) - fast_logdet(precision)
+    )
+    return result

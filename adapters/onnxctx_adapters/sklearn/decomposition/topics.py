@@ -48,4 +48,5 @@ def _rough_digamma(x: Value) -> Value:
     inverse = 1 / x
     total = (total + (np.log(x.astype(float)) - 0.5 * inverse)).astype(x.dtype)
     square = (inverse * inverse).astype(float)
-    return (total - square * (1 / 12 - square * (1 / 120 - square / 252))).astype(x.dtype)
+    result: Value = (total - square * (1 / 12 - square * (1 / 120 - square / 252))).astype(x.dtype)
+    return result

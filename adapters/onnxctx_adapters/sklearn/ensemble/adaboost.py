@@ -37,7 +37,8 @@ def _weighted_votes(boost: Any, x: Frame) -> Value:
         codes = (lookup(label, boost.classes_, np.arange(count), 0) for label in _predictions(boost, x))
         summed = reduce(operator.add, (np.take(own, code, axis=0) for own, code in zip(ballots, codes, strict=True)))
     weight = boost.estimator_weights_.sum()
-    return summed[:, 0] / (weight / 2) if count == 2 else summed / weight
+    result: Value = summed[:, 0] / (weight / 2) if count == 2 else summed / weight
+    return result
 
 
 @exports(AdaBoostClassifier, "predict")

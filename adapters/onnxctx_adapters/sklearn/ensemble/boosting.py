@@ -36,7 +36,8 @@ def _inverse_link(model: Any, raw: Value) -> Value:
     name = type(model._loss.link).__name__
     if name not in _INVERSE_LINKS:
         raise UnsupportedError(f"its loss has the custom link {name}. Use one of scikit-learn's losses.")
-    return _INVERSE_LINKS[name](raw)
+    result: Value = _INVERSE_LINKS[name](raw)
+    return result
 
 
 @exports(GradientBoostingRegressor, "predict")

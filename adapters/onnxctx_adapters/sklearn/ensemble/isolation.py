@@ -25,7 +25,8 @@ def _path_length(forest: Any, x: Frame) -> Value:
 
 def _score(forest: Any, length: Any) -> Value:
     usual = len(forest.estimators_) * _average_path_length([forest._max_samples])[0]
-    return -(2.0 ** (-length / usual if usual else 0 * length - 1))
+    result: Value = -(2.0 ** (-length / usual if usual else 0 * length - 1))
+    return result
 
 
 @exports(IsolationForest, "score_samples")

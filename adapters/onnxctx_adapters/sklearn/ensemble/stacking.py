@@ -44,9 +44,11 @@ def _label(stack: StackingClassifier, x: Frame) -> Value:
 @exports(StackingClassifier, "predict_proba")
 def _probabilities(stack: StackingClassifier, x: Frame) -> Value:
     answer = _final(stack, "predict_proba", x)
-    return np.column_stack([target[:, 0] for target in answer]) if isinstance(answer, list) else answer
+    result: Value = np.column_stack([target[:, 0] for target in answer]) if isinstance(answer, list) else answer
+    return result
 
 
 @exports(StackingClassifier, "decision_function")
 def _scores(stack: StackingClassifier, x: Frame) -> Value:
-    return _final(stack, "decision_function", x)
+    result: Value = _final(stack, "decision_function", x)
+    return result

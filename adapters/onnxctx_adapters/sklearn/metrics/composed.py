@@ -89,10 +89,12 @@ def kernel_diagonal(kernel: Any, x: Value) -> Value | float:
         case kernels.Exponentiation:
             return kernel_diagonal(kernel.kernel, x) ** float(kernel.exponent)
         case kernels.DotProduct:
-            return squared_norms(x) + kernel.sigma_0**2
+            result: Value | float = squared_norms(x) + kernel.sigma_0**2
+            return result
         case kernels.PairwiseKernel if kernel.metric == "cosine":
             return (squared_norms(x) > 0).astype(float)
         case kernels.PairwiseKernel if kernel.metric in ("linear", "poly", "polynomial", "sigmoid"):
             # These depend only on the dot product, so the row's squared norm against the number 1 gives the same value.
-            return _between(kernel, np.ones((1, 1))).formula(squared_norms(x))
+            answer: Value | float = _between(kernel, np.ones((1, 1))).formula(squared_norms(x))
+            return answer
     return float(kernel.diag(np.zeros((1, x.width)))[0])

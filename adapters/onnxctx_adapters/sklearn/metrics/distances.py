@@ -175,6 +175,7 @@ def _sparse_powers(rows: Any, p: float) -> Chunked:
     def formula(x: Value) -> Value:
         from_origin = raised(x.astype(float)).sum(axis=1, keepdims=True)
         total = from_origin + corrections.formula(x)
-        return total * (total > from_origin * _ROUNDING)  # Equal rows must have distance 0.
+        result: Value = total * (total > from_origin * _ROUNDING)  # Equal rows must have distance 0.
+        return result
 
     return Chunked(formula, corrections.cells)

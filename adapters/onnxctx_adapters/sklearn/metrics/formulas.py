@@ -47,7 +47,8 @@ def _nan_euclidean(rows: Array, squared: bool = False, **_: Any) -> Chunked:
 
     def formula(x: Value) -> Value:
         scaled = totals.formula(x) / ((~np.isnan(x)).astype(float) @ known.T) * x.width
-        return scaled if squared else np.sqrt(scaled)
+        result: Value = scaled if squared else np.sqrt(scaled)
+        return result
 
     return Chunked(formula, totals.cells)
 

@@ -89,7 +89,8 @@ def cosines(rows: Any) -> Chunked:
 
     def formula(x: Value) -> Value:
         x = x.astype(np.float64)
-        return between.formula(x / _unless_tiny(np.sqrt(squared_norms(x))))
+        result: Value = between.formula(x / _unless_tiny(np.sqrt(squared_norms(x))))
+        return result
 
     return Chunked(formula, between.cells)
 

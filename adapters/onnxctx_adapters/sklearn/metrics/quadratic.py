@@ -39,7 +39,8 @@ def diagonal_forms(
     if not easy.all():  # Some class has a tiny variance, and lies far from the others.
         hard = by_column(centres[:, ~easy], lambda a, b, w: ((a - b) ** 2 * w).sum(axis=1), weights[:, ~easy])
         total = hard(matrix[:, ~easy]) + total
-    return total.astype(dtype)
+    result: Value = total.astype(dtype)
+    return result
 
 
 def _multiplied_out(x: Value, centres: Array, weights: Array, bias: Array, relative: bool) -> Value:
@@ -64,7 +65,8 @@ def whitened_norms(x: Frame, centres: Array, factors: Any) -> Value:
         whitened = affine(x - origin if origin.any() else x, np.hstack(padded), bias)
         return op.ReduceSumSquare(whitened.reshape(-1, len(centres), rank), axes=[2], keepdims=0)
 
-    return Chunked(formula, len(bias))(x)
+    result: Value = Chunked(formula, len(bias))(x)
+    return result
 
 
 def centre_scores(centres: Array) -> tuple[Array, Array]:
@@ -83,7 +85,8 @@ def nearest_centre(x: Frame, centres: Array, dtype: Any = np.float64) -> Value:
     x.note_weights(centres)
     weights, bias = centre_scores(centres)
     if len(centres) > _FEW_CENTRES:
-        return products(weights.T, bias=bias).then(first_smallest)(x)
+        result: Value = products(weights.T, bias=bias).then(first_smallest)(x)
+        return result
     dtype = np.float64 if centre_of(centres).any() else dtype
     return take_label(np.arange(len(centres)), x.floats().dot(-weights.astype(dtype), -bias))
 

@@ -27,4 +27,5 @@ def _scores(model: NearestCentroid, x: Frame) -> Value:
     spread = np.where(model.within_class_std_dev_ == 0, 1, model.within_class_std_dev_)
     lengths = distances(model.centroids_ / spread, model.metric)(x.astype(np.float64).divide(spread))
     with np.errstate(divide="ignore"):
-        return 2 * np.log(model.class_prior_) - lengths * lengths
+        result: Value = 2 * np.log(model.class_prior_) - lengths * lengths
+        return result

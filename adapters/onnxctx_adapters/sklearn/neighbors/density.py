@@ -64,7 +64,8 @@ def _log_density(model: KernelDensity, x: Frame) -> Value:
         return np.log(affine(np.exp(least - decay), weights)) - least[:, 0]
 
     metric = distances(rows, model.metric, exactly=model.kernel == "tophat", **model.metric_params or {})
-    return metric.then(log_mean)(x) + kernel_norm(model.bandwidth_, x.width, model.kernel, return_log=True)
+    result: Value = metric.then(log_mean)(x) + kernel_norm(model.bandwidth_, x.width, model.kernel, return_log=True)
+    return result
 
 
 def _require_plain_sum(model: KernelDensity) -> None:

@@ -135,7 +135,8 @@ def _outlier_shares(model: RadiusNeighborsClassifier, x: Frame) -> Array:
                 twin.fit(np.zeros((len(model.classes_), 1)), model.classes_).predict_proba(np.array([[2.0]]))[0]
             )
     pairs = zip(_outputs(model), model.outlier_label_, strict=True)
-    return np.concatenate([classes == label for (classes, _), label in pairs]).astype(float)
+    result: Array = np.concatenate([classes == label for (classes, _), label in pairs]).astype(float)
+    return result
 
 
 @exports(RadiusNeighborsClassifier, "predict")
