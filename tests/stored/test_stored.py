@@ -39,3 +39,16 @@ def test_format_1(name, reopened):
             assert got.tolist() == want
         else:
             np.testing.assert_allclose(got, want, rtol=1e-9)
+
+
+HOMES = pd.DataFrame({"town": ["None", np.nan, "Oslo"], "size": [np.nan, 30.0, 80.5], "rooms": [1, 2, 3]})
+
+
+@pytest.mark.parametrize("name", ["columns", "matrices", "text", "portable"])
+def test_format_2(name):
+    folder = FOLDER.with_name("format-2")
+    wanted = json.loads((folder / "answers.json").read_text())[name]
+    answers = onnxctx.load(folder / f"{name}.onnx").run(HOMES)
+    assert list(answers) == list(wanted)
+    for method, want in wanted.items():
+        pd.testing.assert_frame_equal(pd.DataFrame(answers[method]), pd.DataFrame(want), check_dtype=False, rtol=1e-9)
