@@ -230,3 +230,8 @@ def test_splines_keep_their_bits_for_a_tree_that_follows(options):
     X = numbers().round(1)
     splines = SplineTransformer(**options).fit(X[:60])
     np.testing.assert_array_equal(run(onnxctx.to_onnx(splines, X), X)["transform"], splines.transform(X))
+
+
+def test_splines_of_degree_0_pass_verification():
+    X = np.random.default_rng(0).random((20, 2))
+    assert_exact(SplineTransformer(degree=0).fit(X), X, X - X.min(axis=0) - 0.01)

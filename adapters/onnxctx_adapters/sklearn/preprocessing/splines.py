@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -125,11 +126,23 @@ def _check_gaps(transformer: SplineTransformer, x: Frame) -> None:
         )
 
 
+def _raises_on(transformer: SplineTransformer, row: Array) -> bool:
+    """Some releases of scikit-learn cannot extend a spline of degree 0 upwards."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # The row has no column names.
+            transformer.transform(row[None])
+    except ValueError:
+        return True
+    return False
+
+
 def _in_range(transformer: SplineTransformer, values: Value) -> Value:
     low, high = np.array([spline.t[[spline.k, -spline.k - 1]] for spline in transformer.bsplines_]).T
     if transformer.extrapolation == "error":
         outside = ((values < low) | (values > high)) & ~_skipped(transformer)
         require_all(~outside, "a value outside the splines' knots")
+    if transformer.extrapolation == "constant" and transformer.degree == 0 and _raises_on(transformer, high + 1):
+        require_all(~(values > high), "a value above the knots of splines of degree 0")
     if transformer.extrapolation == "periodic":
         values = low + (values - low) % np.where(high > low, high - low, 1)
         if transformer.degree == 0 and at_least(sklearn, 1, 10):  # A value that rounds to the end must not wrap.
