@@ -129,7 +129,7 @@ def test_verification_is_never_skipped_silently(monkeypatch):
 
 class Opaque(StandardScaler):
     def transform(self, X):
-        return np.array([sorted(row) for row in np.asarray(X)])
+        return np.fft.fft(X).real
 
 
 @pytest.mark.parametrize(

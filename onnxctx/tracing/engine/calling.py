@@ -242,7 +242,9 @@ def _callback(item: Any) -> Any:
 def _inside_a_library(function: Any, owner: Any, name: str) -> Callable[..., Any]:
     """scikit-learn's helpers are plain numpy and pandas code, which can be traced like the user's own."""
     inner = without_wrappers(getattr(function, "__func__", function))
-    if isinstance(inner, types.FunctionType) and package(inner) == "sklearn" and not name.startswith(_REFITTING):
+    # The array API code that scikit-learn bundles gets an argument from its wrappers, so it cannot run without them.
+    is_its_own = package(inner) == "sklearn" and not getattr(inner, "__module__", "").startswith("sklearn.externals.")
+    if isinstance(inner, types.FunctionType) and is_its_own and not name.startswith(_REFITTING):
         twin: Callable[..., Any] = SESSION.get().twin(inner)
         return twin if owner is None else partial(twin, owner)
     source = (owner if isinstance(owner, type) else type(owner)).__name__ if owner is not None else package(function)
