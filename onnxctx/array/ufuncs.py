@@ -149,7 +149,7 @@ define("sign", lambda x: np.where(x > 0, 1, np.where(x < 0, -1, x)))
 define("fmax", lambda a, b: np.where(np.isnan(a) | (b > a), b, a))
 define("fmin", lambda a, b: np.where(np.isnan(a) | (b < a), b, a))
 define("heaviside", lambda x, at_zero: np.where(x == 0, at_zero, np.where(x < 0, 0, np.sign(x))))
-define("copysign", lambda a, b: np.where((b < 0) | (1 / b < 0), -abs(a), abs(a)), in_float64=True)
+define("copysign", lambda a, b: _with_sign_of(a, b), in_float64=True)
 define("exp2", lambda x: 2.0**x)
 define("deg2rad", lambda x: x * (math.pi / 180))
 define("radians", lambda x: x * (math.pi / 180))
@@ -177,6 +177,11 @@ def _fmod(a: Any, b: Any) -> Value:
     return op.Mod(a, b, fmod=1) if a.dtype.kind == "f" else np.sign(a) * _remainder(abs(a), abs(b))
 
 
+def _with_sign_of(a: Any, b: Any) -> Any:
+    """The sign is multiplied in, because onnxruntime's Where turns -0.0 into 0.0."""
+    return abs(a) * np.where((b < 0) | (1 / b < 0), -1, 1).astype(a.dtype)
+
+
 @ufunc("remainder")
 def _remainder(a: Any, b: Any) -> Value:
     if a.dtype.kind != "f":
@@ -198,7 +203,7 @@ def _floor_divide(a: Any, b: Any) -> Value:
         return result
     rest = op.Mod(a, b, fmod=1)
     quotient = (a - rest) / b - ((rest != 0) & ((rest < 0) != (b < 0)))
-    answer: Value = np.where(b == 0, a / b, np.rint(quotient))
+    answer: Value = _with_sign_of(np.where(b == 0, a / b, np.rint(quotient)), a / b)
     return answer
 
 

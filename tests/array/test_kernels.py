@@ -53,3 +53,11 @@ def test_a_cast_by_way_of_int64_wraps():
         Value(ctx, ctx.add_input_variable("x", float, [2])).astype(np.int64).astype(np.int32), name="y"
     )
     assert run(ctx.make_model(), {"x": rows})["y"].tolist() == [5, -3]
+
+
+@pytest.mark.parametrize("function", [np.floor_divide, np.copysign])
+def test_a_zero_keeps_its_sign(function):
+    ctx, a, b = OnnxContext(), np.array([0.0, -0.0, 0.0, -0.0, -1.0, 1.0]), np.array([2.5, 2.5, -2.5, -2.5, -2.5, -2.5])
+    inputs = (Value(ctx, ctx.add_input_variable(name, float, [6])) for name in "ab")
+    ctx.add_output_variable(function(*inputs), name="y")
+    assert run(ctx.make_model(), {"a": a, "b": b})["y"].tobytes() == function(a, b).tobytes()

@@ -246,3 +246,10 @@ def test_imputer(imputer, dtype):
 def test_refusals(model, reason):
     with pytest.raises(onnxctx.UnsupportedError, match=reason):
         onnxctx.to_onnx(*fitted(model, *data(40)), verify=False)
+
+
+def test_an_outlier_factor_rejects_nan_with_any_metric():
+    X = np.random.default_rng(0).normal(size=(30, 2))
+    model = onnxctx.to_onnx(LocalOutlierFactor(5, metric="nan_euclidean", novelty=True).fit(X), X)
+    with pytest.raises(onnxctx.InputError, match="column 1 is nan"):
+        onnxctx.load(model).predict([[0.0, np.nan]])

@@ -115,6 +115,8 @@ def _require_none_negative(x: Frame, *, limit: bool = False) -> None:
 def _allows_nan(estimator: Any) -> bool:
     if isinstance(estimator, impute.MissingIndicator):
         return isinstance(estimator.missing_values, float) and bool(np.isnan(estimator.missing_values))
+    if isinstance(estimator, neighbors.LocalOutlierFactor):  # It checks the rows itself, whatever its metric.
+        return False
     if isinstance(estimator, manifold.Isomap):
         return bool(estimator.metric == "nan_euclidean")
     return bool(get_tags(estimator).input_tags.allow_nan)
