@@ -16,8 +16,7 @@ from onnxctx.export.spellings import GAP, UNKNOWN_SOURCE
 from onnxctx.export.state import Export
 from onnxctx.graph.types import STRING, Array
 from onnxctx.tables import is_missing
-
-_NOT_A_TIME = np.iinfo(np.int64).min
+from onnxctx.tables.objects import NOT_A_TIME
 
 
 class _AnyGap(float):
@@ -58,7 +57,7 @@ def _equals(values: Any, marker: Any) -> Any:
 
 def flagged(export: Export, block: Block, marker: Any) -> Iterator[Block]:
     if isinstance(block, Dense) and block.time_dtype:
-        yield Dense(block.value == _NOT_A_TIME)
+        yield Dense(block.value == NOT_A_TIME)
     elif block.dtype != STRING:
         yield block.map(lambda values: _equals(values, marker), [])
     else:

@@ -14,7 +14,7 @@ from onnxctx.graph.types import STRING, Array, VariableType
 from onnxctx.runner.interface import ESCAPE, MISSING_SPELLINGS, Form, Interface
 from onnxctx.tables.objects import LARGEST_EXACT_INTEGER, holds_lists_of_text, object_vector, padded
 
-_ESCAPED = {spelling: ESCAPE + spelling for spelling in MISSING_SPELLINGS}
+ESCAPED = {spelling: ESCAPE + spelling for spelling in MISSING_SPELLINGS}
 _NUMBER_TYPES = ("bool", "int", "float", "int64", "float64")
 _GAP_NAMES = {"nan": "NaN", "None": "None", "<NA>": "pd.NA"}
 
@@ -187,7 +187,7 @@ class InputColumn:
         present = set(values.flat)
         if ESCAPE in present and self._refused_gaps and not loose:
             self._check_gaps(reader.gap_kinds(data) if not interface.numbers_as_text else self._text_gaps(data))
-        spellings = {ESCAPE: interface.missing_string, **(_ESCAPED if interface.escapes_text else {})}
+        spellings = {ESCAPE: interface.missing_string, **(ESCAPED if interface.escapes_text else {})}
         spelled = values
         for text in present & spellings.keys():
             spelled = np.where(values == np.array(text, object), np.array(spellings[text], object), spelled)
@@ -225,7 +225,7 @@ class InputColumn:
         cells = tables.values_of(data)
         if cells.dtype != STRING or not holds_lists_of_text(cells):
             self._mistyped("lists of text", cells)
-        escaped = [[_ESCAPED.get(text, text) for text in map(str.__str__, cell)] for cell in cells]
+        escaped = [[ESCAPED.get(text, text) for text in map(str.__str__, cell)] for cell in cells]
         return padded(escaped, self._interface.missing_string, object)
 
     def _shaped(self, values: Array) -> Array:

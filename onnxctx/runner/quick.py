@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.graph.types import STRING, Array, DType
-from onnxctx.runner.columns import InputColumn
+from onnxctx.runner.columns import ESCAPED, InputColumn
 from onnxctx.runner.interface import ESCAPE, MISSING_SPELLINGS, Interface
 
 _NUMBERS: frozenset[type] = frozenset({float, int, bool, type(None), np.float64})
@@ -43,7 +43,7 @@ class QuickRecords:
             else:
                 self.others.append(column)
         self._groups = [(dtype, _PLAIN_TYPES[dtype], names, _reader(names)) for dtype, names in groups.items()]
-        escaped = {text: ESCAPE + text for text in MISSING_SPELLINGS} if interface.escapes_text else {}
+        escaped = ESCAPED if interface.escapes_text else {}
         self._spellings: dict[Any, str] = dict.fromkeys([None, ESCAPE], interface.missing_string) | escaped
 
     def by_dtype(self, records: Sequence[Mapping[Any, Any]]) -> list[tuple[list[str], Array]] | None:

@@ -13,11 +13,11 @@ import numpy as np
 from onnxctx.errors import InputError
 from onnxctx.graph.types import STRING, Array
 from onnxctx.runner.interface import ESCAPE, Interface
+from onnxctx.tables.objects import NOT_A_TIME
 
 Inputs: TypeAlias = Mapping[str, Array]
 Cell: TypeAlias = tuple[str, int]  # an input, and a position in one of its rows
 
-_NOT_A_TIME = np.iinfo(np.int64).min
 _LONGEST_QUOTE = 200
 
 
@@ -115,7 +115,7 @@ def _column(cell: Cell, interface: Interface) -> str:
 def _value(row: Inputs, cell: Cell, interface: Interface) -> str:
     value = row[cell[0]].ravel()[cell[1] : cell[1] + 1].tolist()[0]
     if unit := interface.datetime_units.get(_in_the_table(cell, interface)[0]):
-        return "missing" if value == _NOT_A_TIME else str(np.array(value).astype(f"M8[{unit}]"))
+        return "missing" if value == NOT_A_TIME else str(np.array(value).astype(f"M8[{unit}]"))
     if not isinstance(value, str) or (interface.layout == "array" and cell[1] in interface.numbers_as_text):
         return str(value)
     if value == interface.missing_string:

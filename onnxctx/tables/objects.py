@@ -8,6 +8,7 @@ import numpy as np
 
 from onnxctx.graph.types import Array
 
+NOT_A_TIME = np.iinfo(np.int64).min  # the int64 that stands for a missing datetime
 LARGEST_EXACT_INTEGER = 2**53  # float64 holds every integer up to this one
 _NEVER_MISSING = {str, int, bool, list, tuple, set, frozenset, dict, np.ndarray}
 
