@@ -6,6 +6,7 @@ from onnxctx.tracing.arrays import (  # noqa: F401  (they register operations)
     functions,
     masked,
     power_transforms,
+    protocols,
     scientific,
     validation,
     vectors,

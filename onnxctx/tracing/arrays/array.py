@@ -6,16 +6,14 @@ import math
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Value, constant, op, take
+from onnxctx.array import Value, op
 from onnxctx.array.kernels import cast
-from onnxctx.array.shapes import broadcast_to, full_key, sizes_of
+from onnxctx.array.shapes import sizes_of
 from onnxctx.array.ufuncs import as_operand
-from onnxctx.array.value import UFUNCS, apply
 from onnxctx.export.blocks.base import Block
 from onnxctx.export.blocks.dense import Dense
 from onnxctx.export.frame import Frame
@@ -25,53 +23,31 @@ from onnxctx.export.state import Export
 from onnxctx.graph.types import STRING, DType
 from onnxctx.tables import is_missing
 from onnxctx.text.editing import sliced
+from onnxctx.tracing.arrays.indexing import (
+    as_value,
+    assigned,
+    chosen_columns,
+    frame_shape,
+    indexed,
+    reverses_rows,
+    size_before_rows,
+    spread,
+    within,
+)
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.symbolic import (
     Traced,
     holds_traced,
     pandas,
-    provides,
     refuse,
-    traced_in,
     unwrapped,
     varies,
-    with_batch,
 )
-from onnxctx.tracing.values import objects
 from onnxctx.tracing.values.casting import converted
-from onnxctx.tracing.values.columns import INT64, OBJECT, Column, any_of, elementwise
-from onnxctx.tracing.values.counts import BatchNumber, RowCount, Tally, row_count, sizes
+from onnxctx.tracing.values.columns import INT64, OBJECT, Column
+from onnxctx.tracing.values.counts import BatchNumber, RowCount, Tally, sizes
 from onnxctx.tracing.values.lists import loop_over
 
-# These keep their operand's shape, so only the axis shows that rows meet. Each has the axis that it defaults to.
-_ALONG_AN_AXIS = {"cumsum": None, "cumprod": None, "sort": -1, "argsort": -1}
-_ALONG_AN_AXIS |= {"scipy.special.softmax": None, "scipy.special.log_softmax": None}
-# These give integers for integers.
-_KEEPING_INTEGERS = {
-    "where",
-    "select",
-    "clip",
-    "add",
-    "subtract",
-    "multiply",
-    "negative",
-    "absolute",
-    "minimum",
-    "maximum",
-}
-_KEEPING_INTEGERS |= {
-    "floor_divide",
-    "remainder",
-    "power",
-    "square",
-    "sign",
-    "nan_to_num",
-    "round",
-    "sum",
-    "max",
-    "min",
-}
-_KEEPING_INTEGERS |= {"concatenate", "stack", "hstack", "column_stack", "sort", "index", "take", "cumsum", "diff"}
 _METHODS = (
     *("all", "any", "argmax", "argmin", "argsort", "clip", "cumprod", "cumsum", "dot", "max", "mean", "min", "prod"),
     *("repeat", "round", "squeeze", "std", "sum", "swapaxes", "take", "var"),
@@ -84,52 +60,6 @@ def wrapped(result: Any) -> Any:
     if isinstance(result, list | tuple):
         return type(result)(map(wrapped, result))
     return result if not isinstance(result, Value) else TracedArray(result) if result.ndim else BatchNumber(result)
-
-
-def computed(name: str, function: Callable[..., Any], *args: Any, **options: Any) -> Any:
-    """``function`` on the arguments' Values, noting whether a row's answer now depends on other rows."""
-    given = [to_array(item) for item in traced_in([args, options])]
-    operands = [item.value for item in given]
-    result = function(*unwrapped(args), **unwrapped(options))
-    if not isinstance(result, Value):
-        return wrapped(result)
-    export = Export.of(result.ctx)
-    elementwise = name in ("where", "clip", "select") or name in UFUNCS.keys() - {"matmul"}
-    if elementwise and any(map(varies, operands)) and not varies(result):
-        refuse("pairing the rows with a fixed number of values, which would fix the batch size,")
-    if name in _ALONG_AN_AXIS:
-        axis = options.get("axis", args[1] if len(args) > 1 else _ALONG_AN_AXIS[name])
-        export.whole_batch |= axis is None or not isinstance(operands[0].shape[axis], int)
-    if name in ("take", "take_along_axis") and isinstance(args[0], Traced):
-        axis = options.get("axis", args[2] if len(args) > 2 else None)
-        export.whole_batch |= axis is None or not isinstance(operands[0].shape[axis], int)
-    if name in ("matmul", "dot", "einsum"):
-        export.hints.weights += [operand for operand in args if isinstance(operand, np.ndarray)]
-        export.whole_batch |= sum(map(varies, operands)) > 1 and not _pairs_rows(name, args, operands, result)
-    export.whole_batch |= any(map(varies, operands)) and result.shape.count(BATCH) != 1
-    array = wrapped(result)
-    widens = any_of(*(getattr(item, "widens", None) for item in given if isinstance(item, TracedArray)))
-    if widens is not None and name in _KEEPING_INTEGERS and result.dtype.kind == "f" and result.ndim:
-        array.widens = None if _holds_floats([args, options]) else widens
-    return array
-
-
-def _holds_floats(item: Any) -> bool:
-    if isinstance(item, list | tuple | dict):
-        return any(map(_holds_floats, item.values() if isinstance(item, dict) else item))
-    if isinstance(item, Traced):
-        return to_array(item).value.dtype.kind == "f" and getattr(to_array(item), "widens", None) is None
-    return np.asarray(item).dtype.kind == "f"
-
-
-def _pairs_rows(name: str, args: tuple[Any, ...], operands: list[Value], result: Value) -> bool:
-    """Whether a product of several arrays with rows multiplies each row only with itself."""
-    if name != "einsum":
-        return all(operand.ndim > 2 for operand in operands if varies(operand))
-    terms = zip(args[0].replace(" ", "").partition("->")[0].split(","), args[1:], strict=True)
-    return len({term[0] for term, item in terms if isinstance(item, Traced)}) == 1 and all(
-        v.shape[0] == BATCH for v in operands
-    )
 
 
 def to_array(item: Any) -> Any:
@@ -193,7 +123,7 @@ class TracedArray(Traced):
         """``self[key]``. Whole columns are read without joining them, so a loop over the columns stays linear."""
         positions = self._column_positions(key) if self._columns else None
         if positions is None:
-            return _indexed(self._get(), key)
+            return indexed(self._get(), key)
         x = Frame.of(self._own)
         blocks = [self._columns.get(p) or x.select([p]).blocks[0] for p in positions.ravel().tolist()]
         return Frame(tuple(blocks), x.like, flat=positions.ndim == 0)
@@ -201,7 +131,7 @@ class TracedArray(Traced):
     def _column_positions(self, key: Any) -> Any:
         state = self._peek()
         is_table = not state.flat if isinstance(state, Frame) else state.ndim == 2 and state.shape[0] == BATCH
-        return _chosen_columns(key, state.width) if is_table and isinstance(self.shape[1], int) else None
+        return chosen_columns(key, state.width) if is_table and isinstance(self.shape[1], int) else None
 
     def imitates(self) -> type:
         return np.ndarray
@@ -280,7 +210,7 @@ class TracedArray(Traced):
             refuse("reshape in another order than C's")
         before, after = self.value.shape, self.value.reshape(wanted).shape
         if varies(self.value):
-            rows_stay = BATCH in before and BATCH in after and _size_before_rows(before) == _size_before_rows(after)
+            rows_stay = BATCH in before and BATCH in after and size_before_rows(before) == size_before_rows(after)
             Export.of(self.value.ctx).whole_batch |= not rows_stay
         if self.contiguous or [n for n in before if n != 1] == [n for n in after if n != 1]:
             return View(
@@ -339,14 +269,6 @@ class TracedArray(Traced):
         count = self.shape[0]
         return iter([self[i] for i in range(count)]) if isinstance(count, int) else loop_over(self)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if any(isinstance(item, Traced) and hasattr(type(item), "_each") for item in inputs):
-            return NotImplemented  # a pandas table decides
-        return apply_ufunc(ufunc, method, *inputs, **options)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        return apply_function(function, args, options)
-
     def _in_place(self, name: str, other: Any) -> Any:
         result = self._operate(name, other, False)
         if (
@@ -355,7 +277,7 @@ class TracedArray(Traced):
             and self.dtype != OBJECT
         ):
             refuse(f"putting {to_array(result).dtype} values into an array of {self.dtype} in place")
-        return _store(self, result)
+        return store_in(self, result)
 
     def __getitem__(self, key: Any) -> Any:
         items = _index_items(key)
@@ -370,7 +292,7 @@ class TracedArray(Traced):
         key = unwrapped(key)
         picked = self._part(key)
         if isinstance(picked, Value) and varies(self.value):
-            Export.of(picked.ctx).whole_batch |= picked.shape.count(BATCH) != 1 or _reverses_rows(key, self.value)
+            Export.of(picked.ctx).whole_batch |= picked.shape.count(BATCH) != 1 or reverses_rows(key, self.value)
         if isinstance(picked, Value) and not picked.ndim:
             return BatchNumber(picked)
         if all(item is None or item is Ellipsis or isinstance(item, slice | int | np.integer) for item in items):
@@ -391,7 +313,7 @@ class TracedArray(Traced):
             rest = (slice(None), *items[1:]) if items[1:] else ...
             self[rest] = TracedArray(self._masked(self[rest].value, to_array(items[0]).value, new))
         elif not self._set_columns(unwrapped(key), new):
-            self._set(_assigned(self.value, unwrapped(key), self._operand(new, self.value)))
+            self._set(assigned(self.value, unwrapped(key), self._operand(new, self.value)))
 
     def _operand(self, new: Any, old: Value) -> Any:
         """What is assigned, in the dtype of the values that it replaces."""
@@ -410,7 +332,7 @@ class TracedArray(Traced):
             x = new.frame()  # objects take values of any kind
         else:
             old = as_value(self._part(key))
-            x = Frame.of(_spread(self._operand(new, old), old))
+            x = Frame.of(spread(self._operand(new, old), old))
         for position, column in zip(positions.ravel().tolist(), x.columns(), strict=True):
             self._columns[position] = column.blocks[0]
         self._written()
@@ -567,59 +489,8 @@ def _index_items(key: Any) -> tuple[Any, ...]:
     return (first._mask if isinstance(first, Positions) else first, *rest)
 
 
-# numpy's protocols
-
-
-def apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-    out, mask = options.pop("out", None), options.pop("where", True)
-    inputs, operation = tuple(map(to_array, inputs)), getattr(ufunc, method)
-    arrays = [item for item in inputs if isinstance(item, TracedArray)]
-    selections = [item for item in arrays if isinstance(item, Selection) and item.lazy]
-    if selections and method == "__call__" and all(selections[0].pairs_with(item) for item in inputs):
-        whole = operation(*(item.whole if isinstance(item, Selection) else item for item in inputs), **options)
-        result: Any = Selection(whole, selections[0].mask)
-    elif method == "__call__" and any(item._times or item._peek().dtype == STRING for item in arrays):
-        result = _column_by_column(ufunc, inputs)
-    elif method == "__call__" and ufunc in objects.ARITHMETIC and any(item.real_dtype is OBJECT for item in arrays):
-        result = computed(ufunc.__name__, partial(objects.in_python, ufunc), mask, *inputs).holding(OBJECT)
-    else:
-        name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
-        result = computed(name, operation, *_weakened(inputs), **options)
-    if mask is not True:
-        result = np.where(mask, result, out[0]) if out else refuse("where= without out=")
-    return _store(out[0], result) if out else result
-
-
-@provides(BatchNumber, "_computed")
-def _ufunc_on_numbers(self: BatchNumber, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-    return apply_ufunc(ufunc, method, *inputs, **options)
-
-
-@provides(BatchNumber, "__array_function__")
-def _function_on_numbers(self: BatchNumber, function: Any, types: Any, args: Any, options: Any) -> Any:
-    return apply_function(function, args, options)
-
-
-def _column_by_column(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> TracedArray:
-    """A ufunc on text or datetimes, whose missing values follow the rules for columns."""
-    arrays = [item for item in inputs if isinstance(item, Traced)]
-    if len({item.ndim for item in arrays}) > 1 or any(np.ndim(item) for item in inputs if not isinstance(item, Traced)):
-        refuse(f"{ufunc.__name__} on arrays of text or datetimes whose shapes differ")
-    columns = [
-        [TracedArray(x).as_column() for x in item.frame().columns()] if isinstance(item, Traced) else None
-        for item in inputs
-    ]
-    results = []
-    for position in range(max(len(own) for own in columns if own)):
-        operands = [own[position % len(own)] if own else item for own, item in zip(columns, inputs, strict=True)]
-        if ufunc is np.isnat:
-            results.append(Column.of(operands[0].gaps()))
-            continue
-        texts = [item for item in operands if isinstance(item, Column) and item.kind == "text"]
-        if texts and ufunc not in (np.equal, np.not_equal):
-            paths.raise_where(any_of(*(item.gaps() for item in texts)), TypeError("a value among text is missing"))
-        results.append(elementwise(ufunc, operands))
-    return TracedArray(replace(Frame.concat([column.x for column in results]), flat=arrays[0].ndim == 1))
+def is_mask(item: Any) -> bool:
+    return isinstance(item, Traced) and not isinstance(item, RowNumbers) and to_array(item).dtype == bool
 
 
 def _converted(column: Column, target: DType) -> Column:
@@ -628,119 +499,7 @@ def _converted(column: Column, target: DType) -> Column:
     return converted(column, target)
 
 
-# What numpy's functions do to stand-ins, where that is more than what they do to Values.
-ARRAY_FUNCTIONS: dict[str, Callable[..., Any]] = {}
-
-
-def apply_function(function: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    name, out = f"{function.__module__}.{function.__name__}".removeprefix("numpy."), options.pop("out", None)
-    result = ARRAY_FUNCTIONS[name](*args, **options) if name in ARRAY_FUNCTIONS else on_values(name, *args, **options)
-    return result if out is None else _store(out, result)
-
-
-def on_values(name: str, *args: Any, **options: Any) -> Any:
-    return computed(name, lambda *a, **k: apply(name, *a, **k), *args, **options)
-
-
-# Shapes and indices
-
-
-def frame_shape(x: Frame) -> tuple[Any, ...]:
-    return (row_count(x.like),) if x.flat else (row_count(x.like), x.width)
-
-
-def as_value(state: Frame | Value) -> Value:
-    return with_batch(state.value()) if isinstance(state, Frame) else state
-
-
-def within(index: Value, size: int) -> Value:
-    """Positions from 0 up. One that is out of range raises IndexError, and does not fail the node that uses it."""
-    if index.dtype.kind not in "iu":
-        refuse(f"indexing by an array of {index.dtype}")
-    index = cast(index, np.int64)
-    outside = (index < -size) | (index >= size)
-    paths.raise_where(outside, IndexError(f"an index is out of bounds for an axis of size {size}"))
-    return index % size
-
-
-def _size_before_rows(shape: tuple[Any, ...]) -> int:
-    return int(math.prod(shape[: shape.index(BATCH)]))
-
-
-def _is_all(item: Any) -> bool:
-    return isinstance(item, slice) and item.start in (None, 0) and item.stop is None and item.step in (None, 1)
-
-
-def is_mask(item: Any) -> bool:
-    return isinstance(item, Traced) and not isinstance(item, RowNumbers) and to_array(item).dtype == bool
-
-
-def _reverses_rows(key: Any, value: Value) -> bool:
-    items = [item for item in full_key(key, value.ndim) if item is not None]
-    return any(dim == BATCH and not _is_all(item) for dim, item in zip(value.shape, items, strict=False))
-
-
-def _chosen_columns(key: Any, width: int) -> Any:
-    """The positions, if the key takes whole columns of a matrix."""
-    items = full_key(key, 2)
-    if len(items) != 2 or not _is_all(items[0]) or items[1] is None or isinstance(items[1], Value):
-        return None
-    positions = np.arange(width)[items[1] if isinstance(items[1], slice) or items[1].size else slice(0)]
-    return np.asarray(positions) if positions.ndim < 2 else None
-
-
-def _indexed(state: Frame | Value, key: Any) -> Frame | Value:
-    if isinstance(state, Frame):
-        items = full_key(key, 1 if state.flat else 2)
-        if state.flat and len(items) == 2 and _is_all(items[0]) and items[1] is None:
-            return replace(state, flat=False)
-        if all(map(_is_all, items)):
-            return state
-        if not state.flat and (positions := _chosen_columns(key, state.width)) is not None:
-            return state.select(positions) if positions.ndim else state.column(int(positions))
-    return as_value(state)[key]
-
-
-def _weakened(inputs: tuple[Any, ...]) -> list[Any]:
-    """The operands, with each Python number in the dtype that it would take beside the others."""
-    weak = [isinstance(item, BatchNumber) and not item.of_numpy for item in inputs]
-    dtypes = [
-        item.value.dtype if isinstance(item, Traced) else item.dtype
-        for item, own in zip(inputs, weak, strict=True)
-        if hasattr(type(item), "dtype") and not own
-    ]
-    if not dtypes:
-        return list(inputs)
-    return [
-        v.astype(np.result_type(*dtypes, v.imitates()(0))) if own else v for v, own in zip(inputs, weak, strict=True)
-    ]
-
-
-def _spread(new: Any, like: Value) -> Value:
-    if not isinstance(new, Value):
-        if new.ndim == like.ndim and not isinstance(like.shape[0], int) and len(new) != 1:
-            refuse("assigning a fixed number of rows")
-        return broadcast_to(constant(like.ctx, new), sizes_of(like))
-    return new if new.shape == like.shape else broadcast_to(new, sizes_of(like))
-
-
-def _assigned(old: Value, key: Any, new: Any) -> Value:
-    """``old`` after ``old[key] = new``."""
-    partial = [(axis, item) for axis, item in enumerate(full_key(key, old.ndim)) if not _is_all(item)]
-    if not partial:
-        return _spread(new, old)
-    axis, item = partial[0]
-    size = old.shape[axis]
-    if len(partial) > 1 or item is None or isinstance(item, Value) or not isinstance(size, int):
-        refuse("assigning to chosen rows, other than by a mask,")
-    positions = np.arange(size)[item]
-    new = _spread(new, take(old, positions, axis))
-    order = np.arange(size)
-    order[positions.ravel()] = size + np.arange(positions.size)
-    return take(np.concatenate([old, np.expand_dims(new, axis) if positions.ndim == 0 else new], axis), order, axis)
-
-
-def _store(target: Any, result: Any) -> TracedArray:
+def store_in(target: Any, result: Any) -> TracedArray:
     if not isinstance(target, TracedArray):
         refuse("writing the rows into a fixed array or a table", "Assign the result instead.")
     target[...] = result

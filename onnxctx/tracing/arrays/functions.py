@@ -13,18 +13,9 @@ from onnxctx.array.shapes import as_dim, as_shape
 from onnxctx.export.spellings import GAP
 from onnxctx.graph.types import STRING
 from onnxctx.tables import is_missing
-from onnxctx.tracing.arrays.array import (
-    ARRAY_FUNCTIONS,
-    Positions,
-    RowNumbers,
-    TracedArray,
-    ViewOrCopy,
-    computed,
-    is_mask,
-    on_values,
-    to_array,
-    within,
-)
+from onnxctx.tracing.arrays.array import Positions, RowNumbers, TracedArray, ViewOrCopy, is_mask, to_array
+from onnxctx.tracing.arrays.indexing import within
+from onnxctx.tracing.arrays.protocols import ARRAY_FUNCTIONS, computed, on_values
 from onnxctx.tracing.arrays.sparse import SparseMatrix
 from onnxctx.tracing.arrays.vectors import RowVector, holds_scalars
 from onnxctx.tracing.engine.calling import writing

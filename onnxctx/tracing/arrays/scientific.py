@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import by_row_chunks
-from onnxctx.tracing.arrays.array import TracedArray, on_values, to_array
+from onnxctx.tracing.arrays.array import TracedArray, to_array
+from onnxctx.tracing.arrays.protocols import on_values
 from onnxctx.tracing.engine.replacements import REPLACEMENTS, replaces
 from onnxctx.tracing.engine.symbolic import holds_traced, refuse, with_batch
 

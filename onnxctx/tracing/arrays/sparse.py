@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from onnxctx.export.frame import Frame
-from onnxctx.tracing.arrays.array import TracedArray, frame_shape, to_array
+from onnxctx.tracing.arrays.array import TracedArray, to_array
+from onnxctx.tracing.arrays.indexing import frame_shape
 from onnxctx.tracing.engine.replacements import replaces
 from onnxctx.tracing.engine.symbolic import Traced, refuse
 

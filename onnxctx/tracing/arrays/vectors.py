@@ -11,7 +11,8 @@ from onnxctx.array import Value
 from onnxctx.array.value import apply
 from onnxctx.export.inputs import BATCH
 from onnxctx.graph.types import STRING
-from onnxctx.tracing.arrays.array import ARRAY_FUNCTIONS, TracedArray, to_array
+from onnxctx.tracing.arrays.array import TracedArray, to_array
+from onnxctx.tracing.arrays.protocols import ARRAY_FUNCTIONS
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.calling import callee
 from onnxctx.tracing.engine.replacements import always, replaces, replaces_method

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from onnxctx.export.frame import Frame
-from onnxctx.tracing.arrays.array import TracedArray, ViewOrCopy, apply_function, apply_ufunc, to_array
+from onnxctx.tracing.arrays.array import TracedArray, ViewOrCopy, to_array
+from onnxctx.tracing.arrays.protocols import apply_function, apply_ufunc
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.calling import callee
 from onnxctx.tracing.engine.exceptions import asking_the_library, genuine

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import Value, take
-from onnxctx.tracing.arrays.array import TracedArray, computed
+from onnxctx.tracing.arrays.array import TracedArray
+from onnxctx.tracing.arrays.protocols import computed
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.exceptions import asking_the_library
 from onnxctx.tracing.engine.symbolic import Traced, pandas, provides, refuse

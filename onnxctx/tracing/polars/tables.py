@@ -14,7 +14,9 @@ from onnxctx.array import Value
 from onnxctx.export.blocks.dense import Dense
 from onnxctx.export.frame import Frame
 from onnxctx.graph.types import STRING
-from onnxctx.tracing.arrays.array import TracedArray, apply_function, frame_shape, to_array
+from onnxctx.tracing.arrays.array import TracedArray, to_array
+from onnxctx.tracing.arrays.indexing import frame_shape
+from onnxctx.tracing.arrays.protocols import apply_function
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.calling import callee
 from onnxctx.tracing.engine.loops import gathered
