@@ -35,7 +35,7 @@ _MOST_PADDED = 16  # items; StringSplit pads each row to the longest list
 
 
 @dataclass(frozen=True, eq=False)
-class Lists:
+class RaggedLists:
     """The lists are held for the distinct texts that they were made from."""
 
     source: Distinct
@@ -45,23 +45,23 @@ class Lists:
     flat: Value | None = None  # all the items, where they are known already
 
     @staticmethod
-    def of_items(source: Distinct, items: Value, counts: Value) -> Lists:
+    def of_items(source: Distinct, items: Value, counts: Value) -> RaggedLists:
         """From the items of each list, one list after another."""
         padded = op.Concat(items, text_constant("") if items.dtype == STRING else np.zeros(1, items.dtype), axis=0)
 
         def read(owners: Value, ranks: Value) -> Value:
             return take(padded, np.where(ranks < 0, -1, take(counts_before(counts), owners) + ranks))
 
-        return Lists(source, counts, read, flat=items)
+        return RaggedLists(source, counts, read, flat=items)
 
     @staticmethod
-    def of_matrix(matrix: Value, given: Value) -> Lists:
+    def of_matrix(matrix: Value, given: Value) -> RaggedLists:
         """From a row for each list, of which the ``given`` cells are its items."""
         counts = given.sum(axis=1)
-        return Lists.of_items(_each_row(counts), op.Compress(matrix, op.Reshape(given, [-1])), counts)
+        return RaggedLists.of_items(_each_row(counts), op.Compress(matrix, op.Reshape(given, [-1])), counts)
 
     @staticmethod
-    def chosen(choices: Value, options: Sequence[Lists]) -> Lists:
+    def chosen(choices: Value, options: Sequence[RaggedLists]) -> RaggedLists:
         """For each row, the list of the option with its number."""
         choices = choices.ravel()
         places = [option.source.positions.ravel() for option in options]
@@ -75,9 +75,9 @@ class Lists:
             parts = zip(options, places, own_ranks, strict=True)
             return choose(numbers, [option.read(take(place, owners), own) for option, place, own in parts])
 
-        return Lists(_each_row(choices), choose(choices, [option.lengths().ravel() for option in options]), read)
+        return RaggedLists(_each_row(choices), choose(choices, [option.lengths().ravel() for option in options]), read)
 
-    def followed_by(self, other: Lists) -> Lists:
+    def followed_by(self, other: RaggedLists) -> RaggedLists:
         """``row + other_row``."""
         own, theirs, count = self.source.positions.ravel(), other.source.positions.ravel(), self.lengths().ravel()
 
@@ -86,7 +86,7 @@ class Lists:
             first = self.read(take(own, owners), np.where(later < 0, ranks, -1))
             return np.where(later < 0, first, other.read(take(theirs, owners), np.maximum(later, -1)))
 
-        return Lists(_each_row(count), count + other.lengths().ravel(), read)
+        return RaggedLists(_each_row(count), count + other.lengths().ravel(), read)
 
     def padded(self, padding: str) -> Value:
         """A row for each list, as wide as the longest."""
@@ -109,14 +109,14 @@ class Lists:
         texts, present = self.source.spread(found)
         return texts, present
 
-    def sliced(self, part: slice) -> Lists:
+    def sliced(self, part: slice) -> RaggedLists:
         first, stop = slice_bounds(part, self.counts)
         step = part.step or 1
 
         def read(owners: Value, ranks: Value) -> Value:
             return self.read(owners, np.where(ranks < 0, -1, take(first, owners) + ranks * step))
 
-        return Lists(self.source, np.maximum(-((first - stop) // step), 0), read)
+        return RaggedLists(self.source, np.maximum(-((first - stop) // step), 0), read)
 
     def joined(self, separator: str) -> Value:
         """``separator.join(row)``."""
@@ -132,13 +132,13 @@ class Lists:
         owners, ranks = enumerated(self.counts)
         return self.read(owners, ranks) if self.flat is None else self.flat, owners
 
-    def with_items(self, items: Value, kept: Value | None = None) -> Lists:
+    def with_items(self, items: Value, kept: Value | None = None) -> RaggedLists:
         """The lists with other values in place of ``items()``, less those that are not ``kept``."""
         if kept is None:
-            return Lists.of_items(self.source, items, self.counts)
-        return Lists.of_items(self.source, items[kept], self._totals(kept))
+            return RaggedLists.of_items(self.source, items, self.counts)
+        return RaggedLists.of_items(self.source, items[kept], self._totals(kept))
 
-    def without_repeats(self) -> Lists:
+    def without_repeats(self) -> RaggedLists:
         """Each list with only the first of its equal texts."""
         items, owners = self.items()
         items, owners = op.Concat(text_constant(""), items, axis=0), op.Concat([-1], owners, axis=0)  # Unique needs one
@@ -175,11 +175,11 @@ def _each_row(vector: Value) -> Distinct:
     return Distinct(vector, positions_in(vector)[:, None])
 
 
-def characters(texts: Value) -> Lists:
+def characters(texts: Value) -> RaggedLists:
     """``list(text)``."""
     source = Distinct.of(texts)
     points = CodePoints.of(source.texts)
-    return Lists.of_items(source, points.characters[~points.ends], points.lengths)
+    return RaggedLists.of_items(source, points.characters[~points.ends], points.lengths)
 
 
 @remembered
@@ -211,7 +211,7 @@ def slice_bounds(part: slice, lengths: Value) -> tuple[Value, Value]:
     return bound(part.start, backwards), bound(part.stop, not backwards)
 
 
-def find_all(texts: Value, regex: Regex, group: int = 0) -> Lists:
+def find_all(texts: Value, regex: Regex, group: int = 0) -> RaggedLists:
     """One group of every match."""
     source = Distinct.of(texts)
     found = Matches.of(source.texts, regex)
@@ -219,10 +219,10 @@ def find_all(texts: Value, regex: Regex, group: int = 0) -> Lists:
     def read(owners: Value, ranks: Value) -> Value:
         return found.group(group, np.where(ranks < 0, -1, take(found.firsts, owners) + ranks))[0]
 
-    return Lists(source, found.counts, read)
+    return RaggedLists(source, found.counts, read)
 
 
-def split_by_pattern(texts: Value, regex: Regex, limit: int | None = None, *, from_end: bool = False) -> Lists:
+def split_by_pattern(texts: Value, regex: Regex, limit: int | None = None, *, from_end: bool = False) -> RaggedLists:
     """``re.split`` at the first ``limit`` matches, or at the last."""
     if regex.pattern.groups:
         raise UnsupportedError(
@@ -237,15 +237,17 @@ def split_by_pattern(texts: Value, regex: Regex, limit: int | None = None, *, fr
         _, starts, stops = stretches(found, counts, owners, np.maximum(ranks, 0), from_end=from_end)
         return found.points.between(starts, stops)
 
-    return Lists(source, counts + 1, read)
+    return RaggedLists(source, counts + 1, read)
 
 
-def split(texts: Value, separator: str | None = None, limit: int | None = None, *, from_end: bool = False) -> Lists:
+def split(
+    texts: Value, separator: str | None = None, limit: int | None = None, *, from_end: bool = False
+) -> RaggedLists:
     """``str.split``, or ``str.rsplit``."""
     source = Distinct.of(texts)
     if separator is None:
         return (
-            Lists.of_items(source, *_all_pieces(source.texts, None))
+            RaggedLists.of_items(source, *_all_pieces(source.texts, None))
             if limit is None
             else _words(texts, limit, from_end)
         )
@@ -253,7 +255,7 @@ def split(texts: Value, separator: str | None = None, limit: int | None = None, 
     if from_end and overlaps:
         raise UnsupportedError(f"rsplit at {separator!r} cannot be exported, because it can overlap itself.")
     if limit is None and not overlaps and set(separator).isdisjoint(TERMINATORS):
-        lists = Lists.of_items(source, *_all_pieces(source.texts, separator))
+        lists = RaggedLists.of_items(source, *_all_pieces(source.texts, separator))
     else:
         lists = split_by_pattern(texts, literal(separator), limit, from_end=from_end)
 
@@ -267,7 +269,7 @@ def split(texts: Value, separator: str | None = None, limit: int | None = None, 
     return replace(lists, quickly=quickly)
 
 
-def _words(texts: Value, limit: int, from_end: bool) -> Lists:
+def _words(texts: Value, limit: int, from_end: bool) -> RaggedLists:
     """The item at the limit runs to the far end of the text, white space included."""
     words = Regex(re.compile(r"\S+"))
     lists = find_all(texts, words)
@@ -282,4 +284,4 @@ def _words(texts: Value, limit: int, from_end: bool) -> Lists:
             return found.points.between(np.where(rest, take(found.points.starts, owners), starts), stops)
         return found.points.between(starts, np.where(ranks == limit, take(found.points.stops, owners), stops))
 
-    return Lists(lists.source, counts, read)
+    return RaggedLists(lists.source, counts, read)

@@ -23,11 +23,11 @@ from onnxctx.tracing.arrays.array import TracedArray, to_array, wrapped
 from onnxctx.tracing.containers import frame_of, require_rows, result_of, stand_in_for
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.bytecode import is_rewritten
-from onnxctx.tracing.engine.calling import SESSION, callee
-from onnxctx.tracing.engine.exceptions import Rejection, is_genuine, text_of
+from onnxctx.tracing.engine.calling import WORKSPACE, callee
+from onnxctx.tracing.engine.exceptions import RejectedPath, is_genuine, text_of
 from onnxctx.tracing.engine.loops import gathered
-from onnxctx.tracing.engine.session import Session
 from onnxctx.tracing.engine.symbolic import Traced, unwrapped, with_batch
+from onnxctx.tracing.engine.workspace import Workspace
 from onnxctx.tracing.frames.tables import Table
 from onnxctx.tracing.joining import identity_of, joined_answers
 from onnxctx.tracing.values.columns import Column, dtype_of
@@ -36,27 +36,32 @@ from onnxctx.tracing.values.scalars import for_each_row, joined, scalar
 _OWN_ADVICE = "Rewrite it with the operations that are traced, or give the step a save_as_onnx method."
 _LIBRARY_ADVICE = "Use another step, or register an exporter for this one with onnxctx.exports."
 _INSTALLED = tuple({sysconfig.get_path("purelib"), sysconfig.get_path("platlib")})
-# (session, the stand-in for the rows) -> what the code returns
-Code = Callable[[Session, Any], Any]
+# (workspace, the stand-in for the rows) -> what the code returns
+Code = Callable[[Workspace, Any], Any]
 
 
 def trace_function(function: Callable[..., Any], x: Frame, /, **options: Any) -> Any:
     """Export ``function(x, **options)``."""
-    return _Trace(function, x).run(lambda session, rows: callee(session.view(function))(rows, **session.view(options)))
+    return _Trace(function, x).run(
+        lambda workspace, rows: callee(workspace.view(function))(rows, **workspace.view(options))
+    )
 
 
 def trace_method(estimator: Any, method: str | Callable[[Any, Any], Any], x: Frame, /, **options: Any) -> Any:
     """Export a method that has no exporter, or a function of the estimator and the rows."""
     if callable(method):
-        return _Trace(method, x).run(lambda session, rows: callee(session.view(method))(session.view(estimator), rows))
+        return _Trace(method, x).run(
+            lambda workspace, rows: callee(workspace.view(method))(workspace.view(estimator), rows)
+        )
     if method in getattr(estimator, "__dict__", ()):
         return trace_function(vars(estimator)[method], x, **options)
 
-    def code(session: Session, rows: Any) -> Any:
+    def code(workspace: Workspace, rows: Any) -> Any:
         given = {
-            name: wrapped(value) if isinstance(value, Value) else session.view(value) for name, value in options.items()
+            name: wrapped(value) if isinstance(value, Value) else workspace.view(value)
+            for name, value in options.items()
         }
-        return session.method(session.view(estimator), method)(rows, **given)
+        return workspace.method(workspace.view(estimator), method)(rows, **given)
 
     return _Trace(getattr(type(estimator), method, None), x).run(code)
 
@@ -65,9 +70,9 @@ def trace_values(function: Callable[[Any], Any], x: Frame) -> Column:
     """The column of ``function(value)`` for each value of a single column, none of which is missing."""
     found: list[Column] = []
 
-    def code(session: Session, rows: Any) -> Any:
+    def code(workspace: Workspace, rows: Any) -> Any:
         value = scalar(Column(x, dtype_of(x)))
-        found.append(joined(for_each_row(x.like, lambda: gathered(callee(session.view(function))(value)))))
+        found.append(joined(for_each_row(x.like, lambda: gathered(callee(workspace.view(function))(value)))))
         return rows
 
     _Trace(function, x).run(code)
@@ -104,21 +109,21 @@ class _Trace:
 
     def _along_one_path(self, code: Code) -> tuple[Any, Any]:
         """The answer, and the input as the code has left it."""
-        session, rows = Session(self._reach), stand_in_for(self.x)
-        token = SESSION.set(session)
+        workspace, rows = Workspace(self._reach), stand_in_for(self.x)
+        token = WORKSPACE.set(workspace)
         try:
-            answer = require_rows(code(session, rows))
+            answer = require_rows(code(workspace, rows))
             identity = identity_of(answer)
-            if session.keeps_state:  # a second call must give the same, whatever the first has stored
-                session.forget()
-                if identity_of(require_rows(code(session, stand_in_for(self.x)))) != identity:
+            if workspace.keeps_state:  # a second call must give the same, whatever the first has stored
+                workspace.forget()
+                if identity_of(require_rows(code(workspace, stand_in_for(self.x)))) != identity:
                     raise UnsupportedError(
                         "the code answers differently when it is called again, and a model keeps no state between "
                         "calls. Change the estimator only in fit."
                     )
         finally:
-            SESSION.reset(token)
-            self.refusals += [(error, list(traceback.walk_tb(error.__traceback__))) for error in session.swallowed]
+            WORKSPACE.reset(token)
+            self.refusals += [(error, list(traceback.walk_tb(error.__traceback__))) for error in workspace.swallowed]
         return answer, rows
 
     def _note_edits(self, tree: paths.Paths) -> None:
@@ -179,7 +184,7 @@ class _Trace:
             raise InputError(f"{where}: it seems not to be fitted ({text}). Call fit before exporting.") from cause
         if isinstance(cause, KeyError) and self.x.names:
             raise InputError(f"{where}: there is no {text!r}. Use a sample like the training data.") from cause
-        problem = text if isinstance(cause, Rejection) else f"it raises {type(cause).__name__}: {text}"
+        problem = text if isinstance(cause, RejectedPath) else f"it raises {type(cause).__name__}: {text}"
         raise InputError(
             f"{where}: {problem.rstrip('.')}. That happens for any rows with the sample's columns and dtypes. "
             "Use a sample like the training data."

@@ -47,7 +47,7 @@ _REFITTING = ("fit", "partial_fit", "set_")
 _FETCHING = {"get", "setdefault", "pop", "popleft", "getattr", "next", "min", "max", "getitem", "asarray", "vars"}
 
 
-class Session(Protocol):
+class WorkspaceProtocol(Protocol):
     """What the hooks need of the traced call that is running."""
 
     def twin(self, function: Any) -> Any: ...
@@ -58,7 +58,7 @@ class Session(Protocol):
     def caught(self, error: BaseException) -> None: ...
 
 
-SESSION: ContextVar[Session] = ContextVar("session")
+WORKSPACE: ContextVar[WorkspaceProtocol] = ContextVar("workspace")
 
 
 def package(item: Any) -> str:
@@ -82,7 +82,7 @@ def writing(item: Any) -> Any:
             break
         if tree.by_row:
             paths.refuse_shared_write()
-    SESSION.get().writing(item)
+    WORKSPACE.get().writing(item)
     return item
 
 
@@ -118,7 +118,7 @@ def callee(function: Any) -> Any:
         return partial(_call_theirs, function.__call__)
     inner = without_wrappers(inner)
     if isinstance(inner, types.FunctionType) and is_users(inner) and not _has_substitute(function):
-        twin = SESSION.get().twin(inner)
+        twin = WORKSPACE.get().twin(inner)
         return types.MethodType(twin, function.__self__) if kind is types.MethodType else twin
     if isinstance(function, type) and is_users(function) and not issubclass(function, BaseException | tuple):
         return partial(_constructed, function)
@@ -245,7 +245,7 @@ def _inside_a_library(function: Any, owner: Any, name: str) -> Callable[..., Any
     # The array API code that scikit-learn bundles gets an argument from its wrappers, so it cannot run without them.
     is_its_own = package(inner) == "sklearn" and not getattr(inner, "__module__", "").startswith("sklearn.externals.")
     if isinstance(inner, types.FunctionType) and is_its_own and not name.startswith(_REFITTING):
-        twin: Callable[..., Any] = SESSION.get().twin(inner)
+        twin: Callable[..., Any] = WORKSPACE.get().twin(inner)
         return twin if owner is None else partial(twin, owner)
     source = (owner if isinstance(owner, type) else type(owner)).__name__ if owner is not None else package(function)
     advice = "Fit in `fit`, and only apply what was learned here." if name.startswith(_REFITTING) else ""

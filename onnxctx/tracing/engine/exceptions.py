@@ -16,15 +16,15 @@ E = TypeVar("E", bound=BaseException)
 # The names of the stand-ins' classes. Python's own messages name the class that lacks an operation.
 STAND_IN_NAMES: set[str] = set()
 # These modules only hand real objects on to real code.
-_HANDING_ON = {f"onnxctx.tracing.engine.{name}" for name in ("bytecode", "hooks", "calling", "session", "loops")}
+_HANDING_ON = {f"onnxctx.tracing.engine.{name}" for name in ("bytecode", "hooks", "calling", "workspace", "loops")}
 _HANDING_ON.add("onnxctx.tracing.values.builtins")
 
 
-class Rejection(Exception):
+class RejectedPath(Exception):
     """The end of a path that the model rejects, where no exception goes through the traced code."""
 
 
-class Limit(Rejection):
+class Limit(RejectedPath):
     """The end of a path whose rows have an answer that the model cannot compute."""
 
 
@@ -73,4 +73,4 @@ def text_of(error: BaseException) -> str:
 def cause_of(error: Exception) -> str:
     """What a failed check says."""
     text = " ".join(text_of(error).split()).rstrip(".")
-    return text if isinstance(error, Rejection) else f"{type(error).__name__}: {text}".removesuffix(": ")
+    return text if isinstance(error, RejectedPath) else f"{type(error).__name__}: {text}".removesuffix(": ")

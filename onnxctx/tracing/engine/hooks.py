@@ -13,8 +13,8 @@ import numpy as np
 from onnxctx.errors import UnsupportedError
 from onnxctx.tracing.engine import bytecode, paths
 from onnxctx.tracing.engine.bytecode import Instruction, call, pass_through
-from onnxctx.tracing.engine.calling import CONTAINERS, SESSION, callee, is_users, package, writing
-from onnxctx.tracing.engine.exceptions import Paused, Rejection
+from onnxctx.tracing.engine.calling import CONTAINERS, WORKSPACE, callee, is_users, package, writing
+from onnxctx.tracing.engine.exceptions import Paused, RejectedPath
 from onnxctx.tracing.engine.loops import append, gathered
 from onnxctx.tracing.engine.replacements import method_replacement_of
 from onnxctx.tracing.engine.symbolic import Traced, holds_traced, refuse
@@ -28,7 +28,7 @@ def attribute(name: str, owner: Any) -> Any:
     owner = gathered(owner)
     if isinstance(owner, Traced):
         return owner._attribute(name)
-    return SESSION.get().attribute(owner, name)
+    return WORKSPACE.get().attribute(owner, name)
 
 
 def _of_super(name: str, two_arguments: bool, function: Any, cls: Any, owner: Any) -> Any:
@@ -39,7 +39,7 @@ def set_attribute(name: str, value: Any, owner: Any) -> None:
     if isinstance(writing(owner), Traced):
         owner._store(name, gathered(value))
     else:
-        SESSION.get().set_attribute(owner, name, value)
+        WORKSPACE.get().set_attribute(owner, name, value)
 
 
 def subscript(container: Any, key: Any) -> Any:
@@ -96,9 +96,9 @@ def contains(negated: bool, item: Any, container: Any) -> Any:
 
 
 def _identical(negated: bool, left: Any, right: Any) -> bool:
-    session = SESSION.get()
+    workspace = WORKSPACE.get()
     if left is not None and right is not None:
-        left, right = (item._identity() if isinstance(item, Traced) else session.real(item) for item in (left, right))
+        left, right = (item._identity() if isinstance(item, Traced) else workspace.real(item) for item in (left, right))
         for ours, other in ((left, right), (right, left)):
             plain = isinstance(other, int | float | str) and other == other and not isinstance(other, bool)
             if isinstance(ours, Traced) and plain and ours._is_instance(type(other)):
@@ -131,7 +131,7 @@ def _append(item: Any, items: list[Any]) -> None:
 
 def _class_pattern(subject: Any, cls: Any, names: Any) -> Sequence[Any]:
     """The operands of ``case cls(...)``, in reverse, with a class that matches if the real subject would."""
-    cls = SESSION.get().real(cls)
+    cls = WORKSPACE.get().real(cls)
     if isinstance(subject, Traced):
         matches = subject._is_instance(cls)
         members = {"__match_args__": ("itself",)} if cls in _MATCH_THEMSELVES else {}
@@ -150,9 +150,9 @@ def _structure_pattern(subject: Any) -> Any:
 
 
 def _caught(error: BaseException) -> BaseException:
-    if isinstance(error, Rejection | Paused):
+    if isinstance(error, RejectedPath | Paused):
         raise error
-    SESSION.get().caught(error)
+    WORKSPACE.get().caught(error)
     return error
 
 

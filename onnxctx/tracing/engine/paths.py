@@ -30,7 +30,7 @@ from onnxctx.errors import UnsupportedError
 from onnxctx.export.state import Export
 from onnxctx.graph.context import OnnxContext
 from onnxctx.tracing.engine.bytecode import is_rewritten
-from onnxctx.tracing.engine.exceptions import Limit, Rejection, cause_of, genuine, is_genuine
+from onnxctx.tracing.engine.exceptions import Limit, RejectedPath, cause_of, genuine, is_genuine
 from onnxctx.tracing.engine.flow import flow_of, running, users_frames
 
 MAX_PATHS = 1024
@@ -327,7 +327,7 @@ def _guard(asker: FrameType | None, negated: bool) -> tuple[bool, Exception] | N
         return None
     source = linecache.getline(asker.f_code.co_filename, found[1] or 0).strip()
     cause = f"{asker.f_code.co_name} raises an error" + (f" (`{source}`)" if source.startswith("raise") else "")
-    return found[0] != negated, Rejection(cause)
+    return found[0] != negated, RejectedPath(cause)
 
 
 def decide(flags: Value, asker: FrameType | None = None) -> bool:
@@ -356,7 +356,7 @@ def raise_where(flags: Any, error: Exception) -> None:
     if not isinstance(flags, Value):
         if np.any(flags):
             raise genuine(error)
-    elif isinstance(error, Rejection) or not can_catch(paths.frame):
+    elif isinstance(error, RejectedPath) or not can_catch(paths.frame):
         paths.fork(flags, (True, error))
     elif paths.fork(flags):
         raise genuine(error)

@@ -10,7 +10,7 @@ import numpy as np
 
 from onnxctx.array.kernels import cast
 from onnxctx.text.formatting import to_text
-from onnxctx.text.lists import Lists
+from onnxctx.text.lists import RaggedLists
 from onnxctx.tracing.dates.polars_methods import TimeMethods, parsed_times
 from onnxctx.tracing.dates.times import Times
 from onnxctx.tracing.engine import paths
@@ -54,7 +54,7 @@ def _keywords(name: str, options: Any) -> dict[str, Any]:
 
 def _cells(result: Any, x: Cells, dtype: Any) -> Cells:
     """What a method gives, as a column that is null where its input is."""
-    if isinstance(result, Lists):
+    if isinstance(result, RaggedLists):
         return Cells(None, dtype, x.nulls, list_column(result, x.nulls))
     if isinstance(result, Column):
         return Cells(in_unit(result.matrix, result.x.time_dtype, numpy_dtype(dtype)), dtype, x.nulls)

@@ -20,7 +20,7 @@ from onnxctx.tables import is_missing
 from onnxctx.text import editing, lists, searching
 from onnxctx.text.arrow import ARROW, ArrowRegex, decomposed_differently
 from onnxctx.text.distinct import Distinct
-from onnxctx.text.lists import Lists
+from onnxctx.text.lists import RaggedLists
 from onnxctx.text.programs import Regex
 from onnxctx.text.strings import matches
 from onnxctx.tracing.engine.exceptions import asking_the_library
@@ -31,8 +31,8 @@ from onnxctx.tracing.text import operators
 from onnxctx.tracing.text.expanding import Expanded
 from onnxctx.tracing.text.expressions import found_in, replaced_in
 from onnxctx.tracing.text.items import list_column, lists_of
-from onnxctx.tracing.text.methods import METHOD_NAMES, Methods, require_fixed, require_signature
-from onnxctx.tracing.text.patterns import compiled, dialect_of, regex_for, regex_for_all
+from onnxctx.tracing.text.methods import METHOD_NAMES, StrMethods, require_fixed, require_signature
+from onnxctx.tracing.text.patterns import dialect_of, pattern_of, regex_for, regex_for_all
 from onnxctx.tracing.text.scalars import Encoded, encoded
 from onnxctx.tracing.text.templates import decomposed
 from onnxctx.tracing.values.columns import OBJECT, Column
@@ -92,8 +92,8 @@ class Strings(Traced):
         return self._column.matrix
 
     @property
-    def _methods(self) -> Methods:
-        return Methods(self._texts, dialect_of(self._column))
+    def _methods(self) -> StrMethods:
+        return StrMethods(self._texts, dialect_of(self._column))
 
     def _examples(self) -> Any:
         """A text and then a missing value."""
@@ -112,7 +112,7 @@ class Strings(Traced):
         column, dtype = self._column, examples[0].dtype
         result, present = result if isinstance(result, tuple) else (result, None)
         passed_on = column if column.kind == "text" and column.dtype == OBJECT else None
-        if isinstance(result, Lists):
+        if isinstance(result, RaggedLists):
             return list_column(result, column.gaps())
         if result.dtype == STRING:
             texts = text_column(column, result, OBJECT if dtype.kind == "f" else dtype, present)
@@ -168,7 +168,7 @@ class Strings(Traced):
 
     @_method
     def casefold(self) -> Any:
-        return Methods(self._texts).casefold()  # type: ignore[attr-defined]
+        return StrMethods(self._texts).casefold()  # type: ignore[attr-defined]
 
     @_method
     def pad(self, width: int, side: editing.Side = "left", fillchar: str = " ") -> Any:
@@ -228,12 +228,12 @@ class Strings(Traced):
             return editing.contains(self._texts, pat)
         if self._methods.dialect is ARROW and not flags:
             return searching.has_match(self._texts, ArrowRegex(re.compile(re.escape(pat), re.IGNORECASE)))
-        return editing.contains(Methods(self._texts).upper(), pat.upper())  # type: ignore[attr-defined]
+        return editing.contains(StrMethods(self._texts).upper(), pat.upper())  # type: ignore[attr-defined]
 
     @_method
     def match(self, pat: Any, case: bool = True, flags: int = 0, na: Any = None) -> Any:
         return (
-            self._matching("match", compiled(pat, flags), case, 0) if flags else self._matching("match", pat, case, 0)
+            self._matching("match", pattern_of(pat, flags), case, 0) if flags else self._matching("match", pat, case, 0)
         )
 
     @_method
@@ -242,7 +242,7 @@ class Strings(Traced):
 
     def _matching(self, method: Any, pat: Any, case: bool, flags: int) -> Value:
         """pyarrow takes no flags but that of case."""
-        pattern = compiled(pat, flags, case)
+        pattern = pattern_of(pat, flags, case)
         by_python = flags or getattr(pat, "flags", 0) & ~(re.IGNORECASE | re.UNICODE)
         return searching.has_match(
             self._texts, Regex(pattern, method) if by_python else regex_for(self._column, pattern, method)
@@ -250,7 +250,7 @@ class Strings(Traced):
 
     @_method
     def count(self, pat: Any, flags: int = 0) -> Any:
-        pattern = compiled(pat, flags)
+        pattern = pattern_of(pat, flags)
         by_python = flags or getattr(pat, "flags", 0) & ~(re.IGNORECASE | re.UNICODE)
         return searching.count_matches(
             self._texts, Regex(pattern) if by_python else regex_for_all(self._column, pattern, None)
@@ -265,7 +265,7 @@ class Strings(Traced):
             return functools.reduce(step, pat.items(), self._series.copy())
         if not regex and case is not False and not flags:
             return self._methods.replace(pat, repl, n)
-        pattern = compiled(pat if regex else re.escape(pat), flags, case)
+        pattern = pattern_of(pat if regex else re.escape(pat), flags, case)
         by_python = (
             not isinstance(repl, str) or not isinstance(pat, str) or case is False or flags or r"\g<" in repl or not pat
         )
@@ -274,11 +274,11 @@ class Strings(Traced):
 
     @_method
     def findall(self, pat: Any, flags: int = 0) -> Any:
-        return found_in(self._texts, compiled(pat, flags))
+        return found_in(self._texts, pattern_of(pat, flags))
 
     @_method
     def extract(self, pat: Any, flags: int = 0, expand: bool = True) -> Any:
-        regex, example = Regex(compiled(pat, flags)), self._asked("extract", pat, flags, expand)[0]
+        regex, example = Regex(pattern_of(pat, flags)), self._asked("extract", pat, flags, expand)[0]
         parts = [searching.extract(self._texts, regex, group + 1) for group in range(regex.pattern.groups)]
         dtype = example.dtypes.iloc[0] if example.ndim == 2 else example.dtype
         columns = [text_column(self._column, texts, dtype, present) for texts, present in parts]
@@ -292,7 +292,7 @@ class Strings(Traced):
     def split(self, pat: Any = None, *, n: int | None = -1, expand: bool = False, regex: bool | None = None) -> Any:
         limit = n if n and n > 0 else None
         if pat is not None and (regex or not isinstance(pat, str) or (regex is None and len(pat) != 1)):
-            parts = lists.split_by_pattern(self._texts, Regex(compiled(pat)), limit)
+            parts = lists.split_by_pattern(self._texts, Regex(pattern_of(pat)), limit)
         else:
             parts = lists.split(self._texts, pat, limit)
         return self._pieces(parts, limit) if expand else parts
@@ -303,7 +303,7 @@ class Strings(Traced):
         parts = lists.split(self._texts, pat, limit, from_end=True)
         return self._pieces(parts, limit) if expand else parts
 
-    def _pieces(self, parts: Lists, limit: int | None) -> Expanded:
+    def _pieces(self, parts: RaggedLists, limit: int | None) -> Expanded:
         return self._expanded(parts.lengths(), limit, parts.item, self._asked("split", expand=True)[0])
 
     def _expanded(self, counts: Any, limit: int | None, item: Callable[[int], Any], example: Any) -> Expanded:

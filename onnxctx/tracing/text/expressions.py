@@ -9,7 +9,7 @@ from typing import Any
 
 from onnxctx.array import Value
 from onnxctx.text import lists, searching
-from onnxctx.text.lists import Lists
+from onnxctx.text.lists import RaggedLists
 from onnxctx.text.programs import Regex
 from onnxctx.text.structure import certain_groups
 from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
@@ -66,7 +66,7 @@ class Match(Traced):
         return self.span(group)[1]
 
 
-def found_in(texts: Value, pattern: re.Pattern[str]) -> Lists:
+def found_in(texts: Value, pattern: re.Pattern[str]) -> RaggedLists:
     """``findall``."""
     if pattern.groups > 1:
         refuse("findall with several groups", "Write all groups but one as (?:...).")

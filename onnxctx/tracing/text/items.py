@@ -17,7 +17,7 @@ from onnxctx.export.blocks.base import Unreadable
 from onnxctx.export.frame import Frame
 from onnxctx.export.spellings import GAP
 from onnxctx.graph.types import STRING
-from onnxctx.text.lists import Lists
+from onnxctx.text.lists import RaggedLists
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.bytecode import is_rewritten
 from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
@@ -38,17 +38,17 @@ class ListColumn(Column):
     lists: Any = None
 
 
-def list_column(lists: Lists, gaps: Value | None = None) -> ListColumn:
+def list_column(lists: RaggedLists, gaps: Value | None = None) -> ListColumn:
     padded = lists.padded(GAP)
-    x = Frame((blocks.Lists(padded),), lists.source.positions, flat=True)
+    x = Frame((blocks.RaggedLists(padded),), lists.source.positions, flat=True)
     return ListColumn(x, OBJECT, absent=gaps, lists=lists)
 
 
-def lists_of(column: Column) -> Lists:
+def lists_of(column: Column) -> RaggedLists:
     if isinstance(column, ListColumn):
         return column.lists  # type: ignore[no-any-return]
     padded: Any = column.x.lists
-    return Lists.of_matrix(padded, padded != GAP)
+    return RaggedLists.of_matrix(padded, padded != GAP)
 
 
 def _one(values: Value) -> Any:
@@ -60,7 +60,7 @@ class Items(Scalar):
 
     noun = "list in one row"
 
-    def __init__(self, lists: Lists) -> None:
+    def __init__(self, lists: RaggedLists) -> None:
         self._lists = lists
 
     @cached_property
@@ -74,7 +74,7 @@ class Items(Scalar):
     def _dtype(self) -> Any:
         return self._lists.items()[0].dtype
 
-    def texts(self, use: str) -> Lists:
+    def texts(self, use: str) -> RaggedLists:
         return self._lists if self._dtype == STRING else refuse(f"{use} of numbers")
 
     def _numbers(self, use: str) -> Value:
@@ -184,7 +184,7 @@ class _DistinctItems(Scalar):
         x = Frame(
             (Unreadable("a column of sets has no ONNX form. Take .str.len()."),), lists.source.positions, flat=True
         )
-        return _SetColumn(x, OBJECT, lists=Lists(lists.source, lists.counts, _refuse_order), members=self)
+        return _SetColumn(x, OBJECT, lists=RaggedLists(lists.source, lists.counts, _refuse_order), members=self)
 
     def imitates(self) -> type:
         return set
@@ -224,7 +224,7 @@ REPLACEMENTS["builtins.set"] = _of_items(set, _DistinctItems)
 scalar_for("list")(lambda column: column.members if isinstance(column, _SetColumn) else Items(lists_of(column)))
 
 
-def as_lists(value: Any, like: Value) -> Lists:
+def as_lists(value: Any, like: Value) -> RaggedLists:
     """One row's list of texts, which may be a real list of stand-ins and fixed texts."""
     if isinstance(value, Items):
         return value.texts("a list")
@@ -232,7 +232,7 @@ def as_lists(value: Any, like: Value) -> Lists:
         refuse("a list of anything but texts as one row's value")
     cells = [item.matrix if isinstance(item, Scalar) else Column.constant(like, item).matrix for item in value or [""]]
     matrix = op.Concat(*cells, axis=1)
-    return Lists.of_matrix(matrix, np.full_like(matrix, bool(value), bool))
+    return RaggedLists.of_matrix(matrix, np.full_like(matrix, bool(value), bool))
 
 
 @joins("list")
@@ -244,14 +244,14 @@ def _joined(tree: paths.Paths, get: Callable[[paths.Node], Any]) -> Column:
         return replace(sets[0].column, absent=gaps) if len(ends) == 1 else refuse("a set on one of several paths")
     options = [as_lists(value, tree.like) for value in ends.values()]
     numbers = {node: np.int64(position) for position, node in enumerate(ends)}
-    lists = options[0] if len(options) == 1 else Lists.chosen(tree.select(numbers.get), options)
+    lists = options[0] if len(options) == 1 else RaggedLists.chosen(tree.select(numbers.get), options)
     return list_column(lists, gaps)
 
 
 class _ItemLoop(Loop):
     """Its body runs on the items of all the rows at once, so it cannot read anything else of a row."""
 
-    def __init__(self, lists: Lists) -> None:
+    def __init__(self, lists: RaggedLists) -> None:
         self._lists, self._items = lists, op.Identity(lists.items()[0][:, None])
         self._items.declared([f"items of {self._items.name}", 1])
         super().__init__(self._items, lambda: _one(self._items), self._collected, nested=True)

@@ -1,6 +1,6 @@
 """The methods of ``str``, with their own arguments, on a vector or a column of texts.
 
-One row's text and pandas' ``.str`` both call these. Each gives a Value, Lists, or a tuple of Values.
+One row's text and pandas' ``.str`` both call these. Each gives a Value, RaggedLists, or a tuple of Values.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from onnxctx.array import Value
 from onnxctx.text import case, editing, lists
 from onnxctx.text.characters import Characters
 from onnxctx.text.dialects import PYTHON, Dialect
-from onnxctx.text.lists import Lists
+from onnxctx.text.lists import RaggedLists
 from onnxctx.text.programs import Regex, literal
 from onnxctx.text.searching import count_matches
 from onnxctx.tracing.engine.symbolic import holds_traced, refuse
@@ -27,7 +27,7 @@ _LINE_BREAKS = "\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"
 
 
 @dataclass(frozen=True, eq=False)
-class Methods:
+class StrMethods:
     texts: Value
     dialect: Dialect = PYTHON
 
@@ -79,13 +79,13 @@ class Methods:
         pairs = tuple((chr(point), chr(point).translate(table)) for point in table if isinstance(point, int))
         return editing.translate(self.texts, pairs)
 
-    def split(self, sep: str | None = None, maxsplit: int = -1) -> Lists:
+    def split(self, sep: str | None = None, maxsplit: int = -1) -> RaggedLists:
         return lists.split(self.texts, sep, _limit(maxsplit))
 
-    def rsplit(self, sep: str | None = None, maxsplit: int = -1) -> Lists:
+    def rsplit(self, sep: str | None = None, maxsplit: int = -1) -> RaggedLists:
         return lists.split(self.texts, sep, _limit(maxsplit), from_end=True)
 
-    def splitlines(self) -> Lists:
+    def splitlines(self) -> RaggedLists:
         line = re.compile(f"(?!\\Z)([^{_LINE_BREAKS}]*)(?:\r\n|[{_LINE_BREAKS}]|\\Z)")
         return lists.find_all(self.texts, Regex(line), 1)
 
@@ -101,11 +101,11 @@ class Methods:
 
 
 for _name in case.CASE_CHANGES:
-    setattr(Methods, _name, partialmethod(Methods._change_case, _name))
+    setattr(StrMethods, _name, partialmethod(StrMethods._change_case, _name))
 for _name in case.TESTS:
-    setattr(Methods, _name, partialmethod(Methods._test, _name))
+    setattr(StrMethods, _name, partialmethod(StrMethods._test, _name))
 
-METHOD_NAMES = [name for name in vars(Methods) if hasattr(str, name) and not name.startswith("_")]
+METHOD_NAMES = [name for name in vars(StrMethods) if hasattr(str, name) and not name.startswith("_")]
 
 
 def _limit(count: int) -> int | None:

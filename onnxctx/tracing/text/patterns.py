@@ -24,7 +24,7 @@ def dialect_of(column: Column) -> Dialect:
     return ARROW if str(getattr(column.dtype, "storage", "")).startswith("pyarrow") else PYTHON
 
 
-def compiled(pattern: str | re.Pattern[str], flags: int = 0, case: bool | None = True) -> re.Pattern[str]:
+def pattern_of(pattern: str | re.Pattern[str], flags: int = 0, case: bool | None = True) -> re.Pattern[str]:
     flags |= getattr(pattern, "flags", 0) | (re.IGNORECASE if case is False else 0)
     return re.compile(getattr(pattern, "pattern", pattern), flags)
 

@@ -1,6 +1,7 @@
 """polars' ``.str`` and ``.list``, and its casts from text, on a column of Values.
 
-Each method gives a Value, Lists, or a Value and the rows in which it is not null. Null inputs are the caller's concern.
+Each method gives a Value, RaggedLists, or a Value and the rows in which it is not null. The caller deals with null
+inputs.
 """
 
 from __future__ import annotations
@@ -13,14 +14,14 @@ from typing import Any
 from onnxctx.array import Value
 from onnxctx.text import editing, lists, parsing, searching
 from onnxctx.text.case import change_case
-from onnxctx.text.lists import Lists
+from onnxctx.text.lists import RaggedLists
 from onnxctx.text.programs import Regex
 from onnxctx.text.rust import RUST, RustRegex
 from onnxctx.text.strings import matches
 from onnxctx.text.structure import has_empty_matches_that_matter
 from onnxctx.tracing.engine.paths import raise_where
 from onnxctx.tracing.engine.symbolic import refuse
-from onnxctx.tracing.text.methods import Methods
+from onnxctx.tracing.text.methods import StrMethods
 
 _REFERENCE = re.compile(r"\$(\$|\{\w+\}|\w+)", re.ASCII)
 _FLOAT = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity|nan))"
@@ -65,13 +66,13 @@ class StringMethods:
         return editing.length(self.texts)
 
     def strip_chars(self, characters: str | None = None) -> Value:
-        return Methods(self.texts, RUST).strip(characters)
+        return StrMethods(self.texts, RUST).strip(characters)
 
     def strip_chars_start(self, characters: str | None = None) -> Value:
-        return Methods(self.texts, RUST).lstrip(characters)
+        return StrMethods(self.texts, RUST).lstrip(characters)
 
     def strip_chars_end(self, characters: str | None = None) -> Value:
-        return Methods(self.texts, RUST).rstrip(characters)
+        return StrMethods(self.texts, RUST).rstrip(characters)
 
     def strip_prefix(self, prefix: str) -> Value:
         return editing.remove_prefix(self.texts, prefix)
@@ -104,7 +105,7 @@ class StringMethods:
     def pad_end(self, length: int, fill_char: str = " ") -> Value:
         return editing.pad(self.texts, length, "right", fill_char)
 
-    def split(self, by: str) -> Lists:
+    def split(self, by: str) -> RaggedLists:
         return lists.split(self.texts, by) if by else lists.characters(self.texts)
 
     def contains(self, pattern: str, *, literal: bool = False, strict: bool = True) -> Value:
@@ -123,7 +124,7 @@ class StringMethods:
             refuse(f"extracting group {group_index}, which {pattern!r} lacks,")
         return searching.extract(self.texts, regex, group_index)
 
-    def extract_all(self, pattern: str) -> Lists:
+    def extract_all(self, pattern: str) -> RaggedLists:
         return lists.find_all(self.texts, self._never_empty(pattern, False))
 
     def _never_empty(self, pattern: str, literal: bool) -> Any:
@@ -148,7 +149,7 @@ class StringMethods:
 
 @dataclass(frozen=True, eq=False)
 class ListMethods:
-    lists: Lists
+    lists: RaggedLists
     given: Value  # the rows that are not null
 
     def len(self) -> Value:

@@ -11,14 +11,14 @@ import numpy as np
 from onnxctx.array import Value
 from onnxctx.graph.types import STRING
 from onnxctx.text import accents, editing, lists
-from onnxctx.text.lists import Lists
+from onnxctx.text.lists import RaggedLists
 from onnxctx.text.strings import matches
 from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
 from onnxctx.tracing.engine.paths import decide, raise_where
 from onnxctx.tracing.engine.symbolic import BINARY, COMPARISONS, Traced, provides, refuse
 from onnxctx.tracing.text import numbers, operators
 from onnxctx.tracing.text.items import Items
-from onnxctx.tracing.text.methods import METHOD_NAMES, Methods, require_fixed, require_signature
+from onnxctx.tracing.text.methods import METHOD_NAMES, StrMethods, require_fixed, require_signature
 from onnxctx.tracing.values.columns import Column
 from onnxctx.tracing.values.numbers import Number, number
 from onnxctx.tracing.values.scalars import Scalar, scalar_for
@@ -28,7 +28,7 @@ def wrapped(result: Any) -> Any:
     """The stand-in for what an operation on Values has given."""
     if isinstance(result, tuple):
         return tuple(map(wrapped, result))
-    if isinstance(result, Lists):
+    if isinstance(result, RaggedLists):
         return Items(result)
     return Text(Column.of(result)) if result.dtype == STRING else number(result)
 
@@ -44,7 +44,7 @@ class Text(Scalar):
         require_fixed(name, args, options)
         with asking_the_library():
             getattr("", name)(*args, **options)
-        method = getattr(Methods(self.matrix), name)
+        method = getattr(StrMethods(self.matrix), name)
         require_signature(name, method, *args, **options)
         return wrapped(method(*args, **options))
 

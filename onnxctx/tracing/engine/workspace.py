@@ -55,7 +55,7 @@ class Earlier(Opaque):
     __array_ufunc__ = __array_function__ = __array__ = _refuse
 
 
-class Session:
+class Workspace:
     """Makes the copies for one traced call, and notes what the code changes in them."""
 
     def __init__(self, reach: Reach) -> None:
@@ -293,10 +293,10 @@ def _class_below(estimator: Any, cls: type) -> type | None:
 
 
 class _Globals(dict[str, Any]):
-    def __init__(self, originals: dict[str, Any], session: Session) -> None:
+    def __init__(self, originals: dict[str, Any], workspace: Workspace) -> None:
         kept = ("__name__", "__package__", "__spec__", "__file__", "__builtins__")
         super().__init__({key: originals[key] for key in kept if key in originals})
-        self.originals, self._session = originals, session
+        self.originals, self._workspace = originals, workspace
 
     def __missing__(self, name: str) -> Any:
-        return self._session.view(self.originals[name])
+        return self._workspace.view(self.originals[name])
