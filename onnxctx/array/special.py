@@ -13,7 +13,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 from onnxctx.array.kernels import expit
 from onnxctx.array.ops import op
-from onnxctx.array.ufuncs import as_values, define, ufunc
+from onnxctx.array.ufuncs import as_values, define, is_negative, ufunc
 from onnxctx.array.value import Value, implements
 from onnxctx.graph.types import Array
 
@@ -108,7 +108,7 @@ def _arctan2(y: Any, x: Any) -> Value:
     y, x = as_values(y, x)
     slope = np.where(abs(y) == abs(x), (y != 0).astype(float), abs(y / x))
     angle = np.arctan(slope)
-    result: Value = np.copysign(np.where((x < 0) | (1 / x < 0), math.pi - angle, angle), y)
+    result: Value = np.copysign(np.where(is_negative(x), math.pi - angle, angle), y)
     return result
 
 

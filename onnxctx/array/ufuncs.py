@@ -177,9 +177,14 @@ def _fmod(a: Any, b: Any) -> Value:
     return op.Mod(a, b, fmod=1) if a.dtype.kind == "f" else np.sign(a) * _remainder(abs(a), abs(b))
 
 
+def is_negative(x: Any) -> Any:
+    """Whether a number has a minus sign, which -0.0 has too."""
+    return (x < 0) | (1 / x < 0) if x.dtype.kind == "f" else x < 0
+
+
 def _with_sign_of(a: Any, b: Any) -> Any:
     """The sign is multiplied in, because onnxruntime's Where turns -0.0 into 0.0."""
-    return abs(a) * np.where((b < 0) | (1 / b < 0), -1, 1).astype(a.dtype)
+    return abs(a) * np.where(is_negative(b), -1, 1).astype(a.dtype)
 
 
 @ufunc("remainder")

@@ -10,7 +10,6 @@ import numpy as np
 from onnxctx.array import Operand, Value, op, take
 from onnxctx.graph.types import DType
 
-NOT_A_TIME = np.iinfo(np.int64).min
 _DAYS_IN_400_YEARS = 146097
 _DAYS_FROM_MARCH_0000 = 719468  # to 1970-01-01
 _MONTH_LENGTHS = np.array([31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import Value, amend_rows, lookup, op, take
+from onnxctx.array.ufuncs import is_negative
 from onnxctx.errors import UnsupportedError
 from onnxctx.graph.types import STRING, Array
 from onnxctx.text.distinct import remembered
@@ -52,10 +53,6 @@ def _digit_count(numbers: Value) -> Value:
     return np.searchsorted(_TENS[1:], numbers, "right") + 1
 
 
-def _is_negative(values: Value) -> Value:
-    return (values < 0) | (1 / values < 0) if values.dtype.kind == "f" else values < 0
-
-
 def _exact_product(a: Value, b: Any) -> tuple[Value, Value]:
     """The rounded product and its error, by Dekker's splitting of each factor into halves of 26 bits."""
 
@@ -72,7 +69,7 @@ def _exact_product(a: Value, b: Any) -> tuple[Value, Value]:
 def _float_text(values: Value) -> Value:
     flat = values.ravel()
     whole = (flat == np.floor(flat)) & (abs(flat) < 1e15)
-    sign = op.Where(_is_negative(flat), text_constant("-"), "")
+    sign = op.Where(is_negative(flat), text_constant("-"), "")
     texts = sign + np.where(whole, abs(flat), 0).astype(np.int64).astype(str) + text_constant(".0")
     texts = amend_rows(texts, whole, _any_float_text, flat)
     return texts.reshape(-1, *values.shape[1:]).declared(values.shape)
@@ -187,11 +184,11 @@ def _number(values: Value, kind: str, decimals: int, plus: str, comma: bool) -> 
 
     if kind not in ("f", "%"):
         values = values.astype(np.int64) if values.dtype.kind == "b" else values
-        return op.Where(_is_negative(values), text_constant(""), plus) + grouped(to_text(values)), None
+        return op.Where(is_negative(values), text_constant(""), plus) + grouped(to_text(values)), None
     values = values.astype(np.float64) * 100 if kind == "%" else values.astype(np.float64)
     small = abs(values) < 2.0**63
     whole, fraction = _fixed_point(np.where(small, abs(values), 0), decimals)
     texts = grouped(whole.astype(str))
     texts = texts + text_constant(".") + with_zeros(fraction, decimals) if decimals else texts
-    texts = op.Where(_is_negative(values), text_constant("-"), plus) + op.Where(small, texts, _not_finite(values))
+    texts = op.Where(is_negative(values), text_constant("-"), plus) + op.Where(small, texts, _not_finite(values))
     return texts + text_constant("%") if kind == "%" else texts, small | ~np.isfinite(values)

@@ -10,6 +10,7 @@ from onnxctx.array import Value
 from onnxctx.dates import calendar
 from onnxctx.export.spellings import GAP
 from onnxctx.graph.types import STRING
+from onnxctx.tables.objects import NOT_A_TIME
 from onnxctx.tracing.dates.times import DATES, Times
 from onnxctx.tracing.engine.calling import callee
 from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
@@ -103,7 +104,7 @@ class _Periods(Traced):
 
     def astype(self, dtype: Any) -> Any:
         if dtype in (int, "int", "int64", np.int64):
-            return self._series._each(lambda c: Column.of(np.where(c.gaps(), calendar.NOT_A_TIME, self._ordinals)))
+            return self._series._each(lambda c: Column.of(np.where(c.gaps(), NOT_A_TIME, self._ordinals)))
         if dtype not in (str, "str", "string"):
             refuse(f"converting periods to {dtype}")
         return self._series._each(lambda column: with_text(column, self._texts, dtype))

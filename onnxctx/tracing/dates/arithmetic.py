@@ -11,8 +11,8 @@ import numpy as np
 
 from onnxctx.array import Value
 from onnxctx.dates import calendar
-from onnxctx.dates.calendar import NOT_A_TIME
 from onnxctx.graph.types import DType
+from onnxctx.tables.objects import NOT_A_TIME
 from onnxctx.tracing.dates.offsets import follows_the_calendar, shifted
 from onnxctx.tracing.dates.times import DATES, LATEST, PANDAS_UNITS, Times, out_of_bounds, time_column, unit_of
 from onnxctx.tracing.engine.clock import require_fixed_times

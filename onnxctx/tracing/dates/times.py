@@ -11,9 +11,9 @@ import numpy as np
 
 from onnxctx.array import Value, op
 from onnxctx.dates import calendar, formatting
-from onnxctx.dates.calendar import NOT_A_TIME
 from onnxctx.dates.zones import Zone
 from onnxctx.graph.types import Array, DType
+from onnxctx.tables.objects import NOT_A_TIME
 from onnxctx.text.strings import text_constant
 from onnxctx.tracing.engine.exceptions import asking_the_library
 from onnxctx.tracing.engine.paths import raise_where, reject

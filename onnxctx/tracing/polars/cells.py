@@ -12,10 +12,10 @@ import numpy as np
 from onnxctx import tables
 from onnxctx.array import Value
 from onnxctx.array.kernels import cast
-from onnxctx.dates.calendar import NOT_A_TIME
 from onnxctx.export.inputs import Sample
 from onnxctx.export.spellings import GAP, UNKNOWN_SOURCE
 from onnxctx.export.state import Export
+from onnxctx.tables.objects import NOT_A_TIME
 from onnxctx.tracing.engine.symbolic import refuse
 from onnxctx.tracing.values.columns import OBJECT, Column
 from onnxctx.tracing.values.scalars import in_every_row

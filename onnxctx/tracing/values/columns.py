@@ -14,7 +14,6 @@ import numpy as np
 from onnxctx import tables
 from onnxctx.array import Value, filled, size_of
 from onnxctx.array.value import F
-from onnxctx.dates.calendar import NOT_A_TIME
 from onnxctx.errors import ColumnTypeError, UnsupportedError
 from onnxctx.export.blocks.dense import Dense
 from onnxctx.export.frame import Frame
@@ -22,6 +21,7 @@ from onnxctx.export.inputs import Sample
 from onnxctx.export.spellings import GAP, UNKNOWN_SOURCE
 from onnxctx.graph.types import STRING
 from onnxctx.tables import is_missing
+from onnxctx.tables.objects import NOT_A_TIME
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.symbolic import pandas, refuse, with_batch
 
