@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import operator
 from collections.abc import Callable
-from functools import cache, reduce
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,13 @@ from interpret.glassbox._ebm._ebm import EBMModel
 from interpret.privacy import DPExplainableBoostingClassifier, DPExplainableBoostingRegressor
 
 from onnxctx import Frame, UnsupportedError, Value, call, exports
-from onnxctx.extend import Array, once, require_all, take_label, validation
+from onnxctx.extend import Array, add_up, once, require_all, take_label, validation
 from onnxctx.extend.links import both_classes, expit, softmax
 from onnxctx_adapters.sklearn.base import require_fitted, require_fitted_width
 
 _CLASSIFIERS = (ExplainableBoostingClassifier, DPExplainableBoostingClassifier)
 _REGRESSORS = (ExplainableBoostingRegressor, DPExplainableBoostingRegressor)
-_INVERSE_LINKS: dict[str, Callable[[Value], Any]] = {
+_INVERSE_LINKS: dict[str, Callable[[Value], Value]] = {
     "identity": lambda scores: scores,
     "log": np.exp,
     "logit": lambda scores: both_classes(expit(scores)),
@@ -98,24 +97,22 @@ def _scores(ebm: Any, x: Frame, *, init_score: Any = None) -> Value:
         raise UnsupportedError("init_score can be exported only as scores that are computed from the rows.")
     if init_score is not None:
         require_all(np.isfinite(init_score), "init_score is missing or infinite")
-    terms = _terms(ebm, x, ebm.term_scores_)
-    result: Value = reduce(operator.add, terms, ebm.intercept_ if init_score is None else init_score + ebm.intercept_)
-    return result
+    return add_up(
+        [ebm.intercept_ if init_score is None else init_score + ebm.intercept_, *_terms(ebm, x, ebm.term_scores_)]
+    )
 
 
 @exports(EBMModel, "predict_with_uncertainty")
 def _across_bags(ebm: Any, x: Frame) -> Value:
     terms = _terms(ebm, x, [np.moveaxis(table, 0, -1) for table in ebm.bagged_scores_])
-    scores = reduce(operator.add, terms, ebm.bagged_intercept_)
-    result: Value = np.column_stack([scores.mean(axis=1), scores.std(axis=1)])
-    return result
+    scores = add_up([ebm.bagged_intercept_, *terms])
+    return np.column_stack([scores.mean(axis=1), scores.std(axis=1)])
 
 
 def _linked(ebm: Any, scores: Value) -> Value:
     if ebm.link_ not in _INVERSE_LINKS:
         raise UnsupportedError(f"its link is {ebm.link_!r}, and those that are exported are {list(_INVERSE_LINKS)}.")
-    result: Value = _INVERSE_LINKS[ebm.link_](scores)
-    return result
+    return _INVERSE_LINKS[ebm.link_](scores)
 
 
 @exports(_CLASSIFIERS, "predict_proba")

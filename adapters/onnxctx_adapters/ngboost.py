@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import operator
-from functools import reduce
 from typing import Any
 
 import numpy as np
 from ngboost import NGBoost
 
 from onnxctx import Frame, InputError, Value, call, exports
-from onnxctx.extend import filled, size_of
+from onnxctx.extend import add_up, filled, size_of
 from onnxctx.extend.trees import sum_leaves
 from onnxctx_adapters.sklearn.tree import are_plain_trees, read
 
@@ -31,6 +29,5 @@ def _parameters(boost: Any, x: Frame, *, max_iter: int | None = None) -> Value:
             totals.append(sum_leaves(read(models, steps, columns), x)[:, 0])
         else:
             parts = zip(rates, models, columns, strict=True)
-            totals.append(reduce(operator.add, (rate * call(m, "predict", x.select(own)) for rate, m, own in parts)))
-    result: Value = np.stack(totals, axis=1) + boost.init_params
-    return result
+            totals.append(add_up((rate * call(m, "predict", x.select(own)) for rate, m, own in parts)))
+    return np.stack(totals, axis=1) + np.asarray(boost.init_params)

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import operator
-from functools import reduce
 from typing import Any
 
 import numpy as np
 import optbinning
 
 from onnxctx import Frame, InputError, Value, call, exports, refuses
-from onnxctx.extend import ask_bins, ask_categories
+from onnxctx.extend import add_up, ask_bins, ask_categories
 from onnxctx_adapters.sklearn.base import require_fitted_width
 
 _STEPWISE = (
@@ -104,5 +102,4 @@ def _points(card: Any, x: Frame) -> Frame:
 @exports(optbinning.Scorecard, "score")
 def _total_points(card: Any, x: Frame) -> Value:
     points = call(card, "transform", x).astype(np.float64)
-    result: Value = reduce(operator.add, (column.value() for column in points.columns())) + card.intercept_
-    return result
+    return add_up([*(column.value() for column in points.columns()), card.intercept_])

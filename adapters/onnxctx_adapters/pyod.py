@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
-from functools import reduce
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +11,7 @@ from pyod.models.ecod import ECOD
 from pyod.models.hbos import HBOS
 
 from onnxctx import Frame, Value, exports, op
-from onnxctx.extend import size_of
+from onnxctx.extend import add_up, size_of
 from onnxctx_adapters.sklearn.base import require_fitted_width
 
 
@@ -43,12 +41,12 @@ def _sum_as_numpy(terms: list[Value]) -> Value:
     """The sum in numpy's own order. Many rows score exactly the threshold, so the last bit decides their label."""
     whole = len(terms) - len(terms) % 8
     if not whole:
-        return reduce(operator.add, terms)
+        return add_up(terms)
     if len(terms) > 128:
         half = len(terms) // 2 - len(terms) // 2 % 8
         return _sum_as_numpy(terms[:half]) + _sum_as_numpy(terms[half:])
-    a, b, c, d, e, f, g, h = (reduce(operator.add, terms[lane:whole:8]) for lane in range(8))
-    return reduce(operator.add, terms[whole:], ((a + b) + (c + d)) + ((e + f) + (g + h)))
+    a, b, c, d, e, f, g, h = (add_up(terms[lane:whole:8]) for lane in range(8))
+    return add_up([((a + b) + (c + d)) + ((e + f) + (g + h)), *terms[whole:]])
 
 
 def _places(values: Value) -> Value:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import operator
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from sklego.common import as_list
 from sklego.meta import GroupedPredictor
 
 from onnxctx import Frame, UnsupportedError, Value, call, exports
-from onnxctx.extend import filled, lookup, require_all, size_of
+from onnxctx.extend import add_up, filled, lookup, require_all, size_of
 from onnxctx_adapters.sklearn.base import require_fitted
 
 
@@ -54,7 +53,7 @@ def _by_group(method: str, model: Any, x: Frame) -> Value:
     factors = np.array(list(model.shrinkage_factors_.values()))
     number = _group_numbers([key[skipped:] for key in model.shrinkage_factors_], columns, x)
     weights = np.take(factors, np.minimum(number, len(factors) - 1), axis=0)
-    return reduce(operator.add, (answer(k + 1 - skipped) * weights[:, k] for k in range(factors.shape[1])))
+    return add_up(answer(k + 1 - skipped) * weights[:, k] for k in range(factors.shape[1]))
 
 
 for _method in ("predict", "predict_proba", "decision_function"):

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from onnx import GraphProto
@@ -21,6 +21,8 @@ from onnxctx.array.unrolling import both_ways, for_all_rows, unrolled
 from onnxctx.array.value import Value
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.types import Dim
+
+R = TypeVar("R")  # A Value, or a tuple of them.
 
 
 @dataclass(frozen=True)
@@ -67,14 +69,14 @@ def loop(
     return list(result) if len(state) > 1 else [result]
 
 
-def branch(condition: Value, then: Callable[..., Any], otherwise: Callable[..., Any], *arrays: Value) -> Any:
+def branch(condition: Value, then: Callable[..., R], otherwise: Callable[..., R], *arrays: Value) -> R:
     """``then(*arrays)`` if the condition holds, else ``otherwise(*arrays)``. Only the chosen one is run.
 
     Both return a Value, or a tuple of them, of the same dtypes and ranks.
     """
     ctx, graphs = context_of([condition, *arrays]), {}
     if ctx.target == "portable":
-        return both_ways(condition, then, otherwise, arrays)
+        return cast("R", both_ways(condition, then, otherwise, arrays))
     for name, function in (("then_branch", then), ("else_branch", otherwise)):
         body = ctx.subgraph()
         result = function(*(Value(body, array.name) for array in arrays))
@@ -83,14 +85,14 @@ def branch(condition: Value, then: Callable[..., Any], otherwise: Callable[..., 
         graphs[name] = Pruned(body)
     types = [(part.dtype, part.shape) for part in _parts(result)]
     chosen = op.If(condition, ctx=ctx, types=types, check=False, **graphs)
-    return _parts(chosen) if isinstance(result, tuple) else chosen
+    return cast("R", _parts(chosen) if isinstance(result, tuple) else chosen)
 
 
 def _parts(result: Any) -> tuple[Value, ...]:
     return result if isinstance(result, tuple) else (result,)
 
 
-def by_row_ranges(function: Callable[[Value, Value], Any], like: Value, *, rows: int) -> Any:
+def by_row_ranges(function: Callable[[Value, Value], R], like: Value, *, rows: int) -> R:
     """Concatenate ``function(start, stop)`` over ranges of at most ``rows`` rows. The bounds have shape ``[1]``.
 
     All ranges have the same length, so the last may overlap the one before it. That lets Loop stack the results.
@@ -119,7 +121,7 @@ def by_row_ranges(function: Callable[[Value, Value], Any], like: Value, *, rows:
         whole = op.Concat(op.Slice(flat, [0], seam), op.Slice(flat, from_the_end, [2**62]), axis=0)
         return whole.declared([like.shape[0], *stack.shape[2:]])
 
-    return tuple(map(joined, _parts(stacks))) if isinstance(result, tuple) else joined(stacks)
+    return cast("R", tuple(map(joined, _parts(stacks))) if isinstance(result, tuple) else joined(stacks))
 
 
 def rows_between(array: Value, start: Value, stop: Value) -> Value:
@@ -128,12 +130,12 @@ def rows_between(array: Value, start: Value, stop: Value) -> Value:
 
 
 def by_row_chunks(
-    function: Callable[..., Any],
+    function: Callable[..., R],
     *arrays: Value,
     rows: int,
-    shortcut: bool | Callable[..., Any] = False,
+    shortcut: bool | Callable[..., R] = False,
     needs_rows: bool = True,
-) -> Any:
+) -> R:
     """``function(*arrays)``, run on ``rows`` rows at a time, so that its working memory does not grow with the batch.
 
     The function returns a Value or a tuple of them, with one row for each input row. With ``needs_rows`` it never
@@ -148,11 +150,7 @@ def by_row_chunks(
         few = op.Equal(op.Clip(size, 1, most), size) if needs_rows else size <= most
         whole = shortcut if callable(shortcut) else function
         return branch(few, whole, partial(by_row_chunks, function, rows=rows), *arrays)
-
-    def on_range(start: Value, stop: Value) -> Any:
-        return function(*(rows_between(a, start, stop) for a in arrays))
-
-    return by_row_ranges(on_range, first, rows=rows)
+    return by_row_ranges(lambda *bounds: function(*(rows_between(a, *bounds) for a in arrays)), first, rows=rows)
 
 
 def amend_rows(result: Value, sure: Value, function: Callable[..., Any], *arrays: Value) -> Value:
@@ -160,7 +158,6 @@ def amend_rows(result: Value, sure: Value, function: Callable[..., Any], *arrays
 
     The function does not run if all rows are sure. It must be right for any row, since a portable model gives it all.
     """
-
     if result.ctx.target == "portable":
         return for_all_rows(result, sure, function, arrays)
 
@@ -170,8 +167,7 @@ def amend_rows(result: Value, sure: Value, function: Callable[..., Any], *arrays
         return op.ScatterND(result, positions[:, None], rows).declared(result.shape)
 
     all_sure = op.ReduceProd(sure.astype(np.int64), keepdims=0).astype(bool)
-    answer: Value = branch(all_sure, lambda same, *_: same, amended, result, sure, *arrays)
-    return answer
+    return branch(all_sure, lambda same, *_: same, amended, result, sure, *arrays)
 
 
 def amend_cells(x: Value, flags: Value, function: Callable[[Value, Value], Value], *, start: int = 0) -> Value:

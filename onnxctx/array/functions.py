@@ -50,12 +50,11 @@ def where(condition: Any, x: Any, y: Any) -> Value:
 
 @implements("select")
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Value:
-    *choices, result = operands = [as_operand(choice) for choice in (*choicelist, default)]
-    result = cast(result, shapes.common_dtype(operands))
+    *choices, otherwise = operands = [as_operand(choice) for choice in (*choicelist, default)]
+    result: Value = cast(otherwise, shapes.common_dtype(operands))
     for condition, choice in reversed(list(zip(condlist, choices, strict=True))):
         result = np.where(condition, cast(choice, result.dtype), result)
-    answer: Value = result
-    return answer
+    return result
 
 
 @implements("clip")
@@ -97,10 +96,9 @@ def _isin(element: Value, test_elements: Any, assume_unique: bool = False, inver
 
 
 @implements("isclose")
-def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Value:
+def _isclose(a: Value, b: Value, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Value:
     close = ((abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b)) | (a == b)
-    result: Value = close | (np.isnan(a) & np.isnan(b)) if equal_nan else close
-    return result
+    return close | (np.isnan(a) & np.isnan(b)) if equal_nan else close
 
 
 @implements("searchsorted")
@@ -125,7 +123,7 @@ def searchsorted(a: Any, v: Value, side: str = "left") -> Value:
     position: Any = first
     for step in (2**k for k in reversed(range(steps))):  # a binary search, with one small table for each level
         position = position * 2 + cast(before(v, shapes.take(table[step - 1 :: 2 * step], position)), np.int64)
-    result: Value = np.maximum((count + first * 2**steps) - position, 0)
+    result: Value = np.maximum((count + (first << steps)) - position, 0)
     return result
 
 
@@ -194,11 +192,10 @@ def _tile(A: Any, reps: Any) -> Value:
 
 
 @implements("dot")
-def _dot(a: Any, b: Any) -> Value:
+def _dot(a: Value, b: Value) -> Value:
     if np.ndim(b) > 2:
         raise UnsupportedError("dot with an array of more than two axes has no ONNX form here. Use @.")
-    result: Value = a * b if np.ndim(a) == 0 or np.ndim(b) == 0 else np.matmul(a, b)
-    return result
+    return a * b if np.ndim(a) == 0 or np.ndim(b) == 0 else np.matmul(a, b)
 
 
 @implements("einsum")

@@ -93,6 +93,16 @@ def where(condition: Any, a: Any, b: Any) -> Value:
     return cast(op.Where(condition, cast(a, work), cast(b, work)), dtype)
 
 
+def is_negative(x: Value) -> Value:
+    """Whether a number is negative or -0.0, which no operator tells. The sign of a NaN cannot be read."""
+    return (x < 0) | (1 / x < 0) if x.dtype.kind == "f" else x < 0
+
+
+def with_sign_of(a: Value, b: Value) -> Value:
+    """``np.copysign``. The sign is multiplied in, because Where turns -0.0 into 0.0."""
+    return abs(a) * np.where(is_negative(b), -1, 1).astype(a.dtype)
+
+
 def negated(x: Value) -> Value:
     original = rewrites.before_negating(x)
     return op.Neg(x) if original is None else original
@@ -250,7 +260,7 @@ _BROADCASTING = "Add Div Max Min Mod Mul Pow Sub Sum Where Equal Greater Greater
 LITERAL_FORMS.update(dict.fromkeys(_BROADCASTING.split(), _beside_a_column))
 
 
-def with_a_spare_row(function: Callable[..., Any], *operands: Any) -> Value:
+def with_a_spare_row(function: Callable[..., Value], *operands: Any) -> Value:
     """Call ``function`` with a row of zeros added along each axis that varies, and drop that row from the result.
 
     On an empty batch, TopK and Einsum crash the process.
@@ -267,8 +277,7 @@ def with_a_spare_row(function: Callable[..., Any], *operands: Any) -> Value:
     result = function(*map(padded, operands))
     axes = varying(result)
     if not axes:
-        answer: Value = result
-        return answer
+        return result
     rows = sizes.pop() if len(sizes) == 1 else None
     shape = [rows if axis in axes else size for axis, size in enumerate(result.shape)]
     return op.Slice(result, [0] * len(axes), [-1] * len(axes), axes).declared(shape)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Iterable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -23,6 +26,11 @@ def affine(x: Value, weights: Array, bias: Any = 0.0) -> Value:
     dtype = np.result_type(x.dtype, weights.dtype)
     dtype = dtype if dtype.kind == "f" else np.dtype(np.float64)
     return gemm(cast(x, dtype), weights.astype(dtype, copy=False), cast(bias, dtype))
+
+
+def add_up(terms: Iterable[Value]) -> Value:
+    """The sum of the terms, from first to last. Python's ``sum`` would write a node that adds them to 0."""
+    return reduce(operator.add, terms)
 
 
 def both_signs(scores: Value) -> Value:

@@ -67,11 +67,10 @@ def _mean(a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fal
 def _average(a: Value, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Value:
     if weights is None:
         return _mean(a, axis, keepdims=keepdims)
-    weights = as_operand(weights)
-    if weights.ndim == 1 and a.ndim > 1:
-        weights = np.expand_dims(weights, tuple(i for i in range(a.ndim) if i not in _axes(a, axis)))
-    result: Value = (a * weights).sum(axis, keepdims=keepdims) / weights.sum(axis, keepdims=keepdims)
-    return result
+    shares: Value = as_operand(weights)
+    if shares.ndim == 1 and a.ndim > 1:
+        shares = np.expand_dims(shares, tuple(i for i in range(a.ndim) if i not in _axes(a, axis)))
+    return (a * shares).sum(axis, keepdims=keepdims) / shares.sum(axis, keepdims=keepdims)
 
 
 @implements("var")
@@ -174,7 +173,7 @@ def _median(a: Value, axis: int | None = None, *, keepdims: bool = False) -> Val
 
 
 @implements("linalg.norm")
-def _norm(x: Value, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Value:
+def _norm(x: Value, ord: float | None = None, axis: Any = None, keepdims: bool = False) -> Value:
     if ord is not None and len(_axes(x, axis)) != 1:
         raise UnsupportedError("matrix norms have no ONNX form here. Pass one axis.")
     x = cast(x, _accumulated("mean", x, None))
@@ -184,8 +183,7 @@ def _norm(x: Value, ord: Any = None, axis: Any = None, keepdims: bool = False) -
         return _extreme("ReduceMax" if ord > 0 else "ReduceMin", abs(x), axis, keepdims=keepdims)
     if ord == 0:
         return (x != 0).sum(axis, x.dtype, keepdims=keepdims)
-    result: Value = (abs(x) ** ord).sum(axis, keepdims=keepdims) ** (1 / ord)
-    return result
+    return (abs(x) ** ord).sum(axis, keepdims=keepdims) ** (1 / ord)
 
 
 for _word in ("max", "min"):

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from onnxctx.array.kernels import expit
+from onnxctx.array.kernels import expit, is_negative
 from onnxctx.array.ops import op
-from onnxctx.array.ufuncs import as_values, define, is_negative, ufunc
+from onnxctx.array.ufuncs import as_values, define, ufunc
 from onnxctx.array.value import Value, implements
 from onnxctx.graph.types import Array
 
@@ -37,11 +37,10 @@ _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 
 def horner(x: Value, coefficients: Sequence[Any]) -> Value:
     """The polynomial with these coefficients, lowest power first."""
-    total = coefficients[-1]
+    total: Value = coefficients[-1]
     for coefficient in reversed(coefficients[:-1]):
         total = total * x + coefficient
-    result: Value = total
-    return result
+    return total
 
 
 @cache
@@ -104,12 +103,11 @@ def _arctan(x: Value) -> Value:
 
 
 @ufunc("arctan2", in_float64=True)
-def _arctan2(y: Any, x: Any) -> Value:
+def _arctan2(y: Value, x: Value) -> Value:
     y, x = as_values(y, x)
     slope = np.where(abs(y) == abs(x), (y != 0).astype(float), abs(y / x))
     angle = np.arctan(slope)
-    result: Value = np.copysign(np.where(is_negative(x), math.pi - angle, angle), y)
-    return result
+    return np.copysign(np.where(is_negative(x), math.pi - angle, angle), y)
 
 
 @ufunc("arcsinh", in_float64=True)
@@ -230,9 +228,8 @@ def _box_cox(logarithm: Value, power: Any) -> Value:
     return np.where(flat, logarithm, np.expm1(power * logarithm) / np.where(flat, 1, power))
 
 
-def _box_cox_logarithm(y: Any, power: Any) -> Value:
-    result: Value = np.where(power == 0, y, np.log1p(power * y) / np.where(power == 0, 1, power))
-    return result
+def _box_cox_logarithm(y: Value, power: Value) -> Value:
+    return np.where(power == 0, y, np.log1p(power * y) / np.where(power == 0, 1, power))
 
 
 _FORMULAS: dict[str, Callable[..., Any]] = {

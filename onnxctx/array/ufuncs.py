@@ -149,7 +149,7 @@ define("sign", lambda x: np.where(x > 0, 1, np.where(x < 0, -1, x)))
 define("fmax", lambda a, b: np.where(np.isnan(a) | (b > a), b, a))
 define("fmin", lambda a, b: np.where(np.isnan(a) | (b < a), b, a))
 define("heaviside", lambda x, at_zero: np.where(x == 0, at_zero, np.where(x < 0, 0, np.sign(x))))
-define("copysign", lambda a, b: _with_sign_of(a, b), in_float64=True)
+define("copysign", kernels.with_sign_of, in_float64=True)
 define("exp2", lambda x: 2.0**x)
 define("deg2rad", lambda x: x * (math.pi / 180))
 define("radians", lambda x: x * (math.pi / 180))
@@ -177,16 +177,6 @@ def _fmod(a: Any, b: Any) -> Value:
     return op.Mod(a, b, fmod=1) if a.dtype.kind == "f" else np.sign(a) * _remainder(abs(a), abs(b))
 
 
-def is_negative(x: Any) -> Any:
-    """Whether a number has a minus sign, which -0.0 has too."""
-    return (x < 0) | (1 / x < 0) if x.dtype.kind == "f" else x < 0
-
-
-def _with_sign_of(a: Any, b: Any) -> Any:
-    """The sign is multiplied in, because onnxruntime's Where turns -0.0 into 0.0."""
-    return abs(a) * np.where(is_negative(b), -1, 1).astype(a.dtype)
-
-
 @ufunc("remainder")
 def _remainder(a: Any, b: Any) -> Value:
     if a.dtype.kind != "f":
@@ -197,19 +187,17 @@ def _remainder(a: Any, b: Any) -> Value:
 
 
 @ufunc("floor_divide")
-def _floor_divide(a: Any, b: Any) -> Value:
+def _floor_divide(a: Value, b: Value) -> Value:
     if a.dtype.kind != "f":
         plain = (b != 0) & (b != -1)
         divisor = np.where(plain, b, 1)
         quotient = op.Div(a, divisor)  # which rounds towards zero. Subtracting the remainder first could overflow.
         rest = a - quotient * divisor
         quotient = quotient - ((rest * np.sign(divisor)) < 0).astype(quotient.dtype)
-        result: Value = quotient if not isinstance(plain, Value) and np.all(plain) else np.where(plain, quotient, a * b)
-        return result
+        return quotient if not isinstance(plain, Value) and np.all(plain) else np.where(plain, quotient, a * b)
     rest = op.Mod(a, b, fmod=1)
     quotient = (a - rest) / b - ((rest != 0) & ((rest < 0) != (b < 0)))
-    answer: Value = _with_sign_of(np.where(b == 0, a / b, np.rint(quotient)), a / b)
-    return answer
+    return kernels.with_sign_of(np.where(b == 0, a / b, np.rint(quotient)), a / b)
 
 
 @ufunc("hypot", in_float64=True)

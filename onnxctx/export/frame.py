@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from onnxctx.array import Value, filled, labels_at, op, require_all, size_of
-from onnxctx.array.control import by_row_ranges
+from onnxctx.array.control import R, by_row_ranges
 from onnxctx.array.unscaling import require_exact_in_float32
 from onnxctx.errors import ColumnTypeError, InputError, UnsupportedError
 from onnxctx.export import categorical
@@ -244,13 +244,12 @@ class Frame:
         """Which columns are stored as sparse entries. A dense copy of those would be far larger."""
         return np.repeat([isinstance(block, Entries) for block in self.blocks], np.diff(self._starts)).astype(bool)
 
-    def by_row_chunks(self, function: Callable[[Frame], Any], *, rows: int) -> Any:
+    def by_row_chunks(self, function: Callable[[Frame], R], *, rows: int) -> R:
         """Apply a function to ``rows`` rows at a time. Sparse blocks stay sparse."""
-
         if self.ctx.target == "portable":
             return function(self)
 
-        def on_range(start: Value, stop: Value) -> Any:
+        def on_range(start: Value, stop: Value) -> R:
             blocks = tuple(block.row_range(start, stop) for block in self.blocks)
             return function(replace(self, blocks=blocks, like=op.Expand(False, stop - start).declared([None])))
 

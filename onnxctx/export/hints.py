@@ -24,6 +24,10 @@ class VerificationHints:
         self.precise_twins: dict[int, Any] = {}  # By a step's id, the same model with less rounding error.
         self.cancels_after: int | None = None  # How many calls had finished when a step first noted cancellation.
 
+    def note_batch_path(self, rows: int) -> None:
+        """Have verification run the path that the graph takes from this many rows on."""
+        self.batch_rows = max(self.batch_rows, rows)
+
 
 class LoadHints:
     """Which rows ``load`` may convert to the model's inputs without changing the estimator's answer."""

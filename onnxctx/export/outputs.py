@@ -22,8 +22,7 @@ def one_tensor(x: Frame) -> Value:
             if block.dtype.kind in "iu" and block.dtype.itemsize == 8:
                 cause = "an integer above 2**53 would lose digits in the output, which is one tensor of floats"
                 require_all(np.abs(block.dense().astype(float)) < LARGEST_EXACT_INTEGER, cause, limit=True)
-    value: Value = x.value()
-    return value
+    return x.value()
 
 
 def checked(ctx: OnnxContext, answers: Mapping[str, Value | list[Value]]) -> dict[str, Value]:

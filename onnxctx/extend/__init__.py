@@ -21,6 +21,7 @@ from onnxctx.array import (
 )
 from onnxctx.array.control import amend_cells
 from onnxctx.array.kernels import clearly_above, pick_columns
+from onnxctx.array.linear import add_up
 from onnxctx.errors import ColumnTypeError
 from onnxctx.export.inputs import sample_at
 from onnxctx.export.oracle import quietly
@@ -39,6 +40,7 @@ __all__ = [
     "Chunked",
     "ColumnTypeError",
     "Operand",
+    "add_up",
     "affine",
     "amend_cells",
     "amend_rows",

@@ -9,6 +9,7 @@ from onnxctx.array.special import expit as expit
 from onnxctx.array.special import logsumexp as logsumexp
 from onnxctx.array.special import softmax as softmax
 from onnxctx.array.special import softplus as softplus
+from onnxctx.graph.types import Array
 
 # Up to here a matrix of pairs by classes is small, and a product with it is the quickest way to add up.
 _FEW_CLASSES = 32
@@ -61,13 +62,12 @@ def pair_totals(firsts: Value, count: int, whole: float) -> Value:
     first, second = np.triu_indices(count, 1)
     classes = np.arange(count)
     if count <= _FEW_CLASSES:
-        signs = (first[:, None] == classes).astype(firsts.dtype) - (second[:, None] == classes)
-        return affine(firsts, signs, whole * classes)
+        sides = (first[:, None] == classes).astype(firsts.dtype) - (second[:, None] == classes)
+        return affine(firsts, sides, whole * classes)
     pairs = np.zeros((count, count), np.int64)
     pairs[first, second] = pairs[second, first] = np.arange(len(first))
-    signs = np.sign(classes - classes[:, None]).astype(firsts.dtype)
-    result: Value = (pick_columns(firsts, pairs) * signs).sum(axis=2) + (whole * classes).astype(firsts.dtype)
-    return result
+    signs: Array = np.sign(classes - classes[:, None]).astype(firsts.dtype)
+    return (pick_columns(firsts, pairs) * signs).sum(axis=2) + (whole * classes).astype(firsts.dtype)
 
 
 def one_against_one(first_wins: Value, margins: Value, count: int) -> Value:

@@ -19,9 +19,8 @@ _WORD_ORDERS = (0, 1), (1, 5), (5, 3), (0, 7)  # the first word of each round, a
 
 def murmur_hash(texts: Value, seed: int) -> Value:
     """The 32-bit MurmurHash3 of each text, without a sign."""
-    hashes = op.MurmurHash3(texts, domain=CONTRIB, types=[(np.uint32, texts.shape)], seed=seed, positive=1)
-    result: Value = hashes.astype(np.int64)
-    return result
+    hashes: Value = op.MurmurHash3(texts, domain=CONTRIB, types=[(np.uint32, texts.shape)], seed=seed, positive=1)
+    return hashes.astype(np.int64)
 
 
 def utf8_bytes(texts: Value) -> tuple[Value, Value]:
@@ -105,8 +104,7 @@ def _folded(word: Value, bits: int) -> Value:
 def _rotated(word: Value, bits: int) -> Value:
     """The low 32 bits, rotated to the left. Bits above them are left over in the result."""
     word = _low(word)
-    result: Value = word * 2**bits + op.Div(word, 2 ** (32 - bits))
-    return result
+    return word * (1 << bits) + op.Div(word, 1 << (32 - bits))
 
 
 def _bytes_of(words: Value) -> Value:

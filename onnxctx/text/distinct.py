@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from onnxctx.graph.types import STRING
 from onnxctx.text.strings import CONTRIB
 
 P = ParamSpec("P")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,14 +37,14 @@ class Distinct:
         texts.ctx.reusable.setdefault((Distinct, found.texts.name), Distinct(found.texts, own, unchanged=True))
         return found
 
-    def spread(self, answers: Any) -> Any:
+    def spread(self, answers: R) -> R:
         """From one answer for each distinct text to one for each original text. A tuple is spread item by item."""
         if isinstance(answers, tuple):
-            return tuple(map(self.spread, answers))
-        result = answers if self.unchanged else take(answers, self.positions)
+            return cast("R", tuple(map(self.spread, answers)))
+        result: Any = answers if self.unchanged else take(answers, self.positions)
         if result.dtype == STRING:
-            result.ctx.reusable[Distinct, result.name] = replace(self, texts=answers)
-        return result
+            result.ctx.reusable[Distinct, result.name] = replace(self, texts=cast("Value", answers))
+        return cast("R", result)
 
 
 def _by_hashing(texts: Value) -> Distinct:
@@ -61,7 +62,7 @@ def _by_hashing(texts: Value) -> Distinct:
     return Distinct(flat[kept], op.Reshape(positions, op.Shape(texts), allowzero=1).declared(texts.shape))
 
 
-def remembered(function: Callable[Concatenate[Value, P], Any]) -> Callable[Concatenate[Value, P], Any]:
+def remembered(function: Callable[Concatenate[Value, P], R]) -> Callable[Concatenate[Value, P], R]:
     """Write the nodes once for equal arguments. ``op`` does this for single nodes, but not for loops and branches."""
 
     @functools.wraps(function)

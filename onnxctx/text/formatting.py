@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import Value, amend_rows, lookup, op, take
-from onnxctx.array.ufuncs import is_negative
+from onnxctx.array.kernels import is_negative
 from onnxctx.errors import UnsupportedError
 from onnxctx.graph.types import STRING, Array
 from onnxctx.text.distinct import remembered
@@ -38,8 +38,7 @@ def to_text(values: Value) -> Value:
         return lookup(values, [1], ["True"], "False")
     if values.dtype != np.float64:
         raise UnsupportedError(f"{values.dtype} values cannot become text. Convert them to float64 first.")
-    result: Value = _float_text(values)
-    return result
+    return _float_text(values)
 
 
 def with_zeros(numbers: Value, width: int) -> Value:

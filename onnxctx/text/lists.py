@@ -96,8 +96,7 @@ class RaggedLists:
         return op.Gather(items, op.Gather(places, self.source.positions.ravel()))
 
     def lengths(self) -> Value:
-        result: Value = self.source.spread(self.counts)
-        return result
+        return self.source.spread(self.counts)
 
     def item(self, index: int) -> tuple[Value, Value]:
         """``row[index]`` for each row, and whether the row has it."""
@@ -124,8 +123,7 @@ class RaggedLists:
         absent = take(self.counts, owners) == 0
         items = op.Where(absent, text_constant(""), self.read(owners, np.where(absent, -1, ranks)))
         separators = op.Gather(text_constant("", separator), (ranks > 0).astype(np.int64))
-        result: Value = self.source.spread(concatenated(op.StringConcat(separators, items), ranks))
-        return result
+        return self.source.spread(concatenated(op.StringConcat(separators, items), ranks))
 
     def items(self) -> tuple[Value, Value]:
         """The items of the distinct lists, one list after another, and the list that each is in."""
@@ -151,13 +149,11 @@ class RaggedLists:
         """The "max" or "min" of each row's numbers, or any number for an empty row."""
         items, owners = self.items()
         firsts = self.read(positions_in(self.counts), np.minimum(self.counts - 1, 0))
-        result: Value = self.source.spread(op.ScatterElements(firsts, owners, items, reduction=reduction))
-        return result
+        return self.source.spread(op.ScatterElements(firsts, owners, items, reduction=reduction))
 
     def totals(self, numbers: Value) -> Value:
         """For each row, the sum of a number that is given for each of ``items()``."""
-        result: Value = self.source.spread(self._totals(numbers))
-        return result
+        return self.source.spread(self._totals(numbers))
 
     def _totals(self, numbers: Value) -> Value:
         numbers = numbers if numbers.dtype.kind == "f" else numbers.astype(np.int64)

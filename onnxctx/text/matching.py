@@ -29,8 +29,7 @@ class Matches:
 
     @staticmethod
     def of(texts: Value, regex: Regex) -> Matches:
-        found: Matches = _found(texts, regex)
-        return found
+        return _found(texts, regex)
 
     def span(self, group: int = 0) -> tuple[Value, Value]:
         """Where the group starts and stops in each match, or -1 twice. One more match, of nothing, comes last."""

@@ -31,8 +31,7 @@ class CodePoints:
 
     @staticmethod
     def of(texts: Value) -> CodePoints:
-        points: CodePoints = _taken_apart(texts)
-        return points
+        return _taken_apart(texts)
 
     @property
     def lengths(self) -> Value:

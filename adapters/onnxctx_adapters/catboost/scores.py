@@ -97,9 +97,8 @@ def _shap_values(
     shares[-1, -1] = 1
     for own, number in distinct.items():
         shares[number, list(own)] = 1 / len(own)
-    values = values @ shares + np.eye(1, width + 1, width) * np.reshape(bias or 0, (-1, 1))
-    result: Value = values[:, 0] if values.shape[1] == 1 else values
-    return result
+    shared: Value = values @ shares + np.eye(1, width + 1, width) * np.reshape(bias or 0, (-1, 1))
+    return shared[:, 0] if shared.shape[1] == 1 else shared
 
 
 def _combinations(info: dict[str, Any]) -> list[frozenset[int]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -30,7 +31,7 @@ from onnxctx_adapters.versions import at_least
 # Before 4.7, a polars frame becomes a numpy array first.
 _READS_POLARS = at_least(lightgbm, 4, 7)
 _IDENTITY = ("regression", "regression_l1", "huber", "fair", "quantile", "mape", "lambdarank", "rank_xendcg")
-_INVERSE_LINKS: dict[str, Any] = {
+_INVERSE_LINKS: dict[str, Callable[[Value], Value]] = {
     **dict.fromkeys((*_IDENTITY, "custom"), lambda raw: raw),
     **dict.fromkeys(("poisson", "gamma", "tweedie"), np.exp),
     **dict.fromkeys(("binary", "multiclassova", "cross_entropy"), expit),
@@ -141,8 +142,7 @@ def _linked(booster: Any, text: ModelText, raw: Value) -> Value:
         slope = float(booster.params.get("sigmoid", slope))
     if "sqrt" in options and name in _IDENTITY:
         return raw * abs(raw)
-    result: Value = _INVERSE_LINKS[name](raw if slope == 1 else raw * slope)
-    return result
+    return _INVERSE_LINKS[name](raw if slope == 1 else raw * slope)
 
 
 def _contributions(booster: Any, text: ModelText, x: Frame) -> Value | list[Value]:

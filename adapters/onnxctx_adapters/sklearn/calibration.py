@@ -1,7 +1,5 @@
 """Exporters for ``CalibratedClassifierCV``."""
 
-import operator
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -9,6 +7,7 @@ import sklearn
 from sklearn.calibration import CalibratedClassifierCV
 
 from onnxctx import Frame, Value, exports
+from onnxctx.extend import add_up
 from onnxctx.extend.links import both_classes, expit, softmax, sum_to_one
 from onnxctx_adapters.sklearn.delegation import first_offered, response
 from onnxctx_adapters.sklearn.derived import likeliest
@@ -24,7 +23,7 @@ exports(CalibratedClassifierCV, "predict")(likeliest)
 @exports(CalibratedClassifierCV, "predict_proba")
 def _mean_of_folds(model: CalibratedClassifierCV, x: Frame) -> Value:
     folds = [_calibrated(fold, x).astype(float) for fold in model.calibrated_classifiers_]
-    return reduce(operator.add, folds) / len(folds) if len(folds) > 1 else folds[0]
+    return add_up(folds) / len(folds) if len(folds) > 1 else folds[0]
 
 
 def _calibrated(fold: Any, x: Frame) -> Value:

@@ -45,8 +45,7 @@ def _distances(model: Any, x: Frame) -> Value:
     centres = model.subcluster_centers_ if isinstance(model, Birch) else model.cluster_centers_
     x.note_weights(centres)
     x.note_cancellation()
-    result: Value = distances(centres)(x).astype(result_dtype(x, centres))
-    return result
+    return distances(centres)(x).astype(result_dtype(x, centres))
 
 
 @exports(BisectingKMeans, "predict")
@@ -62,8 +61,7 @@ def _descend(model: BisectingKMeans, x: Frame) -> Value:
 
         return np.take(labels, loop(depth, [filled(rows, [size_of(rows), 1], 0)], step, shapes=[[None, 1]])[0][:, 0])
 
-    result: Value = Chunked(formula, len(labels))(x)
-    return result
+    return Chunked(formula, len(labels))(x)
 
 
 def _bisections(model: BisectingKMeans) -> tuple[Array, Array, Array, Array, int]:

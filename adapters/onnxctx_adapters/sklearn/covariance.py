@@ -12,10 +12,9 @@ exports(EllipticEnvelope, "decision_function")(scores_less_offset)
 
 @exports(EmpiricalCovariance, "mahalanobis")
 def _squared_distance(model: EmpiricalCovariance, x: Frame) -> Value:
-    centred, precision = x.astype(np.float64).dense() - model.location_, model.get_precision()
+    centred, precision = x.astype(np.float64).dense() - np.asarray(model.location_), np.asarray(model.get_precision())
     x.note_weights(precision)
-    result: Value = ((centred @ precision) * centred).sum(axis=1)
-    return result
+    return ((centred @ precision) * centred).sum(axis=1)
 
 
 @exports(EllipticEnvelope, "score_samples")

@@ -37,8 +37,8 @@ def response(estimator: Any, method: str, x: Frame, positive: Any = None) -> Val
     """Call a method as meta-estimators do. With two classes they keep only the score of the positive one."""
     answer = call(estimator, method, x)
     if isinstance(answer, list):
-        result: Value = np.column_stack([probabilities[:, -1] for probabilities in answer])
-        return result
+        lasts: list[Value] = [probabilities[:, -1] for probabilities in answer]
+        return np.column_stack(lasts)
     if method == "predict" or not is_classifier(estimator) or len(estimator.classes_) > 2:
         return answer
     flipped = positive is not None and positive == estimator.classes_[0]

@@ -17,18 +17,18 @@ def likeliest(model: Any, x: Frame) -> Value:
     return np.stack([take_label(c.astype(dtype), own) for c, own in zip(model.classes_, shares, strict=True)], axis=1)
 
 
-def log_probabilities(model: Any, x: Frame) -> Any:
+def log_probabilities(model: Any, x: Frame) -> Value | list[Value]:
     shares = call(model, "predict_proba", x)
     return [np.log(own) for own in shares] if isinstance(shares, list) else np.log(shares)
 
 
 def scores_less_offset(detector: Any, x: Frame) -> Value:
     """An outlier detector's ``decision_function``."""
-    result: Value = np.subtract(call(detector, "score_samples", x), detector.offset_)
-    return result
+    offset: float = detector.offset_
+    return call(detector, "score_samples", x) - offset
 
 
 def decisions_plus_offset(detector: Any, x: Frame) -> Value:
     """A one-class machine's ``score_samples``."""
-    result: Value = np.add(call(detector, "decision_function", x), detector.offset_)
-    return result
+    offset: float = detector.offset_
+    return call(detector, "decision_function", x) + offset

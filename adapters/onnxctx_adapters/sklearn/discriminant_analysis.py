@@ -7,7 +7,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticD
 from sklearn.neighbors import NearestCentroid
 
 from onnxctx import Frame, UnsupportedError, Value, call, exports
-from onnxctx.extend import take_label
+from onnxctx.extend import Array, take_label
 from onnxctx.extend.links import log_shares, softmax, softmax_for_log
 from onnxctx_adapters.sklearn.linear_model import logistic_probabilities
 from onnxctx_adapters.sklearn.metrics.quadratic import whitened_norms
@@ -43,8 +43,8 @@ def _quadratic_scores(model: QuadraticDiscriminantAnalysis, x: Frame) -> Value:
     x.note_weights(*model.rotations_)
     volumes = np.array([np.log(scaling).sum() for scaling in model.scalings_], float)
     with np.errstate(divide="ignore"):
-        result: Value = whitened_norms(x, model.means_, factors) * -0.5 + (np.log(model.priors_) - volumes / 2)
-        return result
+        bias: Array = np.log(model.priors_) - volumes / 2
+    return whitened_norms(x, model.means_, factors) * -0.5 + bias
 
 
 @exports(_BY_SCORES, "decision_function")

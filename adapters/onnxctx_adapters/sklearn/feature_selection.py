@@ -36,8 +36,7 @@ def _with_zeros(selector: SelectorMixin, x: Frame) -> Value:
 def _for_its_estimator(selector: RFE, x: Frame) -> Frame:
     """The input of RFE's inner estimator. From scikit-learn 1.10 on, a data frame stays a data frame."""
     keeps_tables = x.is_table and hasattr(selector, "_transform_for_estimator")
-    chosen: Frame = x.select(selector.get_support()) if keeps_tables else call(selector, "transform", x)
-    return chosen
+    return x.select(selector.get_support()) if keeps_tables else call(selector, "transform", x)
 
 
 delegates(RFE, lambda selector: selector.estimator_, prepare=_for_its_estimator)

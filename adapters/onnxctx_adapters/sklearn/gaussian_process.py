@@ -9,7 +9,7 @@ from sklearn.gaussian_process import GaussianProcessClassifier, GaussianProcessR
 from sklearn.gaussian_process._gpc import COEFS, LAMBDAS, _BinaryGaussianProcessClassifierLaplace
 
 from onnxctx import Frame, UnsupportedError, Value, call, exports
-from onnxctx.extend import Chunked, affine, filled, once, size_of, take_label
+from onnxctx.extend import Array, Chunked, affine, filled, once, size_of, take_label
 from onnxctx.extend.links import both_classes
 from onnxctx_adapters.sklearn.metrics.composed import composed_kernel, kernel_diagonal
 from onnxctx_adapters.sklearn.metrics.pairwise import squared_norms
@@ -46,8 +46,8 @@ def _posterior_variances(process: GaussianProcessRegressor, x: Frame) -> Value:
             solved = solved + (matrix - solved @ process.L_.T) @ whitening
         return kernel_diagonal(process.kernel_, rows.astype(float)) - squared_norms(solved)
 
-    result: Value = np.maximum(Chunked(variance, kernel.cells)(x), 0) * np.ravel(process._y_train_std) ** 2
-    return result
+    scales: Array = np.ravel(process._y_train_std) ** 2
+    return np.maximum(Chunked(variance, kernel.cells)(x), 0) * scales
 
 
 def _posterior_mean(process: GaussianProcessRegressor, x: Frame) -> Value:

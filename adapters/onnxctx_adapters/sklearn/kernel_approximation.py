@@ -91,8 +91,7 @@ def _convolved_by_products(x: Frame, hashes: Array) -> Value:
         factors = ([affine(rows, part[:-1], part[-1]) for part in (own.real, own.imag)] for own in spectra)
         return affine(np.hstack(reduce(_complex_product, factors)), np.fft.irfft(np.vstack([units, 1j * units]), count))
 
-    result: Value = Chunked(convolved, 4 * count)(x)
-    return result
+    return Chunked(convolved, 4 * count)(x)
 
 
 def _convolved_by_dft(sketches: Frame, degree: int, count: int) -> Value:
@@ -109,8 +108,7 @@ def _convolved_by_dft(sketches: Frame, degree: int, count: int) -> Value:
         return signal.reshape(-1, degree, count).sum(axis=1)
 
     sketches.ctx.check_opset_version(20, "PolynomialCountSketch")
-    result: Value = Chunked(convolved, 2 * degree * length)(sketches, shortcut=False)
-    return result
+    return Chunked(convolved, 2 * degree * length)(sketches, shortcut=False)
 
 
 def _complex_product(a: list[Value], b: list[Value]) -> list[Value]:

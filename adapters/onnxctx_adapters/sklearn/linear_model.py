@@ -12,7 +12,7 @@ from sklearn.linear_model._ridge import _RidgeClassifierMixin
 from sklearn.linear_model._stochastic_gradient import BaseSGDRegressor
 
 from onnxctx import Frame, Value, call, exports
-from onnxctx.extend import labels_at, take_label
+from onnxctx.extend import Array, labels_at, take_label
 from onnxctx.extend.links import both_classes, expit, one_against_rest, softmax, softmax_for_log, sum_to_one
 from onnxctx_adapters.sklearn.base import as_numbers
 from onnxctx_adapters.sklearn.derived import decisions_plus_offset, log_probabilities
@@ -50,12 +50,11 @@ def _posterior(model: Any, x: Frame, *, return_std: bool = False) -> Any:
     return mean, np.sqrt(spread + 1 / model.alpha_)
 
 
-def _affine(x: Frame, coefficients: Any, intercept: Any) -> Value:
+def _affine(x: Frame, coefficients: Array, intercept: Array | float) -> Value:
     """The linear scores. Some float32 fits have a float64 intercept, which makes the scores float64."""
     product = np.result_type(x.dtype, coefficients.dtype)
     if product == np.float32 and np.result_type(product, intercept) != product:
-        result: Value = x.dot(coefficients.T) + intercept
-        return result
+        return x.dot(coefficients.T) + intercept
     return x.dot(coefficients.T, intercept)
 
 
@@ -109,11 +108,10 @@ def _underflow_gives_nan() -> bool:
 
 
 @exports(linear_model.LogisticRegression, "predict_log_proba")
-def _logistic_log_probabilities(model: Any, x: Frame) -> Value:
+def _logistic_log_probabilities(model: Any, x: Frame) -> Value | list[Value]:
     if len(model.classes_) > 2 and type(model).predict_proba is linear_model.LogisticRegression.predict_proba:
         return np.log(softmax_for_log(call(model, "decision_function", x)))
-    result: Value = log_probabilities(model, x)
-    return result
+    return log_probabilities(model, x)
 
 
 @exports(linear_model.SGDOneClassSVM, "decision_function")

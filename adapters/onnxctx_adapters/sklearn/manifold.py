@@ -31,8 +31,7 @@ def _geodesic_components(isomap: Isomap, x: Frame) -> Value:
         result = search.within(by_radius, paths.size)
     else:
         result = Chunked(embedded, isomap.n_neighbors * len(paths)).over(*search.nearest(isomap.n_neighbors))
-    answer: Value = result.astype(result_dtype(x, isomap.kernel_pca_.eigenvectors_))
-    return answer
+    return result.astype(result_dtype(x, isomap.kernel_pca_.eigenvectors_))
 
 
 @exports(LocallyLinearEmbedding, "transform")
@@ -46,8 +45,7 @@ def _barycentre(model: LocallyLinearEmbedding, x: Frame) -> Value:
         weights = _solve_for_ones(gram + np.where(trace > 0, trace, 1) * (model.reg * np.eye(k)))
         return (weights * np.take(model.embedding_, positions, axis=0)).sum(axis=1) / weights.sum(axis=1)
 
-    result: Value = Chunked(embedded, k * (k + x.width), needs_rows=True).over(x.floats().dense(), search.nearest(k)[1])
-    return result
+    return Chunked(embedded, k * (k + x.width), needs_rows=True).over(x.floats().dense(), search.nearest(k)[1])
 
 
 def _solve_for_ones(matrices: Value) -> Value:

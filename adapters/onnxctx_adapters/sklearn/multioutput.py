@@ -41,8 +41,7 @@ def _links(chain: Any, x: Frame) -> list[tuple[Any, Frame]]:
 
 def _along_chain(method: str, chain: Any, x: Frame) -> Value:
     answers = [response(member, method, given).astype(np.float64) for member, given in _links(chain, x)]
-    result: Value = np.column_stack([answers[position] for position in np.argsort(chain.order_)])
-    return result
+    return np.column_stack([answers[position] for position in map(int, np.argsort(chain.order_))])
 
 
 exports(RegressorChain, "predict")(partial(_along_chain, "predict"))

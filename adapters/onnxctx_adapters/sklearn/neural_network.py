@@ -35,8 +35,7 @@ def _last_layer(network: Any, x: Frame, sign: int = 1) -> Value:
     units = sum(map(len, network.intercepts_))
     if x.sparse or units <= _FEW_UNITS:
         return onwards(x.dot(*first))
-    result: Value = Chunked(lambda rows: onwards(affine(rows, *first)), units, _CHUNK_ROWS)(x)
-    return result
+    return Chunked(lambda rows: onwards(affine(rows, *first)), units, _CHUNK_ROWS)(x)
 
 
 @exports((MLPClassifier, MLPRegressor), "_forward_pass_fast")

@@ -51,7 +51,4 @@ def _scattered(x: Frame, weights: Any) -> Value:
 
     if x.sparse:
         return product(x)
-    result: Value = by_row_chunks(
-        lambda rows: product(Frame.of(rows)), x.dense(), rows=max(_LARGEST_DENSE // used.size, 1)
-    )
-    return result
+    return by_row_chunks(lambda rows: product(Frame.of(rows)), x.dense(), rows=max(_LARGEST_DENSE // used.size, 1))

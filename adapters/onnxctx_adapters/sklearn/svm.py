@@ -45,8 +45,7 @@ def _from_kernel(svm: Any, x: Frame, finish: Callable[[Value], Value]) -> Value:
         margins = kernel.dot(dual.T, svm.intercept_)
     else:
         margins = _by_pairs(kernel, dual, svm.n_support_, svm.intercept_)
-    result: Value = margins.then(finish)(x.select(svm.support_) if svm.kernel == "precomputed" else x)
-    return result
+    return margins.then(finish)(x.select(svm.support_) if svm.kernel == "precomputed" else x)
 
 
 def _from_margins(svm: Any, x: Frame, finish: Callable[[Value], Value]) -> Value:

@@ -37,8 +37,7 @@ def read(
     trees = [estimator.tree_ for estimator in estimators]
 
     def joined(name: str) -> Array:
-        result: Array = np.concatenate([getattr(tree, name) for tree in trees])
-        return result
+        return np.asarray(np.concatenate([getattr(tree, name) for tree in trees]))
 
     feature, threshold, sets = joined("feature"), joined("threshold"), {}
     if getattr(estimators[0], "is_categorical_", None) is not None:

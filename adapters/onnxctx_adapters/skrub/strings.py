@@ -74,8 +74,8 @@ def _linear_hashes(encoder: Any, texts: Value, sizes: range) -> Value:
 
 def _signed(numbers: Value, bits: int) -> Value:
     """Integers as a signed type of so many bits wraps them, in floats."""
-    result: Value = (((numbers + 2 ** (bits - 1)) & (2**bits - 1)) - 2 ** (bits - 1)).astype(float)
-    return result
+    half = 1 << (bits - 1)
+    return (((numbers + half) & (2 * half - 1)) - half).astype(float)
 
 
 def _for_each(texts: Value, width: int, value: float) -> Value:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from typing import Any
@@ -35,7 +36,7 @@ _IDENTITY = (
     *("reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror", "reg:absoluteerror", "reg:quantileerror"),
     *("binary:logitraw", "rank:pairwise", "rank:ndcg", "rank:map"),
 )
-_INVERSE_LINKS: dict[str, Any] = {
+_INVERSE_LINKS: dict[str, Callable[[Value], Value]] = {
     **dict.fromkeys(_IDENTITY, lambda margin: margin),
     **dict.fromkeys(_LOGIT, lambda margin: 1 / (_exp(-margin) + 1)),
     **dict.fromkeys(_LOG, _exp),

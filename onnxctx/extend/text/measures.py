@@ -1,12 +1,11 @@
 """Measures of text that encoders take, beyond looking a whole text up."""
 
-import operator
 from collections.abc import Mapping, Sequence
-from functools import reduce
 
 import numpy as np
 
 from onnxctx.array import Value, filled, lookup, op, size_of
+from onnxctx.array.linear import add_up
 from onnxctx.export.frame import Frame
 from onnxctx.graph.types import Array
 from onnxctx.text import lists
@@ -42,7 +41,7 @@ def shared_counts(counts: Frame, others: Array) -> Value:
     def both_reach(level: int) -> Value:
         return counts.map(lambda own: (own >= level).astype(float)).dot((others >= level).astype(float))
 
-    return reduce(operator.add, map(both_reach, range(1, int(others.max(initial=1)) + 1)))
+    return add_up(map(both_reach, range(1, int(others.max(initial=1)) + 1)))
 
 
 def _counts(like: Value, rows: Value, columns: Value, width: int) -> Value:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -70,7 +69,7 @@ def leaf_numbers(trees: Trees, x: Frame, numbers: Array | None = None) -> Value:
     return on_matrix(trees, x, found)
 
 
-def on_matrix(trees: Trees, x: Frame, answer: Callable[[Routing, Value], Any]) -> Value:
+def on_matrix(trees: Trees, x: Frame, answer: Callable[[Routing, Value], Value]) -> Value:
     """``answer(routing, matrix)``. Where tokens or sets make the dense matrix wide, it is built in chunks of rows."""
 
     def on_rows(x: Frame) -> Value:
@@ -79,12 +78,10 @@ def on_matrix(trees: Trees, x: Frame, answer: Callable[[Routing, Value], Any]) -
 
     if x.ctx.target == "portable":
         routing = route(trees, x)
-        result: Value = answer(routing, routing.matrix(*routing.sources))
-        return result
+        return answer(routing, routing.matrix(*routing.sources))
     used = np.zeros(x.width, dtype=bool)
     used[trees.feature[trees.feature < x.width]] = True
     tokens = int(np.count_nonzero(used & x.listed))
     if tokens <= _MOST_TOKENS or x.ctx.parent is not None:
         return on_rows(x)
-    outcome: Value = x.by_row_chunks(on_rows, rows=_TOKEN_CELLS // tokens + 1)
-    return outcome
+    return x.by_row_chunks(on_rows, rows=_TOKEN_CELLS // tokens + 1)

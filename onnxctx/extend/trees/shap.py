@@ -74,10 +74,7 @@ def shap_values(trees: Trees, x: Frame, *, features: Array | None = None, count:
                 sums.append(running[1:] - running[:-1])
             return op.Concat(*sums, axis=0).T.declared([None, width * groups * (count + 1)])
 
-        result: Value = by_row_chunks(
-            on_chunk, matrix, rows=int(np.clip(_CHUNK_CELLS // len(edge), 1, _MOST_CHUNK_ROWS))
-        )
-        return result
+        return by_row_chunks(on_chunk, matrix, rows=int(np.clip(_CHUNK_CELLS // len(edge), 1, _MOST_CHUNK_ROWS)))
 
     flat = on_matrix(trees, x, explained) + (np.eye(1, count + 1, count) * expected).ravel()
     if trees.values.dtype == np.float32:  # In deep trees, XGBoost's error in a small value is 2e-6 of the largest ones.

@@ -67,7 +67,7 @@ def write(task: LeafSum, matrix: Value) -> Value:
     if small is large:
         return small.write(matrix)
     fewest_rows = int(large.per_call / (small.per_row - large.per_row)) + 2
-    task.export.hints.batch_rows = max(task.export.hints.batch_rows, fewest_rows)
+    task.export.hints.note_batch_path(fewest_rows)
 
     def beats_the_threads(matrix: Value) -> Value:
         """The tree operator shares its work among all threads, so with enough of them it is the quicker one."""
@@ -80,5 +80,4 @@ def write(task: LeafSum, matrix: Value) -> Value:
 
     is_large = op.Size(matrix) >= fewest_rows * matrix.width
     use_large = branch(is_large, beats_the_threads, lambda matrix: op.Identity(np.False_, ctx=matrix.ctx), matrix)
-    result: Value = branch(use_large, on_large_batch, small.write, matrix)
-    return result
+    return branch(use_large, on_large_batch, small.write, matrix)

@@ -69,8 +69,7 @@ def _in_chunks(function: Callable[[Value], Value], matrix: Value, *, rows: int) 
     if isinstance(size, int) and 0 < size <= rows:
         result = function(matrix)
         return result.declared([size, result.width])
-    answer: Value = by_row_chunks(function, matrix, rows=rows)
-    return answer
+    return by_row_chunks(function, matrix, rows=rows)
 
 
 def sum_by_labels(task: LeafSum, labels: Value, leaf_of_label: Array) -> Value:

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.decomposition import LatentDirichletAllocation
 
 from onnxctx import Frame, Value, exports
-from onnxctx.extend import filled, loop, size_of
+from onnxctx.extend import Array, filled, loop, size_of
 from onnxctx_adapters.sklearn.decomposition.cells import cells_of
 
 
@@ -41,12 +41,11 @@ def _rough_digamma(x: Value) -> Value:
     In float32 we also round where scikit-learn does, since a different last digit can make the solver take one more
     step.
     """
-    total: Any = np.zeros((), x.dtype)
+    total: Value | Array = np.zeros((), x.dtype)
     for _ in range(6):
         small = (x < 6).astype(x.dtype)
         total, x = (total - small / x.astype(float)).astype(x.dtype), x + small
     inverse = 1 / x
     total = (total + (np.log(x.astype(float)) - 0.5 * inverse)).astype(x.dtype)
     square = (inverse * inverse).astype(float)
-    result: Value = (total - square * (1 / 12 - square * (1 / 120 - square / 252))).astype(x.dtype)
-    return result
+    return (total - square * (1 / 12 - square * (1 / 120 - square / 252))).astype(x.dtype)

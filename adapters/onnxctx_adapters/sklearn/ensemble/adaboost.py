@@ -1,14 +1,12 @@
 """Exporters for AdaBoost, around any estimator."""
 
-import operator
-from functools import reduce
 from typing import Any
 
 import numpy as np
 from sklearn.ensemble import AdaBoostClassifier, AdaBoostRegressor
 
 from onnxctx import Frame, Value, call, exports, op
-from onnxctx.extend import Chunked, filled, labels_at, lookup, size_of, take_label
+from onnxctx.extend import Chunked, add_up, filled, labels_at, lookup, size_of, take_label
 from onnxctx.extend.links import softmax
 from onnxctx.extend.trees import leaf_values, sum_leaves
 from onnxctx_adapters.sklearn.derived import log_probabilities
@@ -35,10 +33,9 @@ def _weighted_votes(boost: Any, x: Frame) -> Value:
         summed = sum_leaves(read(members, votes), x, in_order=len(np.unique(ballots)) < 2 * len(members) or count > 2)
     else:
         codes = (lookup(label, boost.classes_, np.arange(count), 0) for label in _predictions(boost, x))
-        summed = reduce(operator.add, (np.take(own, code, axis=0) for own, code in zip(ballots, codes, strict=True)))
-    weight = boost.estimator_weights_.sum()
-    result: Value = summed[:, 0] / (weight / 2) if count == 2 else summed / weight
-    return result
+        summed = add_up((np.take(own, code, axis=0) for own, code in zip(ballots, codes, strict=True)))
+    weight: float = boost.estimator_weights_.sum()
+    return summed[:, 0] / (weight / 2) if count == 2 else summed / weight
 
 
 @exports(AdaBoostClassifier, "predict")

@@ -1,6 +1,5 @@
 """Exporters for bagging, around any estimator."""
 
-import operator
 from functools import reduce
 from typing import Any
 
@@ -8,6 +7,8 @@ import numpy as np
 from sklearn.ensemble import BaggingClassifier, BaggingRegressor
 
 from onnxctx import Frame, Value, call, exports
+from onnxctx.extend import add_up
+from onnxctx.extend.links import vector_if_single
 from onnxctx.extend.trees import sum_leaves
 from onnxctx_adapters.sklearn.derived import likeliest, log_probabilities
 from onnxctx_adapters.sklearn.tree import are_plain_trees, read
@@ -34,41 +35,32 @@ def _all_classes(bag: Any, member: Any, columns: Value, absent: float) -> Value:
 def _mean_shares(bag: Any, x: Frame) -> Value:
     if are_plain_trees(bag.estimators_):
         shares: list[Any] = [_all_classes(bag, tree, tree.tree_.value[:, 0], 0) for tree in bag.estimators_]
-        result: Value = (
-            sum_leaves(read(bag.estimators_, shares, bag.estimators_features_), x, in_order=True) / bag.n_estimators
-        )
-        return result
-    if hasattr(bag.estimators_[0], "predict_proba"):
+        votes = [sum_leaves(read(bag.estimators_, shares, bag.estimators_features_), x, in_order=True)]
+    elif hasattr(bag.estimators_[0], "predict_proba"):
         answers = zip(bag.estimators_, _answers(bag, "predict_proba", x), strict=True)
         votes = [_all_classes(bag, member, own, 0).astype(np.float64) for member, own in answers]
     else:
         votes = [np.take(np.eye(bag.n_classes_), label, axis=0) for label in _answers(bag, "predict", x)]
-    answer: Value = reduce(operator.add, votes) / bag.n_estimators
-    return answer
+    return add_up(votes) / int(bag.n_estimators)
 
 
 @exports(BaggingClassifier, "predict_log_proba")
 def _log_mean_shares(bag: Any, x: Frame) -> Value | list[Value]:
     if are_plain_trees(bag.estimators_) or not hasattr(bag.estimator_, "predict_log_proba"):
-        result: Value | list[Value] = log_probabilities(bag, x)
-        return result
+        return log_probabilities(bag, x)
     answers = zip(bag.estimators_, _answers(bag, "predict_log_proba", x), strict=True)
     logs = [_all_classes(bag, member, own, -np.inf).astype(np.float64) for member, own in answers]
-    answer: Value | list[Value] = reduce(lambda a, b: np.logaddexp(a, b), logs) - np.log(bag.n_estimators)
-    return answer
+    return reduce(lambda a, b: np.logaddexp(a, b), logs) - float(np.log(bag.n_estimators))
 
 
 @exports(BaggingClassifier, "decision_function")
 def _mean_decision(bag: Any, x: Frame) -> Value:
-    result: Value = reduce(operator.add, _answers(bag, "decision_function", x)) / bag.n_estimators
-    return result
+    return add_up(_answers(bag, "decision_function", x)) / int(bag.n_estimators)
 
 
 @exports(BaggingRegressor, "predict")
 def _mean(bag: Any, x: Frame) -> Value:
     if not are_plain_trees(bag.estimators_):
-        result: Value = reduce(operator.add, _answers(bag, "predict", x)) / bag.n_estimators
-        return result
-    mean = sum_leaves(read(bag.estimators_, features=bag.estimators_features_), x) / bag.n_estimators
-    answer: Value = mean[:, 0] if mean.width == 1 else mean
-    return answer
+        return add_up(_answers(bag, "predict", x)) / int(bag.n_estimators)
+    total = sum_leaves(read(bag.estimators_, features=bag.estimators_features_), x)
+    return vector_if_single(total / bag.n_estimators)

@@ -1,5 +1,6 @@
 """Exporters for ``GradientBoosting`` and ``HistGradientBoosting``."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -21,7 +22,7 @@ from onnxctx_adapters.sklearn.derived import log_probabilities
 from onnxctx_adapters.sklearn.tree import leaf_nodes, read
 
 _CLASSIFIERS = (GradientBoostingClassifier, HistGradientBoostingClassifier)
-_INVERSE_LINKS: dict[str, Any] = {
+_INVERSE_LINKS: dict[str, Callable[[Value], Value]] = {
     "IdentityLink": lambda raw: raw,
     "LogLink": np.exp,
     "LogitLink": expit,
@@ -36,8 +37,7 @@ def _inverse_link(model: Any, raw: Value) -> Value:
     name = type(model._loss.link).__name__
     if name not in _INVERSE_LINKS:
         raise UnsupportedError(f"its loss has the custom link {name}. Use one of scikit-learn's losses.")
-    result: Value = _INVERSE_LINKS[name](raw)
-    return result
+    return _INVERSE_LINKS[name](raw)
 
 
 @exports(GradientBoostingRegressor, "predict")

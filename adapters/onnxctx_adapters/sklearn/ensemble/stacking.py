@@ -24,7 +24,7 @@ def _members_answers(stack: Any, x: Frame) -> Frame:
     return Frame.concat([np.column_stack(parts), x]) if stack.passthrough else Frame.of(np.column_stack(parts))
 
 
-def _final(stack: Any, method: str, x: Frame, **options: Any) -> Any:
+def _final(stack: Any, method: str, x: Frame, **options: Any) -> Value:
     return call(stack.final_estimator_, method, call(stack, "transform", x), step="final_estimator", **options)
 
 
@@ -44,11 +44,9 @@ def _label(stack: StackingClassifier, x: Frame) -> Value:
 @exports(StackingClassifier, "predict_proba")
 def _probabilities(stack: StackingClassifier, x: Frame) -> Value:
     answer = _final(stack, "predict_proba", x)
-    result: Value = np.column_stack([target[:, 0] for target in answer]) if isinstance(answer, list) else answer
-    return result
+    return np.column_stack([target[:, 0] for target in answer]) if isinstance(answer, list) else answer
 
 
 @exports(StackingClassifier, "decision_function")
 def _scores(stack: StackingClassifier, x: Frame) -> Value:
-    result: Value = _final(stack, "decision_function", x)
-    return result
+    return _final(stack, "decision_function", x)

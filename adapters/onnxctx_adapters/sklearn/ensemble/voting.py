@@ -1,14 +1,12 @@
 """Exporters for ``VotingClassifier`` and ``VotingRegressor``."""
 
-import operator
-from functools import reduce
 from typing import Any
 
 import numpy as np
 from sklearn.ensemble import VotingClassifier, VotingRegressor
 
 from onnxctx import Frame, UnsupportedError, Value, call, exports
-from onnxctx.extend import take_label
+from onnxctx.extend import add_up, take_label
 from onnxctx_adapters.sklearn.delegation import named_members
 
 
@@ -20,7 +18,7 @@ def _weighted_sum(vote: Any, answers: list[Value]) -> Value:
     """Add the members' answers in their order, since rounding decides a tied vote."""
     if vote.weights is not None:
         answers = [answer * weight for answer, weight in zip(answers, np.asarray(vote._weights_not_none), strict=True)]
-    return reduce(operator.add, answers)
+    return add_up(answers)
 
 
 def _average(vote: Any, answers: list[Value]) -> Value:

@@ -32,7 +32,7 @@ def _defining_class(kernel: Any) -> type:
     return next(cls for cls in type(kernel).__mro__ if "__call__" in vars(cls))
 
 
-def _between(kernel: Any, rows: Array) -> Chunked:
+def _between(kernel: Any, rows: Array) -> Chunked[Any]:
     """The kernel between input rows and ``rows``. For a constant kernel, the formula gives a number."""
     match _defining_class(kernel):
         case kernels.Sum:
@@ -89,12 +89,11 @@ def kernel_diagonal(kernel: Any, x: Value) -> Value | float:
         case kernels.Exponentiation:
             return kernel_diagonal(kernel.kernel, x) ** float(kernel.exponent)
         case kernels.DotProduct:
-            result: Value | float = squared_norms(x) + kernel.sigma_0**2
-            return result
+            return squared_norms(x) + float(kernel.sigma_0**2)
         case kernels.PairwiseKernel if kernel.metric == "cosine":
             return (squared_norms(x) > 0).astype(float)
         case kernels.PairwiseKernel if kernel.metric in ("linear", "poly", "polynomial", "sigmoid"):
             # These depend only on the dot product, so the row's squared norm against the number 1 gives the same value.
-            answer: Value | float = _between(kernel, np.ones((1, 1))).formula(squared_norms(x))
-            return answer
+            on_one: Chunked = _between(kernel, np.ones((1, 1)))
+            return on_one.formula(squared_norms(x))
     return float(kernel.diag(np.zeros((1, x.width)))[0])

@@ -175,7 +175,6 @@ def _sparse_powers(rows: Any, p: float) -> Chunked:
     def formula(x: Value) -> Value:
         from_origin = raised(x.astype(float)).sum(axis=1, keepdims=True)
         total = from_origin + corrections.formula(x)
-        result: Value = total * (total > from_origin * _ROUNDING)  # Equal rows must have distance 0.
-        return result
+        return total * (total > from_origin * _ROUNDING)  # Equal rows must have distance 0.
 
     return Chunked(formula, corrections.cells)

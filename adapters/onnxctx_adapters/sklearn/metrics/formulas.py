@@ -47,8 +47,7 @@ def _nan_euclidean(rows: Array, squared: bool = False, **_: Any) -> Chunked:
 
     def formula(x: Value) -> Value:
         scaled = totals.formula(x) / ((~np.isnan(x)).astype(float) @ known.T) * x.width
-        result: Value = scaled if squared else np.sqrt(scaled)
-        return result
+        return scaled if squared else np.sqrt(scaled)
 
     return Chunked(formula, totals.cells)
 

@@ -26,8 +26,7 @@ def kernel_product(x: Frame, rows: Any, name: Any, params: Any, weights: Array, 
     weights = weights.astype(float)
     direct = weights if name == "precomputed" else _folded(fitted_rows(rows), weights) if name == "linear" else None
     if direct is None:
-        result: Value = kernel(rows, name, **params).dot(weights, bias)(x)
-        return result
+        return kernel(rows, name, **params).dot(weights, bias)(x)
     product = x.astype(np.float64).project(direct.reshape(x.width, -1), bias).dense()
     return product[:, 0] if weights.ndim == 1 else product
 

@@ -89,8 +89,7 @@ def cosines(rows: Any) -> Chunked:
 
     def formula(x: Value) -> Value:
         x = x.astype(np.float64)
-        result: Value = between.formula(x / _unless_tiny(np.sqrt(squared_norms(x))))
-        return result
+        return between.formula(x / _unless_tiny(np.sqrt(squared_norms(x))))
 
     return Chunked(formula, between.cells)
 

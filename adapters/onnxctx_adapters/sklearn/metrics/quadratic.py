@@ -65,8 +65,7 @@ def whitened_norms(x: Frame, centres: Array, factors: Any) -> Value:
         whitened = affine(x - origin if origin.any() else x, np.hstack(padded), bias)
         return op.ReduceSumSquare(whitened.reshape(-1, len(centres), rank), axes=[2], keepdims=0)
 
-    result: Value = Chunked(formula, len(bias))(x)
-    return result
+    return Chunked(formula, len(bias))(x)
 
 
 def centre_scores(centres: Array) -> tuple[Array, Array]:
@@ -85,8 +84,7 @@ def nearest_centre(x: Frame, centres: Array, dtype: Any = np.float64) -> Value:
     x.note_weights(centres)
     weights, bias = centre_scores(centres)
     if len(centres) > _FEW_CENTRES:
-        result: Value = products(weights.T, bias=bias).then(first_smallest)(x)
-        return result
+        return products(weights.T, bias=bias).then(first_smallest)(x)
     dtype = np.float64 if centre_of(centres).any() else dtype
     return take_label(np.arange(len(centres)), x.floats().dot(-weights.astype(dtype), -bias))
 

@@ -64,8 +64,7 @@ def _log_density(model: KernelDensity, x: Frame) -> Value:
         return np.log(affine(np.exp(least - decay), weights)) - least[:, 0]
 
     metric = distances(rows, model.metric, exactly=model.kernel == "tophat", **model.metric_params or {})
-    result: Value = metric.then(log_mean)(x) + kernel_norm(model.bandwidth_, x.width, model.kernel, return_log=True)
-    return result
+    return metric.then(log_mean)(x) + float(kernel_norm(model.bandwidth_, x.width, model.kernel, return_log=True))
 
 
 def _require_plain_sum(model: KernelDensity) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse
@@ -35,6 +35,8 @@ from onnxctx_adapters.sklearn.neighbors.ties import kept_by_heap, tree_order
 # With more columns, exact distances cost far more than a second matrix product.
 _FEW_COLUMNS = 32
 _SMALL_BATCH, _NEARLY_EQUAL = 1024, 1e-12
+
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,7 @@ class Search:
     def _finished(self, reduced: Value) -> Value:
         return root(reduced, power_of(self.metric, self._params))
 
-    def run(self, pairwise: Chunked, *, shortcut: bool = True) -> Any:
+    def run(self, pairwise: Chunked[R], *, shortcut: bool = True) -> R:
         """Run a formula on the input. In a sparse graph of distances, an absent entry means infinitely far."""
         graph = self.metric == "precomputed" and self.x.sparse
         if graph and self.x.column(0).source >= 0:
@@ -111,13 +113,13 @@ class Search:
             )
         return pairwise(self.x, absent=np.inf if graph else 0, shortcut=shortcut)
 
-    def within(self, function: Callable[[Value, Value], Any], cells: int = 0) -> Any:
+    def within(self, function: Callable[[Value, Value], R], cells: int = 0) -> R:
         """Apply ``function(inside, distances)`` to each chunk. It may use ``cells`` more numbers for each row."""
         reduced, power = self._reduced, power_of(self.metric, self._params)
         radius = np.float32(self.model.radius) if self._single else np.float64(self.model.radius)
         limit = float(radius * radius if power == 2 else radius**power)
 
-        def formula(x: Value) -> Any:
+        def formula(x: Value) -> R:
             every = reduced.formula(x)
             return function((self._product.formula(x) if self._product else every) <= limit, self._finished(every))
 
@@ -150,7 +152,7 @@ class Search:
             positions = np.where((self.x.row_norms("l1") == 0)[:, None], chosen, positions)
         return reduced, positions
 
-    def _ordered(self, search: Chunked, x: Value) -> tuple[Value, Value]:
+    def _ordered(self, search: Chunked[tuple[Value, Value]], x: Value) -> tuple[Value, Value]:
         """Sorted by distance. A row with neighbours that are equally far, or nearly so, replays the whole search."""
         reduced, positions = search(x, shortcut=False)
         k = positions.width
@@ -173,7 +175,7 @@ class Search:
         nearest_first: Any = np.take_along_axis(positions, order, axis=1)
         return reduced, amend_rows(nearest_first, sure, replay, x)
 
-    def _screened(self, k: int, exact: Chunked, x: Value) -> tuple[Value, Value]:
+    def _screened(self, k: int, exact: Chunked[tuple[Value, Value]], x: Value) -> tuple[Value, Value]:
         otherwise = partial(exact.then(lambda both: both[1]), shortcut=False)
         positions = screened(x, self.rows, k, otherwise, costly=self._product is None and x.width > _FEW_COLUMNS)
 

@@ -44,8 +44,7 @@ def sorted_as_it_does(values: Value) -> Value:
     """For each row of a heap's values, the positions in the order in which scikit-learn's sort leaves them."""
     k = values.width
     if k <= _LONGEST_STABLE:
-        result: Value = smallest(values, k)[1]
-        return result
+        return smallest(values, k)[1]
 
     def split_one(_: Value, order: Value, settled: Value, depths: Value) -> Any:
         """Partition each row's first stretch that is not yet settled, or settle it if it is short."""

@@ -93,12 +93,10 @@ def _lower_bounds(tree: Any, x: Value, metric: str, params: Mapping[str, Any]) -
     power = power_of(metric, params)
     if not isinstance(tree, KDTree):
         to_centres = root(reduced_distances(bounds[0], metric, **params).formula(x), power)
-        result: Value = np.maximum(to_centres - nodes["radius"], 0) ** power
-        return result
+        return np.maximum(to_centres - np.asarray(nodes["radius"]), 0) ** power
     p = np.inf if metric in ("chebyshev", "infinity") or params.get("p") == np.inf else power
 
     def to_box(a: Value, low: Array, high: Array) -> Value:
         return sum_of_powers(np.maximum(np.maximum(low - a, a - high), 0), p)
 
-    answer: Value = by_column(bounds[0], to_box, bounds[1]).formula(x)
-    return answer
+    return by_column(bounds[0], to_box, bounds[1]).formula(x)

@@ -96,8 +96,7 @@ def _radius_sums(model: Any, x: Frame, table: Array) -> tuple[Value, Value]:
         weights = inside.astype(np.float64) if weights is None else weights
         return affine(weights, table), weights.sum(axis=1, keepdims=True)
 
-    both: tuple[Value, Value] = Search(model, x).within(sums)
-    return both
+    return Search(model, x).within(sums)
 
 
 @exports(RadiusNeighborsRegressor, "predict")
@@ -135,8 +134,7 @@ def _outlier_shares(model: RadiusNeighborsClassifier, x: Frame) -> Array:
                 twin.fit(np.zeros((len(model.classes_), 1)), model.classes_).predict_proba(np.array([[2.0]]))[0]
             )
     pairs = zip(_outputs(model), model.outlier_label_, strict=True)
-    result: Array = np.concatenate([classes == label for (classes, _), label in pairs]).astype(float)
-    return result
+    return np.asarray(np.concatenate([classes == label for (classes, _), label in pairs]), float)
 
 
 @exports(RadiusNeighborsClassifier, "predict")

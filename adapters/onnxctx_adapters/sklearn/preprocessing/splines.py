@@ -42,8 +42,7 @@ def _splines(transformer: SplineTransformer, x: Frame) -> Frame:
     values = _in_range(transformer, x.dense()).astype(float)
 
     def by_chunks(formula: Callable[[Value], Value]) -> Value:
-        result: Value = Chunked(formula, x.width * _LIVE_ARRAYS, _FEWEST_ROWS)(values)
-        return result
+        return Chunked(formula, x.width * _LIVE_ARRAYS, _FEWEST_ROWS)(values)
 
     def scores(weights: Array, bias: Array) -> Value:
         return by_chunks(partial(basis.scores, weights, bias))
@@ -146,8 +145,7 @@ def _in_range(transformer: SplineTransformer, values: Value) -> Value:
     if transformer.extrapolation == "periodic":
         values = low + (values - low) % np.where(high > low, high - low, 1)
         if transformer.degree == 0 and at_least(sklearn, 1, 10):  # A value that rounds to the end must not wrap.
-            result: Value = np.minimum(values, np.nextafter(high, low))
-            return result
+            values = np.minimum(values, np.nextafter(high, low))
     return values
 
 

@@ -59,5 +59,4 @@ def _solved(coder: Any, x: Frame, atoms: Array) -> Value:
 
     depth = {"lasso_cd": 1, "lasso_lars": 2 * min(count, x.width)}.get(algorithm, most)
     codes = by_row_chunks(solve, x.dense().astype(float), rows=max(_WORKING_CELLS // (count * depth), 1))
-    result: Value = codes.astype(x.dtype if algorithm == "omp" else atoms.dtype)
-    return result
+    return codes.astype(x.dtype if algorithm == "omp" else atoms.dtype)
