@@ -204,7 +204,7 @@ class Value(_ArrayBase):
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray[Any, Any]:
         self._has_no_data(
-            "conversion to a numpy array (to index a fixed table, use use op.Gather or, in an exporter, np.take)"
+            "conversion to a numpy array (to index a fixed table, use op.Gather or, in an exporter, np.take)"
         )
 
     def __float__(self) -> NoReturn:

@@ -54,7 +54,7 @@ class EncodedGraph:
         self.large_constants: list[tuple[int, str]] = []
         parts = [wire.text_field(_NAME, scope.name), wire.encode_nodes(nodes, self.large_nodes)]
         if constants:
-            parts.append(wire.encode_constants(constants.items(), self.large_constants))
+            parts.append(wire.encode_constants(constants, self.large_constants))
         for number, kinds in ((_INPUT, inputs), (_OUTPUT, outputs)):
             for name, kind in kinds.items():
                 parts.append(wire.encode_variable(number, name, kind, scope.opened.get(name, "")))

@@ -143,7 +143,8 @@ def _add_contents(scope: Scope, graph: GraphProto, prefix: str) -> None:
         node = new_node(operator, name, tuple(proto.input), tuple(proto.output), len(scope.nodes))
         node.attributes = tuple(checked_captures(scope, node, from_proto(copy.deepcopy(a))) for a in proto.attribute)
         node.extras = _encoded_others(proto, _NODE_BASICS)
-        scope.check_wiring(node)
+        scope.check_inputs(node)
+        scope.check_outputs(node)
         scope.append(node)
 
 

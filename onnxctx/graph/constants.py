@@ -22,6 +22,8 @@ from onnxctx.graph.types import ELEMENT_TYPES, STRING, Array, DType, VariableTyp
 Fields: TypeAlias = dict[str, Any]
 # A stored constant: its type, and its raw data or, where raw data cannot hold it, a proto that nobody changes.
 Tensor: TypeAlias = tuple[VariableType, bytes | TensorProto | SparseTensorProto]
+# The type of a constant, and the function that turns its numbers into raw data.
+_Packer: TypeAlias = tuple[VariableType, Callable[..., bytes]]
 
 # Dtypes whose bytes in memory are already ONNX's raw data.
 _RAW = {d: code for d, code in ELEMENT_TYPES.items() if d.type.__module__ == "numpy" and d != STRING}
@@ -35,7 +37,7 @@ _STRUCT_CODES |= {"uint8": "B", "uint16": "H", "uint32": "I", "uint64": "Q"}
 
 
 @lru_cache(maxsize=1024, typed=True)
-def _packer(item_type: type, dtype: Any, count: int, *dims: Any) -> tuple[VariableType, Callable[..., bytes]] | None:
+def _packer(item_type: type, dtype: Any, count: int, *dims: Any) -> _Packer | None:
     """How to store ``count`` numbers of one type without numpy, if that is possible. ``struct`` checks their range."""
     if item_type not in (bool, int, float) and not issubclass(item_type, np.number | np.bool_):
         return None
@@ -49,6 +51,11 @@ def _packer(item_type: type, dtype: Any, count: int, *dims: Any) -> tuple[Variab
     return tensor_type(ELEMENT_TYPES[target], sizes), struct.Struct(f"<{count}{_STRUCT_CODES[target.name]}").pack
 
 
+# `_packer` for single numbers, by the number's type, the type of the dtype argument, and that argument. Going down
+# three dicts takes half the time of calling the cached function.
+_SCALAR_PACKERS: dict[type, dict[type, dict[Any, _Packer | None]]] = {}
+
+
 def tensor_of(value: Any, dtype: Any = None, dims: Iterable[int] | None = None) -> Tensor:
     """A copy of ``value``, with ``dtype`` and ``dims`` if they are given."""
     value_type: Any = type(value)
@@ -57,8 +64,14 @@ def tensor_of(value: Any, dtype: Any = None, dims: Iterable[int] | None = None) 
             if dtype is None and dims is None:
                 return tensor_type(_RAW[value.dtype], value.shape), value.tobytes()
         elif value_type is not list:
-            if dims is None and (packer := _packer(value_type, dtype, 1)):
-                return packer[0], packer[1](value)
+            if dims is None:
+                try:
+                    packer = _SCALAR_PACKERS[value_type][type(dtype)][dtype]
+                except KeyError:
+                    packer = _packer(value_type, dtype, 1)
+                    _SCALAR_PACKERS.setdefault(value_type, {}).setdefault(type(dtype), {})[dtype] = packer
+                if packer:
+                    return packer[0], packer[1](value)
         elif dims is None or type(dims) is list:
             (item_type,) = set(map(type, value))
             if packer := _packer(item_type, dtype, len(value), *([len(value)] if dims is None else dims)):

@@ -28,7 +28,7 @@ from onnxctx.graph.operators import (
     read_opsets,
 )
 from onnxctx.graph.opsets import convert
-from onnxctx.graph.records import MAX_NESTING, new_node
+from onnxctx.graph.records import MAX_NESTING, NodeRecord, new_node
 from onnxctx.graph.scope import Scope, Shared
 from onnxctx.graph.types import (
     UNKNOWN,
@@ -313,8 +313,13 @@ class OnnxContext(ColumnMap):
     def _names(self, variables: Any) -> tuple[str, ...]:
         if type(variables) is str:
             return (variables,)
-        is_one = type(variables) is not list and (hasattr(variables, "ctx") or not is_ordered_iterable(variables))
-        return (self._name(variables),) if is_one else tuple(map(self._name, variables))
+        if type(variables) not in (list, tuple) and (hasattr(variables, "ctx") or not is_ordered_iterable(variables)):
+            return (self._name(variables),)
+        names = tuple(variables)
+        for name in names:
+            if type(name) is not str:
+                return tuple(map(self._name, names))
+        return names
 
     def _locate(self, variable: Variable) -> tuple[Scope, str]:
         """The scope that defines a variable, and the variable's name."""
@@ -427,20 +432,30 @@ class OnnxContext(ColumnMap):
     ) -> OnnxNode:
         """Add a node. ``""`` skips an optional input or output, and ``doc_string=`` describes the node."""
         scope, shared = self._scope, self._shared
-        reads: Any = (inputs,) if type(inputs) is str else tuple(inputs) if type(inputs) is list else None
-        writes: Any = (outputs,) if type(outputs) is str else tuple(outputs) if type(outputs) is list else None
-        try:  # A quick test of the wiring. If the node fails it, the full check below decides.
+        try:
             operator = shared.operators[op_type if domain is None else (op_type, domain)]
-            is_wired = len(writes) == 1 and writes[0] in scope.unassigned
-            for variable in reads:
-                if variable not in scope.sources:
-                    is_wired = False
-        except (KeyError, TypeError):  # a new operator, or a Value, which cannot be hashed
-            operator, is_wired = self.operator(op_type, domain), False
-        node = new_node(operator, name if type(name) is str else op_type, reads, writes, len(scope.nodes))
-        if not is_wired:
-            node.inputs, node.outputs = self._names(inputs), self._names(outputs)
-            scope.check_wiring(node)
+        except (KeyError, TypeError):
+            operator = self.operator(op_type, domain)
+        node = NodeRecord()  # as new_node does, whose call would add a tenth to the time
+        node.operator, node.name, node.position = operator, name if type(name) is str else op_type, len(scope.nodes)
+        node.attributes, node.extras, node.inferred = (), "", None
+        sources, unassigned = scope.sources, scope.unassigned
+        node.inputs = (
+            tuple(inputs) if type(inputs) is list else (inputs,) if type(inputs) is str else self._names(inputs)
+        )
+        for variable in node.inputs:
+            if type(variable) is not str or variable not in sources:
+                node.inputs = self._names(node.inputs)
+                scope.check_inputs(node)
+                break
+        if type(outputs) is list and len(outputs) == 1 and type(outputs[0]) is str:
+            outputs = outputs[0]
+        reserved = outputs if type(outputs) is str and outputs in unassigned else None  # by add_intermediate_variable
+        if reserved:
+            node.outputs = (reserved,)
+        else:
+            node.outputs = self._names(outputs)
+            scope.check_outputs(node)
         if attributes:
             add_attributes(scope, node, attributes)
         if name is None:
@@ -451,10 +466,17 @@ class OnnxContext(ColumnMap):
             raise GraphError(f"{node}: another node has this name. Use get_node_name({name!r}) for a unique one.")
         else:
             node.name = shared.node_names.take(name)
-        scope.append(node)
+        if reserved:
+            scope.nodes.append(node)
+            unassigned.remove(reserved)
+            sources[reserved] = node
+        else:
+            scope.append(node)
         if operator.may_have_body:
             finish_bodies(scope, node, attributes.values())
-        return public_node(scope, node)
+        public = OnnxNode()
+        public._scope, public._record = scope, node
+        return public
 
     def create_typed_node(
         self,
@@ -472,9 +494,7 @@ class OnnxContext(ColumnMap):
         """
         scope, shared, prefix = self._scope, self._shared, op_type.lower() + "_"
         node = new_node(self.operator(op_type, domain), label or op_type, tuple(inputs), (), len(scope.nodes))
-        for variable in inputs:
-            if variable not in scope.sources and variable:
-                scope.check_readable(variable, node)
+        scope.check_inputs(node)
         if attributes:
             add_attributes(scope, node, attributes)
         for _ in range(outputs):

@@ -120,11 +120,14 @@ class Scope:
         if variable in scope.unassigned or (writer and before is not None and writer.position >= before):
             raise GraphError(f"{reader} reads {variable!r} before any node writes it. Create that node first.")
 
-    def check_wiring(self, node: NodeRecord) -> None:
-        """A node may read only what has a value, and write only what has none."""
+    def check_inputs(self, node: NodeRecord) -> None:
+        """A node may read only what has a value."""
         for name in node.inputs:
-            if name:
+            if name not in self.sources and name:
                 self.check_readable(name, node)
+
+    def check_outputs(self, node: NodeRecord) -> None:
+        """A node may write only what has no value."""
         written = [name for name in node.outputs if name]
         if not written:
             raise GraphError(f"{node} has no output.")
@@ -264,28 +267,40 @@ class Scope:
         for node in nodes:
             if node.inferred is not None:
                 continue
-            case = cases[node.operator]
-            for attribute in node.attributes:
-                case = case[attribute.key]
+            operator, outputs = node.operator, node.outputs
+            case = cases[operator]
+            if node.attributes:
+                for attribute in node.attributes:
+                    case = case[attribute.key]
             for name in node.inputs:
-                case = case[types[name] if name in types else name and self.type_of(name)]
-            if node.operator.shape_inputs:
+                try:
+                    case = case[types[name]]
+                except KeyError:  # the input is skipped, or comes from an outer graph
+                    case = case[name and self.type_of(name)]
+            if operator.shape_inputs:
                 case = case[tuple(self._shape_values(node))]
-            outputs = node.outputs
-            kinds = case.get(len(outputs))
-            if kinds is None or "" in outputs:
-                kinds = self.infer_outputs(node)
-                if "" not in outputs and all(attribute.key is not None for attribute in node.attributes):
-                    case[len(outputs)] = kinds
-            position = 0
-            for name in outputs:
-                kind = kinds[position]
-                position += 1  # noqa: SIM113 (zip or enumerate would double the cost of this loop)
-                if name in declared and declared[name] is not kind:
-                    kind = merged(declared[name], kind, f"{node}: its output {name!r}")
-                if name:
-                    types[name] = kind
+            if len(outputs) == 1:  # the loop below would take twice as long
+                kinds = case.get(1) or self._remember(case, 1, node)
+                name, kind = outputs[0], kinds[0]
+                differs = name in declared and declared[name] is not kind
+                types[name] = self._as_declared(node, name, kind) if differs else kind
+            else:
+                written = tuple(map(bool, outputs))
+                kinds = case.get(written) or self._remember(case, written, node)
+                for name, kind in zip(outputs, kinds, strict=True):
+                    if name:
+                        types[name] = self._as_declared(node, name, kind) if name in declared else kind
             node.inferred = kinds
+
+    def _remember(self, case: dict[Hashable, Any], key: Hashable, node: NodeRecord) -> tuple[VariableType, ...]:
+        """Infer a case that has not been seen, and keep it unless an attribute is too large to compare."""
+        kinds = self.infer_outputs(node)
+        if all(attribute.key is not None for attribute in node.attributes):
+            case[key] = kinds
+        return kinds
+
+    def _as_declared(self, node: NodeRecord, name: str, kind: VariableType) -> VariableType:
+        return merged(self.declared[name], kind, f"{node}: its output {name!r}")
 
     def infer_outputs(self, node: NodeRecord) -> tuple[VariableType, ...]:
         """Check a node, and return the types that follow from its inputs and attributes."""

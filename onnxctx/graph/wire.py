@@ -7,8 +7,9 @@ Large data is left out here, and assembly.py copies it straight into the parsed 
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from functools import lru_cache
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto
@@ -70,49 +71,69 @@ def encode_nodes(nodes: Iterable[NodeRecord], left_out: list[tuple[int, NodeReco
                 text = _encode_any_names(node)
         except IndexError:
             text = _encode_any_names(node)
-        rest = node.operator.encoded + node.extras
-        for attribute in node.attributes:
-            if not attribute.encoded:
-                left_out.append((len(parts), node))
-                rest = node.operator.encoded + node.extras
-                break
-            rest += attribute.encoded
+        rest = node.operator.encoded
+        if node.attributes or node.extras:
+            rest = bare = rest + node.extras
+            for attribute in node.attributes:
+                if not attribute.encoded:
+                    left_out.append((len(parts), node))
+                    rest = bare
+                    break
+                rest += attribute.encoded
         length = len(text) + len(rest)
         parts.append(f"{headers[length] if length < 0x80 else _header(_NODE, length)}{text}{rest}")
     return "".join(parts)
 
 
-def _encode_any_names(node: NodeRecord) -> str:
-    """Names may be long, and their length counts in bytes of UTF-8."""
-    data = _header_bytes(_NAME, len(name := node.name.encode())) + name
-    for variable in node.inputs:
-        data += _header_bytes(_INPUT, len(name := variable.encode())) + name
-    for variable in node.outputs:
-        data += _header_bytes(_OUTPUT, len(name := variable.encode())) + name
-    return data.decode("latin-1")
-
-
-@lru_cache(maxsize=4096)
 def _header_bytes(number: int, length: int) -> bytes:
     return _header(number, length).encode("latin-1")
 
 
-def encode_constants(constants: Iterable[tuple[str, Tensor]], left_out: list[tuple[int, str]]) -> str:
+_name_header, _input_header, _output_header = (cache(partial(_header_bytes, n)) for n in (_NAME, _INPUT, _OUTPUT))
+
+
+def _encode_any_names(node: NodeRecord) -> str:
+    """Names may be long, and their length counts in bytes of UTF-8."""
+    data = _name_header(len(name := node.name.encode())) + name
+    for variable in node.inputs:
+        data += _input_header(len(name := variable.encode())) + name
+    for variable in node.outputs:
+        data += _output_header(len(name := variable.encode())) + name
+    return data.decode("latin-1")
+
+
+def encode_constants(constants: Mapping[str, Tensor], left_out: list[tuple[int, str]]) -> str:
     """A graph's dense constants. One that is not a few raw bytes is written empty, and noted with its index."""
-    names, headers = _SHORT[_TENSOR_NAME], _SHORT[_CONSTANT]
-    starts: dict[VariableType, str] = {}  # the fields of a tensor of each type, up to the first byte of its data
-    parts: list[str] = []
-    for name, (kind, data) in constants:
+    # Constants of one type, with names of one length, differ only in the name and the data themselves.
+    layouts: defaultdict[VariableType, dict[int, tuple[bytes, bytes]]] = defaultdict(dict)
+    buffer, large = bytearray(), set()
+    for variable, (kind, data) in constants.items():
         if type(data) is not bytes or len(data) > LARGEST_DATA:
-            left_out.append((len(parts), name))
-            parts.append(headers[0])
+            large.add(variable)
+            buffer += _header_bytes(_CONSTANT, 0)
             continue
-        if kind not in starts:
-            starts[kind] = encode(TensorProto(data_type=kind.element, dims=kind.dims)) + _header(_DATA, len(data))
-        name = names[len(name)] + name if len(name) < 0x80 and name.isascii() else text_field(_TENSOR_NAME, name)
-        text = f"{name}{starts[kind]}{data.decode('latin-1')}"
-        parts.append(headers[len(text)] + text if len(text) < 0x80 else field(_CONSTANT, text))
-    return "".join(parts)
+        name = variable.encode()
+        try:
+            before_name, before_data = layouts[kind][len(name)]
+        except KeyError:
+            before_name, before_data = layouts[kind][len(name)] = _layout(kind, len(name), len(data))
+        buffer += before_name
+        buffer += name
+        buffer += before_data
+        buffer += data
+    if large:
+        left_out += [(index, variable) for index, variable in enumerate(constants) if variable in large]
+    return buffer.decode("latin-1")
+
+
+@lru_cache(maxsize=1024)
+def _layout(kind: VariableType, name_length: int, data_length: int) -> tuple[bytes, bytes]:
+    """The bytes of a constant that come before its name, and those between its name and its data."""
+    before_name = _header_bytes(_TENSOR_NAME, name_length)
+    before_data = TensorProto(data_type=kind.element, dims=kind.dims).SerializeToString()
+    before_data += _header_bytes(_DATA, data_length)
+    length = len(before_name) + name_length + len(before_data) + data_length
+    return _header_bytes(_CONSTANT, length) + before_name, before_data
 
 
 def encode_variable(number: int, name: str, kind: VariableType, extras: str) -> str:

@@ -1,5 +1,7 @@
 """A plain set of every name is the oracle."""
 
+import copy
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -9,26 +11,36 @@ from onnxctx.graph.names import Names
 NAMES = ["a", "a0", "a1", "a2", "a00", "a01", "a10", "a11", "b", "0", "1", "a٣"]
 
 
-@settings(max_examples=300)
-@given(st.lists(st.tuples(st.sampled_from(["take"] * 3 + ["add", "release", "fail"]), st.sampled_from(NAMES))))
+ACTIONS = ["take"] * 6 + ["add", "ask", "release", "fail", "copy"]
+
+
+@settings(max_examples=1000)
+@given(st.lists(st.tuples(st.sampled_from(ACTIONS), st.sampled_from(NAMES), st.sampled_from([1, 1, 2, 13]))))
 def test_a_name_is_taken_from_when_it_is_given_out_until_it_is_released(steps):
+    """Asking about a name changes how names are kept, so most steps ask nothing."""
     names, taken = Names(), set()
-    for action, name in steps:
+    for action, name, repeats in steps:
         if action == "take":
-            given_out = names.take(name)
-            assert given_out not in taken
-            assert given_out.startswith(name) and (given_out == name) == (name not in taken)
-            taken.add(given_out)
+            for _ in range(repeats):
+                given_out = names.take(name)
+                assert given_out not in taken
+                assert given_out.startswith(name) and (given_out == name) == (name not in taken)
+                taken.add(given_out)
         elif action == "add":
             names.add(name)
             taken.add(name)
+        elif action == "ask":
+            assert (name in names) == (name in taken)
         elif action == "fail":
             with pytest.raises(KeyError), names.undone_on_error():
-                raise KeyError([names.take(name) for _ in range(3)])
+                raise KeyError([names.take(name) for _ in range(repeats)])
+        elif action == "copy":
+            names = copy.deepcopy(names)
         elif name in taken:
             names.release(name)
             taken.remove(name)
-        assert {name for name in (*NAMES, *taken) if name in names} == taken
+    following = {name + digit for name in (*NAMES, *taken) for digit in "0123456789"}
+    assert {name for name in (*NAMES, *taken, *following) if name in names} == taken
 
 
 def test_suffixes_count_up_and_pass_over_what_is_taken():
