@@ -40,7 +40,7 @@ class ListColumn(Column):
 
 def list_column(lists: RaggedLists, gaps: Value | None = None) -> ListColumn:
     padded = lists.padded(GAP)
-    x = Frame((blocks.RaggedLists(padded),), lists.source.positions, flat=True)
+    x = Frame((blocks.Lists(padded),), lists.source.positions, flat=True)
     return ListColumn(x, OBJECT, absent=gaps, lists=lists)
 
 
