@@ -3,7 +3,7 @@
 import dis
 import inspect
 import itertools
-from functools import lru_cache
+from functools import cache, lru_cache
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -15,24 +15,26 @@ def replaced_methods(estimator: Any, registered: type, method: str, *, patches: 
     """The methods that ``registered.method`` hands data to, and that the estimator takes from elsewhere.
 
     With ``patches``, that includes functions that were assigned to the library's classes, ``method`` itself too.
+    Classes are read anew on each call, since they can be patched at any time.
     """
-    cls, own = type(estimator), {_package(base.__module__) for base in registered.__mro__} | _TRANSPARENT
-    foreign = {base for base in cls.__mro__ if _package(base.__module__) != _package(registered.__module__)}
-    foreign -= set(registered.__mro__)
+    library, bases = _package(registered.__module__), {base: vars(base) for base in type(estimator).__mro__}
+    own = {_package(base.__module__) for base in registered.__mro__} | _TRANSPARENT
+    foreign = {base for base in bases if _package(base.__module__) != library} - set(registered.__mro__)
     found, names = [], [method]
     for name in names:
-        owners = [base for base in cls.__mro__ if _functions(vars(base).get(name))]
-        if name != method and owners and (owners[0] in foreign or name in getattr(estimator, "__dict__", ())):
-            found += [name] if _takes_data(owners[0], name) else []
+        owners = [(base, stack) for base, held in bases.items() if name in held and (stack := _functions(held[name]))]
+        if name != method and owners and (owners[0][0] in foreign or name in getattr(estimator, "__dict__", ())):
+            found += [name] if _takes_data(owners[0][1][-1]) else []
             continue
-        for base in (base for base in owners if base not in foreign):
-            functions = _functions(vars(base)[name])
-            is_patch = patches and any(_package(f.__globals__.get("__name__", "")) not in own for f in functions)
-            found += [name] if is_patch and _takes_data(base, name) else []
-            names += sorted(_reached(functions[-1].__code__) - set(names))
+        for base, functions in owners:
+            if base not in foreign:
+                is_patch = patches and any(_package(f.__globals__.get("__name__", "")) not in own for f in functions)
+                found += [name] if is_patch and _takes_data(functions[-1]) else []
+                names += [reached for reached in _reached(functions[-1].__code__) if reached not in names]
     return found
 
 
+@cache
 def _package(module: str) -> str:
     return module.partition(".")[0].lstrip("_")
 
@@ -46,18 +48,18 @@ def _functions(attribute: Any) -> list[FunctionType]:
     return found
 
 
-def _takes_data(cls: type, name: str) -> bool:
+def _takes_data(function: FunctionType) -> bool:
     """Whether a method has a required argument. One without describes the fit, and exporters call it themselves."""
-    parameters = inspect.signature(_functions(vars(cls)[name])[-1]).parameters.values()
+    parameters = inspect.signature(function).parameters.values()
     return any(p.name not in ("self", "cls") and p.default is p.empty and p.kind != p.VAR_KEYWORD for p in parameters)
 
 
 @lru_cache(maxsize=1024)
-def _reached(code: CodeType) -> frozenset[str]:
+def _reached(code: CodeType) -> list[str]:
     """The attributes that this code reads from ``self``."""
     names = set()
     for before, after in itertools.pairwise(dis.get_instructions(code)):
         loaded = before.argval[-1:] if isinstance(before.argval, tuple) else (before.argval,)
         if before.opname.startswith("LOAD") and loaded == ("self",) and after.opname in ("LOAD_ATTR", "LOAD_METHOD"):
             names.add(after.argval)
-    return frozenset(names.union(*(_reached(inner) for inner in code.co_consts if isinstance(inner, CodeType))))
+    return sorted(names.union(*(_reached(inner) for inner in code.co_consts if isinstance(inner, CodeType))))
