@@ -12,7 +12,7 @@ from sklearn.utils import all_estimators
 import onnxctx
 from onnxctx.array.value import FUNCTIONS, UFUNCS
 from onnxctx.export import registry
-from onnxctx.tracing.arrays.array import ARRAY_FUNCTIONS
+from onnxctx.tracing.arrays.protocols import ARRAY_FUNCTIONS
 from onnxctx.tracing.engine.replacements import METHOD_REPLACEMENTS, REPLACEMENTS
 from onnxctx.tracing.engine.symbolic import Traced
 

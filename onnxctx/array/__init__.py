@@ -1,6 +1,6 @@
 """``Value``, a variable on which numpy code writes nodes, and ``op``, which has a function for each operator."""
 
-from onnxctx.array import functions, ranks, reductions, special, ufuncs  # noqa: F401  (they register functions)
+from onnxctx.array import functions, indexing, ranks, reductions, special, ufuncs  # noqa: F401  (they register)
 from onnxctx.array.checks import require_all, require_below, require_finite
 from onnxctx.array.control import amend_rows, branch, by_row_chunks, loop
 from onnxctx.array.linear import affine

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from onnxctx.array import kernels, shapes
 from onnxctx.array.kernels import cast
@@ -76,6 +77,8 @@ def _round(a: Value, decimals: int = 0) -> Value:
 
 @implements("nan_to_num")
 def _nan_to_num(x: Value, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Value:
+    if not copy:
+        raise UnsupportedError("a Value cannot be changed in place. Leave out copy=False, and use the result.")
     if x.dtype.kind != "f":
         return x
     limits = np.finfo(x.dtype)
@@ -173,14 +176,31 @@ def _positions(name: str, a: Value, axis: int) -> Array:
     return np.arange(size)
 
 
-def _rearranged(name: str, a: Value, argument: Any, axis: int) -> Value:
+def _rearranged(name: str, a: Value, argument: Any, axis: int | None) -> Value:
     """Apply numpy's function to the positions along a fixed axis, and take the Value's items in that order."""
+    if axis is None:
+        a, axis = a.ravel(), 0
     return shapes.take(a, getattr(np, name)(_positions(name, a, axis), argument), axis)
 
 
-@implements("split")
-def _split(ary: Value, indices_or_sections: Any, axis: int = 0) -> list[Value]:
-    runs = np.split(_positions("split", ary, axis), _fixed(indices_or_sections, "the cuts"))
+@implements("roll")
+def _roll(a: Value, shift: Any, axis: Any = None) -> Value:
+    if axis is None:
+        return _rearranged("roll", a, shift, None).reshape(a.shape)
+    for own_shift, own_axis in np.broadcast(_fixed(shift, "the shifts"), axis):
+        a = _rearranged("roll", a, own_shift, own_axis)
+    return a
+
+
+@implements("flip")
+def _flip(m: Value, axis: Any = None) -> Value:
+    for own in range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim):
+        m = shapes.sliced(m, own, slice(None, None, -1))
+    return m
+
+
+def _split(name: str, ary: Value, indices_or_sections: Any, axis: int = 0) -> list[Value]:
+    runs = getattr(np, name)(_positions(name, ary, axis), _fixed(indices_or_sections, "the cuts"))
     return [shapes.take(ary, run, axis) for run in runs]
 
 
@@ -202,7 +222,9 @@ def _dot(a: Value, b: Value) -> Value:
 def _einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Value:
     parts = [as_operand(operand) for operand in operands]
     dtype, equation = shapes.common_dtype(parts), subscripts.replace(" ", "")
-    return kernels.with_a_spare_row(partial(op.Einsum, equation=equation), *(cast(part, dtype) for part in parts))
+    work = np.int64 if dtype.kind in "iub" and dtype != np.int32 else kernels.working_dtype(dtype)
+    result = kernels.with_a_spare_row(partial(op.Einsum, equation=equation), *(cast(part, work) for part in parts))
+    return cast(result, dtype)
 
 
 FUNCTIONS |= {
@@ -214,11 +236,12 @@ FUNCTIONS |= {
     "empty_like": lambda prototype, dtype=None: _full_like(prototype, 0, dtype),
     "atleast_1d": lambda a: a if a.ndim else a[None],
     "atleast_2d": lambda a: a[(None,) * max(2 - a.ndim, 0)],
-    "append": lambda arr, values, axis: shapes.concatenate([arr, values], axis),
-    "delete": lambda arr, obj, axis: _rearranged("delete", arr, obj, axis),
-    "repeat": lambda a, repeats, axis: _rearranged("repeat", a, repeats, axis),
-    "roll": lambda a, shift, axis: _rearranged("roll", a, shift, axis),
-    "flip": lambda m, axis: _rearranged("flip", m, 0, axis),
+    "append": lambda arr, values, axis=None: shapes.concatenate([arr, values], axis),
+    "delete": lambda arr, obj, axis=None: _rearranged("delete", arr, obj, axis),
+    "repeat": lambda a, repeats, axis=None: _rearranged("repeat", a, repeats, axis),
+    "split": partial(_split, "split"),
+    "array_split": partial(_split, "array_split"),
+    "hsplit": lambda ary, indices_or_sections: _split("split", ary, indices_or_sections, min(ary.ndim - 1, 1)),
     "outer": lambda a, b: np.ravel(a)[:, None] * np.ravel(b),
     "polyval": lambda p, x: horner(x, [*_fixed(p, "the coefficients")[::-1], 0]),
     "isposinf": lambda x: x == np.inf,

@@ -9,6 +9,7 @@ import numpy as np
 
 from onnxctx.array.kernels import cast, with_a_spare_row
 from onnxctx.array.ops import op
+from onnxctx.array.reductions import along_one_axis
 from onnxctx.array.shapes import size_of
 from onnxctx.array.value import FUNCTIONS, Value, implements
 from onnxctx.errors import UnsupportedError
@@ -25,8 +26,10 @@ def _order(keys: Value, axis: int) -> Value:
 
 
 @implements("argsort")
-def _argsort(a: Value, axis: int = -1, kind: Any = None, *, stable: Any = None) -> Value:
+def _argsort(a: Value, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Value:
     """Always stable. Otherwise numpy's order of equal values depends on the processor."""
+    if axis is None:
+        a, axis = a.ravel(), 0
     if a.dtype.kind != "f":
         return _order(cast(a, np.int64), axis)
     gaps = np.isnan(a)
@@ -40,28 +43,30 @@ def _quantile(
 ) -> Value:
     if isinstance(q, Value) or np.ndim(q) > 1 or method not in ("linear", "lower", "higher", "nearest"):
         raise UnsupportedError('quantiles need fixed levels, and the method "linear", "lower", "higher" or "nearest".')
-    if axis is None:
-        a, axis = a.ravel(), 0
-    ordered, gaps = np.sort(a if a.dtype.kind == "f" else cast(a, np.float64), axis), np.isnan(a)
-    last = np.maximum((~gaps).sum(axis, keepdims=True) - 1, 0)
+    numpys: Any = np.nanquantile if skips_nan else np.quantile
+    dtype = numpys(np.ones(1, a.dtype), np.true_divide(q, scale) if np.ndim(q) else q / scale, method=method).dtype
 
-    def at(level: float) -> Value:
-        place = last * level
+    def at(level: float, a: Value, axis: int) -> Value:
+        ordered, gaps = np.sort(a if a.dtype.kind == "f" else cast(a, dtype), axis), np.isnan(a)
+        last = np.maximum((~gaps).sum(axis, keepdims=True) - 1, 0)
+        place = last * (level / scale)
         if method != "linear":
             place = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}[method](place)
         below = np.floor(place).astype(np.int64)
-        low, high = (np.take_along_axis(ordered, index, axis) for index in (below, np.minimum(below + 1, last)))
-        share = (place - below).astype(ordered.dtype)
-        result = np.where(share >= 0.5, high - (high - low) * (1 - share), low + (high - low) * share)
-        result = result if method == "linear" else low
-        result = result if skips_nan else np.where(gaps.any(axis, keepdims=True), np.nan, result)
-        return result if keepdims else result.squeeze(axis)
+        result = np.take_along_axis(ordered, below, axis)
+        if method == "linear":
+            high, share = np.take_along_axis(ordered, np.minimum(below + 1, last), axis), (place - below).astype(dtype)
+            result = np.where(share >= 0.5, high - (high - result) * (1 - share), result + (high - result) * share)
+        return result if skips_nan or a.dtype.kind != "f" else np.where(gaps.any(axis, keepdims=True), np.nan, result)
 
-    return np.stack([at(level / scale) for level in q]) if np.ndim(q) else at(q / scale)
+    results = [along_one_axis(partial(at, level), a, axis, keepdims) for level in np.ravel(q).tolist()]
+    return cast(np.stack(results) if np.ndim(q) else results[0], dtype)
 
 
 @implements("cumprod")
-def _cumprod(a: Value, axis: int) -> Value:
+def _cumprod(a: Value, axis: int | None = None) -> Value:
+    if axis is None:
+        a, axis = a.ravel(), 0
     size = a.shape[axis]
     if not isinstance(size, int):
         raise UnsupportedError("cumprod along the rows has no ONNX form here.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from onnxctx.array import kernels
 from onnxctx.array.kernels import cast, with_a_spare_row, working_dtype
 from onnxctx.array.ops import emit, op
-from onnxctx.array.shapes import size_of
+from onnxctx.array.shapes import merge_axes, size_of
 from onnxctx.array.ufuncs import as_operand
 from onnxctx.array.value import FUNCTIONS, Value, implements
 from onnxctx.errors import UnsupportedError
@@ -20,6 +21,14 @@ from onnxctx.errors import UnsupportedError
 
 def _axes(a: Value, axis: Any) -> list[int]:
     return list(range(a.ndim)) if axis is None else sorted(normalize_axis_tuple(axis, a.ndim))
+
+
+def along_one_axis(reduce: Callable[[Value, int], Value], a: Value, axis: Any, keepdims: bool) -> Value:
+    """Reduce any axes with a function that takes one axis, and leaves it with the size 1."""
+    a = a if a.ndim else a[None]
+    axes = _axes(a, axis)
+    result = reduce(merge_axes(a, axes), axes[0])
+    return np.expand_dims(result, tuple(axes[1:])) if keepdims else result.squeeze(axes[0])
 
 
 def _reduce(op_type: str, a: Value, axis: Any, keepdims: bool) -> Value:
@@ -54,7 +63,8 @@ def _sum(a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fals
 
 @implements("prod")
 def _prod(a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Value:
-    return _reduce("ReduceProd", cast(a, _accumulated("prod", a, dtype)), axis, keepdims)
+    result = _accumulated("prod", a, dtype)
+    return cast(_reduce("ReduceProd", cast(a, np.int64 if result.kind in "iu" else result), axis, keepdims), result)
 
 
 @implements("mean")
@@ -108,7 +118,8 @@ def _extreme_of_numbers(op_type: str, a: Value, axis: Any = None, *, keepdims: b
 
 def _position(op_type: str, a: Value, axis: int | None = None, *, keepdims: bool = False) -> Value:
     if axis is None:
-        a, axis = a.ravel(), 0
+        position = _position(op_type, a.ravel(), 0)
+        return position.reshape([1] * a.ndim) if keepdims else position
     options: dict[str, Any] = {"axis": axis % a.ndim, "keepdims": int(keepdims)}
     result = emit(op_type, cast(a, np.int32 if a.dtype.kind == "b" else working_dtype(a.dtype)), **options)
     if a.dtype.kind != "f":
@@ -143,7 +154,9 @@ def _cumsum(a: Value, axis: int | None = None, dtype: Any = None) -> Value:
 
 
 @implements("sort")
-def _sort(a: Value, axis: int = -1) -> Value:
+def _sort(a: Value, axis: int | None = -1) -> Value:
+    if axis is None:
+        a, axis = a.ravel(), 0
     count = np.reshape(size_of(a, axis), 1)
     gaps = np.isnan(a)
     ranked = np.where(gaps, np.inf, a) if a.dtype.kind == "f" else cast(a, np.int64)
@@ -159,16 +172,17 @@ def _sort(a: Value, axis: int = -1) -> Value:
 
 
 @implements("nanmedian")
-def _nanmedian(a: Value, axis: int | None = None, *, keepdims: bool = False) -> Value:
-    if axis is None:
-        a, axis = a.ravel(), 0
-    ordered, count = _sort(cast(a, _accumulated("mean", a, None)), axis), (~np.isnan(a)).sum(axis, keepdims=True)
-    low, high = (np.take_along_axis(ordered, position, axis) for position in ((count - 1) // 2, count // 2))
-    return (low + high) / 2 if keepdims else ((low + high) / 2).squeeze(axis)
+def _nanmedian(a: Value, axis: Any = None, *, keepdims: bool = False) -> Value:
+    def middle(a: Value, axis: int) -> Value:
+        ordered, count = _sort(cast(a, _accumulated("mean", a, None)), axis), (~np.isnan(a)).sum(axis, keepdims=True)
+        low, high = (np.take_along_axis(ordered, position, axis) for position in ((count - 1) // 2, count // 2))
+        return (low + high) / 2
+
+    return along_one_axis(middle, a, axis, keepdims)
 
 
 @implements("median")
-def _median(a: Value, axis: int | None = None, *, keepdims: bool = False) -> Value:
+def _median(a: Value, axis: Any = None, *, keepdims: bool = False) -> Value:
     return np.where(_any(np.isnan(a), axis, keepdims=keepdims), np.nan, _nanmedian(a, axis, keepdims=keepdims))
 
 

@@ -1,4 +1,4 @@
-"""Reshaping, joining and indexing. A size that varies between runs is read from the data when the model runs."""
+"""Reshaping, joining and slicing. A size that varies between runs is read from the data when the model runs."""
 
 from __future__ import annotations
 
@@ -90,7 +90,9 @@ def common_dtype(operands: Sequence[Any]) -> DType:
 
 
 @implements("reshape")
-def reshape(a: Value, shape: Any) -> Value:
+def reshape(a: Value, shape: Any, order: str = "C") -> Value:
+    if order != "C":
+        raise UnsupportedError(f'reshaping in order {order!r} has no ONNX form here. Transpose, and use order "C".')
     shape, have = as_shape(_with_own_sizes(a, shape)), a.shape
     varying = [size for size in have if not isinstance(size, int)]
     fixed = math.prod(size for size in have if isinstance(size, int))
@@ -157,9 +159,30 @@ def transpose(a: Value, axes: Any = None) -> Value:
     return a if order == sorted(order) else op.Transpose(a, perm=order)
 
 
+@implements("swapaxes")
+def _swapaxes(a: Value, axis1: int, axis2: int) -> Value:
+    order = list(range(a.ndim))
+    first, second = normalize_axis_tuple((axis1, axis2), a.ndim, allow_duplicate=True)
+    order[first], order[second] = second, first
+    return transpose(a, order)
+
+
+def merge_axes(a: Value, axes: Sequence[int]) -> Value:
+    """``a`` with these axes joined into one, which takes the place of the first of them."""
+    first, others = min(axes), [axis for axis in range(a.ndim) if axis not in axes]
+    a = transpose(a, [*others[:first], *axes, *others[first:]])
+    if len(axes) == 1 or not others:
+        return a if others else ravel(a)
+    sizes, end = sizes_of(a), first + len(axes)
+    shape = [*sizes[:first], math.prod(sizes[first:end]), *sizes[end:]]
+    return op.Reshape(a, _shape_operand(shape), allowzero=1).declared([as_dim(size) for size in shape])
+
+
 @implements("concatenate")
-def concatenate(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Value:
+def concatenate(arrays: Any, axis: int | None = 0, *, dtype: Any = None) -> Value:
     parts = [as_operand(part) for part in arrays]
+    if axis is None:
+        parts, axis = list(map(np.ravel, parts)), 0
     dtype = common_dtype(parts) if dtype is None else dtype
     parts = [cast(part, dtype) for part in parts]
     axis = normalize_axis_index(axis, parts[0].ndim)
@@ -167,7 +190,7 @@ def concatenate(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Value:
         if position != axis and len({isinstance(size, int) for size in sizes}) > 1:
             raise UnsupportedError("joining an array of a fixed number of rows would fix the batch size.")
     if runs := rewrites.adjacent_slices(parts, axis):
-        parts = [_slice(r.source, axis, slice(r.start, r.stop)) if isinstance(r, rewrites.Run) else r for r in runs]
+        parts = [sliced(r.source, axis, slice(r.start, r.stop)) if isinstance(r, rewrites.Run) else r for r in runs]
     return parts[0] if len(parts) == 1 else op.Concat(*parts, axis=axis)
 
 
@@ -208,7 +231,7 @@ def take(a: Any, indices: Any, axis: int | None = None) -> Value:
         if indices.ndim == 0:
             return squeeze(take(a, indices[None], axis), axis)
         if indices.ndim == 1 and len(indices) and (np.diff(indices) == 1).all():
-            return _slice(a, axis, slice(int(indices[0]), int(indices[-1]) + 1))
+            return sliced(a, axis, slice(int(indices[0]), int(indices[-1]) + 1))
     return gather(a, indices, axis)
 
 
@@ -221,7 +244,8 @@ def take_along_axis(arr: Any, indices: Any, axis: int = -1) -> Value:
     return op.GatherElements(arr, indices, axis=axis)
 
 
-def _slice(a: Value, axis: int, part: slice) -> Value:
+def sliced(a: Value, axis: int, part: slice) -> Value:
+    """``a[part]`` along an axis."""
     size, step = a.shape[axis], int(part.step or 1)
     whole = isinstance(size, int) and range(size)[part] == range(size)
     if whole or (part.start is None and part.stop is None and step == 1):
@@ -230,45 +254,8 @@ def _slice(a: Value, axis: int, part: slice) -> Value:
         # Going backwards from before the first item, numpy takes nothing and Slice takes that item. So cut first.
         end, stop = int(part.start) + 1, part.stop
         stop = min(stop - end, -1) if stop is not None and stop < 0 else stop
-        return _slice(_slice(a, axis, slice(end)), axis, slice(None, stop, step))
+        return sliced(sliced(a, axis, slice(end)), axis, slice(None, stop, step))
     first, last = (0, _END) if step > 0 else (_END, -_END)
     start, stop = first if part.start is None else int(part.start), last if part.stop is None else int(part.stop)
     steps = {} if step == 1 else {"steps": [step]}  # opset 9 has none
     return op.Slice(a, starts=[start], ends=[stop], axes=[axis], **steps)
-
-
-def full_key(key: Any, ndim: int) -> list[Any]:
-    """The index with its ellipsis written out, so that each axis has an item. Lists become arrays."""
-    items = list(key) if isinstance(key, tuple) else [key]
-    missing = ndim - sum(item is not None and item is not Ellipsis for item in items)
-    if missing < 0:
-        raise IndexError(f"too many indices for an array of {ndim} dimensions")
-    at = next((i for i, item in enumerate(items) if item is Ellipsis), len(items))
-    items[at : at + 1] = [slice(None)] * missing
-    return [item if item is None or isinstance(item, slice | Value) else np.asarray(item) for item in items]
-
-
-@implements("__getitem__")
-def getitem(a: Value, key: Any) -> Value:
-    items = full_key(key, a.ndim)
-    picks = [i for i, item in enumerate(items) if item is not None and not isinstance(item, slice)]
-    arrays = [i for i in picks if items[i].ndim]
-    if len(arrays) > 1 or (arrays and picks[-1] - picks[0] >= len(picks)):
-        raise UnsupportedError("indexing with arrays on several axes at once has no ONNX form here. Index in turn.")
-    axis = a.ndim
-    for item in reversed(items):  # from the last axis, so that the earlier ones keep their numbers
-        if item is None:
-            a = expand_dims(a, axis)
-            continue
-        axis -= 1
-        if isinstance(item, slice):
-            a = _slice(a, axis, item)
-        elif item.dtype.kind != "b":
-            a = take(a, item, axis)
-        elif isinstance(item, Value):
-            a = op.Compress(a, item, axis=axis)
-        elif item.shape != (a.shape[axis],):
-            raise UnsupportedError(f"a fixed mask of shape {item.shape} does not fit an axis of size {a.shape[axis]}.")
-        else:
-            a = take(a, np.flatnonzero(item), axis)
-    return a

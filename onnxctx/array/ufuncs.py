@@ -87,6 +87,8 @@ def as_operand(value: Any) -> Any:
     """An operand as a Value or an array. A Python number stays one, since it takes the other operand's dtype."""
     if type(value) in _PYTHON_NUMBERS or isinstance(value, Value):
         return value
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise UnsupportedError("an ONNX tensor cannot have masked values. Fill them first.")
     array = np.array(value, dtype=object) if isinstance(value, str) else np.asarray(value)
     numbers = array.dtype == object and all(isinstance(item, int | float | np.number) for item in array.flat)
     return np.array(array.tolist()) if numbers else array

@@ -165,8 +165,8 @@ class Value(_ArrayBase):
         self.ctx.declare(self.name, None, shape)
         return self
 
-    def reshape(self, *shape: Any) -> Result:
-        return apply("reshape", self, shape[0] if len(shape) == 1 else shape)
+    def reshape(self, *shape: Any, order: str = "C") -> Result:
+        return apply("reshape", self, shape[0] if len(shape) == 1 else shape, order)
 
     def transpose(self, *axes: Any) -> Result:
         return apply("transpose", self, (axes[0] if len(axes) == 1 else axes) or None)
@@ -299,6 +299,9 @@ class Value(_ArrayBase):
     any: ClassVar[_Method] = _method("any")
     all: ClassVar[_Method] = _method("all")
     cumsum: ClassVar[_Method] = _method("cumsum")
+    cumprod: ClassVar[_Method] = _method("cumprod")
+    argsort: ClassVar[_Method] = _method("argsort")
+    swapaxes: ClassVar[_Method] = _method("swapaxes")
     dot: ClassVar[_Method] = _method("dot")
     clip: ClassVar[_Method] = _method("clip")
     round: ClassVar[_Method] = _method("round")

@@ -118,6 +118,12 @@ EXPRESSIONS = [
         "x.astype(bool)",
         "np.polyval([1, 0, 2], x)",
     ),
+    *("x[x > 0]", "x.reshape(-1, 2, 2)[x[:, :2] > 0]", "x.reshape(-1, 2, 2)[:, np.eye(2, dtype=bool)]", "x[:, []]"),
+    *("np.stack([x, -x], 1)[:, np.arange(8).reshape(2, 4) > 2, None]", "np.stack([x, -x])[..., x > 0]"),
+    *("np.sort(x, axis=None)", "np.concatenate([x, x[:, 0]], None)", "np.append(x, x)", "x.swapaxes(0, -1)"),
+    *("np.flip(x)", "np.flip(x, 1)", "np.roll(x.reshape(-1, 2, 2), (1, -1), (1, 2))", "x.cumprod(1)"),
+    *("np.quantile(x, [0.1, 0.5], axis=1)", "np.quantile(x, 0.3, axis=1)", "np.percentile(x, 40, 1, method='lower')"),
+    *("np.hstack(np.array_split(x, 3, axis=1)[::-1])", "np.hsplit(x, [1, 3])[1]"),
 ]
 
 
@@ -130,6 +136,36 @@ def test_functions(expression, dtype, rows, data):
     elements = whole if dtype == np.int64 else whole.map(lambda n: n / 2) | st.just(np.nan)
     x = data.draw(arrays.arrays(dtype, (rows, 4), elements=elements, fill=st.nothing()))
     check(lambda x: eval(expression, {"np": np, "x": x}), x, atol=16 * ("std" in expression or "var" in expression))
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        *(f"np.{name}(x, keepdims=True)" for name in ("argmax", "argmin", "median", "nanmedian")),
+        *("np.median(x, axis=(1, 2))", "np.median(x, (2, 1), keepdims=True)"),
+        *("np.median(x, (0, 2))", "np.quantile(x, [0.25], (2, 0), keepdims=True)", "np.quantile(x, 0.5)"),
+        *("np.argsort(x, axis=None, kind='stable')", "x[:, x[0] > 5]", "x.prod(2)", "np.einsum('ijk,ijk->i', x, x)"),
+    ],
+)
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32])
+def test_functions_of_several_axes(expression, dtype):
+    x = np.random.default_rng(0).integers(0, 12, (5, 3, 4)).astype(dtype)
+    check(lambda x: eval(expression, {"np": np, "x": x}), x)
+
+
+@pytest.mark.parametrize(
+    ("expression", "error"),
+    [
+        *(("x[:, 1.5]", IndexError), ("x[:, [1.5]]", IndexError), ("x[:, x[0]]", IndexError)),
+        *(("x[:, 0.5:2]", TypeError), ("x[..., ...]", IndexError), ("x[:, x[0, :3] > 0]", UnsupportedError)),
+        *(("x[None, 0, ..., [1, 2]]", UnsupportedError), ("x.reshape(-1, order='F')", UnsupportedError)),
+        ("np.nan_to_num(x, copy=False)", UnsupportedError),
+        ("x * np.ma.masked_equal([1, 2, 3, 4], 2)", UnsupportedError),
+    ],
+)
+def test_what_would_differ_from_numpy_is_an_error(expression, error):
+    with pytest.raises(error):
+        model_of(lambda x: eval(expression, {"np": np, "x": x}), np.zeros((3, 4)))
 
 
 def test_scalars_that_the_optimiser_would_drop():

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import Value, constant, take
+from onnxctx.array.indexing import full_key
 from onnxctx.array.kernels import cast
-from onnxctx.array.shapes import broadcast_to, full_key, sizes_of
+from onnxctx.array.shapes import broadcast_to, sizes_of
 from onnxctx.export.frame import Frame
 from onnxctx.export.inputs import BATCH
 from onnxctx.tracing.engine import paths
