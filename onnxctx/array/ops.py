@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 import numpy as np
 
 from onnxctx.array.catalog import Catalog
-from onnxctx.array.outputs import COUNTED, count_outputs
+from onnxctx.array.outputs import COUNTED, count_outputs, state_dtype
 from onnxctx.array.value import Value, new_value
 from onnxctx.errors import GraphError
 from onnxctx.graph.constants import constant_array
@@ -122,7 +122,8 @@ def _write(op_type: str, operands: Sequence[Any], attributes: dict[str, Any]) ->
     try:
         names: tuple[str, ...] = ()
         for operand in operands:
-            names += (operand.name if isinstance(operand, Value) else _literal(ctx, operator, operands, len(names)),)
+            is_value = isinstance(operand, Value)
+            names += (operand.name if is_value else _literal(ctx, operator, operands, attributes, len(names)),)
         written, call = ctx.reusable, (op_type, names, operator.domain, recipe, count, label)
         made = written.get(call)
         if made is None:
@@ -213,7 +214,9 @@ def _with_named_inputs(operator: Operator, attributes: dict[str, Any], operands:
     return inputs
 
 
-def _literal(ctx: OnnxContext, operator: Operator, operands: Sequence[Any], position: int) -> str:
+def _literal(
+    ctx: OnnxContext, operator: Operator, operands: Sequence[Any], attributes: dict[str, Any], position: int
+) -> str:
     """An operand that is not a Value, as a constant. Without a dtype of its own, it takes that of its fellows."""
     literal, dtype = operands[position], None
     if literal is None:
@@ -226,6 +229,9 @@ def _literal(ctx: OnnxContext, operator: Operator, operands: Sequence[Any], posi
             if (found := getattr(operands[fellow], "dtype", None)) is not None:
                 dtype = found
                 break
+        if operator.may_have_body:
+            stated = state_dtype(operator.op_type, attributes, position)
+            dtype = dtype if stated is None else stated
     array = _as_literal(literal, dtype)
     form = LITERAL_FORMS.get(operator.op_type)
     return _constant_name(ctx, form(array, operands) if form else array)

@@ -1,4 +1,4 @@
-"""How many outputs a node has, for the operators that have no fixed number of them."""
+"""What the schema leaves open for some operators: how many outputs a node has, and the dtypes of a loop's states."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from onnxctx.array.value import Value
 from onnxctx.errors import GraphError
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.operators import Operator
+from onnxctx.graph.types import DTYPES
 
 # The attribute with the subgraph whose outputs the node returns, and how many of them it does not return.
 _BODIES = {"If": ("then_branch", 0), "Loop": ("body", 1), "Scan": ("body", 0), "SequenceMap": ("body", 0)}
@@ -27,13 +28,26 @@ def count_outputs(operator: Operator, inputs: Sequence[Any], attributes: dict[st
         body = attributes.get(name)
         if not isinstance(body, OnnxContext | GraphProto):
             return asked or 1  # the node's own checks say what is wrong with it
-        found = len((body if isinstance(body, GraphProto) else body.make_graph()).output) - kept
+        found = len(_graph(body).output) - kept
         if found < 1:
             besides = " besides the condition" if kept else ""
             raise GraphError(f"op.{operator.op_type}: its {name} has no output{besides}. Use add_output_variable.")
     if asked not in (None, found):
         raise GraphError(f"op.{operator.op_type} has {found} outputs here, not {asked}. Leave out outputs=.")
     return found
+
+
+def state_dtype(op_type: str, attributes: dict[str, Any], position: int) -> Any:
+    """The dtype in which the body of a Loop or a Scan takes this input of the node. None for other operators."""
+    body = attributes.get("body")
+    if op_type not in _BODIES or not isinstance(body, OnnxContext | GraphProto):
+        return None
+    inputs = _graph(body).input
+    return DTYPES.get(inputs[position].type.tensor_type.elem_type) if position < len(inputs) else None
+
+
+def _graph(body: OnnxContext | GraphProto) -> GraphProto:
+    return body if isinstance(body, GraphProto) else body.make_graph()
 
 
 def _count_parts(operator: Operator, inputs: Sequence[Any], attributes: dict[str, Any], asked: int | None) -> int:

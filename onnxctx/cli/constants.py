@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import math
 from collections.abc import Iterator
+from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from onnx import GraphProto, TensorProto, helper, numpy_helper
 
 from onnxctx.errors import InputError
 from onnxctx.graph.context import OnnxContext
-from onnxctx.graph.types import STRING, Array
+from onnxctx.graph.types import STRING, Array, DType
 
 _FLAGS = {"true": True, "false": False}
 
@@ -30,18 +31,30 @@ def assign(ctx: OnnxContext, assignment: str) -> tuple[str, Any]:
     kind = ctx.retrieve_type(name)
     shape = [size for size in kind.shape or () if isinstance(size, int)]
     single = math.prod(shape) == 1
-    value = text if single and kind.dtype == STRING else _parsed(name, text)
+    value = text if single and kind.dtype == STRING else _parsed(name, text, kind.dtype)
     fills = single and not isinstance(value, list)
     ctx.set_initializer(name, np.full(shape, value, object).tolist() if fills else value)
     return name, value
 
 
-def _parsed(name: str, text: str) -> Any:
+def _parsed(name: str, text: str, dtype: DType | None) -> Any:
+    def number(digits: str) -> float:
+        """A whole number keeps all its digits where the constant holds integers."""
+        rounded, exact = float(digits), Decimal(digits)
+        if math.isinf(rounded) and exact.is_finite():
+            raise OverflowError
+        is_whole = exact.is_finite() and exact == exact.to_integral_value()
+        return int(exact) if is_whole and dtype is not None and dtype.kind in "iu" else rounded
+
     if text.lower() in _FLAGS:
         return _FLAGS[text.lower()]
-    for parse in (int, float, json.loads):
-        with contextlib.suppress(ValueError):
+    for parse in (int, number, partial(json.loads, parse_float=number)):
+        try:
             return parse(text)
+        except OverflowError:
+            raise InputError(f"{text} is too large for {name!r}.") from None
+        except ValueError:
+            continue
     raise InputError(
         f"{text!r} is no value for {name!r}. Write a number, true or false, or a JSON list such as [1, 2]."
     )

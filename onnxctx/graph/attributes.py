@@ -19,7 +19,7 @@ from onnxctx.errors import GraphError
 from onnxctx.graph import walking, wire
 from onnxctx.graph.assembly import subgraph_attribute
 from onnxctx.graph.constants import constant_array, copy_into, is_ordered_iterable, tensor_of
-from onnxctx.graph.names import checked_name, utf8
+from onnxctx.graph.names import checked_name, text_or_bytes, utf8
 from onnxctx.graph.operators import Operator
 from onnxctx.graph.records import MAX_NESTING, Attribute, NodeRecord, Subgraphs
 from onnxctx.graph.scope import Scope
@@ -200,8 +200,7 @@ def python_value(attribute: Attribute) -> Any:
 
     def plain(item: Any) -> Any:
         if isinstance(item, bytes):
-            with contextlib.suppress(UnicodeDecodeError):
-                return item.decode()
+            return text_or_bytes(item)
         return constant_array(item) if isinstance(item, TensorProto) else copy.deepcopy(item)
 
     proto = attribute.proto()

@@ -15,7 +15,7 @@ import numpy as np
 from onnx import SparseTensorProto, TensorProto, checker, helper, numpy_helper
 
 from onnxctx.errors import GraphError
-from onnxctx.graph.names import utf8
+from onnxctx.graph.names import text_or_bytes, utf8
 from onnxctx.graph.types import ELEMENT_TYPES, STRING, Array, DType, VariableType, as_dtype, tensor_type
 
 # A message's fields, as its constructor takes them.
@@ -162,6 +162,8 @@ def copy_into(target: TensorProto, tensor: Tensor) -> TensorProto:
 def array_of(tensor: Tensor) -> Array:
     """A tensor's values, as a new dense array."""
     kind, data = tensor
+    if isinstance(data, TensorProto) and kind.dtype == STRING:  # onnx's own reader drops a trailing NUL
+        return np.array(list(map(text_or_bytes, data.string_data)), STRING).reshape(kind.dims)
     if not isinstance(data, SparseTensorProto):
         return np.array(numpy_helper.to_array(copy_into(TensorProto(), tensor)))
     values, indices = numpy_helper.to_array(data.values), numpy_helper.to_array(data.indices)
@@ -226,7 +228,10 @@ def _read(value: Any) -> tuple[Array, DType]:
             return _read(_unrolled(items.tolist()))
         names = ", ".join(sorted(k.__name__ for k in kinds))
         raise GraphError(f"a constant holds only numbers or only text, and this one holds {names}.")
-    return items, np.result_type(*kinds)
+    natural = np.result_type(*kinds)
+    if natural.kind == "f" and not any(issubclass(k, float | np.floating) for k in kinds):
+        return items, np.dtype(np.uint64)  # numpy would round a mix of uint64 and signed integers
+    return items, natural
 
 
 def is_ordered_iterable(value: object) -> bool:

@@ -125,7 +125,9 @@ class OnnxContext(ColumnMap):
         """A child context for the body of an If, Loop or Scan. Pass it, once finished, as the node's attribute."""
         if self.depth >= MAX_NESTING:
             raise GraphError(f"subgraphs nest at most {MAX_NESTING} deep. Flatten some of them.")
-        return object.__new__(type(self))._enter(Scope(checked_name(name), self._shared, self._scope), self)
+        body = Scope(checked_name(name), self._shared, self._scope)
+        self._shared.open_bodies[body] = None
+        return object.__new__(type(self))._enter(body, self)
 
     def function(self, name: str, *, domain: str) -> Self:
         """A context for the body of a local function. Once that is finished, call it with ``create_node``.
@@ -391,7 +393,7 @@ class OnnxContext(ColumnMap):
         if checked_name(new) != before:
             editing.rename_variable(self._scope, before, new)
             if not self._scope.is_body:
-                follow_rename(self._shared.header, before, new, new in self._scope.inputs, new in self._scope.outputs)
+                follow_rename(self._shared.header, before, new, new in self._scope.inputs)
             if self._columns.get(before) == before:
                 self._columns.setdefault(new, new)
             self._rebind_columns(before, new)
@@ -497,8 +499,11 @@ class OnnxContext(ColumnMap):
         scope.check_inputs(node)
         if attributes:
             add_attributes(scope, node, attributes)
+        names = shared.variable_names
         for _ in range(outputs):
-            node.outputs += (shared.variable_names.take(prefix),)
+            while (variable := names.take(prefix)) in names.released:  # an old Value would stand for the new variable
+                pass
+            node.outputs += (variable,)
         if known:
             scope.vouch_for(node, tuple(declared_type(*kind) for kind in known))
         else:
@@ -517,6 +522,8 @@ class OnnxContext(ColumnMap):
 
     def roll_back(self, checkpoint: int) -> None:
         """Remove the nodes and constants that were added to this graph since the checkpoint, by a call that failed."""
+        if checkpoint < self._scope.size_at_last_edit:
+            raise GraphError("the graph was edited after this checkpoint, and an edit cannot be rolled back.")
         self._scope.truncate(checkpoint)
 
     def add_model(

@@ -119,6 +119,7 @@ def _editing(scope: Scope) -> Iterator[_Edit]:
         yield edit
         edit.infer_stale_nodes()
         undo.pop_all()
+    scope.size_at_last_edit = len(scope.sources)
     scope.shared.revision += 1
 
 
@@ -355,6 +356,9 @@ def rename_variable(scope: Scope, old: str, new: str) -> None:
     if checked_name(new) in names:
         raise GraphError(f"the name {new!r} is taken. Rename that variable first, or choose another name.")
     with _editing(scope) as edit:
+        for body in scope.shared.open_bodies:
+            if body is not scope and body.owner(old) is scope:
+                _redirect(_Edit(body, edit.undo), body.readers(old), old, new)
         _rename(edit, old, new)
     names.add(new)
     names.release(old)

@@ -59,7 +59,20 @@ def infer(
         raise GraphError(f"{node} is not valid with {given}: {' '.join(str(error).split())}") from None
     if operator.domain == ML and operator.op_type in ML_TYPES:
         return (ML_TYPES[operator.op_type](types[node.inputs[0]], {a.name: a for a in proto.attribute}),)
-    return tuple(_settled(found.get(name)) for name in node.outputs)
+    kinds = tuple(_settled(found.get(name)) for name in node.outputs)
+    return _with_steady_states(node, types, kinds) if operator.full_name == ("", "Loop") else kinds
+
+
+def _with_steady_states(
+    loop: NodeRecord, types: Mapping[str, VariableType], kinds: tuple[VariableType, ...]
+) -> tuple[VariableType, ...]:
+    """onnx gives a loop's state no shape, since a step may change it. It has one if the body keeps its first shape."""
+    body = loop.attributes[0].key
+    if not isinstance(body, Signature):
+        return kinds
+    states = zip(loop.inputs[2:], body.inputs[2:], body.outputs[1:], kinds, strict=False)
+    steady = [after if types.get(first) is before is after else found for first, before, after, found in states]
+    return (*steady, *kinds[len(steady) :])
 
 
 @lru_cache(maxsize=64)

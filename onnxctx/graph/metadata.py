@@ -26,7 +26,7 @@ def note_rewired(model: ModelProto) -> None:
             model.metadata_props.add(key=key, value=value)
 
 
-def follow_rename(model: ModelProto, old: str, new: str, is_input: bool, is_output: bool) -> None:
+def follow_rename(model: ModelProto, old: str, new: str, is_input: bool) -> None:
     """Say of the new name of an input or an output all that the metadata said of the old one."""
     entries = {entry.key.removeprefix(PREFIX): entry for entry in model.metadata_props if entry.key.startswith(PREFIX)}
 
@@ -45,12 +45,12 @@ def follow_rename(model: ModelProto, old: str, new: str, is_input: bool, is_outp
         update(lambda forms: {form: _renamed(names, old, new) for form, names in forms.items()}, "refused_forms")
         if is_column:
             update(lambda names: _renamed(names, old, new), "feature_names")
-    if is_output:
-        if "valid_output" in entries and entries["valid_output"].value == old:
-            entries["valid_output"].value = new
-        if method := next((name for name, output in read("methods").items() if output == old), ""):
-            update(lambda methods: _renamed(methods, method, new), "text_outputs", "position_outputs")
-            update(lambda methods: _renamed(methods, method, new) | {new: new}, "methods")
+    # This holds for an output that was removed too, so that a new output of its name is not taken for it.
+    if "valid_output" in entries and entries["valid_output"].value == old:
+        entries["valid_output"].value = new
+    if method := next((name for name, output in read("methods").items() if output == old), ""):
+        update(lambda methods: _renamed(methods, method, new), "text_outputs", "position_outputs")
+        update(lambda methods: _renamed(methods, method, new) | {new: new}, "methods")
 
 
 def _renamed(names: Any, old: str, new: str) -> Any:

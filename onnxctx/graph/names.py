@@ -35,7 +35,8 @@ class Names:
     a stem, they cannot clash. So until then they are only counted, which is quicker than recording each one.
     """
 
-    def __init__(self, taken: Iterable[str] = ()) -> None:
+    def __init__(self, taken: Iterable[str] = (), released: Iterable[str] = ()) -> None:
+        self.released = set(released)  # names that have been freed, although somebody may still hold them
         self._taken = dict.fromkeys(taken)
         self._free: dict[str, Iterator[str]] = {}  # for each prefix that is itself taken
         self._counters: dict[str, Iterator[int]] = {}  # for each stem whose names are only counted
@@ -47,7 +48,7 @@ class Names:
 
     def __reduce__(self) -> tuple[Any, ...]:
         self._record_all()
-        return Names, (list(self._taken),)
+        return Names, (list(self._taken), self.released)
 
     def add(self, name: str) -> None:
         self._record_around(name)
@@ -73,6 +74,7 @@ class Names:
 
     def release(self, name: str) -> None:
         self._record(name.rstrip(digits))
+        self.released.add(name)
         self._taken.pop(name, None)
         self._free.pop(name, None)
 
@@ -134,6 +136,14 @@ def utf8(text: object) -> bytes:
         return text.encode()
     except UnicodeEncodeError:
         raise GraphError(f"{text!r} holds a lone surrogate, which UTF-8 cannot store. Replace it.") from None
+
+
+def text_or_bytes(data: bytes) -> str | bytes:
+    """Decode what ONNX stores as a string. Bytes that are not UTF-8 stay bytes."""
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return data
 
 
 def step_of(node_name: str) -> str:

@@ -138,6 +138,7 @@ def finish_bodies(scope: Scope, record: NodeRecord, attribute_values: Iterable[A
     for value in attribute_values:
         if isinstance(body := getattr(value, "_scope", None), Scope) and body.is_body:
             body.finished = True
+            body.shared.open_bodies.pop(body, None)
     if (function := scope.shared.function_bodies.get(record.operator.full_name)) and function.outputs:
         function.finished = True
 

@@ -53,8 +53,8 @@ class Operator:
         # The NodeProto's fields that name the operator, as wire.py writes them.
         self.encoded = str(NodeProto(op_type=op_type, domain=domain or None).SerializeToString(), "latin-1")
 
-    def __deepcopy__(self, memo: object) -> Operator:
-        return self
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _operator, (self.op_type, self.domain, self.schema.since_version if self.schema else 1)
 
 
 def shape_inputs(op_type: str) -> tuple[int, ...]:

@@ -41,6 +41,7 @@ class Shared:
     node_names: Names = field(default_factory=Names)
     unused_node_names: set[str] = field(default_factory=set)
     removed: set[str] = field(default_factory=set)  # variables that are forgotten, although a node still writes them
+    open_bodies: dict[Scope, None] = field(default_factory=dict)  # the subgraphs that no node uses yet
     prefix: str = ""  # of the node names that are generated
     revision: int = 0  # how many edits there have been
     operators: dict[Hashable, Operator] = field(default_factory=dict)
@@ -58,6 +59,7 @@ class Scope:
         self.is_body = parent is not None  # of a function, or of a node such as If
         self.finished = False  # whether a node uses this body, so that it must not change
         self.started_at = shared.revision
+        self.size_at_last_edit = 0  # how many variables had a value then
         self.nodes: list[NodeRecord] = []
         self.sources: dict[str, NodeRecord | None] = {}  # each variable that has a value, and the node that writes it
         self.unassigned: set[str] = set()  # variables that no node writes yet

@@ -59,6 +59,10 @@ def test_one_constant_changes_and_keeps_its_type(name, text, value):
         np.testing.assert_array_equal(got, own, strict=True)
 
 
+def test_a_whole_number_with_a_point_keeps_its_digits():
+    assert invoke("set", "m.onnx", f"id={2**53 + 1}.0", "-o", "m.onnx")["constants"] == {"id": 2**53 + 1}
+
+
 def test_inspect_lists_the_scalars_that_set_changed_in_place():
     assert invoke("set", "m.onnx", "rate=0.1", "id=8", "-o", "m.onnx")["constants"] == {"rate": 0.1, "id": 8}
     assert invoke("inspect", "m.onnx")["constants"] == {"rate": 0.1, "id": 8, "strict": False, "a=b": "x"}
@@ -73,6 +77,7 @@ def test_inspect_lists_the_scalars_that_set_changed_in_place():
         ("rate=0,5", "is no value for 'rate'"),
         ("rate=null", "'rate'"),
         ("rate=1e60", "'rate'"),
+        ("rate=1e999", "too large for 'rate'"),
         ("id=1.5", "'id'"),
         ("strict=2", "'strict'"),
         ("weights=1", "'weights'"),

@@ -1,5 +1,6 @@
 import copy
 import inspect
+import pickle
 from html.parser import HTMLParser
 
 import numpy as np
@@ -390,3 +391,64 @@ def test_a_zipmap_output_can_be_named():
     ctx, x = started()
     ctx.add_output_variable(op.ZipMap(x, classlabels_strings=["a", "b", "c"]), name="shares")
     assert run(ctx.make_model(), {"x": X})["shares"][0] == {"a": 1, "b": -5, "c": 2}
+
+
+def with_input():
+    ctx = OnnxContext()
+    return ctx, Value(ctx, ctx.add_input_variable("x", F, ["N"]))
+
+
+@pytest.mark.parametrize("free", [lambda ctx, old: ctx.rename_variable(old, "new"), lambda ctx, _: ctx.roll_back(1)])
+def test_an_old_value_never_stands_for_a_later_result(free):
+    ctx, x = with_input()
+    old = x + 1
+    free(ctx, old)
+    assert ctx.evaluate(x + 100, {"x": [1]}) == [101]
+    with pytest.raises(GraphError, match="is not a variable"):
+        ctx.add_output_variable(old)
+
+
+def test_an_edit_is_not_rolled_back():
+    ctx, x = with_input()
+    ctx.add_output_variable((x + 1) * 2, name="y")
+    checkpoint = ctx.checkpoint()
+    ctx.replace_uses(x, -x)
+    with pytest.raises(GraphError, match="edited after this checkpoint"):
+        ctx.roll_back(checkpoint)
+    assert run(ctx.make_model(), {"x": np.array([5], F)})["y"] == [-8]
+
+
+def test_a_subgraph_that_no_node_uses_yet_follows_a_rename():
+    ctx, _ = with_input()
+    branches = {"then_branch": ctx.subgraph(), "else_branch": ctx.subgraph()}
+    for body in branches.values():
+        body.add_output_variable(Value(body, "x") + 1)
+    ctx.rename_variable("x", "z")
+    ctx.add_input_variable("x", F, ["N"])
+    assert ctx.evaluate(op.If(np.True_, **branches), {"z": [1], "x": [100]}) == [2]
+
+
+def test_a_context_survives_pickling():
+    ctx, x = with_input()
+    ctx.add_output_variable(op.LeakyRelu(x + 1, alpha=0.5), name="y")
+    restored = pickle.loads(pickle.dumps(ctx))
+    assert restored.make_model() == ctx.make_model()
+    assert restored.evaluate(Value(restored, "y") * 2, {"x": [-3]}) == [-2]
+
+
+def test_the_state_of_a_loop_has_the_type_that_its_body_gives_it():
+    ctx, x = with_input()
+    body = ctx.subgraph()
+    kinds = [("step", np.int64, []), ("going", bool, []), ("power", F, ["N"]), ("total", np.int64, [])]
+    step, going, power, total = (Value(body, body.add_input_variable(*kind)) for kind in kinds)
+    for result in (going, power * 2, total + step):
+        body.add_output_variable(result)
+    power, total = op.Loop(4, True, x, 0, body=body)
+    assert (power.shape, total.shape, total.dtype) == (("N",), (), np.int64)
+    assert ctx.evaluate(total, {"x": [1]}) == 6
+
+
+@pytest.mark.parametrize("items", [["a\0", ""], [b"\xff"], [np.uint64(2**63 + 1), 1]])
+def test_a_constant_is_read_as_it_was_given(items):
+    ctx = OnnxContext()
+    assert ctx.get_initializer(ctx.add_initializer(items)).tolist() == items
