@@ -35,6 +35,7 @@ class Feeder:
                 self._inputs.append(InputColumn(name, kind, interface))
         self._names = [column.name for column in self._inputs]
         self._by_column = interface.layout in ("columns", "matrix") or len(inputs) > 1
+        self._are_vectors = bool(inputs) and all(len(kind.shape or ()) == 1 for kind in inputs.values())
         self._quick = QuickRecords(self._inputs, interface) if interface.layout in ("columns", "matrix") else None
         # The dtype and width of an array that the model's only input takes as it is, if there is such an array.
         takes_arrays = [*self._matrices.values()] == [interface.feature_names] and all(c.plain for c in self._inputs)
@@ -50,6 +51,9 @@ class Feeder:
             return [X] if isinstance(X, Mapping) else list(X)
         if isinstance(X, Mapping):
             return self._from_records([X]) if self._is_one_record(X) else self._from_columns(X)
+        is_list_of_arrays = isinstance(X, list | tuple) and all(isinstance(item, np.ndarray) for item in X[:1])
+        if not self._interface.layout and self._by_column and is_list_of_arrays and len(X) == len(self._names):
+            raise InputError(f"these arrays could be rows or inputs. Pass a dict with the keys {self._names}.")
         X = tables.as_rows(X)
         return self._from_records(X) if tables.container_of(X) == "records" else X
 
@@ -68,7 +72,7 @@ class Feeder:
 
     def _is_one_record(self, X: Mapping[Any, Any]) -> bool:
         if not self._interface.layout or not self._inputs:  # nothing says that this model's inputs are columns
-            return False
+            return bool(self._are_vectors and all(map(np.isscalar, _values_at(X, self._names))))
         if not self._by_column and self._interface.feature_names and self._names_the_input(X):
             return False
         (value,) = _values_at(X, self._keys[:1])

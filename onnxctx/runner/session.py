@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -45,7 +46,7 @@ class Runner:
                 raise InputError(f"{option} must be a whole number of 1 or more, not {value!r}.")
         model = files.open_model(model_or_path, load_data=False)
         defaults = {tensor.name for tensor in model.graph.initializer}
-        declared = {info.name: type_from_proto(info.type) for info in model.graph.input}
+        self._declared = declared = {info.name: type_from_proto(info.type) for info in model.graph.input}
         self.inputs = {name: kind for name, kind in declared.items() if name not in defaults}
         self.parameters = {name: kind for name, kind in declared.items() if name in defaults}
         self.interface = Interface.from_metadata({entry.key: entry.value for entry in model.metadata_props})
@@ -92,6 +93,8 @@ class Runner:
             outputs = [self.methods[name] for name in methods]
         except KeyError as error:
             raise InputError(f"the model has no {error}, only {list(self.methods)}. Export it with methods=.") from None
+        if self.parameters and (columns := self._parameters_in_rows(X, parameters)):
+            return self._taking_as_inputs(columns).run(X, methods, **parameters)
         if self.parameters and isinstance(X, Mapping):  # a dict of inputs may hold parameters too
             parameters = {name: X[name] for name in X if name in self.parameters} | parameters
             X = {name: X[name] for name in X if name not in self.parameters}
@@ -112,6 +115,32 @@ class Runner:
                 labels = self.classes_
                 answers[method] = labels.astype(STRING if labels.dtype.kind == "U" else labels.dtype)[answers[method]]
         return answers
+
+    def _parameters_in_rows(self, X: Any, keywords: Mapping[str, Any]) -> list[str]:
+        """The inputs with defaults for which the rows have a column."""
+        features = self.interface.feature_names or []
+        if isinstance(X, Mapping):
+            labels = [name for name in X if name in features]
+        elif tables.container_of(X := tables.as_rows(X)) == "records":
+            labels = [name for record in X if isinstance(record, Mapping) for name in record]
+        else:
+            labels = list(tables.column_labels(X)) if tables.is_frame(X) else features
+        columns = [name for name in self.parameters if name in labels and name not in keywords]
+        for name in columns:
+            if name not in features and isinstance((self.parameters[name].shape or (1,))[0], int):
+                raise InputError(
+                    f"the rows have a column {name!r}, and the model takes one {name!r} for all rows. "
+                    "Pass it as a keyword, or drop the column."
+                )
+        return columns
+
+    def _taking_as_inputs(self, names: list[str]) -> Runner:
+        """A runner on the same session, which reads these parameters from the rows."""
+        runner = copy.copy(self)
+        runner.inputs = {name: kind for name, kind in self._declared.items() if name in self.inputs or name in names}
+        runner.parameters = {name: kind for name, kind in self.parameters.items() if name not in names}
+        runner._feeder = Feeder(runner.inputs, self.interface)
+        return runner
 
     def _overrides(self, parameters: Mapping[str, Any]) -> dict[str, Array]:
         if unknown := [name for name in parameters if name not in self.parameters]:
@@ -179,7 +208,7 @@ class Runner:
         found = explained(once, inputs, row, self.interface) if self.interface.layout and inputs else None
         return found or Rejection.of(error).as_error()
 
-    def _answer(self, method: str, X: Any, **parameters: Any) -> Any:
+    def _answer(self, method: str, /, X: Any, **parameters: Any) -> Any:
         inputs = self._feeder.feed_records(X) if type(X) is dict and self._takes_records_as_they_are else None
         if inputs is None or parameters:
             answer = self.run(X, [method], **parameters)[method]

@@ -83,3 +83,45 @@ def test_a_model_whose_inputs_all_have_values(scaled):
 def test_a_function_without_results_verifies_nothing(scaled):
     with pytest.raises(VerificationError, match="no result"):
         verify(scaled.make_model(), lambda x: {}, {"x": np.int32([1])})
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, lambda columns: [{"a": 3, "w": 10}], lambda columns: columns])
+def test_a_column_overrides_the_default_of_its_input(form):
+    ctx = OnnxContext()
+    a, w = (Value(ctx, ctx.add_input_variable(name, np.float64, ["N"])) for name in "aw")
+    ctx.add_initializer([2], w, make_unique_name=False)
+    ctx.add_output_variable(a * w, name="y")
+    runner = load(ctx.make_model())
+    assert runner.y(form({"a": [3], "w": [10]})).tolist() == [30]
+    assert runner.y(pd.DataFrame({"a": [3]})).tolist() == runner.y({"a": 3}).tolist() == [6]
+
+
+@pytest.mark.parametrize("rows", [X, X.to_numpy(), X.to_dict("list"), X.to_dict("records")])
+def test_a_feature_with_a_default_is_still_read_from_the_rows(rows):
+    model = Ridge().fit(X, y)
+    ctx = OnnxContext.from_model(to_onnx(model, X))
+    ctx.add_initializer([[7.0]], "a", make_unique_name=False)
+    runner = load(ctx.make_model(), batch_rows=3)
+    assert_same(runner.predict(rows), model.predict(X))
+    assert_same(runner.predict({"b": 1.0}), model.predict(pd.DataFrame({"a": [7.0], "b": [1.0]})))
+
+
+def test_rows_that_could_mean_two_things_are_refused():
+    ctx = OnnxContext()
+    a, b = (Value(ctx, ctx.add_input_variable(name, np.float64, ["N"])) for name in "ab")
+    ctx.add_output_variable((a - b) * Value(ctx, ctx.add_initializer(2.0, "gain")), name="y")
+    ctx.make_input("gain")
+    runner = load(ctx.make_model())
+    with pytest.raises(InputError, match="could be rows or inputs"):
+        runner.y((np.array([5.0, 6.0]), np.array([1.0, 2.0])))
+    with pytest.raises(InputError, match="one 'gain' for all rows"):
+        runner.y(X.assign(gain=3.0))
+
+
+def test_a_new_output_is_not_taken_for_the_removed_one_of_its_name():
+    ctx = OnnxContext.from_model(to_onnx(Ridge().fit(X, y), X))
+    ctx.remove_output_variable("predict")
+    old = Value(ctx, ctx.rename_variable("predict", "old"))
+    ctx.add_output_variable(old - old.mean(), name="predict")
+    answers = Ridge().fit(X, y).predict(X)
+    assert_same(load(ctx.make_model(), batch_rows=3).predict(X), answers - answers.mean())
