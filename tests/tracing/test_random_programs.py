@@ -31,6 +31,57 @@ def test_programs_that_a_search_found_wrong(rows, source):
     assert (programs.check_polars if "col(" in source else programs.check)(source, rows) == "exact"
 
 
+@pytest.mark.parametrize(
+    ("rows", "source"),
+    [
+        # A value that the dtype cannot hold
+        (0, "assigned(X.i, X.i > 9, 0.5)"),
+        (0, "assigned(X.k, X.i > 9, 0.5)"),
+        (0, "assigned(X.d.dt.month, X.b, X.k)"),
+        (0, "assigned(X.d.dt.month, X.b, X.i)"),
+        (163, "assigned(X.f, X.k.isna(), pd.Series([v for v in X.k], X.index))"),
+        (1, "X.k.add(X.k, fill_value=-2.5)"),
+        (90, "X.k.fillna(X.f.apply(lambda v: v > 1))"),
+        (54, "X.j.mask(X.k.between(0, 1), X.c.map(CODES))"),
+        (121, "X.f != X.s.map(CODES).mask(X.s == 'x', X.k / 2)"),
+        (41, "pd.cut(X.d.dt.month.fillna(X.k), [-1, 0, 9], labels=['x', 'y']).mask(X.b, X.s)"),
+        (30, "X.c.where(X.s == 'x', 'x').replace('y', '')"),
+        # Nullable numbers
+        (21, "(X.k / X.j).astype('Int64')"),
+        (139, "(X.i + X.k).fillna(1).map({0: 5, 1: 6, 2.5: 7}).astype(str)"),
+        (9, "assigned(X.k, X.k.apply(lambda v: v > 0), 1)"),
+        (74, "np.where(X.k.apply(lambda v: v > 0), X.i, -1)"),
+        (132, "(X.k / X.j).map(lambda v: (v <= 3) + pd.isna(v), na_action='ignore')"),
+        (160, "pd.concat([X.i, X.k / X.j], axis=1).sum(axis=1)"),
+        (98, "X.i != X.apply(lambda r: r.k, axis=1)"),
+        (173, "pd.Series([v for v in X.k], X.index).to_numpy(float)"),
+        (1, "X.apply(lambda r: max(r.k, r.f), axis=1)"),
+        # A dtype that pandas infers from what the code returns
+        (0, "X.i.apply(lambda v: True if v > 0 else 0) // X.j"),
+        (0, "-X.i.apply(lambda v: True if v > 0 else 0)"),
+        (131, "X.apply(lambda r: max(r.f, r.b), axis=1).map({0: 5, 1: 6, 2.5: 7})"),
+        (101, "pd.cut(X.apply(lambda r: max(r.g, r.b), axis=1), [-1, 0, 9], labels=False)"),
+        (171, "X.j.apply(lambda v: None if v < 3 else v).abs()"),
+        (138, "as_integers(X.s.apply(lambda s: RATES.get(s)))"),
+        (189, "X.s.apply(lambda s: None if s else s).isin(['y', np.nan])"),
+        (178, "np.maximum(X.s.str.len(), X.f)"),
+        (63, "(X.f > 1).where(X.i > 0).map({0: 5, 1: 6})"),
+        # Categories
+        (1, "np.select([X.c.apply(lambda s: s == 'x'), X.b], [1, 2], 3)"),
+        (1, "X.f.where(X.c.apply(lambda s: s == 'x'))"),
+        (1, "assigned(X.f, X.s.astype('category').apply(lambda s: s == 'x'), 1)"),
+        (188, "np.floor(X.c.apply(lambda s: RATES.get(s)))"),
+        (157, "X.c.map(CODES).astype(str)"),
+        # Booleans
+        (0, "1 % X.b"),
+        (0, "[[4, 5, 6][v > 0] for v in X.i.values]"),
+        (0, "[round(v > 0) for v in X.i.values]"),
+    ],
+)
+def test_the_dtype_that_pandas_picks_decides_between_an_answer_and_an_error(rows, source):
+    assert programs.check(source, rows) != "refused"
+
+
 def test_the_judge_notices_a_wrong_model():
     class TwoFaced:
         def transform(self, X):

@@ -245,8 +245,8 @@ def _with_gaps_as_text(choices: list[Any]) -> list[Any]:
     return [(GAP if text else np.nan) if gap else item for item, gap in zip(choices, gaps, strict=True)]
 
 
-def _condition(flags: Any) -> Any:
-    return flags._as_condition() if hasattr(type(flags), "_as_condition") else flags
+def _condition(flags: Any, only_booleans: bool = False) -> Any:
+    return flags._as_condition(only_booleans) if hasattr(type(flags), "_as_condition") else flags
 
 
 def _where(condition: Any, *choices: Any) -> Any:
@@ -270,7 +270,7 @@ def _as_wide_as(choices: Sequence[Any], chosen: Any) -> Any:
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     given = [*choicelist, default]
     *choices, default = _with_gaps_as_text(given)
-    chosen = on_values("select", [_condition(flags) for flags in condlist], choices, default)
+    chosen = on_values("select", [_condition(flags, only_booleans=True) for flags in condlist], choices, default)
     return _as_wide_as(given, chosen)
 
 

@@ -57,7 +57,7 @@ def is_genuine(error: BaseException) -> bool:
         if is_rewritten(frame.f_code) or frame.f_code.co_name == "_call_theirs":
             break
         module = frame.f_globals.get("__name__", "")
-        if module.startswith("onnxctx") and module not in _HANDING_ON:
+        if module.startswith("onnxctx") and module not in _HANDING_ON and frame.f_code.co_name != "_on_lists_too":
             return False
     if isinstance(error, AttributeError) and error.obj is not None:
         return type(error.obj).__module__.partition(".")[0] != "onnxctx"

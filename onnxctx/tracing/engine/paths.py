@@ -256,7 +256,7 @@ class Paths:
 
         failures = self.fold(lambda node: node.error or {}, join)
         if isinstance(failures, Exception):
-            raise failures
+            raise failures if isinstance(failures, Limit) else genuine(failures)
         for (_, cause, limit), flags in reversed((failures or {}).items()):
             require_all(~flags, cause, limit=limit)
 

@@ -20,7 +20,7 @@ from onnxctx.tracing.engine.symbolic import Opaque, Traced, holds_traced, pandas
 from onnxctx.tracing.frames.labels import is_columns
 from onnxctx.tracing.frames.tables import DataFrame, PerColumn, Series, Table, column_of, distinct
 from onnxctx.tracing.values.casting import astype, without_categories
-from onnxctx.tracing.values.columns import OBJECT, Column, any_of, is_nullable
+from onnxctx.tracing.values.columns import FLOAT64, OBJECT, Column, any_of, is_nullable
 from onnxctx.tracing.values.counts import BatchNumber
 from onnxctx.tracing.values.lists import EachRow, RowList, fields_of, loop_over
 from onnxctx.tracing.values.lookups import by_edges, tabulated
@@ -76,7 +76,7 @@ def _on_values(series: Series, function: Callable[[Any], Any], skip_missing: boo
             )
 
     def code() -> Any:
-        if skip_missing and column.may_have_gaps and paths.decide(column.gaps()):
+        if skip_missing and column.may_have_gaps and paths.decide(seen.gaps()):
             result = seen.gap_values()[0]
         else:
             result = function(element(seen))
@@ -88,13 +88,25 @@ def _on_values(series: Series, function: Callable[[Any], Any], skip_missing: boo
         seen = _as_mapped(column)
     result = _results(series, code, series.name)
     if stays_nullable and result.ndim == 1:
-        return result._each(_as_nullable)
+        return result._each(functools.partial(_as_nullable, source=column))
+    if column.categorical and not len(column.dtype.categories) and result.ndim == 1:
+        return result._each(lambda own: replace(own, maybe_categorical=True))
     if column.categorical and not column.listed and len(column.dtype.categories) and result.ndim == 1:
         answers = [function(level) for level in column.dtype.categories]  # as pandas does, whatever the rows
         if not holds_traced(answers) and all(isinstance(answer, Hashable) for answer in answers):
             by_level = dict(zip(column.dtype.categories, answers, strict=True))
-            return result._each(lambda own: own.with_categories_of(column.example().map(by_level).dtype))
+            return result._each(functools.partial(_typed_as, mapped=column.example().map(by_level)))
     return result
+
+
+def _typed_as(column: Column, mapped: Any) -> Column:
+    """pandas infers the dtype from the answers for all categories, and not from those for the batch's rows."""
+    if column.blank or (mapped.dtype == OBJECT and column.kind == "text" and column.dtype != OBJECT):
+        return column if column.blank else Column(column.x, OBJECT)
+    column = replace(column, nones=None, narrower=())
+    if mapped.dtype == FLOAT64 and column.dtype.kind == "i":
+        return astype(column, FLOAT64)
+    return column.with_categories_of(mapped.dtype)
 
 
 def _maps_to_nullable() -> bool:
@@ -102,9 +114,11 @@ def _maps_to_nullable() -> bool:
     return is_nullable(pandas().Series([1], dtype="Int64").map(lambda value: 1).dtype)
 
 
-def _as_nullable(column: Column) -> Column:
+def _as_nullable(column: Column, source: Column) -> Column:
     if column.kind != "number" or column.dtype == OBJECT:
         return column
+    if column.dtype.kind == "b" and column.may_have_gaps and not paths.any_chosen_row(~column.gaps()):
+        return replace(Column.of(column.matrix, source.dtype), blank=True)  # no value shows that they are booleans
     dtype = {"b": "boolean", "f": "Float64"}.get(column.dtype.kind, "Int64")
     if dtype == "Int64" and column.widens is not None and paths.any_chosen_row(column.widens & ~column.gaps()):
         dtype = "Float64"

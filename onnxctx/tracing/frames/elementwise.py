@@ -97,6 +97,9 @@ def _add_named_operators() -> None:
                 """The value fills in where just one side is missing."""
                 pair = [column, operand]
                 gaps = [item.gaps() if isinstance(item, Column) else np.bool_(item != item) for item in pair]
+                for item in pair if isinstance(operand, Column) else ():
+                    if item.nullable:  # it must be able to hold the value as soon as it has any gap
+                        put(item, item.gaps(), fill_value)
                 pair = [
                     put(v, gaps[i] & ~gaps[1 - i], fill_value) if isinstance(v, Column) else v
                     for i, v in enumerate(pair)
@@ -149,10 +152,16 @@ def _function(self: Table, function: Any, types: Any, args: Any, options: Any) -
 
 
 @provides(Table, "_as_condition")
-def _as_condition(self: Table) -> Any:
-    """The table where numpy reads it as flags, which ``pd.NA`` cannot be."""
+def _as_condition(self: Table, only_booleans: bool = False) -> Any:
+    """The table where numpy reads it as flags, which ``pd.NA`` cannot be. ``np.select`` takes ``only_booleans``."""
 
     def flags(column: Column) -> Column:
+        if only_booleans and (own := casting.without_categories(column.narrowed())).x.dtype != BOOL:
+            error = TypeError("invalid entry in condlist: should be boolean ndarray")
+            not_booleans = own.gaps() if own.nullable else own.widens
+            paths.raise_where(np.True_ if own.dtype.kind != "b" or not_booleans is None else not_booleans, error)
+        if column.blank and column.nullable:  # numpy is given NaN for missing nullable numbers
+            column = casting.astype(column, float)
         return casting.astype(column, BOOL) if column.kind == "number" and column.x.dtype != BOOL else column
 
     return self._each(flags)
@@ -175,7 +184,12 @@ def _to_numpy(self: Table, dtype: Any = None, copy: bool = False, na_value: Any 
     table = self
     if dtype is not None and np.dtype(dtype).kind in "fiub":
         floats = na_value is not UNSET or np.dtype(dtype).kind == "f"
-        table = table._each(lambda c: casting.astype(c, float if floats else dtype) if c.nullable else c)
+
+        def converted(column: Column) -> Column:
+            holds_na = column.nullable or (column.gap is pandas().NA and na_value is UNSET)
+            return casting.astype(column, float if floats else dtype) if holds_na else column
+
+        table = table._each(converted)
     array = (table if na_value is UNSET else table.fillna(na_value))._array()
     return array.copy("K") if dtype is None and copy else array if dtype is None else array.astype(dtype, copy)
 
@@ -220,8 +234,8 @@ class ExtensionArray(Traced):
     def reshape(self, *shape: Any) -> Any:
         return self._array().reshape(*shape)
 
-    def _as_condition(self) -> Any:
-        return self._series._as_condition()
+    def _as_condition(self, only_booleans: bool = False) -> Any:
+        return self._series._as_condition(only_booleans)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         tables = [item for item in inputs if isinstance(item, Table)]
@@ -266,6 +280,7 @@ def _astype(self: Table, dtype: Any, copy: Any = None) -> Any:
 @provides(Table, "infer_objects")
 def _infer_objects(self: Table, copy: Any = None) -> Any:
     def inferred(column: Column) -> Column:
+        column = column.narrowed()
         if column.kind != "number" or column.wide_dtype != OBJECT:
             return column
         if column.x.dtype.kind != "f":
@@ -313,7 +328,7 @@ def _chosen(table: Table, cond: Any, other: Any, axis: Any, keep: bool) -> Any:
         own = flags[label]
         if isinstance(own, Column) and own.nullable:  # either method replaces the value where the condition is missing
             return own.matrix != float(keep) if _missing_condition_replaces(keep) else own.matrix == float(not keep)
-        return ~truth(own) if keep else truth(own)
+        return ~truth(own, allows_gaps=True) if keep else truth(own)
 
     with table._rows():
         return table._with({label: put(c, replaced(label), others[label]) for label, c in table._columns.items()})
@@ -424,6 +439,7 @@ def _replace(self: Table, to_replace: Any, value: Any = UNSET, *, regex: bool = 
 @provides(Table, "round", "__round__")
 def _round(self: Table, decimals: Any = 0) -> Any:
     def rounded(column: Column, places: int) -> Column:
+        column.fail_on_none_as(lambda nones: nones.round())
         if column.kind == "number" and column.dtype == OBJECT:
             refuse("round on numbers that may be objects", "Convert them with astype(float) first.")
         if column.kind != "number" or column.dtype.kind not in "iuf":

@@ -16,7 +16,7 @@ from onnxctx.tracing.engine.symbolic import Traced, holds_traced, pandas, provid
 from onnxctx.tracing.frames.index import RowIndex
 from onnxctx.tracing.frames.tables import DataFrame, Series, Table
 from onnxctx.tracing.values.columns import Column
-from onnxctx.tracing.values.replacing import put, truth
+from onnxctx.tracing.values.replacing import put, ready_for_constant, truth
 
 _ALL = slice(None)
 
@@ -71,6 +71,9 @@ class Indexer(Traced):
         return chosen._shares_with(table) if isinstance(columns, slice) and table.ndim == 2 else chosen
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        self._assign(key, value, always_checks=True)
+
+    def _assign(self, key: Any, value: Any, always_checks: bool) -> None:
         table, (rows, columns) = writing(self._table), key if isinstance(key, tuple) else (key, _ALL)
         mask, labels = self._mask(rows), self._labels(columns, new=True)
         several = labels if isinstance(labels, list) else [labels]
@@ -90,6 +93,7 @@ class Indexer(Traced):
             with table._rows():
                 column, everywhere = target._columns[label], blank.matrix != blank.matrix
                 is_new = label not in table._columns
+                column = ready_for_constant(column, new) if always_checks else column
                 changed[label] = _written(column, everywhere if mask is None else mask, new, is_new)
         table._write(changed)
 

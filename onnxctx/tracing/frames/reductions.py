@@ -18,7 +18,7 @@ from onnxctx.tracing.engine.exceptions import asking_the_library
 from onnxctx.tracing.engine.symbolic import Traced, pandas, provides, refuse
 from onnxctx.tracing.frames.labels import is_columns
 from onnxctx.tracing.frames.tables import DataFrame, PerColumn, Series, Table
-from onnxctx.tracing.values.columns import BOOL, FLOAT64, INT64, Column, any_of, held_dtype, is_nullable
+from onnxctx.tracing.values.columns import BOOL, FLOAT64, INT64, OBJECT, Column, any_of, held_dtype, is_nullable
 from onnxctx.tracing.values.counts import BatchNumber, Tally
 from onnxctx.tracing.values.lookups import from_table
 from onnxctx.tracing.values.replacing import put
@@ -41,6 +41,9 @@ def _numbers(table: Table, numeric_only: bool, use: str) -> Table:
     table = table.select_dtypes(["number", "bool"], "timedelta") if numeric_only and table.ndim == 2 else table
     if not table._columns or any(c.kind != "number" or c.categorical for c in table._columns.values()):
         refuse(f"{use} of columns that are not all numbers")
+    with table._rows():
+        for column in [column for column in table._columns.values() if column.absent is not None]:
+            paths.reject(np.isnan(column.matrix) & ~column.gaps(), f"{use} meets a NaN that is not a missing value")
     return table
 
 
@@ -71,6 +74,14 @@ def _chosen_values(table: Table, column: Column) -> TracedArray:
     return TracedArray(column.matrix[:, 0] if mask is None else np.where(mask, column.matrix, np.nan)[:, 0])
 
 
+def _without_mixed_objects(column: Column) -> Column:
+    """pandas finds no median of booleans beside floats."""
+    narrow = column.narrowed()
+    if column.narrower and narrow.dtype == OBJECT:
+        paths.reject(np.True_, "a median meets booleans beside other numbers")
+    return narrow
+
+
 def _reduction(name: str) -> Callable[..., Any]:
     def method(self: Table, axis: Any = 0, skipna: bool = True, numeric_only: bool = False, **options: Any) -> Any:
         if unknown := options.keys() - {"std": {"ddof"}, "var": {"ddof"}, "sum": {"min_count"}}.get(name, set()):
@@ -83,6 +94,8 @@ def _reduction(name: str) -> Callable[..., Any]:
         ):
             return _extreme_time(self, np.less if name == "min" else np.greater)
         table, least = _numbers(self, numeric_only, name), options.pop("min_count", 0)
+        if name == "median":
+            table = table._each(_without_mixed_objects)
         function = _SKIPPING[name] if skipna else getattr(np, name)
         options = {"ddof": 1, **options} if name in ("std", "var") else options
         if is_columns(axis):

@@ -328,7 +328,7 @@ class Series(Table):
         return self.loc[key]
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self.loc[key] = value
+        self.loc._assign(key, value, always_checks=False)  # under a mask that chooses no row, it takes any value
 
 
 class DataFrame(Table):

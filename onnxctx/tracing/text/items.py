@@ -200,7 +200,7 @@ class _DistinctItems(Scalar):
 
 
 def _of_items(function: Callable[..., Any], on_items: Callable[[Items], Any]) -> Callable[..., Any]:
-    def replacement(iterable: Any, /, *rest: Any, **options: Any) -> Any:
+    def _on_lists_too(iterable: Any, /, *rest: Any, **options: Any) -> Any:
         items = iterable._items() if isinstance(iterable, Scalar) and iterable._is_instance(str) else iterable
         return (
             on_items(items)
@@ -208,7 +208,7 @@ def _of_items(function: Callable[..., Any], on_items: Callable[[Items], Any]) ->
             else function(iterable, *rest, **options)
         )
 
-    return replacement
+    return _on_lists_too
 
 
 for _function in (sum, any, all):

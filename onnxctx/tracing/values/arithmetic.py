@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -82,6 +82,15 @@ def _on_numbers(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
     nullable = any(item.nullable for item in operands if isinstance(item, Column))
     operands = [_prepared(ufunc, item, nullable) for item in operands]
     columns = [item for item in operands if isinstance(item, Column)]
+    for column in columns:
+        column.fail_on_none_as(partial(_in_place_of, column, ufunc, operands))
+    first = operands[0]
+    may_be_objects = isinstance(first, Column) and first.objects_if_all_missing
+    if ufunc in (np.maximum, np.minimum) and may_be_objects and not paths.decide_any(~first.gaps()):
+        # Among objects, numpy takes the second operand if the first is NaN.
+        return operands[1] if isinstance(operands[1], Column) else Column.constant(first.x.like, operands[1])
+    if ufunc is np.negative and first.dtype.kind == "b":  # pandas inverts booleans
+        return _on_numbers(np.invert, operands)
     like, others = columns[0].matrix, [item for item in operands if not isinstance(item, Column | Value | int | float)]
     if others and type(others[0]).__name__ != "NAType":
         if isinstance(others[0], str):
@@ -101,8 +110,11 @@ def _on_numbers(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
     if others or (any(column.dtype == OBJECT for column in columns) and ufunc not in _ON_OBJECTS):
         refuse(f"{ufunc.__name__} on a column of objects", "Convert it with astype first.")
     values = [item.matrix if isinstance(item, Column) else item for item in operands]
-    for column in columns if ufunc not in (np.equal, np.not_equal) else ():
-        if column.dtype == OBJECT and column.may_have_gaps and str(column.gap_value()) != "nan":
+    for column in [column for column in columns if column.dtype == OBJECT and column.may_have_gaps]:
+        if ufunc in (np.equal, np.not_equal):
+            if column.gap is pandas().NA and operands[0] is not column and isinstance(operands[0], Column):
+                paths.reject(column.gaps(), "a column is compared with pd.NA among objects")
+        elif str(column.gap_value()) != "nan":
             paths.reject(column.gaps(), "arithmetic meets None or pd.NA in a column of objects")
     if dtype == OBJECT:
         result = in_python(ufunc, True, *(cast(value, FLOAT64) for value in values))
@@ -113,7 +125,10 @@ def _on_numbers(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
             ufunc, [item.settled() if isinstance(item, Column) else item for item in operands], **options
         )
     if all(isinstance(item, int) or (not isinstance(item, float) and item.dtype.kind in "iub") for item in operands):
-        if ufunc in DIVISIONS and (isinstance(values[1], Value) or values[1] == 0):
+        by_booleans = (
+            ufunc is np.remainder and isinstance(operands[1], Column) and operands[1].dtype.kind == "b"
+        )  # pandas leaves numpy's 0 for a remainder by False
+        if ufunc in DIVISIONS and (isinstance(values[1], Value) or values[1] == 0) and not by_booleans:
             return _divided_integers(
                 ufunc, values, _result_dtype(ufunc, [operands[0], _nonzero(operands[1])], {}), widens
             )
@@ -130,12 +145,21 @@ def _on_numbers(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
     return replace(Column.of(cast(result, FLOAT64), dtype), widens=widens)
 
 
+def _in_place_of(column: Column, ufunc: np.ufunc, operands: list[Any], series: Any) -> Any:
+    """The real operation on examples, with this Series for one of the columns."""
+    return ufunc(
+        *(series if item is column else item.example() if isinstance(item, Column) else 1 for item in operands)
+    )
+
+
 def _prepared(ufunc: np.ufunc, operand: Any, beside_nullable: bool) -> Any:
     """Booleans and bits mean something else once pandas has widened them, so their dtype must be known."""
     if not isinstance(operand, Column):
         return python_scalar(operand)
+    if ufunc in BITWISE and operand.blank and operand.nullable and operand.dtype.kind != "b":
+        paths.reject(np.True_, "a condition is missing in every row")
     matters = ufunc in BITWISE or ((beside_nullable or operand.dtype.kind == "b") and ufunc not in COMPARISONS.values())
-    return operand.settled() if matters else operand
+    return operand.settled() if matters else operand if ufunc in COMPARISONS.values() else operand.narrowed()
 
 
 def _nonzero(divisor: Any) -> Any:

@@ -28,7 +28,7 @@ from onnxctx.tracing.values.lookups import candidates, from_table, positions, ta
 def astype(column: Column, dtype: Any) -> Column:
     with asking_the_library():
         target = pandas().api.types.pandas_dtype(dtype)
-    if target.kind in "bUO":
+    if target.kind in "bUO" or (target.kind in "iu" and paths.can_catch(None)):  # None and NaN raise different errors
         column = column.inferred()
     if target.name == "category":
         return _as_categories(column, target)
@@ -38,6 +38,10 @@ def astype(column: Column, dtype: Any) -> Column:
         if kind_of(target) == "number" and not is_nullable(target) and target.kind != "f":
             return astype(astype(column, FLOAT64), target)
         return tabulated(column, (), lambda series: series.astype(dtype))
+    if column.categorical and kind_of(target) == "text" and target != OBJECT and _spells_categories(target):
+        whole = column.dtype.categories.dtype
+        if isinstance(whole, np.dtype) and whole.kind in "iu":
+            column = replace(Column.of(column.matrix.astype(float), OBJECT), gap=np.nan, number_dtype=whole)
     column = without_categories(column)
     if target == OBJECT:
         if column.kind == "time":
@@ -50,6 +54,11 @@ def astype(column: Column, dtype: Any) -> Column:
     if column.blank and kind_of(target) == "text" and target.kind != "U":
         return Column.constant(column.x.like, GAP)
     return converted(column, target)
+
+
+def _spells_categories(dtype: Any) -> bool:
+    """Whether integer categories stay integers on their way to this text dtype, even beside a missing value."""
+    return bool(pandas().Series([1, None], dtype=pandas().CategoricalDtype([1])).astype(dtype)[0] == "1")
 
 
 def converted(column: Column, target: Any) -> Column:
@@ -92,6 +101,10 @@ def _between_numbers(column: Column, target: Any) -> Column:
         gaps = set(map(str, column.gap_values()))
         if gaps == {"<NA>"} or (gaps == {"None"} and plain.kind in "iu"):
             paths.raise_where(column.gaps(), TypeError(f"a missing value cannot be converted to {target}"))
+    if column.nullable and column.dtype.kind == "f" and plain.kind in "iu":  # pandas casts these without a check
+        limits, values = np.iinfo(plain), np.trunc(values)
+        fits = (values >= float(limits.min)) & (values < limits.max + 1.0)
+        paths.reject(~fits & ~column.gaps(), f"a number does not fit {target}")
     if is_nullable(target) and plain.kind != "f":
         low, high = (0, 1) if plain.kind == "b" else (np.iinfo(plain).min, np.iinfo(plain).max)
         if floats:

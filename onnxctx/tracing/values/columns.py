@@ -23,6 +23,7 @@ from onnxctx.graph.types import STRING
 from onnxctx.tables import is_missing
 from onnxctx.tables.objects import NOT_A_TIME
 from onnxctx.tracing.engine import paths
+from onnxctx.tracing.engine.exceptions import genuine
 from onnxctx.tracing.engine.symbolic import pandas, refuse, with_batch
 
 T = TypeVar("T")
@@ -76,7 +77,11 @@ class Column:
     gaps_from: Column | None = None  # the column whose None or NaN an operation has passed on as it was
     number_dtype: Any = None  # what the numbers are, in a column of objects, if they are all alike
     nones: Value | None = None  # the rows for which code returned None. pandas keeps them if there is no other value.
+    # Pairs of flags and a column: what pandas has in place of these objects in a batch where no row has the flag.
+    narrower: tuple[tuple[Value, Column], ...] = ()
     blank: bool = False  # it is a missing value in every row, and so can take values of any kind
+    maybe_categorical: bool = False  # pandas has made categories of it, if the batch's own map one to one
+    objects_if_all_missing: bool = False  # as are the numbers that `.str` makes of objects
     complete: bool = False  # its missing texts have all been filled
 
     @staticmethod
@@ -114,7 +119,7 @@ class Column:
         block = self.x.blocks[0]
         kept = ("known_sources", "categories", "time_dtype", "time_zone") if isinstance(block, Dense) else ()
         x = Column.of(values, self.dtype, **{name: getattr(block, name) for name in kept}).x
-        return replace(self, x=x, blank=False, nones=None, complete=False)
+        return replace(self, x=x, blank=False, nones=None, narrower=(), objects_if_all_missing=False, complete=False)
 
     # What it holds
 
@@ -160,14 +165,34 @@ class Column:
     def settled(self) -> Column:
         """The column with the dtype that it has in this batch."""
         if self.widens is None:
-            return self
+            return self.narrowed().settled() if self.narrower else self
         if paths.decide_any(self.widens):
             return replace(self, dtype=self.wide_dtype, widens=None)
         return replace(self.with_values(self.matrix.astype(self.dtype)), widens=None, absent=None)
 
+    def narrowed(self) -> Column:
+        """Booleans beside other numbers are objects, but only in a batch that has both."""
+        for flags, column in self.narrower:
+            if not paths.decide_any(flags):
+                return column.narrowed()
+        return replace(self, narrower=()) if self.narrower else self
+
     def inferred(self) -> Column:
         """The column as pandas has it in this batch: None in every row, if that is all that the code returned."""
-        return self if self.nones is None or paths.decide_any(~self.nones) else Column.constant(self.x.like, None)
+        return Column.constant(self.x.like, None) if self._holds_only_none() else self.narrowed()
+
+    def fail_on_none_as(self, operation: Callable[[Any], Any]) -> None:
+        """If the real operation fails on a Series of None, raise its error in a batch where the column is one."""
+        if self.nones is None and not (self.blank and self.gap is None):
+            return
+        try:
+            operation(pandas().Series([None]))
+        except (TypeError, AttributeError) as error:
+            if self.blank or self._holds_only_none():
+                raise genuine(error) from None
+
+    def _holds_only_none(self) -> bool:
+        return self.nones is not None and not paths.decide_any(~self.nones)
 
     def with_categories_of(self, dtype: Any) -> Column:
         """The column as a categorical one, if this is such a dtype. A batch may have other categories."""

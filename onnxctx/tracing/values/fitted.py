@@ -150,7 +150,7 @@ def item_of_sequence(items: Any, key: Any) -> Any:
     if not isinstance(key, Scalar):
         refuse(f"indexing a {type(items).__name__} by anything but one row's value", "Index a numpy array instead.")
     key = key.settled() if isinstance(key, Number) else key
-    if not isinstance(key, Number) or key.matrix.dtype.kind == "f":
+    if not isinstance(key, Number) or not hasattr(key.cls, "__index__"):
         raise genuine((IndexError if isinstance(items, np.ndarray) else TypeError)("indices must be integers"))
     count = len(items)
     return _fetched(key, range(-count, count), [*items, *items], IndexError("an index is out of range"))

@@ -116,6 +116,11 @@ def asked(operation: Callable[[Any], Any], values: list[Any], dtype: Any) -> Any
 
 def tabulated(column: Column, keys: Iterable[Any], operation: Callable[[Any], Any]) -> Column:
     """``operation(series)``, for one that treats each row alone, and all values alike that are not among the keys."""
+    column = column.narrowed()
+    if column.nones is not None and _tells_none_apart(column, operation):
+        column = column.inferred()
+    if column.dtype.kind == "b" and column.widens is not None:
+        operation = _as_in_this_batch(column.widens, operation)
     known = candidates(column, keys)
     dtype = column.dtype if column.listed else _value_dtype(column)
     unseen = _unseen(column, known)
@@ -125,15 +130,37 @@ def tabulated(column: Column, keys: Iterable[Any], operation: Callable[[Any], An
     answers = asked(operation, [*known, *unseen], dtype)
     narrow = asked(operation, list(itertools.compress([*known, *unseen], answers.notna())), dtype)
     for_gaps = [asked(operation, [value], gap_dtype).iloc[0] for value in gap]
-    if len({None if is_missing(answer) else answer for answer in for_gaps}) > 1:
+    if differ(for_gaps):
         column.gap_value()
     items = answers.astype(object).tolist()
     items += items[-1:] * (1 - len(unseen)) or [np.nan] * (1 - len(unseen))
     items += for_gaps[:1] or items[-1:]
     result = from_table(items, positions(column, known), narrow.dtype if len(narrow) else answers.dtype)
+    if result.nullable and answers.dtype.kind == "f" and result.dtype.kind != "f":
+        # A value that is not found makes floats of nullable integers.
+        result = replace(result, dtype=answers.dtype) if paths.any_chosen_row(result.gaps()) else result
     if column.categorical and not column.listed and len(column.dtype.categories):  # a map that is one to one keeps them
         return result.with_categories_of(asked(operation, list(column.dtype.categories), column.dtype).dtype)
     return result
+
+
+def _tells_none_apart(column: Column, operation: Callable[[Any], Any]) -> bool:
+    """Whether the answer for None among objects differs from that for the column's own missing value."""
+    return differ(asked(operation, [None], dtype).iloc[0] for dtype in (OBJECT, column.wide_dtype))
+
+
+def differ(answers: Iterable[Any]) -> bool:
+    return len({None if is_missing(answer) else answer for answer in answers}) > 1
+
+
+def _as_in_this_batch(widens: Value, operation: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """The operation on booleans. Beside a missing value they are objects, which may equal the keys 0 and 1."""
+
+    def among_objects(series: Any) -> Any:
+        return operation(pandas().Series([*series, np.nan], dtype=OBJECT))[:-1].infer_objects()
+
+    answers = [asked(own, [False, True], BOOL) for own in (operation, among_objects)]
+    return among_objects if any(map(differ, zip(*answers, strict=True))) and paths.decide_any(widens) else operation
 
 
 def by_edges(column: Column, edges: Any, operation: Callable[[Any], Any]) -> Column:
@@ -142,8 +169,11 @@ def by_edges(column: Column, edges: Any, operation: Callable[[Any], Any]) -> Col
         if column.kind == "text":
             column.x.floats()  # names the column that is not numbers
         refuse(f"putting a column of {column.dtype} into bins")
-    if column.dtype == OBJECT and str(column.gap_values()[0]) == "<NA>":
-        paths.raise_where(column.gaps(), TypeError("boolean value of NA is ambiguous"))
+    column.fail_on_none_as(operation)
+    column = column.narrowed()
+    if (column.dtype == OBJECT or column.dtype.kind == "b") and column.may_have_gaps:
+        # pandas fails, or puts the next row into the wrong bin.
+        paths.reject(column.gaps(), "a missing value among objects or booleans is put into a bin")
     edges = np.unique(np.asarray(edges, dtype=float))
     below = np.nextafter(edges, -np.inf)
     points = pandas().Series([*np.column_stack([below, edges]).ravel(), np.nextafter(edges[-1], np.inf), np.nan])

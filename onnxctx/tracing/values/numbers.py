@@ -172,6 +172,8 @@ class Number(Scalar):
         return number(rounded.astype(np.int64))
 
     def __round__(self, ndigits: Any = None) -> Any:
+        with asking_the_library():
+            round(self.cls(1))  # numpy's booleans have no such method
         if ndigits is None:
             return self._whole(np.rint(self.matrix)) if self.matrix.dtype.kind == "f" else self._as_number(int)
         if self.of_numpy:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,33 +16,39 @@ from onnxctx.errors import ColumnTypeError
 from onnxctx.export.spellings import GAP
 from onnxctx.tables import is_missing
 from onnxctx.tracing.engine import paths
-from onnxctx.tracing.engine.exceptions import asking_the_library
+from onnxctx.tracing.engine.exceptions import Limit, genuine
 from onnxctx.tracing.engine.symbolic import pandas, refuse
-from onnxctx.tracing.values.casting import without_categories
+from onnxctx.tracing.values.casting import astype, without_categories
 from onnxctx.tracing.values.columns import (
     BOOL,
     EITHER_GAP,
     FLOAT64,
-    INT64,
     OBJECT,
     Column,
     any_of,
+    example_of,
     held_dtype,
+    is_nullable,
     python_scalar,
 )
-from onnxctx.tracing.values.lookups import asked, candidates, from_table, is_in, items_at, positions, tabulated
+from onnxctx.tracing.values.lookups import asked, candidates, differ, from_table, is_in, items_at, positions, tabulated
 
 
-def truth(condition: Any) -> Any:
-    """The flags of a column that is used as a mask. A nullable one is false where it is missing."""
+def truth(condition: Any, *, allows_gaps: bool = False) -> Any:
+    """The flags of a column that is used as a mask. A nullable or categorical one is false where it is missing."""
     if not isinstance(condition, Column):
         return condition
+    if condition.categorical and condition.dtype.categories.dtype == BOOL:
+        return condition.matrix == 1
     if condition.dtype.kind != "b" and condition.dtype != OBJECT:
+        if condition.blank:
+            raise genuine(TypeError(f"a mask of {condition.dtype} holds no booleans"))
         refuse(f"a mask of {condition.dtype}")
     if condition.x.dtype == BOOL:
         return condition.matrix
-    if not condition.nullable:
-        paths.raise_where(condition.gaps(), ValueError("a mask holds a missing value"))
+    if not condition.nullable and not allows_gaps:
+        error = Limit if condition.maybe_categorical else ValueError
+        paths.raise_where(condition.gaps(), error("a mask holds a missing value"))
     return condition.matrix == 1
 
 
@@ -54,7 +61,11 @@ def put(column: Column, rows: Value, other: Any, *, assigning: bool = False) -> 
     if column.blank and (other.kind != "number" if varying else not isinstance(other, int | float | None)):
         column = (other if varying else Column.constant(column.x.like, other)).blank_like()
     if column.categorical:
-        return _put_category(column, rows, other)
+        return _put_category(column, rows, other, assigning)
+    column = column.narrowed()
+    if varying and column.kind == other.kind == "number" and column.dtype != OBJECT:
+        other = other.narrowed()
+        column = _ready_for(column, rows, other, assigning)
     other = without_categories(other) if varying else other
     kind = other.kind if varying else column.kind if is_missing(other) else _kind_of_constant(other, column)
     if kind != column.kind or kind == "list":
@@ -76,12 +87,14 @@ def _kind_of_constant(value: Any, column: Column) -> str:
     return "number" if isinstance(value, int | float) else "time"
 
 
-def _put_category(column: Column, rows: Value, other: Any) -> Column:
+def _put_category(column: Column, rows: Value, other: Any, assigning: bool) -> Column:
     error = TypeError("Cannot setitem on a Categorical with a new category")
     if isinstance(other, Column):
         if not column.listed:
             refuse("putting a column's values into categories that the code does not list")
-        paths.raise_where(rows & ~is_in(other, column.dtype.categories).matrix & ~other.gaps(), error)
+        unknown = ~is_in(other, column.dtype.categories).matrix & ~other.gaps()
+        if assigning or paths.any_chosen_row(rows):  # `where` checks the values of all rows, unless it changes none
+            paths.raise_where(rows & unknown if assigning else unknown, error)
     elif not is_missing(other) and len(column.dtype.categories) and other not in column.dtype.categories:
         refuse(f"putting {other!r} into a column that lacks that category", "Call astype(object) first.")
     elif not is_missing(other) and not len(column.dtype.categories):
@@ -89,18 +102,47 @@ def _put_category(column: Column, rows: Value, other: Any) -> Column:
     return column.with_values(np.where(rows, column.held(other), column.matrix))
 
 
+@lru_cache(maxsize=256)
+def _outcome(dtype: Any, given: Any, assigning: bool, missing: bool) -> str:
+    """What becomes of a column that is given a value of another: "error", a new dtype's name, or "plain"."""
+    series, value = example_of(dtype, "number").repeat(2).set_axis([0, 1]), example_of(given, "number")
+    values, first = value.reindex([1, 1] if missing else [0, 0]).set_axis([0, 1]), series.index == 0
+    try:
+        if assigning:
+            series.loc[first] = values
+        result = series.dtype if assigning else series.mask(first, values).dtype
+    except (TypeError, ValueError, AssertionError):
+        return "error"
+    return result.name if (is_nullable(result) or given == result == OBJECT) and result != dtype else "plain"
+
+
+def _ready_for(column: Column, rows: Value, other: Column, assigning: bool) -> Column:
+    """The column before it takes another's numbers. pandas may reject them, or turn to their kind of dtype."""
+
+    def outcome(own: Any, given: Any) -> str:
+        found = _outcome(own, given, assigning, False)
+        if other.may_have_gaps and (given == OBJECT or not isinstance(given, np.dtype)):
+            with_gap = _outcome(own, given, assigning, True)
+            if with_gap != found and paths.any_chosen_row(other.gaps() & rows if assigning else other.gaps()):
+                return with_gap
+        return found
+
+    found = column.about_dtype(lambda own: other.about_dtype(lambda given: outcome(own, given)))
+    if found == "error":
+        paths.raise_where(rows, TypeError(f"Invalid value for dtype {column.dtype}"))
+    elif found != "plain" and paths.any_chosen_row(rows):
+        return astype(column, found)
+    return column
+
+
 def _put_numbers(column: Column, rows: Value, other: Any, assigning: bool) -> Column:
     varying = isinstance(other, Column)
-    if varying and other.nullable and not column.nullable and column.dtype != OBJECT:
-        # The column may then become nullable, in ways that differ between pandas' methods and versions.
-        paths.reject(rows & other.gaps(), "pd.NA is put into a column that is not nullable")
     dtype = column.dtype
     new, rows_here = column.held(other), paths.among_chosen_rows(rows)
     is_bool = other.dtype.kind == "b" if varying else isinstance(other, bool)
-    if dtype != OBJECT and (dtype.kind == "b") != is_bool and (varying or not is_missing(other)):
+    converted = varying and column.nullable and is_bool  # nullable numbers take a column of booleans as 0 and 1
+    if dtype != OBJECT and (dtype.kind == "b") != is_bool and (varying or not is_missing(other)) and not converted:
         return _put_among_objects(column, rows, other, assigning)
-    if assigning and varying and dtype == np.int32 and other.dtype == INT64 and _assignment_keeps_dtype():
-        refuse("assigning int64 values to an int32 column, which pandas may reject,", "Convert one with astype.")
     held, lossy = column.x.dtype, None
     if dtype.kind in "iub":
         lossy = _does_not_fit(new, getattr(dtype, "numpy_dtype", dtype), column.nullable)
@@ -174,7 +216,27 @@ def _put_among_objects(column: Column, rows: Value, other: Any, assigning: bool)
             gap=column.gap if column.may_have_gaps else np.nan,
             gaps_from=column.gaps_from,
         )
-    return replace(Column.of(values, OBJECT), gap=np.nan)
+    return replace(Column.of(values, OBJECT), gap=np.nan, narrower=((paths.among_chosen_rows(rows), column),))
+
+
+def ready_for_constant(column: Column, value: Any) -> Column:
+    """``.loc`` rejects a number that the dtype cannot hold, or widens the dtype, even if it chooses no row."""
+
+    def dtype_after(dtype: Any) -> Any:
+        series = example_of(dtype, "number").copy()
+        try:
+            series.loc[[False]] = value
+        except TypeError:
+            return "error"
+        return series.dtype.name
+
+    if column.kind != "number" or column.categorical or column.blank or not isinstance(value, int | float | np.generic):
+        return column
+    column = column.narrowed()
+    found = {dtype_after(column.dtype), dtype_after(column.wide_dtype)}
+    if "error" in found and column.about_dtype(dtype_after) == "error":
+        raise genuine(TypeError(f"Invalid value {value!r} for dtype {column.dtype}"))
+    return astype(column, FLOAT64) if found == {"float64"} and column.dtype != FLOAT64 else column
 
 
 def fill(column: Column, value: Any) -> Column:
@@ -203,6 +265,14 @@ def _differs(old: Any, new: Any) -> bool:
     return is_missing(new) or old != new or isinstance(old, bool | np.bool_) != isinstance(new, bool | np.bool_)
 
 
+def _fails(operation: Callable[[Any], Any], series: Any) -> bool:
+    try:
+        operation(series)
+    except TypeError:
+        return True
+    return False
+
+
 def substitute(column: Column, keys: Iterable[Any], operation: Callable[[Any], Any]) -> Column:
     """``operation(series)``, for one that changes only values among the keys, as ``Series.replace`` does."""
     keys = list(keys)
@@ -211,15 +281,19 @@ def substitute(column: Column, keys: Iterable[Any], operation: Callable[[Any], A
     if column.categorical:
         if not len(column.dtype.categories):
             refuse("replace on categories that depend on the batch", "Do that before converting to categories.")
-        with asking_the_library():  # pandas 3 takes no value that is not a category yet
-            dtype = operation(pandas().Series(column.dtype.categories, dtype=column.dtype)).dtype
+        dtype = column.dtype
+        try:
+            dtype = operation(pandas().Series(dtype.categories, dtype=dtype)).dtype
+        except TypeError as error:  # pandas 3 puts no value into a row that is not a category yet
+            failing = [level for level in dtype.categories if _fails(operation, pandas().Series([level], dtype=dtype))]
+            paths.raise_where(is_in(column, failing).matrix, error.with_traceback(None))
         return substitute(without_categories(column), keys, operation).with_categories_of(dtype)
-    column = without_categories(column)
+    column = without_categories(column).narrowed()
     known = candidates(column, keys)
     gaps = column.gap_values() if column.may_have_gaps else []
     after = asked(operation, known, column.wide_dtype if column.dtype.kind != "b" else column.dtype)
     for_gaps = [asked(operation, [gap], column.wide_dtype).iloc[0] for gap in gaps]
-    if len({None if is_missing(answer) else answer for answer in for_gaps}) > 1:
+    if differ(for_gaps):
         column.gap_value()
     news = after.astype(object).tolist()
     pairs = [(old, new) for old, new in zip(known, news, strict=True) if _differs(old, new)]

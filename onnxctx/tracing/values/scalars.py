@@ -280,6 +280,14 @@ def _joined_numbers(tree: paths.Paths, results: Results) -> Column:
             raise genuine(OverflowError("an integer is too large for a column"))
         return FLOAT64 if is_missing(result) else np.asarray(result).dtype
 
+    def without(booleans: bool) -> tuple[Value, Column]:
+        """Flags for the rows that give booleans, or other numbers, and the column of a batch that has no such row."""
+        present = [node for node in tree.results if kind_of_result(results(node))]
+        left_out = {node for node in present if (dtype_of(node) == BOOL) == booleans}
+        kept = next(node for node in present if node not in left_out)
+        flags = in_every_row(tree.like, tree.select(lambda node: np.bool_(node in left_out)))
+        return paths.among_chosen_rows(flags), joined(tree, lambda node: results(kept if node in left_out else node))
+
     given = [results(node) for node in tree.results]
     dtypes = {dtype_of(node) for node in tree.results}
     widens = any_of(*(result.column.widens for result in given if isinstance(result, Scalar)))
@@ -298,7 +306,9 @@ def _joined_numbers(tree: paths.Paths, results: Results) -> Column:
     has_na = any(type(result).__name__ == "NAType" for result in given)
     if has_na and not has_bools and not inexact:  # pd.NA makes objects of the column only in a batch that has one
         has_na = paths.any_chosen_row(tree.select(lambda node: np.bool_(type(results(node)).__name__ == "NAType")))
-    if has_bools or inexact or has_na:
+    if has_bools and not inexact:
+        return replace(column, dtype=OBJECT, narrower=(without(booleans=True), without(booleans=False)))
+    if inexact or has_na:
         return replace(column, dtype=OBJECT)
     if not narrow or held != FLOAT64:
         return column
