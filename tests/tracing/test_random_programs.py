@@ -1,7 +1,10 @@
 """Random programs are exact, rejected on both sides, or refused. ``tests/traced_programs.py`` runs a long search."""
 
+import numpy as np
+import pandas as pd
 import pytest
 
+import onnxctx
 import traced_programs as programs
 
 
@@ -66,6 +69,9 @@ def test_programs_that_a_search_found_wrong(rows, source):
         (189, "X.s.apply(lambda s: None if s else s).isin(['y', np.nan])"),
         (178, "np.maximum(X.s.str.len(), X.f)"),
         (63, "(X.f > 1).where(X.i > 0).map({0: 5, 1: 6})"),
+        (179, "X.f.clip(lower=X.o.apply(lambda s: RATES.get(s)))"),
+        (122, "X.i.apply(lambda v: None if v < 9 else v).add(X.g, fill_value=1)"),
+        (83, "X.k.fillna(X.f.apply(lambda v: v or v > 1))"),
         # Categories
         (1, "np.select([X.c.apply(lambda s: s == 'x'), X.b], [1, 2], 3)"),
         (1, "X.f.where(X.c.apply(lambda s: s == 'x'))"),
@@ -80,6 +86,14 @@ def test_programs_that_a_search_found_wrong(rows, source):
 )
 def test_the_dtype_that_pandas_picks_decides_between_an_answer_and_an_error(rows, source):
     assert programs.check(source, rows) != "refused"
+
+
+def test_a_column_stays_an_input_if_only_its_kind_of_missing_value_matters():
+    sample = pd.DataFrame({"amount": [1.0, 2.0], "note": pd.Series(["a", np.nan], dtype=object)})
+    model = onnxctx.load(onnxctx.to_onnx(programs.Step("X.amount + X.note.apply(lambda s: s is None)"), sample))
+    assert model.transform(sample).ravel().tolist() == [1.0, 2.0]
+    with pytest.raises(onnxctx.InputError, match="None"):
+        model.transform(sample.assign(note=pd.Series(["a", None], dtype=object)))
 
 
 def test_the_judge_notices_a_wrong_model():

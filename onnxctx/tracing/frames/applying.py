@@ -101,8 +101,8 @@ def _on_values(series: Series, function: Callable[[Any], Any], skip_missing: boo
 
 def _typed_as(column: Column, mapped: Any) -> Column:
     """pandas infers the dtype from the answers for all categories, and not from those for the batch's rows."""
-    if column.blank or (mapped.dtype == OBJECT and column.kind == "text" and column.dtype != OBJECT):
-        return column if column.blank else Column(column.x, OBJECT)
+    if mapped.dtype == OBJECT and (column.blank or (column.kind == "text" and column.dtype != OBJECT)):
+        return Column(column.x, OBJECT)  # which holds None for a category, and maybe NaN for a missing value
     column = replace(column, nones=None, narrower=())
     if mapped.dtype == FLOAT64 and column.dtype.kind == "i":
         return astype(column, FLOAT64)

@@ -100,6 +100,8 @@ def _add_named_operators() -> None:
                 for item in pair if isinstance(operand, Column) else ():
                     if item.nullable:  # it must be able to hold the value as soon as it has any gap
                         put(item, item.gaps(), fill_value)
+                    if item.nones is not None and paths.any_chosen_row(gaps[0] & gaps[1]):  # those rows keep a None
+                        item.fail_on_none_as(lambda nones: ufunc(nones.to_numpy(), 1.0))
                 pair = [
                     put(v, gaps[i] & ~gaps[1 - i], fill_value) if isinstance(v, Column) else v
                     for i, v in enumerate(pair)
@@ -374,6 +376,8 @@ def _clip(self: Table, lower: Any = None, upper: Any = None, *, axis: Any = None
 
     def bounded(column: Column, low: Any, high: Any) -> Column:
         for bound, beyond in ((low, np.less), (high, np.greater)):
+            if isinstance(bound, Column):  # None is no bound
+                bound = np.nan if bound.blank else replace(bound, nones=None)
             if isinstance(bound, Column) or not (
                 np.ndim(bound) == 0 and not hasattr(bound, "ctx") and pandas().isna(bound)
             ):

@@ -18,7 +18,7 @@ from onnxctx.tracing.engine.exceptions import asking_the_library
 from onnxctx.tracing.engine.symbolic import Traced, pandas, provides, refuse
 from onnxctx.tracing.frames.labels import is_columns
 from onnxctx.tracing.frames.tables import DataFrame, PerColumn, Series, Table
-from onnxctx.tracing.values.columns import BOOL, FLOAT64, INT64, OBJECT, Column, any_of, held_dtype, is_nullable
+from onnxctx.tracing.values.columns import BOOL, FLOAT64, INT64, Column, any_of, held_dtype, is_nullable
 from onnxctx.tracing.values.counts import BatchNumber, Tally
 from onnxctx.tracing.values.lookups import from_table
 from onnxctx.tracing.values.replacing import put
@@ -74,12 +74,15 @@ def _chosen_values(table: Table, column: Column) -> TracedArray:
     return TracedArray(column.matrix[:, 0] if mask is None else np.where(mask, column.matrix, np.nan)[:, 0])
 
 
-def _without_mixed_objects(column: Column) -> Column:
-    """pandas finds no median of booleans beside floats."""
-    narrow = column.narrowed()
-    if column.narrower and narrow.dtype == OBJECT:
-        paths.reject(np.True_, "a median meets booleans beside other numbers")
-    return narrow
+def _require_median(table: Table) -> None:
+    """Before version 3, pandas finds no median in a batch that has booleans beside floats."""
+    try:
+        pandas().DataFrame({"flag": [True], "number": [0.5]}).median(axis=1)
+    except TypeError:
+        columns = table._columns.values()
+        floats = any(column.dtype.kind != "b" and column.wide_dtype.kind not in "iu" for column in columns)
+        if floats and any(column.dtype.kind == "b" or column.narrower for column in columns):
+            refuse("a median of booleans beside floats", "Convert them with astype(float) first.")
 
 
 def _reduction(name: str) -> Callable[..., Any]:
@@ -95,7 +98,7 @@ def _reduction(name: str) -> Callable[..., Any]:
             return _extreme_time(self, np.less if name == "min" else np.greater)
         table, least = _numbers(self, numeric_only, name), options.pop("min_count", 0)
         if name == "median":
-            table = table._each(_without_mixed_objects)
+            _require_median(table)
         function = _SKIPPING[name] if skipna else getattr(np, name)
         options = {"ddof": 1, **options} if name in ("std", "var") else options
         if is_columns(axis):

@@ -125,10 +125,10 @@ def _on_numbers(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
             ufunc, [item.settled() if isinstance(item, Column) else item for item in operands], **options
         )
     if all(isinstance(item, int) or (not isinstance(item, float) and item.dtype.kind in "iub") for item in operands):
-        by_booleans = (
-            ufunc is np.remainder and isinstance(operands[1], Column) and operands[1].dtype.kind == "b"
-        )  # pandas leaves numpy's 0 for a remainder by False
-        if ufunc in DIVISIONS and (isinstance(values[1], Value) or values[1] == 0) and not by_booleans:
+        if ufunc is np.remainder and isinstance(operands[1], Column) and operands[1].dtype.kind == "b":
+            # pandas leaves numpy's 0 for a remainder of integers by False.
+            return Column.of(ufunc(*(item.settled().matrix if isinstance(item, Column) else item for item in operands)))
+        if ufunc in DIVISIONS and (isinstance(values[1], Value) or values[1] == 0):
             return _divided_integers(
                 ufunc, values, _result_dtype(ufunc, [operands[0], _nonzero(operands[1])], {}), widens
             )
@@ -147,9 +147,11 @@ def _on_numbers(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
 
 def _in_place_of(column: Column, ufunc: np.ufunc, operands: list[Any], series: Any) -> Any:
     """The real operation on examples, with this Series for one of the columns."""
-    return ufunc(
-        *(series if item is column else item.example() if isinstance(item, Column) else 1 for item in operands)
-    )
+    return ufunc(*(series if item is column else _example(item) for item in operands))
+
+
+def _example(operand: Any) -> Any:
+    return operand.example() if isinstance(operand, Column) else 1 if isinstance(operand, Value) else operand
 
 
 def _prepared(ufunc: np.ufunc, operand: Any, beside_nullable: bool) -> Any:

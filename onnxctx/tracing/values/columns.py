@@ -177,6 +177,12 @@ class Column:
                 return column.narrowed()
         return replace(self, narrower=()) if self.narrower else self
 
+    def mixes_booleans(self) -> bool:
+        """Whether it holds both booleans and other numbers in this batch."""
+        if self.dtype.kind == "b" and self.widens is not None:
+            return paths.decide_any(self.widens & ~self.gaps())
+        return bool(self.narrower) and all(paths.decide_any(flags) for flags, _ in self.narrower)
+
     def inferred(self) -> Column:
         """The column as pandas has it in this batch: None in every row, if that is all that the code returned."""
         return Column.constant(self.x.like, None) if self._holds_only_none() else self.narrowed()
@@ -246,6 +252,7 @@ class Column:
             )
         if others:
             self.x.export.for_load.gap_kinds[self.x.source] = str(first)
+            self.x.ctx.keep(self.matrix.name)  # it must stay an input, even if the answer no longer depends on it
         return first
 
     def held(self, value: Any) -> Any:

@@ -62,8 +62,11 @@ def put(column: Column, rows: Value, other: Any, *, assigning: bool = False) -> 
         column = (other if varying else Column.constant(column.x.like, other)).blank_like()
     if column.categorical:
         return _put_category(column, rows, other, assigning)
-    column = column.narrowed()
+    gives_booleans = other.dtype.kind == "b" if varying else isinstance(other, bool)
+    column = column.inferred() if assigning and gives_booleans else column.narrowed()  # objects take booleans
     if varying and column.kind == other.kind == "number" and column.dtype != OBJECT:
+        if column.nullable and other.mixes_booleans():
+            paths.reject(rows, "booleans beside other numbers are put into a nullable column")
         other = other.narrowed()
         column = _ready_for(column, rows, other, assigning)
     other = without_categories(other) if varying else other
