@@ -14,7 +14,9 @@ _witness: ContextVar[Callable[[Exception], None] | None] = ContextVar("witness",
 class OnnxCtxError(Exception):
     """The base of every onnxctx error. ``path`` is the pipeline step at fault, where there is one."""
 
-    path: str = ""
+    def __init__(self, *args: object, path: str = "") -> None:
+        super().__init__(*args)
+        self.path = path
 
     def __str__(self) -> str:
         message = super().__str__()
@@ -46,8 +48,8 @@ class ColumnTypeError(InputError):
 class UnsupportedError(OnnxCtxError):
     """A step cannot be exported so that it gives the estimator's own answers."""
 
-    def __init__(self, *args: object) -> None:
-        super().__init__(*args)
+    def __init__(self, *args: object, path: str = "") -> None:
+        super().__init__(*args, path=path)
         if witness := _witness.get():
             witness(self)
 

@@ -11,9 +11,10 @@ from onnx import ModelProto, checker
 from onnxctx import tables
 from onnxctx.errors import OnnxCtxError, VerificationError
 from onnxctx.export.conversion import convert, default_methods
-from onnxctx.export.oracle import Oracle
+from onnxctx.export.oracle import Oracle, raises
 from onnxctx.export.registry import METHODS
 from onnxctx.graph.inference import ONNX_ERRORS
+from onnxctx.graph.types import Array
 from onnxctx.runner.session import Runner
 from onnxctx.verification.checking import verify_export
 from onnxctx.verification.comparison import shape_of
@@ -49,27 +50,20 @@ def _samples(estimator: Any, methods: list[str], rows: Any) -> Iterator[tuple[st
     yield "as given", rows
     for old, new in ((np.float64, np.float32), (np.float32, np.float64)):
         changed = _in_precision(rows, old, new)
-        try:
-            if changed is None or not Oracle(estimator, {name: name for name in methods}).answer(changed):
-                continue
-        except Exception:  # the estimator takes only one precision
-            continue
-        yield np.dtype(new).name, changed
+        if changed is not None and not raises(Oracle(estimator, {name: name for name in methods}).answer, changed):
+            yield np.dtype(new).name, changed
 
 
 def _in_precision(rows: Any, old: type, new: type) -> Any:
     """The rows with ``new`` in place of ``old``, or None if they hold none of it."""
-    container = tables.container_of(rows)
-    if container == "records":
-        return None
-    if not tables.is_frame(rows):
-        return rows.astype(new) if container != "polars" and rows.dtype == old else None
-    labels = [label for label in rows.columns if str(rows[label].dtype).lower() == np.dtype(old).name]
-    if not labels:
-        return None
-    if container == "pandas":
-        return rows.astype(dict.fromkeys(labels, new))
-    return rows.with_columns(**{label: rows[label].to_numpy().astype(new) for label in labels})
+    seen = set()
+
+    def converted(values: Array) -> Array:
+        seen.add(values.dtype.type)
+        return values.astype(new) if values.dtype == old else values
+
+    changed = tables.with_floats(rows, converted)
+    return changed if old in seen and tables.container_of(rows) != "records" else None
 
 
 def _check_no_rows(model: ModelProto, rows: Any) -> None:

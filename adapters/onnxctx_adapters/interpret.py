@@ -13,9 +13,9 @@ from interpret.glassbox._ebm._ebm import EBMModel
 from interpret.privacy import DPExplainableBoostingClassifier, DPExplainableBoostingRegressor
 
 from onnxctx import Frame, UnsupportedError, Value, call, exports
-from onnxctx.extend import Array, add_up, once, require_all, take_label, validation
+from onnxctx.extend import Array, add_up, once, require_all, take, take_label, validation
 from onnxctx.extend.links import both_classes, expit, softmax
-from onnxctx_adapters.sklearn.base import require_fitted, require_fitted_width
+from onnxctx_adapters.sklearn.base import require_fitted
 
 _CLASSIFIERS = (ExplainableBoostingClassifier, DPExplainableBoostingClassifier)
 _REGRESSORS = (ExplainableBoostingRegressor, DPExplainableBoostingRegressor)
@@ -38,7 +38,7 @@ def _positions(ebm: Any, x: Frame) -> list[int]:
     fitted, names = ebm.feature_names_in_, {str(name): place for place, name in enumerate(x.names or ())}
     if all(name in names for name in fitted):
         return [names[name] for name in fitted]
-    require_fitted_width(x, len(fitted))
+    x.check_width(len(fitted))
     return list(range(x.width))
 
 
@@ -83,7 +83,7 @@ def _term_bins(ebm: Any, x: Frame) -> list[Value]:
 
 def _terms(ebm: Any, x: Frame, tables: list[Array]) -> list[Value]:
     terms = zip(once(x, (id(ebm), x), lambda: _term_bins(ebm, x)), ebm.term_features_, tables, strict=True)
-    return [np.take(table.reshape(-1, *table.shape[len(own) :]), cell, axis=0) for cell, own, table in terms]
+    return [take(table.reshape(-1, *table.shape[len(own) :]), cell, axis=0) for cell, own, table in terms]
 
 
 @exports(EBMModel, "eval_terms")
@@ -97,9 +97,8 @@ def _scores(ebm: Any, x: Frame, *, init_score: Any = None) -> Value:
         raise UnsupportedError("init_score can be exported only as scores that are computed from the rows.")
     if init_score is not None:
         require_all(np.isfinite(init_score), "init_score is missing or infinite")
-    return add_up(
-        [ebm.intercept_ if init_score is None else init_score + ebm.intercept_, *_terms(ebm, x, ebm.term_scores_)]
-    )
+    start = ebm.intercept_ if init_score is None else init_score + ebm.intercept_
+    return add_up([start, *_terms(ebm, x, ebm.term_scores_)])
 
 
 @exports(EBMModel, "predict_with_uncertainty")

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from ngboost import NGBoost
 
-from onnxctx import Frame, InputError, Value, call, exports
+from onnxctx import Frame, Value, call, exports
 from onnxctx.extend import add_up, filled, size_of
 from onnxctx.extend.trees import sum_leaves
+from onnxctx_adapters.fitting import check_fitted
 from onnxctx_adapters.sklearn.tree import are_plain_trees, read
 
 
 @exports(NGBoost, "pred_param")
 def _parameters(boost: Any, x: Frame, *, max_iter: int | None = None) -> Value:
-    if boost.init_params is None:
-        raise InputError("it is not fitted. Call fit before exporting.")
+    check_fitted(boost.init_params is not None)
     stages, columns = boost.base_models[:max_iter], boost.col_idxs[:max_iter]
     rates = [-boost.learning_rate * scaling for scaling in boost.scalings[:max_iter]]
     if not stages:

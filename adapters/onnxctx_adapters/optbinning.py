@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import optbinning
 
-from onnxctx import Frame, InputError, Value, call, exports, refuses
-from onnxctx.extend import add_up, ask_bins, ask_categories
-from onnxctx_adapters.sklearn.base import require_fitted_width
+from onnxctx import Frame, Value, call, exports, refuses
+from onnxctx.extend import add_up, ask_bins, ask_categories, take
+from onnxctx_adapters.fitting import check_fitted
+from onnxctx_adapters.sklearn.delegation import delegates
 
 _STEPWISE = (
     optbinning.OptimalBinning,
@@ -17,11 +18,6 @@ _STEPWISE = (
     optbinning.MulticlassOptimalBinning,
     optbinning.SBOptimalBinning,
 )
-
-
-def _require_fitted(model: Any) -> None:
-    if not model._is_fitted:
-        raise InputError("it is not fitted. Call fit before exporting.")
 
 
 def _special_codes(binning: Any) -> list[Any]:
@@ -33,7 +29,7 @@ def _special_codes(binning: Any) -> list[Any]:
 
 @exports(_STEPWISE, "transform")
 def _binned(binning: Any, x: Frame, **options: Any) -> Frame:
-    _require_fitted(binning)
+    check_fitted(binning._is_fitted)
 
     def answer(values: Any) -> Any:
         return binning.transform(values, **options)
@@ -54,9 +50,9 @@ refuses(
 
 @exports(optbinning.BinningProcess, "transform")
 def _all_binned(process: Any, x: Frame, **options: Any) -> Frame:
-    _require_fitted(process)
+    check_fitted(process._is_fitted)
     if not x.is_table:
-        require_fitted_width(x, len(process.variable_names))
+        x.check_width(len(process.variable_names))
     parts, metrics, names = [], set(), process.get_support(names=True).tolist()
     for position, name in zip(process.get_support(indices=True), names, strict=True):
         own = options | (process.binning_transform_params or {}).get(name, {})
@@ -72,21 +68,17 @@ def _all_binned(process: Any, x: Frame, **options: Any) -> Frame:
 
 
 def _through_bins(card: Any, x: Frame, **options: Any) -> Frame:
-    _require_fitted(card)
+    check_fitted(card._is_fitted)
     process = card.binning_process_
     return call(process, "transform", x.select(x.positions(process.variable_names)), step="binning_process", **options)
 
 
-def _estimate(method: str) -> Any:
-    def estimate(card: Any, x: Frame) -> Value:
-        binned = _through_bins(card, x, metric_special=card._metric_special, metric_missing=card._metric_missing)
-        return call(card.estimator_, method, binned, step="estimator")
-
-    return estimate
+def _for_its_estimator(card: Any, x: Frame) -> Frame:
+    return _through_bins(card, x, metric_special=card._metric_special, metric_missing=card._metric_missing)
 
 
-for _method in ("predict", "predict_proba", "decision_function"):
-    exports(optbinning.Scorecard, _method)(_estimate(_method))
+_METHODS = "predict", "predict_proba", "decision_function"
+delegates(optbinning.Scorecard, "estimator_", _METHODS, prepare=_for_its_estimator, step="estimator")
 
 
 @exports(optbinning.Scorecard, "transform")
@@ -95,7 +87,7 @@ def _points(card: Any, x: Frame) -> Frame:
     bins = _through_bins(card, x, metric="indices", metric_special="empirical", metric_missing="empirical")
     table, names = card._df_scorecard, bins.names or ()
     columns = zip(names, bins.columns(), strict=True)
-    points = [np.take(table.Points[table.Variable == name].to_numpy(), own.dense()) for name, own in columns]
+    points = [take(table.Points[table.Variable == name].to_numpy(), own.dense()) for name, own in columns]
     return Frame.concat(points).as_table("pandas", names)
 
 

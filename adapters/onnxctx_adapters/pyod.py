@@ -11,12 +11,11 @@ from pyod.models.ecod import ECOD
 from pyod.models.hbos import HBOS
 
 from onnxctx import Frame, Value, exports, op
-from onnxctx.extend import add_up, size_of
-from onnxctx_adapters.sklearn.base import require_fitted_width
+from onnxctx.extend import add_up, size_of, take
 
 
 def _checked(x: Frame, width: int) -> Frame:
-    require_fitted_width(x, width)
+    x.check_width(width)
     x = x.floats()
     x.require_finite()
     return x
@@ -33,7 +32,7 @@ def _histogram_score(detector: Any, x: Frame) -> Value:
         column.note_thresholds(0, edges)
         values, logs, margins = column.value(), log2(heights + detector.alpha), np.diff(edges) * detector.tol
         far = (edges[0] - values > margins[0]) | (values - edges[-1] > margins[-1])
-        scores.append(np.where(far, logs.min(), np.take(logs, np.searchsorted(edges[1:-1], values))))
+        scores.append(np.where(far, logs.min(), take(logs, np.searchsorted(edges[1:-1], values))))
     return -_sum_as_numpy(scores)
 
 

@@ -10,7 +10,7 @@ from sklego.common import as_list
 from sklego.meta import GroupedPredictor
 
 from onnxctx import Frame, UnsupportedError, Value, call, exports
-from onnxctx.extend import add_up, filled, lookup, require_all, size_of
+from onnxctx.extend import add_up, filled, lookup, require_all, size_of, take
 from onnxctx_adapters.sklearn.base import require_fitted
 
 
@@ -52,7 +52,7 @@ def _by_group(method: str, model: Any, x: Frame) -> Value:
         return answer(len(groups))
     factors = np.array(list(model.shrinkage_factors_.values()))
     number = _group_numbers([key[skipped:] for key in model.shrinkage_factors_], columns, x)
-    weights = np.take(factors, np.minimum(number, len(factors) - 1), axis=0)
+    weights = take(factors, np.minimum(number, len(factors) - 1), axis=0)
     return add_up(answer(k + 1 - skipped) * weights[:, k] for k in range(factors.shape[1]))
 
 

@@ -1,7 +1,5 @@
 """Tells a library's releases apart, where its answers differ between them."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

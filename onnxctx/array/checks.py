@@ -13,11 +13,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from onnxctx.array import rewrites
+from onnxctx.array.kernels import add_at_once, depending_on
 from onnxctx.array.ops import constant, emit, op
 from onnxctx.array.screens import finite_witnesses, needed_by
 from onnxctx.array.value import Value
@@ -33,33 +34,24 @@ Failure = tuple[Value, str, bool]
 @dataclass(frozen=True)
 class _Check:
     node_name: str
-    label: str
+    cause: str
+    limit: bool
     value: Value  # flags that must all be true, codes that must be below a count, or floats that must be finite
     allow_nan: bool = False
     then: Callable[[Value], Any] | None = None
     count: int | None = None
 
 
-class _Pending(defaultdict[OnnxContext, dict[Any, _Check]]):
+def _pending(ctx: OnnxContext) -> defaultdict[OnnxContext, dict[Any, _Check]]:
     """The checks of each graph that no answer depends on yet."""
+    return cast("defaultdict[OnnxContext, dict[Any, _Check]]", ctx.attachments.setdefault(_Check, defaultdict(dict)))
 
 
-def _pending(ctx: OnnxContext) -> _Pending:
-    pending: _Pending = ctx.attachments.setdefault(_Pending, _Pending(dict))
-    return pending
-
-
-def _record(
-    value: Value,
-    label: str,
-    allow_nan: bool = False,
-    then: Callable[[Value], Any] | None = None,
-    count: int | None = None,
-) -> None:
-    checks, key = _pending(value.ctx)[value.ctx], (value.name, allow_nan, then, count)
+def _record(value: Value, cause: str, limit: bool = False, **test: Any) -> None:
+    checks, key = _pending(value.ctx)[value.ctx], (value.name, *test.items())
     if key not in checks:  # a slash would read as the end of a step's name
-        node_name = value.ctx.get_node_name(f"{label}.".replace("/", "∕"))
-        checks[key] = _Check(node_name, label, value, allow_nan, then, count)
+        node_name = value.ctx.get_node_name(f"{'limit' if limit else 'check'}: {cause}.".replace("/", "∕"))
+        checks[key] = _Check(node_name, cause, limit, value, **test)
 
 
 def require_all(condition: Value, cause: str, *, limit: bool = False) -> None:
@@ -67,14 +59,14 @@ def require_all(condition: Value, cause: str, *, limit: bool = False) -> None:
 
     ``limit`` says that the estimator would answer such a row, and that the model cannot give the same answer.
     """
-    _record(condition, f"{'limit' if limit else 'check'}: {cause}")
+    _record(condition, cause, limit)
 
 
 def require_below(codes: Value, count: int, cause: str, *, limit: bool = False) -> Value:
     """Reject each row with a code of ``count`` or more. Returns codes that are safe to use as indices."""
     known = codes < count
     if codes.dtype == np.int64 and codes.shape[1:] == (1,):  # such columns are screened together
-        _record(codes, f"{'limit' if limit else 'check'}: {cause}", count=count)
+        _record(codes, cause, limit, count=count)
     else:
         require_all(known, cause, limit=limit)
     return op.Where(known, codes, 0)
@@ -82,7 +74,7 @@ def require_below(codes: Value, count: int, cause: str, *, limit: bool = False) 
 
 def is_required_below(codes: Value, count: int) -> bool:
     """Whether the graph computes these codes in any case, to check them."""
-    return (codes.name, False, None, count) in _pending(codes.ctx)[codes.ctx]
+    return (codes.name, ("count", count)) in _pending(codes.ctx)[codes.ctx]
 
 
 def require_finite(
@@ -93,7 +85,7 @@ def require_finite(
     With ``then``, a scaling, the check is on ``then(values)``, which is computed only when the values look suspect.
     """
     if values.dtype.kind == "f":
-        _record(values, f"check: {cause}", allow_nan, then)
+        _record(values, cause, allow_nan=allow_nan, then=then)
 
 
 @contextmanager
@@ -103,9 +95,7 @@ def diverted(ctx: OnnxContext) -> Iterator[list[Failure]]:
     before = pending.pop(ctx, {})
     try:
         yield failures
-        for check in pending[ctx].values():
-            kind, _, cause = check.label.partition(": ")
-            failures.append((_failures(check, check.value), cause, kind == "limit"))
+        failures += [(_failures(check, check.value), check.cause, check.limit) for check in pending[ctx].values()]
     finally:
         pending[ctx] = before
 
@@ -137,11 +127,7 @@ def guarded(ctx: OnnxContext, answers: Sequence[Value]) -> list[Value]:
         passed = _tested(passed, check, _read_in(testing, check.value, needed))
     testing.add_output_variable(passed.name)
     one = op.If(all_clear, ctx=ctx, then_branch=passing, else_branch=testing, types=[(np.int64, [1])], check=False)
-    # Reshape would serve too, but onnxruntime merges two of them in a row, and drops the shape that we compute.
-    return [
-        op.Expand(answer, one if answer.ndim else one[:0], ctx=ctx, types=[(answer.dtype, answer.shape)], check=False)
-        for answer in answers
-    ]
+    return [depending_on(one, answer) for answer in answers]
 
 
 def _all_clear(ctx: OnnxContext, checks: list[_Check], answers: Sequence[Value]) -> Value | None:
@@ -188,8 +174,7 @@ def _inverted(flags: Value) -> Value:
 
 
 def _count(flags: list[Value]) -> Value:
-    counts = [op.ReduceSum(op.Cast(own, to=np.float32), keepdims=0) for own in flags]
-    return op.Sum(*counts) if len(counts) > 1 else counts[0]
+    return add_at_once([op.ReduceSum(op.Cast(own, to=np.float32), keepdims=0) for own in flags])
 
 
 def _failures(check: _Check, value: Value) -> Value:

@@ -15,7 +15,7 @@ from onnxctx.errors import UnsupportedError
 # np.take calls the array's method through `_wrapfunc`. Standing in for that leaves np.take itself the same object.
 _numpy_names = vars(import_module("numpy._core.fromnumeric"))
 _call_method: Any = _numpy_names.get("_wrapfunc")
-_lock, _open_blocks = threading.Lock(), 0
+_lock, _open_blocks = threading.Lock(), list[None]()
 
 
 def _call_method_or_take(array: Any, method: str, *args: Any, **options: Any) -> Any:
@@ -29,15 +29,12 @@ def _call_method_or_take(array: Any, method: str, *args: Any, **options: Any) ->
 @contextmanager
 def take_accepting_values() -> Iterator[None]:
     """Inside the block, ``np.take`` accepts a Value as its indices. For all other calls it is unchanged."""
-    _count_block(1)
+    with _lock:
+        _open_blocks.append(None)
+        _numpy_names["_wrapfunc"] = _call_method_or_take
     try:
         yield
     finally:
-        _count_block(-1)
-
-
-def _count_block(change: int) -> None:
-    global _open_blocks
-    with _lock:  # exports may overlap in several threads, and the last one to end puts numpy's function back
-        _open_blocks += change
-        _numpy_names["_wrapfunc"] = _call_method_or_take if _open_blocks else _call_method
+        with _lock:  # Exports may overlap in several threads, and the last one to end puts numpy's function back.
+            _open_blocks.pop()
+            _numpy_names["_wrapfunc"] = _call_method_or_take if _open_blocks else _call_method

@@ -89,12 +89,8 @@ def _nan_to_num(x: Value, copy: bool = True, nan: Any = 0.0, posinf: Any = None,
 
 @implements("isin")
 def _isin(element: Value, test_elements: Any, assume_unique: bool = False, invert: bool = False) -> Value:
-    keys = [
-        key
-        for key in _fixed(np.array(test_elements, dtype=object), "the members").flat
-        if key is not None and key == key
-    ]
-    keys = [key for key in keys if isinstance(key, str) == is_text(element)]
+    members = np.array(test_elements, dtype=object).flat
+    keys = [key for key in members if key is not None and key == key and isinstance(key, str) == is_text(element)]
     return lookup(element, keys, [not invert] * len(keys), invert)
 
 
@@ -169,18 +165,11 @@ def _diff(a: Value, n: int = 1, axis: int = -1) -> Value:
     return a
 
 
-def _positions(name: str, a: Value, axis: int) -> Array:
-    size = a.shape[axis]
-    if not isinstance(size, int):
-        raise UnsupportedError(f"{name} along the rows has no ONNX form here.")
-    return np.arange(size)
-
-
 def _rearranged(name: str, a: Value, argument: Any, axis: int | None) -> Value:
     """Apply numpy's function to the positions along a fixed axis, and take the Value's items in that order."""
     if axis is None:
         a, axis = a.ravel(), 0
-    return shapes.take(a, getattr(np, name)(_positions(name, a, axis), argument), axis)
+    return shapes.take(a, getattr(np, name)(shapes.positions_along(name, a, axis), argument), axis)
 
 
 @implements("roll")
@@ -200,7 +189,7 @@ def _flip(m: Value, axis: Any = None) -> Value:
 
 
 def _split(name: str, ary: Value, indices_or_sections: Any, axis: int = 0) -> list[Value]:
-    runs = getattr(np, name)(_positions(name, ary, axis), _fixed(indices_or_sections, "the cuts"))
+    runs = getattr(np, name)(shapes.positions_along(name, ary, axis), _fixed(indices_or_sections, "the cuts"))
     return [shapes.take(ary, run, axis) for run in runs]
 
 

@@ -23,11 +23,8 @@ def fuse_linear_classifiers(model: ModelProto, ctx: OnnxContext) -> None:
     for graph in graphs:
         products = {node.output[0]: node for node in graph.node if node.op_type == "Gemm" and not node.attribute}
         for position, argmax in reversed(list(enumerate(graph.node))):
-            gemm = (
-                products.pop(argmax.input[0], None)
-                if FIRST_HIGHEST in argmax.name and argmax.op_type == "ArgMax"
-                else None
-            )
+            is_marked = argmax.op_type == "ArgMax" and FIRST_HIGHEST in argmax.name
+            gemm = products.pop(argmax.input[0], None) if is_marked else None
             if gemm is None or not all(name in constants for name in gemm.input[1:]):
                 continue
             if not kernels.suits_linear_classifier(constants[gemm.input[1]]):

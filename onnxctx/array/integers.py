@@ -9,6 +9,7 @@ import numpy as np
 
 from onnxctx.array.checks import require_all
 from onnxctx.array.kernels import cast
+from onnxctx.array.screens import is_of_kind
 from onnxctx.array.value import Value
 
 # A portable model's integers have 32 bits, and OpenVINO divides and chooses among them in float32.
@@ -19,11 +20,8 @@ _ARITHMETIC = {"add", "subtract", "multiply", "square", "power", "fmod", "remain
 def require_small_integers(ufunc: np.ufunc, operands: Sequence[Any]) -> None:
     """In a portable model, reject each row for which this operation on integers leaves the exact range."""
     values = [operand for operand in operands if isinstance(operand, Value)]
-    if (
-        values[0].ctx.target != "portable"
-        or ufunc.__name__ not in _ARITHMETIC
-        or not any(map(_is_from_a_float, values))
-    ):
+    applies = values[0].ctx.target == "portable" and ufunc.__name__ in _ARITHMETIC
+    if not applies or not any(map(_is_from_a_float, values)):
         return
     floats = [cast(operand, np.float32) for operand in operands]
     largest = floats[0] if ufunc in (np.fmod, np.remainder, np.floor_divide) else ufunc(*floats)
@@ -39,9 +37,8 @@ def _is_from_a_float(x: Value) -> bool:
         if (name := pending.pop()) in seen or (node := x.ctx.get_producer(name)) is None:
             continue
         seen.add(name)
-        kinds = {read: getattr(x.ctx.retrieve_dtype(read), "kind", "") for read in node.reads}
-        if node.op_type == "Cast" and "f" in kinds.values():
+        if node.op_type == "Cast" and is_of_kind(x.ctx, node.inputs[0], "f"):
             return True
         reads = node.reads[:1] if node.op_type.startswith("Gather") else () if node.op_type == "Shape" else node.reads
-        pending += [read for read in reads if kinds[read] in ("i", "u")]
+        pending += [read for read in reads if is_of_kind(x.ctx, read, "iu")]
     return False

@@ -83,6 +83,35 @@ def arithmetic(op_type: str, a: Any, b: Any) -> Value:
     return emit(op_type, a, b)
 
 
+def add_at_once(terms: Sequence[Any]) -> Value:
+    """The sum of the terms, in one node. The optimiser would fuse an Add into a product, which rounds differently."""
+    return op.Sum(*terms) if len(terms) > 1 else constant(context_of(terms), terms[0])
+
+
+def sum_in_order(terms: Value, axis: int) -> Value:
+    """The sum over the first or the second of three axes, with the terms added from first to last.
+
+    ReduceSum keeps that order, unless its result is one number or it adds more than 128 terms along the second axis.
+    """
+    size = np.shape(terms)[axis]
+    keeps_order = size <= 128 if axis else size == 1 or terms.width > 1
+    return terms.sum(axis) if keeps_order else terms.cumsum(axis).take(-1, axis)
+
+
+def scatter(totals: Value, rows: Value, terms: Value, reduction: str = "add") -> Value:
+    """``totals``, with each item or row of ``terms`` added to the one at its position in the vector ``rows``.
+
+    ScatterND would be shorter, but with several threads it loses some of the terms that share a position.
+    """
+    places = rows if terms.ndim == 1 else op.Expand(rows[:, None], op.Shape(terms))
+    return op.ScatterElements(totals, places, terms, reduction=reduction)
+
+
+def depending_on(one: Value, x: Value) -> Value:
+    """``x`` again, from a node that also reads the vector ``[1]``. The optimiser would merge a Reshape away."""
+    return op.Expand(x, one if x.ndim else one[:0], ctx=one.ctx, types=[(x.dtype, x.shape)], check=False)
+
+
 def where(condition: Any, a: Any, b: Any) -> Value:
     """Where, for operands of one dtype. It has no kernel for bool, uint64 or the narrow integers."""
     ctx = context_of((condition, a, b))
@@ -106,6 +135,11 @@ def with_sign_of(a: Value, b: Value) -> Value:
 def negated(x: Value) -> Value:
     original = rewrites.before_negating(x)
     return op.Neg(x) if original is None else original
+
+
+def rounded_exp(x: Value) -> Value:
+    """``np.exp``, rounded as C rounds it. In float32, the last bit of Exp is often off."""
+    return np.exp(x.astype(np.float64)).astype(x.dtype)
 
 
 def expit(x: Value) -> Value:
@@ -246,6 +280,25 @@ def pick_columns(x: Value, columns: Array) -> Value:
     shape: Any = np.shape(x)[0], columns.size
     indices = np.broadcast_to(constant(x.ctx, columns.ravel()), shape)
     return op.GatherElements(x, indices, axis=1).reshape(-1, *columns.shape)
+
+
+def tree_ensemble(matrix: Value, count: int, **nodes: Any) -> Value:
+    """TreeEnsemble with these attributes and ``count`` targets.
+
+    onnxruntime 1.21 takes a root for a leaf if its children have the same id, although one is a split and one a leaf.
+    So such a leaf is replaced by a copy, which has another id. Three more faults decide how trees are described:
+    BRANCH_MEMBER gives wrong answers, 1.21 merges chains of BRANCH_EQ whatever their leaves' targets, and a split whose
+    branches share a leaf answers with another tree's leaf. So the attributes must use none of those.
+    """
+    roots = nodes["tree_roots"]
+    clashes = roots[nodes["nodes_truenodeids"][roots] == nodes["nodes_falsenodeids"][roots]]
+    for side in ("true", "false"):
+        ids, moved = nodes[f"nodes_{side}nodeids"], clashes[nodes[f"nodes_{side}leafs"][clashes] > 0]
+        copies, ids[moved] = ids[moved], len(nodes["leaf_weights"]) + np.arange(len(moved))
+        nodes |= {name: np.append(nodes[name], nodes[name][copies]) for name in ("leaf_targetids", "leaf_weights")}
+    return op.TreeEnsemble(
+        matrix, types=[(matrix.dtype, [matrix.shape[0], count])], check=False, n_targets=count, **nodes
+    )
 
 
 def _beside_a_column(literal: Array, operands: Sequence[Any]) -> Array:

@@ -15,14 +15,10 @@ from onnxctx.array.ops import op
 from onnxctx.array.value import Value
 from onnxctx.graph.constants import constant_array
 from onnxctx.graph.operators import ML
-from onnxctx.graph.types import STRING, Array, DType
+from onnxctx.graph.types import STRING, Array
 
 # What LabelEncoder's attributes call each dtype.
 _SUFFIXES = {"object": "string", "int64": "int64", "float32": "float", "float64": "tensor"}
-
-
-def _table_dtype(dtype: DType) -> DType:
-    return STRING if dtype == STRING else np.dtype(np.float64 if dtype.kind == "f" else np.int64)
 
 
 def lookup(x: Value, keys: Any, values: Any, default: Any) -> Value:
@@ -41,22 +37,17 @@ def lookup(x: Value, keys: Any, values: Any, default: Any) -> Value:
         whole = x.dtype.kind != "f" and keys.dtype.kind != "f"
         x, keys = cast(x, np.int64 if whole else np.float64), keys.astype(np.int64 if whole else np.float64)
     if not len(keys):  # the operator needs at least one key
-        keys, values = (
-            np.array(["" if x.dtype == STRING else 0], dtype=x.dtype),
-            np.array([default], dtype=values.dtype),
-        )
+        keys, values = np.array(["" if x.dtype == STRING else 0], x.dtype), np.array([default], values.dtype)
     if x.ctx.target == "portable" and x.dtype != STRING:
         return _searched(x, keys, np.append(values, np.array(default, values.dtype)))
-    stored = values.dtype if values.dtype == np.float32 and x.dtype == STRING else _table_dtype(values.dtype)
+    fits = values.dtype == STRING or (values.dtype == np.float32 and x.dtype == STRING)
+    stored = values.dtype if fits else np.dtype(np.float64 if values.dtype.kind == "f" else np.int64)
     if np.float64 in (x.dtype, stored):
         x.ctx.check_opset_version(4, "a table of float64", ML)
-    fallback: dict[Any, Any] = {
-        f"default_{_SUFFIXES[stored.name]}": np.array([default], stored) if stored == np.float64 else default
-    }
     table = _attribute("keys", keys) | _attribute("values", values.astype(stored))
+    table[f"default_{_SUFFIXES[stored.name]}"] = np.array([default], stored) if stored == np.float64 else default
     types = [(stored, x.ctx.retrieve_type(x.name).shape)]  # stated here, since inference would copy the table
-    found = op.LabelEncoder(x, types=types, check=False, **table, **fallback)
-    return cast(found, values.dtype)
+    return cast(op.LabelEncoder(x, types=types, check=False, **table), values.dtype)
 
 
 def _searched(x: Value, keys: Array, values: Array) -> Value:
@@ -92,11 +83,11 @@ def _attribute(role: str, items: Array) -> dict[Any, Any]:
 
 
 def replace(x: Value, replacements: Mapping[str, str]) -> Value:
-    """Replace each string that equals a key of ``replacements``."""
+    """Replace each string that equals a key of ``replacements``. Numbers stay as they are."""
     if replaced := rewrites.before_replacing(x):
         x, earlier = replaced
         replacements = {**replacements, **{old: replacements.get(new, new) for old, new in earlier.items()}}
-    if not replacements:
+    if not replacements or x.dtype != STRING:
         return x
     keys = list(replacements)
     return op.Where(lookup(x, keys, [True] * len(keys), False), lookup(x, keys, list(replacements.values()), ""), x)

@@ -7,22 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array.kernels import cast, with_a_spare_row
-from onnxctx.array.ops import op
-from onnxctx.array.reductions import along_one_axis
-from onnxctx.array.shapes import size_of
+from onnxctx.array.kernels import cast
+from onnxctx.array.reductions import along_one_axis, ascending
+from onnxctx.array.shapes import positions_along
 from onnxctx.array.value import FUNCTIONS, Value, implements
 from onnxctx.errors import UnsupportedError
-
-
-def _order(keys: Value, axis: int) -> Value:
-    """The positions from the lowest key to the highest. Equal keys keep their order."""
-    count = np.reshape(size_of(keys, axis), 1)
-
-    def ascending(x: Value) -> Value:
-        return op.TopK(x, count, axis=axis, largest=0)[1].declared(x.shape)
-
-    return with_a_spare_row(ascending, keys) if isinstance(keys.shape[axis], int) else ascending(keys)
 
 
 @implements("argsort")
@@ -31,10 +20,10 @@ def _argsort(a: Value, axis: int | None = -1, kind: Any = None, *, stable: Any =
     if axis is None:
         a, axis = a.ravel(), 0
     if a.dtype.kind != "f":
-        return _order(cast(a, np.int64), axis)
+        return ascending(cast(a, np.int64), axis, positions=True)
     gaps = np.isnan(a)
-    order = _order(np.where(gaps, np.inf, a), axis)
-    nan_last = _order(np.take_along_axis(gaps.astype(np.int64), order, axis), axis)
+    order = ascending(np.where(gaps, np.inf, a), axis, positions=True)
+    nan_last = ascending(np.take_along_axis(gaps.astype(np.int64), order, axis), axis, positions=True)
     return np.take_along_axis(order, nan_last, axis)
 
 
@@ -67,11 +56,8 @@ def _quantile(
 def _cumprod(a: Value, axis: int | None = None) -> Value:
     if axis is None:
         a, axis = a.ravel(), 0
-    size = a.shape[axis]
-    if not isinstance(size, int):
-        raise UnsupportedError("cumprod along the rows has no ONNX form here.")
     products = [np.take(a, [0], axis) * 1]
-    for position in range(1, size):
+    for position in positions_along("cumprod", a, axis)[1:]:
         products.append(products[-1] * np.take(a, [position], axis))
     return np.concatenate(products, axis)
 

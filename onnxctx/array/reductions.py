@@ -153,21 +153,24 @@ def _cumsum(a: Value, axis: int | None = None, dtype: Any = None) -> Value:
     return cast(op.CumSum(terms, np.int64(axis or 0)), result)
 
 
+def ascending(keys: Value, axis: int, *, positions: bool = False) -> Value:
+    """The keys, which hold no NaN, or else their positions, from the lowest key on. Equal keys keep their order."""
+    count = np.reshape(size_of(keys, axis), 1)
+
+    def ordered(x: Value) -> Value:
+        return op.TopK(x, count, axis=axis, largest=0)[positions].declared(x.shape)
+
+    return with_a_spare_row(ordered, keys) if isinstance(keys.shape[axis], int) else ordered(keys)
+
+
 @implements("sort")
 def _sort(a: Value, axis: int | None = -1) -> Value:
     if axis is None:
         a, axis = a.ravel(), 0
-    count = np.reshape(size_of(a, axis), 1)
-    gaps = np.isnan(a)
-    ranked = np.where(gaps, np.inf, a) if a.dtype.kind == "f" else cast(a, np.int64)
-
-    def ascending(x: Value) -> Value:
-        return op.TopK(x, count, axis=axis, largest=0)[0].declared(x.shape)
-
-    across_rows = not isinstance(a.shape[axis], int)
-    ordered = cast(ascending(ranked) if across_rows else with_a_spare_row(ascending, ranked), a.dtype)
     if a.dtype.kind != "f":
-        return ordered
+        return cast(ascending(cast(a, np.int64), axis), a.dtype)
+    gaps = np.isnan(a)
+    ordered = ascending(np.where(gaps, np.inf, a), axis)
     return np.where(np.ones_like(a, np.int64).cumsum(axis) > (~gaps).sum(axis, keepdims=True), np.nan, ordered)
 
 

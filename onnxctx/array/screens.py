@@ -52,6 +52,12 @@ def needed_by(ctx: OnnxContext, answers: Sequence[Value]) -> set[str]:
     return needed
 
 
+def is_of_kind(ctx: OnnxContext, variable: str, kinds: str) -> bool:
+    """Whether a variable's dtype is known, and is of one of numpy's ``kinds``."""
+    dtype = ctx.retrieve_dtype(variable)
+    return dtype is not None and dtype.kind in kinds
+
+
 class _Spread:
     """Follows non-finite numbers through a graph. A set of variables is an integer with one bit for each."""
 
@@ -61,18 +67,14 @@ class _Spread:
         self._shown: dict[str, int] = {}
         self.products: list[str] = []
         for node in ctx.nodes():
-            result, inputs = node.outputs[-1], [name for name in node.inputs if name and self._is_float(name)]
+            result, inputs = node.outputs[-1], [name for name in node.inputs if name and is_of_kind(ctx, name, "f")]
             if node.op_type in _MOVING or (node.op_type == "Cast" and self._never_overflows(node.inputs[0], result)):
                 self._parts[result] = reduce(or_, map(self.parts, inputs), 0)
-            elif node.op_type not in _CARRYING or not self._is_float(result):
+            elif node.op_type not in _CARRYING or not is_of_kind(ctx, result, "f"):
                 continue
             inputs = inputs[:1] if node.op_type == "Div" else inputs
             self._shown[result] = reduce(or_, map(self.shown_by, inputs), self.parts(result))
             self.products += [result] if node.op_type in _PRODUCTS else []
-
-    def _is_float(self, name: str) -> bool:
-        dtype = self._ctx.retrieve_type(name).dtype
-        return dtype is not None and dtype.kind == "f"
 
     def _never_overflows(self, source: str, result: str) -> bool:
         before, after = (self._ctx.retrieve_type(name).dtype for name in (source, result))

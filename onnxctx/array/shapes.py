@@ -15,7 +15,7 @@ from onnxctx.array.ops import constant, context_of, op
 from onnxctx.array.ufuncs import as_operand, as_values, is_text
 from onnxctx.array.value import Operand, Value, implements
 from onnxctx.errors import UnsupportedError
-from onnxctx.graph.types import STRING, Dim, DType, as_dtype
+from onnxctx.graph.types import STRING, Array, Dim, DType, as_dtype
 
 _END = 2**63 - 1
 
@@ -28,6 +28,13 @@ def size_of(x: Value, axis: int = 0) -> Any:
 
 def sizes_of(x: Value) -> list[Value]:
     return [size_of(x, axis) for axis in range(x.ndim)]
+
+
+def positions_along(name: str, x: Value, axis: int) -> Array:
+    """``0, 1, ...`` up to the size of an axis, which must be fixed for numpy's function of this name."""
+    if not isinstance(size := x.shape[axis], int):
+        raise UnsupportedError(f"{name} along the rows has no ONNX form here.")
+    return np.arange(size)
 
 
 def as_dim(size: Any) -> Dim:
@@ -63,13 +70,6 @@ def as_shape(shape: Any) -> list[Any]:
     return sizes
 
 
-def _with_own_sizes(a: Value, shape: Any) -> Any:
-    """``x.shape[0]`` is a name where the size varies. In ``x.reshape(x.shape[0], -1)`` it stands for that size."""
-    if not isinstance(shape, list | tuple):
-        shape = [shape]
-    return [size_of(a, a.shape.index(size)) if isinstance(size, str) and size in a.shape else size for size in shape]
-
-
 def filled(like: Value, shape: Sequence[Any], value: Any) -> Value:
     """An array filled with ``value``, in the context of ``like``. Each size is an int or comes from :func:`size_of`."""
     return broadcast_to(constant(context_of([like, *shape]), value), shape)
@@ -93,7 +93,9 @@ def common_dtype(operands: Sequence[Any]) -> DType:
 def reshape(a: Value, shape: Any, order: str = "C") -> Value:
     if order != "C":
         raise UnsupportedError(f'reshaping in order {order!r} has no ONNX form here. Transpose, and use order "C".')
-    shape, have = as_shape(_with_own_sizes(a, shape)), a.shape
+    # `x.shape[0]` is a name where the size varies. In `x.reshape(x.shape[0], -1)` it stands for that size.
+    given, have = shape if isinstance(shape, list | tuple) else [shape], a.shape
+    shape = as_shape([size_of(a, have.index(n)) if isinstance(n, str) and n in have else n for n in given])
     varying = [size for size in have if not isinstance(size, int)]
     fixed = math.prod(size for size in have if isinstance(size, int))
     known = math.prod(int(size) for size in shape if not isinstance(size, Value) and size >= 0)
@@ -217,7 +219,7 @@ def vstack(tup: Any) -> Value:
 
 @implements("take")
 def take(a: Any, indices: Any, axis: int | None = None) -> Value:
-    """``np.take``, where the array, the indices or both are Values."""
+    """``np.take``, where the array, the indices or both are Values. It indexes a fitted table by row."""
     if not isinstance(a, Value) and not isinstance(indices, Value):
         result: Value = np.take(a, indices, axis)
         return result

@@ -11,25 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from onnxctx.array.kernels import expit, is_negative
+from onnxctx.array.kernels import is_negative
 from onnxctx.array.ops import op
 from onnxctx.array.ufuncs import as_values, define, ufunc
 from onnxctx.array.value import Value, implements
 from onnxctx.graph.types import Array
-
-__all__ = [
-    "digamma",
-    "erf",
-    "erfc",
-    "expit",
-    "gammaln",
-    "log_softmax",
-    "logsumexp",
-    "ndtr",
-    "ndtri",
-    "softmax",
-    "softplus",
-]
 
 _PIECES, _DEGREE = 32, 9
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
@@ -197,9 +183,8 @@ def digamma(x: Value) -> Value:
     z = positive + 10
     series = horner(1 / (z * z), [0, *(b / (2 * k) for k, b in enumerate(_BERNOULLI, 1))])
     upper = np.log(z) - 0.5 / z - series - sum(1 / (positive + k) for k in range(10))
-    return np.where(
-        x < 0, np.where(x == np.rint(x), np.nan, upper - math.pi / np.tan(math.pi * (x - np.rint(x)))), upper
-    )
+    reflected = upper - math.pi / np.tan(math.pi * (x - np.rint(x)))
+    return np.where(x < 0, np.where(x == np.rint(x), np.nan, reflected), upper)
 
 
 @implements("scipy.special.softmax")

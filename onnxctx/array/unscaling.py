@@ -58,17 +58,13 @@ class Unscaled:
     @property
     def cells(self) -> Array:
         """Each cell's number, in the shape of one row."""
-        return _cells_of(self.values)
+        shape = [size if isinstance(size, int) else 1 for size in self.values.shape]
+        return np.arange(math.prod(shape)).reshape(shape)
 
 
 def _float32_at(ranks: Array) -> Array:
     """The float32 numbers at these places in their order, where 0 is at 0."""
     return np.asarray((np.abs(ranks) | (ranks < 0) << 31).astype(np.uint32).view(np.float32))
-
-
-def _cells_of(x: Value) -> Array:
-    shape = [size if isinstance(size, int) else 1 for size in x.shape]
-    return np.arange(math.prod(shape)).reshape(shape)
 
 
 def unscaled(x: Value, *, through_imputers: bool = False, steps: int = _MOST_STEPS) -> Unscaled:
@@ -91,7 +87,7 @@ def unscaled(x: Value, *, through_imputers: bool = False, steps: int = _MOST_STE
     elif node.op_type in _SCALINGS and len(given) == 1 and given[0] is operands[0] and given[0].shape == x.shape:
         found = _scaled(earlier(given[0]), _SCALINGS[node.op_type], operands[1])
     elif node.op_type == "Where" and through_imputers and _fills_missing(*operands):
-        found = _followed_by(earlier(operands[2]), _filled, operands[1])
+        found = _followed_by(earlier(operands[2]), lambda own, fill: np.where(np.isnan(own), fill, own), operands[1])
     elif node.op_type in MOVES:
         count = len(operands) if node.op_type == "Concat" else 1
         if len(given) == count and all(isinstance(part, Value) and _same_rows(part, x) for part in operands[:count]):
@@ -113,10 +109,6 @@ def _same_rows(a: Value, b: Value) -> bool:
 def _fills_missing(condition: Any, filling: Any, x: Any) -> bool:
     test = condition.node if isinstance(condition, Value) and isinstance(x, Value) else None
     return test is not None and (test.op_type, test.inputs) == ("IsNaN", (x.name,)) and not isinstance(filling, Value)
-
-
-def _filled(numbers: Array, filling: Array) -> Array:
-    return np.where(np.isnan(numbers), filling, numbers)
 
 
 def _followed_by(before: Unscaled, function: Callable[[Array, Array], Any], constant: Any) -> Unscaled:

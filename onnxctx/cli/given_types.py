@@ -31,7 +31,7 @@ class GivenTypes:
     def of(model: ModelProto) -> GivenTypes:
         types = {info.name: type_from_proto(info.type) for info in model.graph.input}
         dtypes = {name: kind.dtype for name, kind in types.items() if kind.is_tensor and kind.dtype is not None}
-        interface = Interface.from_metadata({entry.key: entry.value for entry in model.metadata_props})
+        interface = Interface.of(model)
         dtypes = {own: dtype for name, dtype in dtypes.items() for own in interface.matrix_columns.get(name, [name])}
         if interface.input_dtype:  # the inputs then say nothing about the dtypes of the sample's numbers
             dtypes = {name: dtype for name, dtype in dtypes.items() if dtype.kind != "f"}
@@ -39,11 +39,8 @@ class GivenTypes:
 
     def _dtype_of(self, label: Hashable) -> DType | None:
         """The dtype of the input that a column goes to: its own, or the one matrix that takes them all."""
-        if (
-            self.interface.layout not in ("columns", "matrix")
-            and len(self.dtypes) == 1
-            and not self.interface.numbers_as_text
-        ):
+        has_columns = self.interface.layout in ("columns", "matrix") or self.interface.numbers_as_text
+        if len(self.dtypes) == 1 and not has_columns:
             return next(iter(self.dtypes.values()))
         return self.dtypes.get(str(label))
 

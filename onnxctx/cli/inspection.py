@@ -18,6 +18,7 @@ from onnxctx.graph.opsets import opsets_of
 from onnxctx.graph.types import type_from_proto
 from onnxctx.portable.requirements import first_obstacle
 from onnxctx.runner.interface import Interface
+from onnxctx.runner.runtime import data_files
 
 _MOST_LABELS = 20
 _MOST_CONSTANTS = 40
@@ -25,14 +26,13 @@ _MOST_CONSTANTS = 40
 
 def size_on_disk(path: Path, model: ModelProto | None = None) -> int:
     """The bytes of the file and of its external data."""
-    tensors = walking.all_tensors(model or files.open_model(path, load_data=False))
-    locations = {entry.value for tensor in tensors for entry in tensor.external_data if entry.key == "location"}
+    locations = data_files(model or files.open_model(path, load_data=False))
     return path.stat().st_size + sum((path.resolve().parent / location).stat().st_size for location in locations)
 
 
 def facts_of(path: Path) -> dict[str, Any]:
     model = files.open_model(path, load_data=False)
-    interface = Interface.from_metadata({entry.key: entry.value for entry in model.metadata_props})
+    interface = Interface.of(model)
     steps = Counter(step_of(node.name) for node in walking.all_nodes(model.graph.node))
     obstacle = first_obstacle(model)
     return {

@@ -6,27 +6,30 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from onnxctx.array.fixed_tables import take_accepting_values
 from onnxctx.errors import OnnxCtxError, UnsupportedError
 from onnxctx.export import registry
 
 
 @contextmanager
-def locating_mistakes(function: Callable[..., Any]) -> Iterator[None]:
-    """An error inside the block names the last line that ran in the package which ``function`` comes from."""
-    try:
+def as_an_authors_code(function: Callable[..., Any]) -> Iterator[None]:
+    """Inside the block, ``np.take`` accepts Values, and an error names the last line that ran in the author's package.
+
+    onnxctx's own exporters need neither, so an export that uses only those leaves numpy untouched.
+    """
+    plain = inspect.unwrap(getattr(function, "func", function))
+    package = plain.__module__.partition(".")[0]
+    if package in ("onnxctx", "onnxctx_adapters"):
         yield
+        return
+    try:
+        with take_accepting_values():
+            yield
     except Exception as error:
-        plain = inspect.unwrap(getattr(function, "func", function))
-        package = plain.__module__.partition(".")[0]
         ran = list(traceback.walk_tb(error.__traceback__))
         frames = [own for own in ran if own[0].f_globals.get("__name__", "").partition(".")[0] == package]
         code = frames[-1][0].f_code if frames else getattr(plain, "__code__", None)
-        # An error with a path belongs to an inner step.
-        if (
-            code is None
-            or package in ("onnxctx", "onnxctx_adapters")
-            or (isinstance(error, OnnxCtxError) and error.path)
-        ):
+        if code is None or (isinstance(error, OnnxCtxError) and error.path):  # A path means an inner step's error.
             raise
         place = f"{code.co_filename}:{frames[-1][1] if frames else code.co_firstlineno}"
         if not isinstance(error, OnnxCtxError):

@@ -8,11 +8,10 @@ from typing import Any, Literal, overload
 
 from onnxctx.array import Value
 from onnxctx.array.checks import guarded, has_pending_checks
-from onnxctx.array.fixed_tables import take_accepting_values
 from onnxctx.array.value import Result
 from onnxctx.errors import UnsupportedError
 from onnxctx.export import components, registry
-from onnxctx.export.authors import locating_mistakes
+from onnxctx.export.authors import as_an_authors_code
 from onnxctx.export.blocks.dense import Dense
 from onnxctx.export.edits import Edits
 from onnxctx.export.frame import Frame
@@ -43,29 +42,27 @@ def call(estimator: Any, method: str, x: Frame | Value, *, step: str | None = No
     """
     export = Export.of(x.ctx if isinstance(x, Value) else Frame.of(x).ctx)
     on_its_own = not export.nesting and not export.ties_checks
-    x = export.history.results.setdefault((Frame, x.name), Frame.of(x)) if isinstance(x, Value) else x
-    options = _without_defaults(estimator, method, options) if options else options
+    history, results = export.history, export.history.results
+    x = results.setdefault((Frame, x.name), Frame.of(x)) if isinstance(x, Value) else x
+    options = _without_defaults(estimator, method, options)
     given, edits = x, Edits.of(x)
     x = x if export.nesting.in_parallel else edits.current(x)
     key = id(estimator), method, id(x), *((name, _identity(value)) for name, value in options.items())
     with edits.answering(key, given, x):
-        if key not in export.history.results:
-            with export.step(estimator, step), export.history.noting_requests() as export.history.requests[key]:
-                proceed = partial(_export, estimator, method, options)
-                result = export.history.results[key] = _conventionally(estimator, method, x, proceed)
-                export.history.calls.append(
-                    Call(" > ".join(export.nesting.path), estimator, method, x, result, options)
-                )
+        if key not in results:
+            with export.step(estimator, step), history.noting_requests() as history.requests[key]:
+                results[key] = _conventionally(estimator, method, x, partial(_export, estimator, method, options))
+                history.calls.append(Call(" > ".join(export.nesting.path), estimator, method, x, results[key], options))
             if on_its_own and has_pending_checks(x.ctx):
-                export.history.results[key] = _with_checks(x.ctx, result)
-    export.history.note_requests(
-        {(id(estimator), method)} | {other for other in export.history.requests[key] if other[0] == key[0]}
-    )
-    return export.history.results[key]
+                results[key] = _with_checks(x.ctx, results[key])
+    history.note_requests({(id(estimator), method), *(own for own in history.requests[key] if own[0] == id(estimator))})
+    return results[key]
 
 
 def _without_defaults(estimator: Any, method: str, options: dict[str, Any]) -> dict[str, Any]:
-    parameters = inspect.signature(getattr(estimator, method)).parameters if hasattr(estimator, method) else {}
+    parameters = (
+        inspect.signature(getattr(estimator, method)).parameters if options and hasattr(estimator, method) else {}
+    )
     defaults = {name: _identity(parameter.default) for name, parameter in parameters.items()}
     return {name: value for name, value in options.items() if defaults.get(name) != _identity(value)}
 
@@ -87,9 +84,7 @@ def _with_checks(ctx: OnnxContext, answer: Any) -> Any:
 def inherited(estimator: Any, method: str, x: Frame, above: type, **options: Any) -> Any:
     """Export the version of a method that ``super()`` would reach. Returns None if it has no exporter."""
     key = registry.find_key(type(estimator), method, after=above)
-    if key is None:
-        return None
-    result = _registered(estimator, key, x, _without_defaults(estimator, method, options) if options else options)
+    result = key and _registered(estimator, key, x, _without_defaults(estimator, method, options))
     return None if result is None else _conventionally(estimator, method, x, lambda _: result)
 
 
@@ -108,7 +103,7 @@ def _registered(estimator: Any, key: tuple[type, str], x: Frame, options: dict[s
         reject_non_finite_as_it_does(estimator, method, x)
     elif validate := registry.find_validation(key[0]):
         validate(estimator, method, x)
-    with x.export.history.noting_requests() as requests, take_accepting_values(), locating_mistakes(exporter):
+    with x.export.history.noting_requests() as requests, as_an_authors_code(exporter):
         result = as_answer(method, exporter(estimator, x, **options))
     x.export.history.note_requests(requests)
     return result if all((id(estimator), name) in requests for name in replaced) else None

@@ -66,8 +66,7 @@ def flagged(export: Export, block: Block, marker: Any) -> Iterator[Block]:
 
 
 def with_fills(export: Export, block: Block, fills: Array, marker: Any) -> Iterator[Block]:
-    text = block.dtype == STRING
-    for column, fill in zip(_text_columns(block), fills, strict=True) if text else ():
+    for column, fill in zip(_text_columns(block), fills, strict=True) if block.dtype == STRING else ():
         source = int(column.sources.columns[0])
         if not isinstance(fill, str):
             problem = f"{export.describe(source)} holds text, and is filled with {fill!r}"
@@ -75,7 +74,7 @@ def with_fills(export: Export, block: Block, fills: Array, marker: Any) -> Itera
         export.spellings.learn(source, [fill])
         fill_of = dict.fromkeys(_spellings(export, column, marker), fill)
         yield Dense(replace(column.value, fill_of), column.known_sources, imputed=column.imputed or GAP in fill_of)
-    if text:
+    if block.dtype == STRING:
         return
     if words := [position for position, fill in enumerate(fills) if isinstance(fill, str)]:
         source = int(block.sources.columns[words[0]]) if isinstance(block, Dense) else -1
@@ -101,10 +100,7 @@ def encoded(export: Export, column: Dense, categories: Any, values: Array, defau
     if column.time_dtype:
         return lookup(column.value, np.asarray(categories).astype(column.time_dtype).view(np.int64), values, default)
     keys = np.array(categories, dtype=None if isinstance(categories, np.ndarray) else object)
-    if keys.dtype == STRING:
-        gaps = np.array([not isinstance(key, str) and is_missing(key) for key in keys], dtype=bool)
-    else:
-        gaps = keys != keys
+    gaps = np.array(list(map(is_missing, keys)), dtype=bool) if keys.dtype == STRING else keys != keys
     known = list(map(as_key, keys[~gaps].tolist()))
     if any(isinstance(key, str) != text for key in known):
         learned = next(key for key in known if isinstance(key, str) != text)
@@ -122,9 +118,8 @@ def encoded(export: Export, column: Dense, categories: Any, values: Array, defau
         if rounded := [key for key in known if isinstance(key, int) and float(key) != key]:
             problem = f"{where} is {column.dtype} in the sample, which cannot hold its category {rounded[0]}"
             raise ColumnTypeError.of(source, "integers", problem)
-    return lookup(
-        column.value, [*known, *spelled], np.append(values[~gaps], values[gaps][:1].repeat(len(spelled))), default
-    )
+    items = np.append(values[~gaps], values[gaps][:1].repeat(len(spelled)))
+    return lookup(column.value, [*known, *spelled], items, default)
 
 
 def _gap_keys(export: Export, column: Dense, gaps: Any, values: Array) -> list[Any]:

@@ -5,12 +5,12 @@ from typing import Any
 
 from onnx import ModelProto
 
+from onnxctx.array import Value
 from onnxctx.array.fusion import fuse_linear_classifiers
 from onnxctx.errors import GraphError
 from onnxctx.export.components import save_component
 from onnxctx.export.fitted import FittedSteps, as_fitted_step
 from onnxctx.export.outputs import add_outputs, name_outputs
-from onnxctx.export.spellings import Spellings
 from onnxctx.export.state import Export
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.types import Shape
@@ -42,18 +42,13 @@ def export_components(
         raise GraphError("components must be a list. Put a single component in brackets.")
     if not isinstance(inputs, Mapping) or not isinstance(slot_names or {}, Mapping):
         raise GraphError("inputs and slot_names must be dicts by column, such as {'Age': (np.float64, [None, 1])}.")
-    steps, spellings = list(components), Spellings()
-    while True:  # Start again if a step shows that a text which was read as missing is a real category.
-        ctx = OnnxContext(**context_options)
-        export = Export(ctx)
-        export.spellings, export.ties_checks = spellings, True
+    steps = list(components)
+    for export in Export.attempts(**context_options):
+        ctx = export.ctx
         _add_inputs(ctx, inputs, slot_names or {})
         has_estimators = _save_steps(ctx, steps)
-        if not spellings.stale:
-            break
-        spellings = Spellings(spellings.literal)
     columns = _output_columns(ctx, outputs)
-    variables = add_outputs(ctx, {column: ctx.get_variable_name(column) for column in columns}, inputs)
+    variables = add_outputs(ctx, {column: Value(ctx, ctx.get_variable_name(column)) for column in columns}, inputs)
     for column in columns:
         _write_slot_names(ctx, column)
     for name in inputs:
@@ -79,11 +74,11 @@ def _save_steps(ctx: OnnxContext, steps: list[Any]) -> bool:
     estimators = {position: found for position, step in enumerate(steps) if (found := as_fitted_step(step))}
     fitted, last = FittedSteps(ctx), max(estimators, default=None)
     for position, step in enumerate(steps):
-        if position in estimators:
-            with Export.of(ctx).step(estimators[position].estimator, None):
-                fitted.save(estimators[position], is_last=position == last)
-        else:
-            with Export.of(ctx).step(step, None):
+        own = estimators.get(position)
+        with Export.of(ctx).step(own.estimator if own else step):
+            if own:
+                fitted.save(own, is_last=position == last)
+            else:
                 save_component(step, ctx)
         if estimators:
             fitted.note_bindings()

@@ -1,16 +1,15 @@
 """Objects that save themselves, alone or as steps of a pipeline."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from onnxctx.array import Value
-from onnxctx.array.fixed_tables import take_accepting_values
 from onnxctx.errors import OnnxCtxError, UnsupportedError
-from onnxctx.export.authors import locating_mistakes
+from onnxctx.export.authors import as_an_authors_code
 from onnxctx.export.frame import Frame
 from onnxctx.graph.context import OnnxContext
-from onnxctx.graph.types import STRING
 
 FEATURES = "Features"
 METHOD_COLUMNS = {"predict_proba": "Probability", "decision_function": "Score", "score_samples": "Score"}
@@ -24,7 +23,7 @@ def save_component(component: Any, ctx: OnnxContext) -> None:
         raise UnsupportedError("it has no save_as_onnx method, and is not an estimator. Give it that method.")
     if hasattr(component, "can_save_onnx") and not component.can_save_onnx(ctx):
         raise UnsupportedError("its can_save_onnx says that it cannot be saved. Remove it, or change its settings.")
-    with take_accepting_values(), locating_mistakes(component.save_as_onnx):
+    with as_an_authors_code(component.save_as_onnx):
         result = component.save_as_onnx(ctx)
     if isinstance(result, bool | np.bool_) and not result:
         raise UnsupportedError(
@@ -59,21 +58,20 @@ def answer(component: Any, method: str, x: Frame) -> Any:
     return np.stack([1 - value, value], axis=1) if column == "Probability" and value.ndim == 1 else value
 
 
+def _by_name(x: Frame) -> dict[str, Frame]:
+    return dict(zip(map(str, x.names), x.columns(), strict=True)) if x.names else {}
+
+
 def _columns_of(x: Frame) -> dict[str, str]:
-    parts = {FEATURES: x, **(dict(zip(map(str, x.names), x.columns(), strict=True)) if x.names else {})}
     columns = {}
-    for name, part in parts.items():
-        try:
-            value = part.dense()
-            columns[name] = (x.export.spellings.written(value) if value.dtype == STRING else value).name
-        except OnnxCtxError:  # Text and numbers do not fit in one matrix, and some columns cannot be read.
-            continue
+    for name, part in {FEATURES: x, **_by_name(x)}.items():
+        with suppress(OnnxCtxError):  # Text and numbers do not fit in one matrix, and some columns cannot be read.
+            columns[name] = x.export.spellings.written(part.dense()).name
     return columns
 
 
 def _frame_of(x: Frame, variable: str) -> Frame:
-    value = Value(x.ctx, variable)
-    return Frame.of(x.export.spellings.read_back(value) if value.dtype == STRING else value)
+    return Frame.of(x.export.spellings.read_back(Value(x.ctx, variable)))
 
 
 def _transformed(component: Any, x: Frame, before: dict[str, str], after: dict[str, str]) -> Frame:
@@ -85,7 +83,7 @@ def _transformed(component: Any, x: Frame, before: dict[str, str], after: dict[s
         return x
     if not names:
         raise UnsupportedError(f"its save_as_onnx must rebind {FEATURES!r} or leave named columns.")
-    kept = dict(zip(map(str, x.names), x.columns(), strict=True)) if x.names else {}
+    kept = _by_name(x)
     parts = [kept[name] if after[name] == before.get(name) else _frame_of(x, after[name]) for name in names]
     if any(part.width != 1 for part in parts) or not x.is_table:
         return Frame.concat(parts)

@@ -1,10 +1,10 @@
-"""From an estimator and a sample to a model with its metadata."""
+"""Converts a fitted estimator and a sample of its input to an ONNX model with metadata. Verification comes later."""
 
 from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -18,16 +18,15 @@ from onnxctx.array.fusion import fuse_linear_classifiers
 from onnxctx.errors import InputError, UnsupportedError
 from onnxctx.export import registry
 from onnxctx.export.calls import as_answer, call
-from onnxctx.export.flagging import SPOILS_ITS_BATCH, VALID, blanked, valid_rows
+from onnxctx.export.flagging import VALID, with_valid_output
 from onnxctx.export.forms import refused_forms
 from onnxctx.export.frame import Frame
 from onnxctx.export.inputs import BATCH, Sample, declare_inputs
 from onnxctx.export.nesting import check_depth
 from onnxctx.export.options import Options
 from onnxctx.export.oracle import Oracle, Question
-from onnxctx.export.outputs import add_outputs, checked, name_outputs, one_tensor, set_batch_size
+from onnxctx.export.outputs import add_outputs, name_outputs, one_tensor, parts_of, set_batch_size
 from onnxctx.export.portable import label_positions, portable_copy, widest_row
-from onnxctx.export.spellings import Spellings
 from onnxctx.export.state import Export
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.files import EXPORT_MARK
@@ -39,28 +38,29 @@ Methods: TypeAlias = str | Sequence[str] | Mapping[str, Question] | None
 
 @dataclass(frozen=True)
 class Conversion:
-    """A model, and the state of the export that made it."""
+    """An exported model, together with what verification needs to know about how it was made."""
 
     model: ModelProto
     export: Export
     sample: Sample
     interface: Interface
-    answers: dict[str, Any]  # for each output, what the estimator's exporter returned
-    values: dict[str, list[str]]  # for each output, the variables that hold it before the checks are tied to it
-    failures: list[Failure]  # of the checks behind the output `valid`
+    answers: dict[str, Any]  # For each output, what the estimator's exporter returned.
+    values: dict[str, list[str]]  # For each output, the variables that hold it before the checks are added.
+    failures: list[Failure]  # With on_invalid="flag", the checks that make up the output `valid`.
 
-    @property
-    def flags_limits(self) -> bool:
-        """Whether ``valid`` is also false for some rows that the estimator answers."""
-        return any(limit for _, _, limit in self.failures)
-
-    @property
-    def questions(self) -> Mapping[str, Question]:
-        return self.sample.questions
+    def model_of(self, names: list[str]) -> ModelProto:
+        """Another model, which returns these variables of the graph. Each is a method of its own name."""
+        ctx = self.export.ctx
+        model, outputs = _model_returning(ctx, list(map(ctx.add_output_variable, names))), names
+        if self.sample.options.portable:
+            model, outputs = portable_copy(model, ctx, self.sample, self.failures)
+        methods = dict(zip(names, outputs, strict=True))
+        replace(self.interface, methods=methods, text_outputs=[], position_outputs=[], valid_output="").write_to(model)
+        return model
 
 
 def default_methods(estimator: Any) -> list[str]:
-    """The answers that most users want of this kind of estimator."""
+    """The methods that are exported if the user names none, such as ``predict`` and ``predict_proba``."""
     kind = getattr(estimator, "_estimator_type", None)
     with contextlib.suppress(Exception):  # tags are optional outside scikit-learn
         kind = estimator.__sklearn_tags__().estimator_type
@@ -72,77 +72,47 @@ def default_methods(estimator: Any) -> list[str]:
 
 
 def convert(estimator: Any, X: Any, methods: Methods, given: Mapping[str, Any]) -> Conversion:
-    """The model of an estimator, unverified. ``given`` are the options of ``to_onnx``."""
+    """Export an estimator without verifying the model. ``given`` holds the options of ``to_onnx``."""
     options, questions = Options.of(given), _questions(estimator, methods)
-    flags_rows, rows, spellings = options.on_invalid == "flag", as_sample(X), Spellings()
+    flags_rows, rows = options.on_invalid == "flag", as_sample(X)
     if flags_rows and VALID in questions:
         raise InputError(f'on_invalid="flag" adds the output {VALID!r}. Give your own another name.')
-    while True:
-        export = Export(OnnxContext(**{"name": type(estimator).__name__, **options.context}))
-        export.spellings, export.ties_checks, export.batch_size = spellings, True, options.batch_size
-        sample = Sample(rows, estimator, questions, options)
-        with contextlib.ExitStack() as stack:
-            failures = stack.enter_context(diverted(export.ctx)) if flags_rows else []
-            answers, values = _answers(export, sample)
-        if not spellings.stale:
-            break
-        spellings = Spellings(spellings.literal)
-    with export.step(estimator, None):
-        texts = [name for name, value in values.items() if _may_hold_gaps(estimator, questions[name], value)]
-        positions = _label_positions(sample, values) if options.portable else {}
-        outputs = values | positions | {name: spellings.written(values[name]) for name in texts}
-        outputs = _flagged(export, sample, outputs, failures) if flags_rows else outputs
-        model, names = _finished(export, sample, outputs, failures)
-    transformed = next((answers[name] for name, question in questions.items() if question == "transform"), None)
-    interface = replace(
-        _interface(estimator, export, sample, {name: names[name] for name in questions}, transformed),
-        text_outputs=texts,
-        position_outputs=list(positions),
-        target="portable" if options.portable else "",
-        working_cells=widest_row(model, options.batch_size) if options.portable else 0,
-        refused_forms=refused_forms(export, sample, [info.name for info in model.graph.input]),
-        valid_output=names[VALID] if flags_rows else "",
-    )
+    for export in Export.attempts(**{"name": type(estimator).__name__, **options.context}):
+        export.batch_size, sample = options.batch_size, Sample(rows, estimator, questions, options)
+        with diverted(export.ctx) if flags_rows else contextlib.nullcontext(list[Failure]()) as failures:
+            with export.step(estimator):
+                x = declare_inputs(export, sample)
+            export.has_float32_sample = all(own.dtype == np.float32 for own in x.blocks if own.dtype.kind in "fiu")
+            answers = {name: _answer(estimator, question, x) for name, question in questions.items()}
+            with export.step(estimator):
+                values = {name: _output(export, sample, name, answer) for name, answer in answers.items()}
+    with export.step(estimator):
+        texts = [name for name, value in values.items() if _may_be_missing(estimator, questions[name], value)]
+        positions = label_positions(values, getattr(estimator, "classes_", None)) if options.portable else {}
+        outputs = values | positions | {name: export.spellings.written(values[name]) for name in texts}
+        outputs = with_valid_output(export, sample, outputs, failures) if flags_rows else outputs
+        model, names = _finished(export.ctx, sample, outputs, failures)
+    interface = _interface(export, sample, answers, model, names)
+    interface = replace(interface, text_outputs=texts, position_outputs=list(positions))
     interface.write_to(model)
-    held = {name: [part.name for part in (own if isinstance(own, list) else [own])] for name, own in values.items()}
+    held = {name: [part.name for part in parts_of(value)] for name, value in values.items()}
     return Conversion(model, export, sample, interface, answers, held, failures)
 
 
-def _answers(export: Export, sample: Sample) -> tuple[dict[str, Any], dict[str, Any]]:
-    """For each output, what its exporter returns, and that as a Value or a list of them."""
-    with export.step(sample.estimator, None):
-        x = declare_inputs(export, sample)
-    export.has_float32_sample = all(block.dtype == np.float32 for block in x.blocks if block.dtype.kind in "fiu")
-    answers = {name: _answer(sample.estimator, question, x) for name, question in sample.questions.items()}
-    with export.step(sample.estimator, None):
-        values = {name: _output(answer) for name, answer in answers.items()}
-        if export.has_components:
-            values = {name: _in_its_own_shape(sample, name, value) for name, value in values.items()}
-    return answers, values
-
-
-def _label_positions(sample: Sample, values: dict[str, Any]) -> dict[str, Value]:
-    classes = getattr(sample.estimator, "classes_", None)
-    found = {name: label_positions(value, classes) for name, value in values.items()}
-    return {name: positions for name, positions in found.items() if positions is not None}
-
-
-def _flagged(export: Export, sample: Sample, outputs: dict[str, Any], failures: list[Failure]) -> dict[str, Any]:
-    if export.whole_batch:
-        raise UnsupportedError(f"{SPOILS_ITS_BATCH} {sample.options.without_flags}")
-    valid = valid_rows(failures, list(sample.inputs.values())[-1 if sample.layout == "records" else 0])
-    return {name: blanked(value, valid) for name, value in outputs.items()} | {VALID: valid}
+def _model_returning(ctx: OnnxContext, outputs: Iterable[str]) -> ModelProto:
+    """Make the model, and then take its outputs off the context, so that verification can ask for others."""
+    model = ctx.make_model(prune=True)
+    for variable in outputs:
+        ctx.remove_output_variable(variable)
+    return model
 
 
 def _finished(
-    export: Export, sample: Sample, outputs: dict[str, Any], failures: list[Failure]
+    ctx: OnnxContext, sample: Sample, outputs: dict[str, Any], failures: list[Failure]
 ) -> tuple[ModelProto, dict[str, str]]:
-    """The model with these outputs, and the name that each has in it."""
-    ctx = export.ctx
-    variables = add_outputs(ctx, {name: value.name for name, value in checked(ctx, outputs).items()}, sample.inputs)
-    model = ctx.make_model(prune=True)
-    for variable in variables.values():  # verification goes on to ask this context for the inner steps' results
-        ctx.remove_output_variable(variable)
+    """Make the model that returns these outputs. Also returns their names, which differ where an input has one."""
+    variables = add_outputs(ctx, outputs, sample.inputs)
+    model = _model_returning(ctx, variables.values())
     if sample.options.portable:
         model, names = portable_copy(model, ctx, sample, failures)
         variables = dict(zip(variables, names, strict=True))
@@ -157,21 +127,21 @@ def _finished(
 def _answer(estimator: Any, question: Question, x: Frame) -> Any:
     if isinstance(question, str):
         return call(estimator, question, x)
-    with x.export.step(estimator, None):
+    with x.export.step(estimator):
         return as_answer("", registry.fallback(estimator, question, x))
 
 
 def as_sample(X: Any) -> Any:
-    """The sample's rows. An Arrow table stands for the data frame that it converts to."""
+    """``X`` in a container whose rows can be picked. An Arrow table is converted to a pandas data frame."""
     rows = tables.as_rows(X)
     return rows.to_pandas() if tables.container_of(rows) == "arrow" else rows
 
 
 def _questions(estimator: Any, methods: Methods) -> dict[str, Question]:
-    """What to ask the estimator for each output."""
+    """Check the ``methods`` argument, and return the method or the function that gives each output."""
     if isinstance(estimator, type):
         raise InputError(f"{estimator.__name__} is a class. Pass a fitted instance of it.")
-    with Export(OnnxContext()).step(estimator, None):
+    with Export(OnnxContext()).step(estimator):
         check_depth(estimator)
         methods = default_methods(estimator) if methods is None else [methods] if isinstance(methods, str) else methods
         pairs = list(methods.items()) if isinstance(methods, Mapping) else [(name, name) for name in methods]
@@ -190,13 +160,14 @@ def _questions(estimator: Any, methods: Methods) -> dict[str, Question]:
     return dict(pairs)
 
 
-def _may_hold_gaps(estimator: Any, question: Question, value: Any) -> bool:
-    """Whether an answer is text other than class labels, which are never missing."""
+def _may_be_missing(estimator: Any, question: Question, value: Any) -> bool:
+    """Whether an output is text that can hold missing values. Class labels are never missing."""
     is_label = question == "predict" and hasattr(estimator, "classes_")
     return isinstance(value, Value) and value.dtype == STRING and not is_label
 
 
-def _output(answer: Any) -> Any:
+def _output(export: Export, sample: Sample, name: str, answer: Any) -> Any:
+    """Turn what an exporter returned into the Value, or the list of Values, that the model will return."""
     if isinstance(answer, list | tuple):
         if len({part.dtype for part in answer}) > 1:
             raise UnsupportedError(
@@ -205,14 +176,11 @@ def _output(answer: Any) -> Any:
             )
         return list(answer)
     value: Value = one_tensor(answer) if isinstance(answer, Frame) else answer
-    return value.declared([BATCH, *value.shape[1:]]) if value.ndim and not Export.of(value.ctx).whole_batch else value
-
-
-def _in_its_own_shape(sample: Sample, name: str, value: Any) -> Any:
-    """A component's ``[N, 1]`` column may stand for a vector or a matrix. Only the estimator knows which."""
-    if isinstance(value, list) or value.ndim != 1:
+    if value.ndim and not export.whole_batch:
+        value.declared([BATCH, *value.shape[1:]])
+    if not export.has_components or value.ndim != 1:
         return value
-    try:
+    try:  # A component's column of shape [N, 1] may stand for a vector or a matrix, so ask the estimator which.
         wanted = Oracle(sample.estimator, sample.questions).answer(tables.take_rows(sample.rows, slice(1)), [name])
     except Exception:  # verification reports it
         return value
@@ -220,23 +188,37 @@ def _in_its_own_shape(sample: Sample, name: str, value: Any) -> Any:
 
 
 def _interface(
-    estimator: Any, export: Export, sample: Sample, methods: dict[str, str], result: Frame | None
+    export: Export, sample: Sample, answers: dict[str, Any], model: ModelProto, names: dict[str, str]
 ) -> Interface:
-    classes = getattr(estimator, "classes_", None) if result is None or len(methods) > 1 else None
-    fitted_names = export.for_load.fitted_names or getattr(estimator, "feature_names_in_", None)
-    names_out = result.names if result else None
-    if result is not None and names_out is None:
-        with contextlib.suppress(Exception):  # few transformers outside scikit-learn can say
-            names_out = copy.copy(estimator).get_feature_names_out()
+    """The metadata that ``load`` reads. ``names`` gives each output's name in the model."""
+    estimator, options = sample.estimator, sample.options
+    result = next((answers[name] for name, question in sample.questions.items() if question == "transform"), None)
+    classes = getattr(estimator, "classes_", None) if result is None or len(answers) > 1 else None
+    listed = export.for_load.listed_categories
     return replace(
         sample.interface(export),
-        methods=methods,
+        methods={name: names[name] for name in answers},
         classes=None if classes is None else [np.asarray(c).tolist() for c in classes],
-        feature_names=export.column_names or (None if fitted_names is None else list(map(str, fitted_names))),
-        feature_names_out=None if names_out is None else list(map(str, names_out)),
+        feature_names=export.column_names or export.for_load.fitted_names or names_in(estimator),
+        feature_names_out=names_out(estimator, result) if result else None,
         output_container=result.container if result and result.is_table and not result.flat else "",
         whole_batch=export.whole_batch,
-        listed_categories={
-            export.column_names[source]: own.tolist() for source, own in export.for_load.listed_categories.items()
-        },
+        listed_categories={export.column_names[source]: own.tolist() for source, own in listed.items()},
+        refused_forms=refused_forms(export, sample, [info.name for info in model.graph.input]),
+        target="portable" if options.portable else "",
+        working_cells=widest_row(model, options.batch_size) if options.portable else 0,
+        valid_output=names[VALID] if options.on_invalid == "flag" else "",
     )
+
+
+def names_in(estimator: Any) -> list[str] | None:
+    """The names of the columns that an estimator was fitted on, if it knows them."""
+    names = getattr(estimator, "feature_names_in_", None)
+    return None if names is None else list(map(str, names))
+
+
+def names_out(transformer: Any, result: Frame) -> list[str] | None:
+    """The names of the columns of a transformer's result, if it has any."""
+    with contextlib.suppress(Exception):  # Few transformers outside scikit-learn can name them.
+        return list(map(str, copy.copy(transformer).get_feature_names_out() if result.names is None else result.names))
+    return None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import itertools
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +11,7 @@ from onnxctx.array import Value, op
 from onnxctx.errors import GraphError, UnsupportedError
 from onnxctx.export.calls import call
 from onnxctx.export.components import FEATURES, METHOD_COLUMNS
-from onnxctx.export.conversion import default_methods
+from onnxctx.export.conversion import default_methods, names_in, names_out
 from onnxctx.export.frame import Frame
 from onnxctx.export.inputs import BATCH
 from onnxctx.export.nesting import check_depth
@@ -21,6 +20,8 @@ from onnxctx.export.spellings import UNKNOWN_SOURCE
 from onnxctx.export.state import Export
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.types import STRING
+
+_SIGNS_OF_LABELS = ("classes_", "labels_", "cluster_centers_", "predict_proba")
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class FittedSteps:
 
     def _default_inputs(self, estimator: Any) -> list[str]:
         """The columns that the estimator was fitted on, if all exist and "Features" is not a later version of them."""
-        ctx, names = self.ctx, _fitted_names(estimator)
+        ctx, names = self.ctx, names_in(estimator)
         if not names or not all(map(ctx.contains_column, names)):
             if names and not ctx.contains_column(FEATURES):
                 missing = [name for name in names if not ctx.contains_column(name)]
@@ -101,7 +102,7 @@ class FittedSteps:
         return self._bound_at[column, self.ctx.get_variable_name(column)]
 
     def _read(self, estimator: Any, columns: list[str]) -> Frame:
-        parts, fitted_names = [self._frame_of(column) for column in columns], _fitted_names(estimator)
+        parts, fitted_names = [self._frame_of(column) for column in columns], names_in(estimator)
         if fitted_names is None:
             x = Frame.concat(parts)
             is_text = x.width == 1 and x.dtype == STRING and not hasattr(estimator, "n_features_in_")
@@ -125,15 +126,14 @@ class FittedSteps:
                 raise GraphError(f"column {column!r} has shape {list(value.shape)}, and it needs [rows, fixed width].")
             if value.shape[0] != BATCH:  # Exporters recognize the batch axis by this name.
                 value = op.Identity(value, types=[(value.dtype, [BATCH, *value.shape[1:]])], check=False)
-            self._frames[variable] = Frame.of(
-                self.spellings.read(UNKNOWN_SOURCE, value) if value.dtype == STRING else value
-            )
+            self._frames[variable] = Frame.of(self.spellings.read(UNKNOWN_SOURCE, value))
         return self._frames[variable]
 
     # Binding
 
     def _bind_transformed(self, step: FittedStep, read: list[str], result: Frame) -> None:
-        names, target = _names_out(step.estimator, result), step.output or FEATURES
+        names = names_out(step.estimator, result)
+        names = names if names is not None and len(names) == result.width else None
         is_mixed = len({block.dtype == STRING for block in result.blocks}) > 1
         if step.output is None and names is not None:
             for position, name in enumerate(names):
@@ -143,7 +143,7 @@ class FittedSteps:
                 if self.ctx.contains_column(FEATURES) and FEATURES not in names:
                     self.ctx.remove_column(FEATURES)
                 return
-        self._bind(target, result, names)
+        self._bind(step.output or FEATURES, result, names)
 
     def _bind_answer(self, estimator: Any, method: str, x: Frame, column: str) -> None:
         answer = call(estimator, method, x)
@@ -157,24 +157,8 @@ class FittedSteps:
 
     def _bind(self, column: str, result: Frame, slot_names: list[str] | None) -> None:
         value = one_tensor(replace(result, flat=False))
-        variable = (self.spellings.written(value) if value.dtype == STRING else value).name
+        variable = self.spellings.written(value).name
         self._frames[variable] = result
         self.ctx.bind_column(column, variable)
         if slot_names is not None:
             self.ctx.set_slot_names(column, slot_names)
-
-
-_SIGNS_OF_LABELS = ("classes_", "labels_", "cluster_centers_", "predict_proba")
-
-
-def _fitted_names(estimator: Any) -> list[str] | None:
-    names = getattr(estimator, "feature_names_in_", None)
-    return None if names is None else list(map(str, names))
-
-
-def _names_out(transformer: Any, result: Frame) -> list[str] | None:
-    names = result.names
-    if names is None:
-        with contextlib.suppress(Exception):  # few transformers outside scikit-learn can say
-            names = copy.copy(transformer).get_feature_names_out()
-    return None if names is None or len(names) != result.width else list(map(str, names))

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
 
 import numpy as np
 
 from onnxctx import tables
+from onnxctx.array.folding import MOVES
+from onnxctx.array.screens import is_of_kind
 from onnxctx.export.inputs import Sample
 from onnxctx.export.state import Export
 from onnxctx.graph.context import OnnxContext
@@ -14,7 +15,7 @@ from onnxctx.graph.types import DType
 from onnxctx.runner.interface import Form
 
 # These operators hand numbers on as they are, or only round them.
-_MOVING = {"Cast", "Concat", "Gather", "Identity", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze", "Where"}
+_MOVING = {*MOVES, "Cast", "Transpose", "Where"}
 # The kinds of missing text that a step tells apart from the one that the graph follows.
 _OTHER_GAPS: dict[str, tuple[Form, ...]] = {"nan": ("None",), "None": ("nan", "<NA>"), "<NA>": ("nan", "None")}
 
@@ -61,14 +62,9 @@ def in_order(refused: Mapping[Form, Collection[str]], inputs: Collection[str]) -
 def _held_exactly(sample: Sample, dtype: DType) -> set[str]:
     """The columns whose dtype in the sample is no wider than ``dtype``."""
     rows = tables.take_rows(sample.rows, slice(1))
-    if not tables.is_frame(rows):
-        return {"X"} if hasattr(rows, "dtype") and _fits(rows, dtype) else set()
-    read = tables.column_reader(rows)
-    return {name for position, name in enumerate(tables.column_labels(rows)) if _fits(read(position), dtype)}
-
-
-def _fits(data: Any, dtype: DType) -> bool:
-    return bool(np.can_cast(tables.values_of(data).dtype, dtype))
+    names = tables.column_labels(rows) if tables.is_frame(rows) else ["X"] if hasattr(rows, "dtype") else []
+    read = tables.column_reader(rows) if tables.is_frame(rows) else lambda _: rows
+    return {name for place, name in enumerate(names) if np.can_cast(tables.values_of(read(place)).dtype, dtype)}
 
 
 def _by_precision(
@@ -81,7 +77,7 @@ def _by_precision(
     """
     if not jumps and not rounds_integers:
         return {}
-    floats = [name for name in inputs if _is_of(ctx, name, "f")]
+    floats = [name for name in inputs if is_of_kind(ctx, name, "f")]
     as_given = defaultdict(int, {name: 1 << position for position, name in enumerate(floats)})
     computed: defaultdict[str, int] = defaultdict(int)
     found: dict[Form, int] = {"precision": 0, "rounding": 0}
@@ -89,20 +85,15 @@ def _by_precision(
         moved = worked = 0
         for name in node.reads:
             moved, worked = moved | as_given[name], worked | computed[name]
-            if as_given[name] and node.op_type not in (*_MOVING, "Shape") and not _is_of(ctx, name, "f"):
+            if as_given[name] and node.op_type not in (*_MOVING, "Shape") and not is_of_kind(ctx, name, "f"):
                 found["rounding"] |= as_given[name]
         for name in node.outputs if moved or worked else ():
-            if _is_of(ctx, name, "f") and node.op_type != "LabelEncoder":
+            if is_of_kind(ctx, name, "f") and node.op_type != "LabelEncoder":
                 as_given[name], computed[name] = (moved, worked) if node.op_type in _MOVING else (0, moved | worked)
-            elif rounds_integers and node.op_type in _MOVING and _is_of(ctx, name, "iu"):
+            elif rounds_integers and node.op_type in _MOVING and is_of_kind(ctx, name, "iu"):
                 as_given[name] = moved
     halves = sum(as_given[name] for name in floats if ctx.retrieve_type(name).dtype == np.float16)
     for name, in_float32 in jumps:
         found["precision"] |= computed[name]
         found["rounding"] |= as_given[name] & halves if in_float32 else as_given[name]
     return {form: {name for i, name in enumerate(floats) if bits >> i & 1} for form, bits in found.items()}
-
-
-def _is_of(ctx: OnnxContext, name: str, kinds: str) -> bool:
-    dtype = ctx.retrieve_type(name).dtype
-    return dtype is not None and dtype.kind in kinds

@@ -16,11 +16,10 @@ from onnxctx.array.unscaling import require_exact_in_float32
 from onnxctx.errors import ColumnTypeError, InputError, UnsupportedError
 from onnxctx.export import categorical
 from onnxctx.export.blocks import products
-from onnxctx.export.blocks.base import Block
+from onnxctx.export.blocks.base import Block, Lists
 from onnxctx.export.blocks.compact import Compact, compact
 from onnxctx.export.blocks.dense import Dense, Linear
 from onnxctx.export.blocks.entries import Entries
-from onnxctx.export.blocks.lists import Lists
 from onnxctx.export.blocks.onehot import OneHot
 from onnxctx.export.spellings import GAP, UNKNOWN_SOURCE
 from onnxctx.export.state import Export
@@ -126,6 +125,13 @@ class Frame:
         """The kind of each column's dtype, as numpy spells it: "f" for floats, "O" for text, and so on."""
         return np.repeat(np.array([block.dtype.kind for block in self.blocks], "U1"), np.diff(self._starts))
 
+    def check_width(self, fitted: int) -> None:
+        """Raise InputError unless there are as many columns as the step was fitted on."""
+        if self.width != fitted:
+            raise InputError(
+                f"it was fitted on {fitted} columns, and is given {self.width}. Use a sample like the training data."
+            )
+
     # Choosing columns
 
     def select(self, columns: Any) -> Frame:
@@ -135,9 +141,8 @@ class Frame:
         positions = np.arange(self.width)[columns] if isinstance(columns, slice) else np.asarray(columns)
         positions = np.flatnonzero(positions) if positions.dtype == bool else positions.astype(np.int64)
         if len(positions) and not -self.width <= positions.min() <= positions.max() < self.width:
-            raise InputError(
-                f"it reads column {positions[np.abs(positions).argmax()]}, and is given {self.width} columns."
-            )
+            farthest = positions[np.abs(positions).argmax()]
+            raise InputError(f"it reads column {farthest}, and is given {self.width} columns.")
         positions = np.where(positions < 0, positions + self.width, positions)
         owners = np.searchsorted(self._starts, positions, "right") - 1
         cuts = np.flatnonzero(np.diff(owners, prepend=-1, append=-1)).tolist()
@@ -309,12 +314,10 @@ class Frame:
 
     def _product(self, weights: Any, bias: Any, fold: bool) -> Value:
         weights, bias = _as_matrix(weights), np.asarray(bias)
-        if len(weights) != self.width:
-            raise InputError(f"it was fitted on {len(weights)} columns, and is given {self.width}.")
+        self.check_width(len(weights))
         self.note_weights(weights, bias)
-        dtype = np.result_type(
-            self.floats().dtype if self.dtype.kind in "Of" else self.dtype, weights.dtype, np.float32
-        )
+        own = self.floats().dtype if self.dtype.kind in "Of" else self.dtype
+        dtype = np.result_type(own, weights.dtype, np.float32)
         matrix = weights.reshape(len(weights), -1) if len(weights) else np.zeros((0, *(weights.shape[1:] or [1])))
         row = np.broadcast_to(bias, matrix.shape[1])
         if self.blocks:
@@ -368,11 +371,8 @@ class Frame:
     def fill_missing(self, values: Any, marker: Any = categorical.ANY_GAP) -> Frame:
         """Replace missing values, or those equal to ``marker``, by the given value for each column."""
         values = values if isinstance(values, np.ndarray) else np.array(values, dtype=object)
-        return self._with(
-            b
-            for block, (own,) in self._paired([values])
-            for b in categorical.with_fills(self.export, block, own, marker)
-        )
+        parts = (categorical.with_fills(self.export, block, own, marker) for block, (own,) in self._paired([values]))
+        return self._with(itertools.chain.from_iterable(parts))
 
     def encode(self, categories: Any, values: Any, default: Any, *, by_kind: bool = False) -> Value:
         """For a single column, the value of each row's category, else ``default``, as ``[N, 1]``.

@@ -1,4 +1,4 @@
-"""A model's inputs, from the sample."""
+"""Declares a model's inputs from the sample's columns and dtypes, and makes the Frame that the estimator is given."""
 
 from __future__ import annotations
 
@@ -13,9 +13,8 @@ import numpy as np
 from onnxctx import tables
 from onnxctx.array import Value, op, require_all
 from onnxctx.errors import GraphError, InputError, OnnxCtxError, UnsupportedError
-from onnxctx.export.blocks.base import Block, Unreadable
+from onnxctx.export.blocks.base import Block, Lists, Unreadable
 from onnxctx.export.blocks.dense import Dense, Sources
-from onnxctx.export.blocks.lists import Lists
 from onnxctx.export.frame import Frame
 from onnxctx.export.options import Options
 from onnxctx.export.oracle import Question, rows_given_to
@@ -34,7 +33,7 @@ _NOT_PORTABLE = (
 
 @dataclass
 class Sample:
-    """The sample, what is asked of the estimator about it, and what its inputs add to the metadata."""
+    """The arguments of ``to_onnx``. The fields with defaults are filled in as the inputs are declared."""
 
     rows: Any
     estimator: Any
@@ -42,19 +41,19 @@ class Sample:
     options: Options
     layout: str = "array"
     inputs: dict[str, Value] = field(default_factory=dict)
-    parts: dict[str, list[str]] = field(default_factory=dict)  # the columns of each variable that is cut from a matrix
+    parts: dict[str, list[str]] = field(default_factory=dict)  # The columns in each slice of a matrix input.
     matrix_columns: dict[str, list[str]] = field(default_factory=dict)
-    time_dtypes: dict[str, DType] = field(default_factory=dict)  # of the columns of datetimes and of durations
+    time_dtypes: dict[str, DType] = field(default_factory=dict)  # For the columns of datetimes and of durations.
     datetime_zones: dict[str, str] = field(default_factory=dict)
     numbers_as_text: list[int] = field(default_factory=list)
     record_fields: dict[str, Field] = field(default_factory=dict)
 
     def column(self, source: int) -> Array:
-        """The values of the column at a Frame's ``source``."""
+        """The values of the sample's column at this position."""
         return tables.values_of(tables.column_reader(self.rows)(source))
 
     def interface(self, export: Export) -> Interface:
-        """What a Runner needs to feed rows like these to the inputs declared so far."""
+        """The part of the metadata that tells a Runner how to feed the inputs that have been declared so far."""
         return Interface(
             layout=self.layout,
             input_dtype="" if self.options.input_dtype is None else self.options.input_dtype.name,
@@ -75,7 +74,10 @@ def sample_of(x: Frame) -> Sample:
 
 
 def sample_at(estimator: Any, method: str, x: Frame, *, most: int | None = None) -> Any:
-    """The real rows that a step is handed for the sample, or for its first ``most`` rows. None if that is unknown."""
+    """Run the estimator on the sample, or on its first ``most`` rows, and return the input that this step receives.
+
+    Returns None if there is no sample, or if the estimator does not call the step.
+    """
     sample: Sample | None = x.ctx.attachments.get(Sample)
     if sample is None:
         return None
@@ -85,30 +87,40 @@ def sample_at(estimator: Any, method: str, x: Frame, *, most: int | None = None)
 
 
 def declare_inputs(export: Export, sample: Sample) -> Frame:
-    """Add the inputs, and return them as the Frame that the estimator is given."""
+    """Add the inputs to the graph, and return them as the Frame that the estimator is given."""
     export.ctx.attachments[Sample] = sample
     container = tables.container_of(sample.rows)
     if container == "records":
-        return _records(export, sample)
+        if sample.options.layout == "matrix":
+            raise InputError(
+                'layout="matrix" needs a data frame or an array as the sample, since dicts have no fixed columns.'
+            )
+        sample.layout = "records"  # A list of dicts has no columns until a step asks for them with `record_fields`.
+        return Frame((), _input(export, "<records>", bool, []), "records")
     if not tables.is_frame(sample.rows):
         return replace(_array(export, sample), container=container)
     labels, read = tables.column_labels(sample.rows), tables.column_reader(sample.rows)
     sample.layout, export.column_names = sample.options.layout, list(labels)
     columns = [_Column.of(name, read(position), position, sample.options) for position, name in enumerate(labels)]
-    blocks = (_from_matrices if sample.layout == "matrix" else _from_columns)(export, sample, columns)
-    return _frame(sample, blocks, container, tuple(labels.values()))
+    if all(column.problem for column in columns):
+        raise columns[0].error(columns[0].problem) if columns else InputError("the sample has no columns.")
+    if sample.layout == "matrix":
+        blocks = _from_matrices(export, sample, columns)
+    else:
+        blocks = [_on_its_own(export, sample, column) for column in columns]
+    return Frame(tuple(blocks), next(iter(sample.inputs.values())), container, tuple(labels.values()))
 
 
 @dataclass(frozen=True, eq=False)
 class _Column:
-    """One column of the sample."""
+    """One column of the sample. ``data`` is the column in its own container, and ``source`` is its position."""
 
     name: str
     data: Any
     source: int
     values: Array
     holds_lists: bool
-    problem: str  # why no input can hold it, if none can
+    problem: str  # Why no ONNX input can hold the column. It is empty if one can.
 
     @staticmethod
     def of(name: str, data: Any, source: int, options: Options) -> _Column:
@@ -127,25 +139,23 @@ class _Column:
 
     @property
     def error(self) -> type[OnnxCtxError]:
-        """What to raise for the problem."""
+        """The class of the error to raise if a step reads a column that has a problem."""
         return UnsupportedError if self.problem.endswith(_NOT_PORTABLE) else InputError
 
     @property
     def dtype(self) -> DType:
-        """The dtype that the graph computes with."""
-        as_int64 = self.values.dtype.kind in "Mm" or _needs_int64(self.data, self.values)
-        return np.dtype(np.int64) if as_int64 else self.values.dtype
+        """The dtype that the graph computes with. Nullable integers count as float64, unless that would round them."""
+        is_nullable = self.values.dtype == np.float64 and getattr(self.data.dtype, "kind", "") in ("i", "u")
+        is_large = is_nullable and LARGEST_EXACT_INTEGER <= np.abs(self.values).max(initial=0) < 2**63
+        return np.dtype(np.int64) if is_large or self.values.dtype.kind in "Mm" else self.values.dtype
 
     def input_dtype(self, options: Options) -> DType:
         is_number = self.values.dtype.kind in "fiub"
         return options.input_dtype if is_number and options.input_dtype is not None else self.dtype
 
 
-def _from_columns(export: Export, sample: Sample, columns: list[_Column]) -> list[Block]:
-    return [_on_its_own(export, sample, column) for column in columns]
-
-
 def _on_its_own(export: Export, sample: Sample, column: _Column) -> Block:
+    """Declare an input that holds only this column."""
     if column.problem:
         return Unreadable(column.problem, column.error)
     if column.holds_lists:
@@ -155,7 +165,7 @@ def _on_its_own(export: Export, sample: Sample, column: _Column) -> Block:
 
 
 def _from_matrices(export: Export, sample: Sample, columns: list[_Column]) -> list[Block]:
-    """One input for each dtype. Adjacent plain numeric columns stay one block, so that no node takes them apart."""
+    """Declare one input for each dtype. Adjacent numeric columns stay one block, so that no node has to split them."""
     by_dtype: defaultdict[DType, list[_Column]] = defaultdict(list)
     for column in (column for column in columns if not column.problem and not column.holds_lists):
         by_dtype[column.input_dtype(sample.options)].append(column)
@@ -183,7 +193,7 @@ def _from_matrices(export: Export, sample: Sample, columns: list[_Column]) -> li
 
 
 def _block(export: Export, sample: Sample, columns: list[_Column], value: Value) -> Block:
-    """The block for one column, or for a run of like numeric ones, from the part of an input that holds them."""
+    """Make the block for one column, or for adjacent numeric columns of one dtype, which ``value`` holds."""
     first, sources = columns[0], Sources.of([column.source for column in columns])
     data, values, reader = first.data, first.values, tables.reader_of(first.data)
     if sample.layout == "matrix":
@@ -205,7 +215,7 @@ def _block(export: Export, sample: Sample, columns: list[_Column], value: Value)
 
 
 def _as_in_the_sample(value: Value, dtype: DType) -> Value:
-    """Numbers that entered in another dtype, in the sample's own."""
+    """Cast an input back to the sample's dtype, where ``input_dtype`` has given it another."""
     if value.dtype == dtype:
         return value
     converted: Value = op.Cast(value, to=dtype)
@@ -215,13 +225,6 @@ def _as_in_the_sample(value: Value, dtype: DType) -> Value:
     return converted
 
 
-def _frame(sample: Sample, blocks: list[Block], container: tables.Container, names: Any) -> Frame:
-    unreadable = [block for block in blocks if isinstance(block, Unreadable)]
-    if len(unreadable) == len(blocks):
-        raise unreadable[0].error(unreadable[0].reason) if blocks else InputError("the sample has no columns.")
-    return Frame(tuple(blocks), next(iter(sample.inputs.values())), container, names)
-
-
 def _input(export: Export, name: str, dtype: Any, shape: list[Any]) -> Value:
     value = Value(export.ctx, export.ctx.add_input_variable(name, dtype, [BATCH, *shape]))
     export.ctx.attachments[Sample].inputs[value.name] = value
@@ -229,23 +232,15 @@ def _input(export: Export, name: str, dtype: Any, shape: list[Any]) -> Value:
 
 
 def _unreadable(values: Array) -> str:
-    """What ONNX cannot hold among these values, if anything."""
+    """The names of the types among these values that ONNX cannot hold, or an empty string if it can hold them all."""
     if values.dtype == STRING:
         return ", ".join(tables.foreign_types(values))
-    return (
-        ""
-        if values.dtype.kind in "Mm" or (values.dtype in ELEMENT_TYPES and values.dtype.kind != "c")
-        else str(values.dtype)
-    )
-
-
-def _needs_int64(data: Any, values: Array) -> bool:
-    """Whether a column of integers that could be missing holds ones that float64 would round, and no missing one."""
-    could_be_missing = values.dtype == np.float64 and getattr(data.dtype, "kind", "") in ("i", "u")
-    return could_be_missing and bool(LARGEST_EXACT_INTEGER <= np.abs(values).max(initial=0) < 2**63)
+    fits = values.dtype.kind in "Mm" or (values.dtype in ELEMENT_TYPES and values.dtype.kind != "c")
+    return "" if fits else str(values.dtype)
 
 
 def _array(export: Export, sample: Sample) -> Frame:
+    """Declare the single input ``X``, for a sample that is a vector, a matrix or a sparse matrix."""
     rows = sample.rows
     if len(rows.shape) == 1:
         names = (rows.name,) if tables.container_of(rows) in ("pandas", "polars") else None
@@ -253,7 +248,7 @@ def _array(export: Export, sample: Sample) -> Frame:
         if only.problem or only.holds_lists:
             raise only.error(only.problem or "the sample is a vector of lists. Pass a list of them, or a data frame.")
         vector = _input(export, "X", only.input_dtype(sample.options), [])
-        return replace(_frame(sample, [_block(export, sample, [only], vector[:, None])], "array", names), flat=True)
+        return Frame((_block(export, sample, [only], vector[:, None]),), vector, names=names, flat=True)
     if len(rows.shape) != 2:
         raise InputError(
             f"the sample has shape {rows.shape}. Estimators take a vector or a matrix, so flatten each row."
@@ -281,18 +276,8 @@ def _array(export: Export, sample: Sample) -> Frame:
     return Frame(tuple(blocks), x)
 
 
-def _records(export: Export, sample: Sample) -> Frame:
-    """A list of dicts has no columns until a step asks for its keys with :func:`record_fields`."""
-    if sample.options.layout == "matrix":
-        raise InputError(
-            'layout="matrix" needs a data frame or an array as the sample, since dicts have no fixed columns.'
-        )
-    sample.layout = "records"
-    return Frame((), _input(export, "<records>", bool, []), "records")
-
-
 def record_fields(x: Frame, fields: Sequence[Field]) -> list[Value]:
-    """An input for each of these parts of a list of dicts. Steps that ask for the same part share its input."""
+    """Declare an input for each field of a list of dicts. Steps that ask for the same field share its input."""
     export, described = x.export, sample_of(x).record_fields
     known = {repr(own): name for name, own in described.items()}
     for own in fields:

@@ -51,7 +51,7 @@ class Nesting(list[tuple[str | None, Any]]):
         return names
 
     @contextmanager
-    def entered(self, ctx: OnnxContext, estimator: Any, name: str | None) -> Iterator[None]:
+    def entered(self, ctx: OnnxContext, estimator: Any, name: str | None = None) -> Iterator[None]:
         """The errors and the nodes that are made inside the block carry this step's path."""
         depth = len(self)
         if name or not self or self[-1][1] is not estimator:  # One method of an estimator may call another.
@@ -66,8 +66,7 @@ class Nesting(list[tuple[str | None, Any]]):
             error.path = error.path or " > ".join(path)
             raise
         except Exception as error:
-            refusal = UnsupportedError(f"its exporter failed with {type(error).__name__}: {error}")
-            refusal.path = " > ".join(path)
-            raise refusal from error
+            problem = f"its exporter failed with {type(error).__name__}: {error}"
+            raise UnsupportedError(problem, path=" > ".join(path)) from error
         finally:
             del self[depth:]

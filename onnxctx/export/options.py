@@ -1,4 +1,4 @@
-"""The options of ``to_onnx`` that shape a model for its clients."""
+"""Checks and holds the options of ``to_onnx`` that decide a model's inputs, its outputs and its target."""
 
 from __future__ import annotations
 
@@ -26,8 +26,8 @@ class Options:
     input_dtype: DType | None = None
     batch_size: int | None = None
     on_invalid: str = "raise"
-    context: Mapping[str, Any] = field(default_factory=dict)  # the options of OnnxContext
-    is_rounding_asked_for: bool = True  # false where the target chose the input_dtype, and not the user
+    context: Mapping[str, Any] = field(default_factory=dict)  # The options that are passed on to OnnxContext.
+    is_rounding_asked_for: bool = True  # False if the portable target set input_dtype, and the user did not.
 
     @property
     def portable(self) -> bool:
@@ -35,12 +35,12 @@ class Options:
 
     @property
     def without_flags(self) -> str:
-        """Advice for a model whose rejected rows cannot be flagged."""
+        """The advice for an error that says that this model cannot flag its rejected rows."""
         return 'Leave out target="portable".' if self.portable else 'Leave out on_invalid="flag".'
 
     @staticmethod
     def of(given: Mapping[str, Any]) -> Options:
-        """Checks the options as a user wrote them."""
+        """Check the keyword arguments that a user gave, and fill in the defaults."""
         own = [option.name for option in fields(Options) if option.name not in ("context", "is_rounding_asked_for")]
         of_the_context = list(inspect.signature(OnnxContext).parameters)
         for name in (name for name in given if name not in own and name not in of_the_context):
@@ -65,7 +65,7 @@ class Options:
 
 
 def _for_portable_target(options: Options) -> Options:
-    """Numbers enter as float32, and rejected rows are flagged, since these runtimes have no way to fail a run."""
+    """A portable model takes float32. It also flags rejected rows, since its runtimes have no way to fail a run."""
     if options.input_dtype is not None and options.input_dtype != np.float32:
         raise InputError(f"a portable model takes float32, not {options.input_dtype}. Leave out input_dtype.")
     opset = read_opsets(options.context.get("opset"), "portable")[""]
@@ -76,7 +76,7 @@ def _for_portable_target(options: Options) -> Options:
 
 
 def _nearest(name: str, known: list[str]) -> str:
-    # The first two are what skl2onnx calls its options.
+    """Suggest the option that a misspelt name may mean, or that skl2onnx calls by this name."""
     theirs = {"target_opset": "opset", "initial_types": "input_dtype", "dtype": "input_dtype", "outputs": "methods"}
     matches = [theirs[name]] if name in theirs else difflib.get_close_matches(name, known, 1)
     return f"Did you mean {matches[0]!r}?" if matches else ""

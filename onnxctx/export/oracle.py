@@ -75,6 +75,14 @@ def quietly() -> Iterator[None]:
         yield
 
 
+def raises(function: Callable[..., Any], *arguments: Any) -> bool:
+    """Whether a call raises an exception. This asks a step whether it rejects some rows, so its warnings are hidden."""
+    with contextlib.suppress(Exception), quietly():
+        function(*arguments)
+        return False
+    return True
+
+
 def _in_this_process() -> Any:
     """Make joblib run in this process, since steps in its workers could not be watched."""
     joblib = sys.modules.get("joblib")

@@ -1,6 +1,7 @@
 """Turns answers into a model's outputs, and gives them their public names."""
 
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 from onnx import ModelProto
@@ -25,26 +26,24 @@ def one_tensor(x: Frame) -> Value:
     return x.value()
 
 
-def checked(ctx: OnnxContext, answers: Mapping[str, Value | list[Value]]) -> dict[str, Value]:
-    """The answers, each made to depend on the run-time checks. A list of values becomes a sequence."""
-    parts = [part for answer in answers.values() for part in (answer if isinstance(answer, list) else [answer])]
+def parts_of(answer: Value | list[Value]) -> list[Value]:
+    return answer if isinstance(answer, list) else [answer]
+
+
+def add_outputs(ctx: OnnxContext, answers: Mapping[str, Any], inputs: Collection[str]) -> dict[str, str]:
+    """Make each answer an output that depends on the run-time checks. A list of Values becomes a sequence.
+
+    Returns the variables to rename, by the name that each should have.
+    """
+    parts = (part for answer in answers.values() for part in parts_of(answer))
     tensors = {part.name: part for part in parts if ctx.retrieve_shape_or_none(part.name) is not None}
     if not tensors and has_pending_checks(ctx):  # a map cannot depend on the checks, so they are kept on their own
         ctx.keep(guarded(ctx, [constant(ctx, [0])])[0].name)
-    tied = dict(zip(tensors, guarded(ctx, list(tensors.values())), strict=True))
-    passed = (tied.get(part.name, part) for part in parts)
+    tied, added = dict(zip(tensors, guarded(ctx, list(tensors.values())), strict=True)), dict[str, str]()
     require_none_pending(ctx)
-    return {
-        name: op.SequenceConstruct(*(next(passed) for _ in answer)) if isinstance(answer, list) else next(passed)
-        for name, answer in answers.items()
-    }
-
-
-def add_outputs(ctx: OnnxContext, variables: Mapping[str, str], inputs: Collection[str]) -> dict[str, str]:
-    """Make each variable an output of its own. Returns the variables to rename, by the name each should have."""
-    added: dict[str, str] = {}
-    for name, value in checked(ctx, {name: Value(ctx, variable) for name, variable in variables.items()}).items():
-        variable = value.name
+    for name, answer in answers.items():
+        passed = [tied.get(part.name, part) for part in parts_of(answer)]
+        variable = (op.SequenceConstruct(*passed) if isinstance(answer, list) else passed[0]).name
         if variable in inputs or variable in added.values() or ctx.is_constant(variable):
             (variable,) = ctx.create_typed_node("Identity", [variable], 1, None, None, {})
         added[name] = ctx.add_output_variable(variable)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,19 +19,19 @@ from onnxctx.graph.types import STRING
 from onnxctx.portable.lowering import lower
 
 
-def label_positions(labels: Any, classes: Any) -> Value | None:
-    """The position of each label among the classes, if a portable model cannot hold the labels themselves."""
-    node = labels.node if isinstance(labels, Value) and isinstance(classes, np.ndarray) else None
-    if node is None or node.op_type != "Gather" or not labels.ctx.is_constant(node.inputs[0]):
-        return None
-    table, known = labels.ctx.get_initializer(node.inputs[0]), classes.tolist()
-    fits = table.dtype != STRING and all(
-        label == int(label) and abs(label) <= LARGEST_PORTABLE_INTEGER for label in known
-    )
-    if fits or table.ndim != 1 or not set(known).issuperset(table.tolist()):
-        return None
-    positions = np.array([known.index(label) for label in table.tolist()])
-    return op.Gather(positions, Value(labels.ctx, node.inputs[1])).declared(labels.shape)
+def label_positions(outputs: Mapping[str, Any], classes: Any) -> dict[str, Value]:
+    """For each output of labels that a portable model cannot hold, such as text, their positions among the classes."""
+    found = {}
+    for name, labels in outputs.items() if isinstance(classes, np.ndarray) else ():
+        node = labels.node if isinstance(labels, Value) else None
+        if node and node.op_type == "Gather" and labels.ctx.is_constant(node.inputs[0]):
+            table, known = labels.ctx.get_initializer(node.inputs[0]), classes.tolist()
+            are_small = (label == int(label) and abs(label) <= LARGEST_PORTABLE_INTEGER for label in known)
+            fits = table.dtype != STRING and all(are_small)
+            if not fits and table.ndim == 1 and set(known).issuperset(table.tolist()):
+                positions = np.array([known.index(label) for label in table.tolist()])
+                found[name] = op.Gather(positions, Value(labels.ctx, node.inputs[1])).declared(labels.shape)
+    return found
 
 
 def portable_copy(
@@ -42,7 +42,7 @@ def portable_copy(
     for entry in model.metadata_props:
         target.set_metadata(entry.key, entry.value)
     values = lower(model, ctx, target, sizes={BATCH: size} if size else {}, finite=set(_finite(failures)))
-    variables = add_outputs(target, {str(k): value.name for k, value in enumerate(values)}, sample.inputs)
+    variables = add_outputs(target, {str(position): value for position, value in enumerate(values)}, sample.inputs)
     return target.make_model(prune=True), list(variables.values())
 
 

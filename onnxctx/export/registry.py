@@ -1,16 +1,16 @@
-"""Which function exports which method of which class."""
+"""Records which function exports each method of each class, and imports a library's adapter when it is first needed."""
 
 import contextlib
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from importlib import metadata
 from typing import Any, TypeAlias, TypeVar
 
 from onnxctx.errors import OnnxCtxError, UnsupportedError
 
 Exporter: TypeAlias = Callable[..., Any]
-# (estimator, method, x, proceed), where proceed(x) exports the method.
+# A convention is called as (estimator, method, x, proceed), where proceed(x) exports the method.
 Convention: TypeAlias = Callable[[Any, str, Any, Callable[[Any], Any]], Any]
 Validation: TypeAlias = Callable[[Any, str, Any], None]
 E = TypeVar("E", bound=Exporter)
@@ -25,8 +25,8 @@ _CONTAINERS: dict[type, Callable[[Any], Any]] = {}
 _VALIDATIONS: dict[str, Validation] = {}
 _COMPILED: set[str] = set()
 _loaded: set[metadata.EntryPoint] = set()
-# Exports a method that has no exporter, or a function of an estimator and its rows: (estimator, method, x, **options).
-# The tracer sets it, since the tracer itself builds on this package.
+# This exports what has no exporter, by tracing. It is called as (estimator, method or function, x, **options).
+# The tracer sets it on import. This package cannot import the tracer, which builds on it.
 fallback: Callable[..., Any]
 
 
@@ -43,10 +43,9 @@ def exports(classes: type | tuple[type, ...], *methods: str) -> Callable[[E], E]
     keys = _keys(classes, methods)
 
     def register(exporter: E) -> E:
-        for cls, _ in keys:  # a later load must not replace this one
-            _load_adapters(cls, wait=False)
-        EXPORTERS.update(dict.fromkeys(keys, exporter))
         for key in keys:
+            _load_adapters(key[0], wait=False)  # If the adapter were imported later, it would replace this exporter.
+            EXPORTERS[key] = exporter
             REFUSALS.pop(key, None)
         return exporter
 
@@ -64,10 +63,12 @@ def refuses(classes: type | tuple[type, ...], *methods: str, because: str) -> No
 
 
 def convention(base: type, *, container: Callable[[Any], Any] | None = None) -> Callable[[C], C]:
-    """Register what surrounds every method of a library's estimators, such as its checks of the input.
+    """Register a function ``(estimator, method, x, proceed)`` that wraps the export of each method of ``base``.
 
-    ``container`` is the library's own input class, or a function that makes one, where its methods take nothing else.
-    Verification then passes them ``container(X)``. With that alone, there is no need to decorate a function.
+    It suits what a library does in all its methods, such as checking the columns. ``proceed(x)`` exports the method.
+
+    If the library's methods take only its own input class, give that class, or a function that makes one, as
+    ``container``. Verification then passes them ``container(X)``. For that alone, no function needs to be decorated.
     """
     if container is not None:
         _CONTAINERS[base] = container
@@ -79,9 +80,13 @@ def convention(base: type, *, container: Callable[[Any], Any] | None = None) -> 
     return register
 
 
-def find_container(cls: type) -> Callable[[Any], Any] | None:
+def _inherited(registered: dict[type, E], cls: type) -> E | None:
+    """What is registered for this class or, failing that, for its nearest base."""
     _load_adapters(cls)
-    return next((_CONTAINERS[base] for base in cls.__mro__ if base in _CONTAINERS), None)
+    return next((registered[base] for base in cls.__mro__ if base in registered), None)
+
+
+find_container, find_convention = partial(_inherited, _CONTAINERS), partial(_inherited, _CONVENTIONS)
 
 
 def is_container(cls: Any) -> bool:
@@ -92,7 +97,7 @@ def is_container(cls: Any) -> bool:
 
 
 def compiled(package: str) -> None:
-    """Say that a package only wraps compiled code, so that tracing uses its exporters and never follows its code."""
+    """Declare that a package only wraps compiled code. Tracing then uses its exporters, and never runs its code."""
     _COMPILED.add(package)
 
 
@@ -131,13 +136,11 @@ def is_built_in(key: tuple[type, str]) -> bool:
     return getattr(exporter, "func", exporter).__module__.startswith(("onnxctx_adapters.", "onnxctx."))
 
 
-def find_convention(cls: type) -> Convention | None:
-    _load_adapters(cls)
-    return next((_CONVENTIONS[base] for base in cls.__mro__ if base in _CONVENTIONS), None)
-
-
 def find_key(cls: type, method: str, *, after: type | None = None) -> tuple[type, str] | None:
-    """The registration that serves ``cls.method``. The search ends at the class that defines the method."""
+    """The class and method under which the exporter of ``cls.method`` is registered, or None if there is none.
+
+    Base classes are searched up to the one that defines the method, since a base's exporter is wrong for an override.
+    """
     _load_adapters(cls)
     bases = cls.__mro__[cls.__mro__.index(after) + 1 :] if after else cls.__mro__
     for last_try in (False, True):
@@ -157,18 +160,19 @@ def _entry_points() -> list[metadata.EntryPoint]:
 
 
 def _load_adapters(cls: type, *, wait: bool = True) -> None:
-    """Load each entry point that is named after a package which the class, or a base of it, comes from."""
+    """Import the adapters of the packages that the class and its bases come from."""
     load_packages({base.__module__.partition(".")[0] for base in cls.__mro__}, wait=wait)
 
 
 def load_packages(packages: set[str], *, wait: bool = True) -> None:
+    """Import the entry points with these names. Without ``wait``, skip one whose import has already begun."""
     for entry in _entry_points():
         if entry.name in packages and entry not in _loaded and (wait or entry.module not in sys.modules):
             _load(entry)
 
 
 def _load_unmatched() -> None:
-    """Before giving up, try the plug-ins whose entry points have other names. Their libraries may be absent."""
+    """Import the other plug-ins, in case one is not named after its library. Those that fail to import are skipped."""
     for entry in _entry_points():
         if entry not in _loaded and not entry.module.startswith("onnxctx_adapters."):
             with contextlib.suppress(OnnxCtxError):

@@ -7,7 +7,7 @@ import numpy as np
 from onnxctx import tables
 from onnxctx.export.frame import Frame
 from onnxctx.export.inputs import sample_at
-from onnxctx.export.oracle import ask, private_copy, quietly
+from onnxctx.export.oracle import ask, private_copy, raises
 from onnxctx.graph.types import Array
 
 _MOST_CALLS = 256  # After this many calls for one kind of value, the remaining groups of columns are not split further.
@@ -22,12 +22,7 @@ def reject_non_finite_as_it_does(estimator: Any, method: str, x: Frame) -> None:
     twin = private_copy(estimator)
 
     def rejects(columns: Array, value: float) -> bool:
-        try:
-            with quietly():
-                ask(twin, method, tables.with_cells(rows, [(columns, value)]))
-        except Exception:
-            return True
-        return False
+        return raises(lambda: ask(twin, method, tables.with_cells(rows, [(columns, value)])))
 
     def rejecting(value: float) -> list[int]:
         found, groups = [], [floats]

@@ -7,13 +7,21 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from onnxctx.array import Value
 from onnxctx.array.lookup import replace
+from onnxctx.graph.types import STRING, Array
 from onnxctx.runner.interface import ESCAPE, MISSING_SPELLINGS
 
 UNKNOWN_SOURCE = -1
 # Inside a graph this is the only text that means a missing value.
 GAP = f"{ESCAPE}missing"
+
+
+def with_none(values: Array) -> Array:
+    """Values that a graph has computed, with None in place of ``GAP``."""
+    return np.where(values == np.array(GAP, object), np.array(None), values) if values.dtype == STRING else values
 
 
 @dataclass

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 from onnxctx.export.hints import LoadHints, VerificationHints
 from onnxctx.export.history import History
@@ -27,6 +29,15 @@ class Export:
         self.whole_batch = False  # Whether a row's answer depends on the other rows of its batch.
         self.has_components = False
         ctx.attachments[Export] = self
+
+    @staticmethod
+    def attempts(**context_options: Any) -> Iterator[Export]:
+        """New exports, until one ends in which no step knows a text that the inputs read as missing."""
+        spellings = Spellings(stale=True)
+        while spellings.stale:
+            export, spellings = Export(OnnxContext(**context_options)), Spellings(spellings.literal)
+            export.spellings, export.ties_checks = spellings, True
+            yield export
 
     @staticmethod
     def of(ctx: OnnxContext) -> Export:

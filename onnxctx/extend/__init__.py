@@ -3,28 +3,16 @@
 The submodule ``links`` turns scores into probabilities, ``text`` counts terms, and ``trees`` exports decision trees.
 """
 
-from onnxctx.array import (
-    Operand,
-    affine,
-    amend_rows,
-    branch,
-    by_row_chunks,
-    filled,
-    labels_at,
-    lookup,
-    loop,
-    require_all,
-    require_below,
-    require_finite,
-    size_of,
-    take_label,
-)
-from onnxctx.array.control import amend_cells
-from onnxctx.array.kernels import clearly_above, pick_columns
-from onnxctx.array.linear import add_up
+from onnxctx.array.checks import require_all, require_below, require_finite
+from onnxctx.array.control import amend_cells, amend_rows, branch, by_row_chunks, loop
+from onnxctx.array.kernels import add_at_once, clearly_above, pick_columns, scatter, sum_in_order
+from onnxctx.array.linear import add_up, affine
+from onnxctx.array.lookup import labels_at, lookup, take_label
+from onnxctx.array.shapes import filled, size_of, take
+from onnxctx.array.value import Operand
 from onnxctx.errors import ColumnTypeError
 from onnxctx.export.inputs import sample_at
-from onnxctx.export.oracle import quietly
+from onnxctx.export.oracle import quietly, raises
 from onnxctx.export.registry import METHODS, compiled, validation
 from onnxctx.extend.asking import ask_bins, ask_categories
 from onnxctx.extend.chunks import Chunked
@@ -40,6 +28,7 @@ __all__ = [
     "Chunked",
     "ColumnTypeError",
     "Operand",
+    "add_at_once",
     "add_up",
     "affine",
     "amend_cells",
@@ -58,13 +47,17 @@ __all__ = [
     "once",
     "pick_columns",
     "quietly",
+    "raises",
     "require_all",
     "require_below",
     "require_finite",
     "sample_at",
     "sample_values",
+    "scatter",
     "size_of",
     "substitutes",
+    "sum_in_order",
+    "take",
     "take_label",
     "trace_function",
     "validation",

@@ -37,7 +37,7 @@ class Chunked(Generic[R]):
     formula: Callable[..., R]
     cells: int
     fewest_rows: int = _FEWEST_ROWS
-    needs_rows: bool = False  # If set, it never runs on an empty batch, where Einsum and TopK can crash onnxruntime.
+    needs_rows: bool = False  # If set, it never runs on an empty batch. See `kernels.with_a_spare_row` for the need.
 
     def then(self, function: Callable[[R], S]) -> Chunked[S]:
         """Apply another function to the formula's result, within each chunk."""

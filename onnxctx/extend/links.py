@@ -3,9 +3,10 @@
 import numpy as np
 
 from onnxctx.array import Value, affine, op
+from onnxctx.array.kernels import expit as expit
 from onnxctx.array.kernels import pick_columns
+from onnxctx.array.kernels import rounded_exp as rounded_exp
 from onnxctx.array.linear import both_signs
-from onnxctx.array.special import expit as expit
 from onnxctx.array.special import logsumexp as logsumexp
 from onnxctx.array.special import softmax as softmax
 from onnxctx.array.special import softplus as softplus
@@ -23,6 +24,15 @@ def vector_if_single(outputs: Value) -> Value:
 def both_classes(positive: Value) -> Value:
     """The probabilities of both classes, from the vector of those of the second."""
     return affine(positive[:, None], np.array([[-1, 1]], positive.dtype), [1, 0])
+
+
+def among_all_columns(scores: Value, known: Array, count: int, absent: float) -> Value:
+    """Put the scores at the positions ``known`` among ``count`` columns, and ``absent`` in the others."""
+    if len(known) == count:
+        return scores
+    source = np.full(count, len(known))
+    source[known] = np.arange(len(known))
+    return np.concatenate([scores[:, : len(known)], np.full_like(scores[:, :1], absent)], axis=1)[:, source]
 
 
 def sum_to_one(weights: Value) -> Value:

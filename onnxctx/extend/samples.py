@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 from onnx import helper
 
 from onnxctx.export.frame import Frame
 from onnxctx.export.inputs import sample_of
-from onnxctx.export.spellings import GAP
-from onnxctx.graph.types import STRING, Array
+from onnxctx.export.spellings import with_none
+from onnxctx.graph.types import Array
 from onnxctx.runner.session import Runner
 
 
@@ -21,7 +20,6 @@ def sample_values(columns: Sequence[Frame]) -> list[Array]:
     if sample.layout == "records":
         del model.graph.input[0]  # It stands for the list itself, which no node reads and a finished model leaves out.
     model.graph.output.extend(helper.make_empty_tensor_value_info(name) for name in dict.fromkeys(names))
-    helper.set_model_props(model, sample.interface(x.export).to_metadata())
+    sample.interface(x.export).write_to(model)
     outputs = Runner(model, threads=1).run(sample.rows)
-    vectors = (outputs[name].ravel() for name in names)
-    return [np.where(own == GAP, np.array(None), own) if own.dtype == STRING else own for own in vectors]
+    return [with_none(outputs[name].ravel()) for name in names]

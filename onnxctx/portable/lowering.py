@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,7 @@ def lower(
 
     ``sizes`` are the named sizes to fix. The variables in ``finite`` are finite in every row whose answer counts.
     """
-    lowering = _Lowering(source, target, sizes, finite, _meeting_thresholds(model, source))
+    lowering = _Lowering(source, target, sizes, finite, _meeting_thresholds(model, source), Writer(target))
     with _refusing(model.graph.name):
         for info in model.graph.input:
             lowering.add_input(info.name)
@@ -56,9 +57,7 @@ def _refusing(step: str) -> Iterator[None]:
     try:
         yield
     except UnsupportedError as reason:
-        refusal = UnsupportedError(f"it has no portable form, because {reason}. {_ADVICE}")
-        refusal.path = step
-        raise refusal from None
+        raise UnsupportedError(f"it has no portable form, because {reason}. {_ADVICE}", path=step) from None
 
 
 def _meeting_thresholds(model: ModelProto, ctx: OnnxContext) -> set[str]:
@@ -71,20 +70,17 @@ def _meeting_thresholds(model: ModelProto, ctx: OnnxContext) -> set[str]:
     return found
 
 
+@dataclass
 class _Lowering:
     """What each variable of the source has become: a Value of the target or, while it is constant, an array."""
 
-    def __init__(
-        self,
-        source: OnnxContext,
-        target: OnnxContext,
-        sizes: dict[Dim, int],
-        finite: Collection[str],
-        decisive: set[str],
-    ) -> None:
-        self._source, self._target, self._sizes, self._finite = source, target, sizes, finite
-        self._decisive, self._writer = decisive, Writer(target)
-        self._operands: dict[str, Any] = {"": None}
+    _source: OnnxContext
+    _target: OnnxContext
+    _sizes: dict[Dim, int]
+    _finite: Collection[str]
+    _decisive: set[str]
+    _writer: Writer
+    _operands: dict[str, Any] = field(default_factory=lambda: {"": None})
 
     def operand(self, name: str) -> Any:
         return self._operands[name] if name in self._operands else self._source.get_initializer(name)
@@ -134,12 +130,11 @@ class _Lowering:
         return tuple(map(_as_data, result)) if isinstance(result, tuple) else _as_data(result)
 
     def _bind(self, name: str, result: Any) -> None:
+        self._operands[name] = result if name else None
         if name and isinstance(result, Value):
             self._target.declare(result, None, self._shape(name))
             if name in self._finite:
                 self._writer.note_finite(result)
-        if name:
-            self._operands[name] = result
 
     def _dtype(self, name: str) -> DType:
         kind = self._source.peek_type(name)

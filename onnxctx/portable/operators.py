@@ -42,7 +42,11 @@ class Writer:
 
     def cast(self, x: Value, dtype: DType) -> Value:
         """OpenVINO casts NaN to false."""
-        return op.Not(op.Equal(x, 0.0)) if dtype.kind == "b" and x.dtype.kind == "f" else self._noted(x, cast(x, dtype))
+        if dtype.kind == "b" and x.dtype.kind == "f":
+            return op.Not(op.Equal(x, 0.0))
+        if not self._may_be_nan(x):
+            self.note_finite(cast(x, dtype))
+        return cast(x, dtype)
 
     def write(self, op_type: str, operands: Sequence[Any], attributes: dict[str, Any], outputs: int = 1) -> Any:
         doubtful = [operand for operand in operands if self._may_be_nan(operand)]
@@ -62,11 +66,6 @@ class Writer:
             self.note_finite(result)
         return result
 
-    def _noted(self, source: Value, result: Value) -> Value:
-        if not self._may_be_nan(source):
-            self.note_finite(result)
-        return result
-
     def _may_be_nan(self, operand: Any) -> bool:
         if operand is None or operand.dtype.kind != "f":
             return False
@@ -75,9 +74,8 @@ class Writer:
 
 def _replaces_nan_of(condition: Any, x: Any, otherwise: Any) -> bool:
     """Whether these are the operands of ``where(isnan(x), ..., x)``. Equal nodes are written once, so names tell."""
-    return (
-        isinstance(condition, Value) and isinstance(x, Value) and x is otherwise and _is_nan(x).name == condition.name
-    )
+    are_values = isinstance(condition, Value) and isinstance(x, Value)
+    return are_values and x is otherwise and _is_nan(x).name == condition.name
 
 
 def _gemm(a: Any, b: Any, c: Any = None, *, alpha: float = 1, beta: float = 1, transA: int = 0, transB: int = 0) -> Any:
@@ -107,9 +105,8 @@ def _is_nan(x: Value) -> Value:
 def _is_inf(x: Value, detect_negative: int = 1, detect_positive: int = 1) -> Value:
     """It has the fault of IsNaN."""
     largest = np.finfo(np.float32).max
-    return op.Or(
-        op.Less(x, -largest if detect_negative else -np.inf), op.Greater(x, largest if detect_positive else np.inf)
-    )
+    low, high = -largest if detect_negative else -np.inf, largest if detect_positive else np.inf
+    return op.Or(op.Less(x, low), op.Greater(x, high))
 
 
 def _log_softmax(x: Value, axis: int = -1) -> Value:

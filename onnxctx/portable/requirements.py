@@ -47,10 +47,8 @@ def _obstacles(model: ModelProto) -> Iterator[Obstacle]:
         if tensor.data_type not in _ELEMENTS
     }
     for info in (*graph.input, *graph.value_info, *graph.output):
-        if (
-            info.type.WhichOneof("value") not in ("tensor_type", None)
-            or info.type.tensor_type.elem_type not in _ELEMENTS
-        ):
+        is_tensor = info.type.WhichOneof("value") in ("tensor_type", None)
+        if not is_tensor or info.type.tensor_type.elem_type not in _ELEMENTS:
             foreign[info.name] = str(type_from_proto(info.type)).partition("[")[0].strip()
     for node in graph.node:
         if reason := unportable_operator(node):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeAlias
 
@@ -75,22 +74,17 @@ class Interface:
         """Whether the model tells the text "None" from a missing value."""
         return self.format >= 2 and self.layout in ("array", "columns", "matrix")
 
-    def to_metadata(self) -> dict[str, str]:
-        return {
-            PREFIX + name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-            for name, value in vars(self).items()
-            if value
-        }
-
     def write_to(self, model: ModelProto) -> None:
         """Store this in a model, in place of what it held under these keys."""
         others = [(entry.key, entry.value) for entry in model.metadata_props if not entry.key.startswith(PREFIX)]
         del model.metadata_props[:]
-        for key, text in (*others, *self.to_metadata().items()):
+        for key, value in (*others, *((PREFIX + name, value) for name, value in vars(self).items() if value)):
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
             model.metadata_props.add(key=key, value=text.encode(errors="backslashreplace"))
 
     @classmethod
-    def from_metadata(cls, metadata: Mapping[str, str]) -> Interface:
+    def of(cls, model: ModelProto) -> Interface:
+        metadata = {entry.key: entry.value for entry in model.metadata_props}
         version = metadata.get(FORMAT_KEY, str(FORMAT))
         if version not in map(str, range(1, FORMAT + 1)):
             raise GraphError(

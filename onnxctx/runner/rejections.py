@@ -37,9 +37,7 @@ class Rejection:
 
     def as_error(self, place: str = "") -> InputError:
         remark = " The estimator rejects such rows too." if self.kind == "check" else ""
-        error = InputError(f"{self.cause.rstrip('.')}.{place}{remark}")
-        error.path = self.path
-        return error
+        return InputError(f"{self.cause.rstrip('.')}.{place}{remark}", path=self.path)
 
 
 def explained(run: Callable[[Inputs], Any], inputs: Inputs, first_row: int, interface: Interface) -> InputError | None:

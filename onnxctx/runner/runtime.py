@@ -39,7 +39,7 @@ class Session:
 
     def _stored(self, model: ModelProto, source: ModelProto | files.PathLike) -> bytes | Path:
         if not isinstance(source, ModelProto):
-            return Path(source).resolve() if _data_files(model) else model.SerializeToString()
+            return Path(source).resolve() if data_files(model) else model.SerializeToString()
         if files.stored_size(model) <= files.INLINE_LIMIT:
             return bytes(model.SerializeToString())
         self._folder = tempfile.TemporaryDirectory()
@@ -72,9 +72,8 @@ class Session:
         """How many threads may work on one call. A model with data files is too large to load a second time."""
         if isinstance(self._content, Path):
             return 1
-        return self._threads or (
-            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        )
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return self._threads or cores or 1
 
     def _restarted(self, threads: int | None) -> Any:
         if isinstance(self._content, Path) and self._digest and _digest_of(self._content) != self._digest:
@@ -117,7 +116,7 @@ class Session:
         self._native = self.native  # so that a changed file is refused at once
 
 
-def _data_files(model: ModelProto) -> list[str]:
+def data_files(model: ModelProto) -> list[str]:
     external = (tensor for tensor in all_tensors(model) if tensor.data_location == TensorProto.EXTERNAL)
     return sorted({entry.value for tensor in external for entry in tensor.external_data if entry.key == "location"})
 
@@ -125,7 +124,7 @@ def _data_files(model: ModelProto) -> list[str]:
 def _digest_of(path: Path) -> list[bytes]:
     """Identifies the content of a model file and of its data files."""
     digests = []
-    for file in (path, *(path.parent / name for name in _data_files(files.open_model(path, load_data=False)))):
+    for file in (path, *(path.parent / name for name in data_files(files.open_model(path, load_data=False)))):
         with file.open("rb") as stream:
             digests.append(hashlib.file_digest(stream, "sha256").digest())
     return digests

@@ -16,15 +16,7 @@ from onnxctx.graph import files
 from onnxctx.graph.constants import constant_array
 from onnxctx.graph.types import STRING, Array, type_from_proto
 from onnxctx.graph.walking import all_nodes
-from onnxctx.runner.batching import (
-    BATCH_CELLS,
-    BATCH_ROWS,
-    by_characters,
-    in_fixed_batches,
-    joined,
-    on_threads,
-    row_slices,
-)
+from onnxctx.runner import batching
 from onnxctx.runner.columns import unescaped
 from onnxctx.runner.feeding import Feeder
 from onnxctx.runner.interface import Interface
@@ -49,28 +41,21 @@ class Runner:
         self._declared = declared = {info.name: type_from_proto(info.type) for info in model.graph.input}
         self.inputs = {name: kind for name, kind in declared.items() if name not in defaults}
         self.parameters = {name: kind for name, kind in declared.items() if name in defaults}
-        self.interface = Interface.from_metadata({entry.key: entry.value for entry in model.metadata_props})
-        outputs = [info.name for info in model.graph.output]
+        self.interface = Interface.of(model)
         self._kinds = {info.name: type_from_proto(info.type) for info in model.graph.output}
         named = {output: method for method, output in self.interface.methods.items()}
         named |= {self.interface.valid_output: "valid"}
-        self.methods = {named.get(output, output): output for output in outputs}
+        self.methods = {named.get(output, output): output for output in self._kinds}
         self._by_row = frozenset([*self.interface.methods, *["valid"] * bool(self.interface.valid_output)])
         self._feeder = Feeder(self.inputs, self.interface)
         self.width = self._feeder.width  # how many values the inputs hold for one row
         cells = max(self.width, self.interface.working_cells, 1)
-        self._batch_rows = batch_rows or max(1, min(BATCH_ROWS, BATCH_CELLS // cells))
+        self._batch_rows = batch_rows or max(1, min(batching.BATCH_ROWS, batching.BATCH_CELLS // cells))
         reads_text = any(kind.dtype == STRING for kind in declared.values())
         self._tokenizes = reads_text and any(node.op_type == "Tokenizer" for node in all_nodes(model.graph.node))
         first = next((kind.shape[0] for kind in self.inputs.values() if kind.shape), None)
         self.batch_size = first if self.interface.layout and isinstance(first, int) else None
         self._keeps_batches = self.interface.whole_batch or (self.interface.rewired and self.batch_size != 1)
-        self._takes_records_as_they_are = not (
-            self.parameters
-            or self.interface.text_outputs
-            or self.interface.position_outputs
-            or (self.batch_size or 1) > 1
-        )
         self._session = Session(model, model_or_path, threads, reads_text)
 
     @property
@@ -89,32 +74,33 @@ class Runner:
     def run(self, X: Any, methods: Sequence[str] | None = None, **parameters: Any) -> dict[str, Any]:
         """Several answers from one pass over the rows, as arrays. ``parameters`` override inputs that have defaults."""
         methods = list(self.methods if methods is None else [methods] if isinstance(methods, str) else methods)
-        try:
-            outputs = [self.methods[name] for name in methods]
-        except KeyError as error:
-            raise InputError(f"the model has no {error}, only {list(self.methods)}. Export it with methods=.") from None
+        if unknown := [name for name in methods if name not in self.methods]:
+            raise InputError(f"the model has no {unknown[0]!r}, only {list(self.methods)}. Export it with methods=.")
+        return dict(zip(methods, self._run(X, methods, parameters), strict=True))
+
+    def _run(self, X: Any, methods: list[str], parameters: dict[str, Any]) -> list[Any]:
         if self.parameters and (columns := self._parameters_in_rows(X, parameters)):
-            return self._taking_as_inputs(columns).run(X, methods, **parameters)
+            return self._taking_as_inputs(columns)._run(X, methods, parameters)
         if self.parameters and isinstance(X, Mapping):  # a dict of inputs may hold parameters too
             parameters = {name: X[name] for name in X if name in self.parameters} | parameters
             X = {name: X[name] for name in X if name not in self.parameters}
-        overrides = self._overrides(parameters) if parameters else None
+        outputs, overrides = [*map(self.methods.__getitem__, methods)], parameters and self._overrides(parameters)
         # Only the metadata can say that rows are answered one by one.
         by_row = not self._keeps_batches and self._by_row.issuperset(methods)
-        inputs = self._feeder.feed_records(X) if type(X) is dict or (type(X) is list and len(X) <= _FEW_ROWS) else None
-        if inputs is not None and not self._tokenizes:
-            parts = [self._answers(outputs, overrides, by_row, inputs)]
+        is_one_batch = type(X) is dict or (type(X) is list and len(X) <= _FEW_ROWS and not self._tokenizes)
+        if is_one_batch and (inputs := self._feeder.feed_records(X)) is not None:
+            answers = self._answers(outputs, overrides, by_row, inputs)
         else:
-            parts = self._in_batches(partial(self._answers, outputs, overrides, by_row), self._feeder.rows(X), by_row)
-        answers = dict(zip(methods, joined(parts), strict=True))
-        for method in self.interface.text_outputs:
-            if method in answers:
-                answers[method] = unescaped(answers[method], self.interface.missing_string)
-        for method in self.interface.position_outputs:
-            if method in answers:
-                labels = self.classes_
-                answers[method] = labels.astype(STRING if labels.dtype.kind == "U" else labels.dtype)[answers[method]]
-        return answers
+            answer = partial(self._answers, outputs, overrides, by_row)
+            answers = batching.joined(self._in_batches(answer, self._feeder.rows(X), by_row))
+        is_coded = self.interface.text_outputs or self.interface.position_outputs
+        return list(map(self._decoded, methods, answers)) if is_coded else answers
+
+    def _decoded(self, method: str, answer: Any) -> Any:
+        """An answer with NaN for missing text, and with labels in place of their positions."""
+        if method in self.interface.position_outputs:
+            return self.classes_.astype(STRING if self.classes_.dtype.kind == "U" else self.classes_.dtype)[answer]
+        return unescaped(answer, self.interface.missing_string) if method in self.interface.text_outputs else answer
 
     def _parameters_in_rows(self, X: Any, keywords: Mapping[str, Any]) -> list[str]:
         """The inputs with defaults for which the rows have a column."""
@@ -162,15 +148,15 @@ class Runner:
             return [answer(inputs, first_row) for inputs, first_row in batches]
         rounds = -(-count // (workers * self._batch_rows))
         batches = self._batches(X, -(-count // (workers * rounds)))
-        return on_threads(partial(answer, alone=True), batches, workers)
+        return batching.on_threads(partial(answer, alone=True), batches, workers)
 
     def _batches(self, X: Any, rows: int) -> Iterator[tuple[Mapping[str, Array], int]]:
         """The inputs of each batch, with the number of its first row."""
         count, records, first_row = tables.row_count(X), self._feeder.records, 0
-        parts = list(row_slices(count, rows, records.lengths(X) if records else None))
+        parts = list(batching.row_slices(count, rows, records.lengths(X) if records else None))
         for batch in (tables.take_rows(X, part) for part in parts) if len(parts) > 1 else [X]:
             inputs = self._feeder.feed(batch)
-            for part in by_characters(inputs) if self._tokenizes else [inputs]:
+            for part in batching.by_characters(inputs) if self._tokenizes else [inputs]:
                 yield part, first_row
                 first_row += len(next(iter(part.values()), ()))
 
@@ -189,15 +175,9 @@ class Runner:
         def once(inputs: Mapping[str, Array]) -> list[Any]:
             return self._session.run(outputs, {**inputs, **overrides} if overrides else inputs, alone)
 
-        if self.batch_size and len(next(iter(inputs.values()))) != self.batch_size and not by_row:
-            raise InputError(
-                f"a row's answer depends on its batch, so this model takes exactly {self.batch_size} rows."
-            )
-        run = (
-            partial(in_fixed_batches, once, self.batch_size, [self._kinds[o] for o in outputs])
-            if self.batch_size
-            else once
-        )
+        if (size := self.batch_size) and not by_row and len(next(iter(inputs.values()))) != size:
+            raise InputError(f"a row's answer depends on its batch, so this model takes exactly {size} rows.")
+        run = partial(batching.in_fixed_batches, once, size, [self._kinds[name] for name in outputs]) if size else once
         try:
             return run(inputs)
         except Exception as error:
@@ -209,11 +189,7 @@ class Runner:
         return found or Rejection.of(error).as_error()
 
     def _answer(self, method: str, /, X: Any, **parameters: Any) -> Any:
-        inputs = self._feeder.feed_records(X) if type(X) is dict and self._takes_records_as_they_are else None
-        if inputs is None or parameters:
-            answer = self.run(X, [method], **parameters)[method]
-        else:
-            (answer,) = self._answers([self.methods[method]], None, False, inputs)
+        (answer,) = self._run(X, [method], parameters)
         container, names = self.interface.output_container, self.interface.feature_names_out
         if method != "transform" or container not in ("pandas", "polars"):
             return answer

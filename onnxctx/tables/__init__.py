@@ -20,26 +20,8 @@ from onnxctx.tables.pandas_rows import PandasRows
 from onnxctx.tables.polars_rows import PolarsRows
 from onnxctx.tables.records import ColumnRows, Columns, RecordRows, holds_records
 
-__all__ = [
-    "Columns",
-    "Container",
-    "as_rows",
-    "column_count",
-    "column_labels",
-    "column_reader",
-    "container_of",
-    "foreign_types",
-    "has_default_index",
-    "is_frame",
-    "is_missing",
-    "reader_of",
-    "row_count",
-    "take_rows",
-    "values_of",
-    "with_cells",
-    "with_floats",
-    "with_numbers",
-]
+# The names from the submodules that other packages use, besides the functions below.
+__all__ = ["Columns", "Container", "foreign_types", "is_missing"]
 
 _ARRAYS, _RECORDS = ArrayRows(), RecordRows()
 # For each module, the reader of its containers and the names of their classes.

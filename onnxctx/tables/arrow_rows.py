@@ -26,8 +26,7 @@ class ArrowRows(Rows):
         return list(X.column_names)
 
     def column_reader(self, X: Any) -> Callable[[int], Any]:
-        reader: Callable[[int], Any] = X.column
-        return reader
+        return lambda position: X.column(position)
 
     def as_numpy(self, data: Any) -> Array:
         decoded = data.cast(data.type.value_type) if _is_dictionary(data) else data
@@ -43,5 +42,4 @@ class ArrowRows(Rows):
         return self.as_numpy(whole.dictionary)
 
     def time_zone(self, data: Any) -> str | None:
-        zone: str | None = getattr(getattr(data, "type", None), "tz", None)
-        return zone
+        return getattr(getattr(data, "type", None), "tz", None)

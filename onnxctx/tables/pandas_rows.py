@@ -39,8 +39,7 @@ class PandasRows(Rows):
         if X.ndim == 1:
             return lambda _: X
         # Each public way builds a Series, which takes 20 times as long.
-        reader: Callable[[int], Any] = getattr(X, "_get_column_array", lambda position: X.iloc[:, position])
-        return reader
+        return getattr(X, "_get_column_array", lambda position: X.iloc[:, position])
 
     def values(self, data: Any) -> Array:
         array = _extension_array(data)
@@ -67,11 +66,8 @@ class PandasRows(Rows):
         return np.asarray(np.append(levels, np.array([None]).astype(levels.dtype))[codes])  # missing has the code -1
 
     def number_dtype(self, data: Any) -> DType:
-        return np.dtype(
-            getattr(data.dtype, "numpy_dtype", None)
-            or getattr(data.dtype, "subtype", None)
-            or super().number_dtype(data)
-        )
+        stated = getattr(data.dtype, "numpy_dtype", None) or getattr(data.dtype, "subtype", None)
+        return np.dtype(stated or super().number_dtype(data))
 
     def items(self, data: Any) -> list[Any]:
         array = _extension_array(data)

@@ -25,13 +25,11 @@ class PolarsRows(Rows):
         return list(X.columns)
 
     def column_reader(self, X: Any) -> Callable[[int], Any]:
-        reader: Callable[[int], Any] = X.to_series if len(X.shape) == 2 else lambda _: X
-        return reader
+        return lambda position: X.to_series(position) if len(X.shape) == 2 else X
 
     def as_numpy(self, data: Any) -> Array:
-        return np.asarray(
-            (data.cast(float) if _dtype_name(data) == "Boolean" and data.has_nulls() else data).to_numpy()
-        )
+        is_nullable_flag = _dtype_name(data) == "Boolean" and data.has_nulls()
+        return np.asarray((data.cast(float) if is_nullable_flag else data).to_numpy())
 
     def number_dtype(self, data: Any) -> DType:
         return self.values(data.drop_nulls()).dtype
@@ -59,8 +57,7 @@ class PolarsRows(Rows):
         return None
 
     def time_zone(self, data: Any) -> str | None:
-        zone: str | None = getattr(getattr(data, "dtype", None), "time_zone", None)
-        return zone
+        return getattr(getattr(data, "dtype", None), "time_zone", None)
 
     def with_cells(self, X: Any, changes: Changes) -> Any:
         cells = by_column(changes)

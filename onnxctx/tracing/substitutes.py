@@ -7,6 +7,7 @@ from typing import Any
 
 from onnxctx.array import Value
 from onnxctx.array.value import F
+from onnxctx.export.authors import as_an_authors_code
 from onnxctx.tracing.arrays.array import to_array, wrapped
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.calling import callee
@@ -27,7 +28,10 @@ def substitutes(name: str, *, traced: bool = False) -> Callable[[F], F]:
 
     def register(function: F) -> F:
         def on_values(*args: Any, **options: Any) -> Any:
-            with paths.checks_on_this_path(to_array(next(traced_in([args, options]))).value.ctx):
+            with (
+                paths.checks_on_this_path(to_array(next(traced_in([args, options]))).value.ctx),
+                as_an_authors_code(function),
+            ):
                 result = function(*unwrapped(args), **unwrapped(options))
             return wrapped(with_batch(result) if isinstance(result, Value) and result.shape[:1] == (None,) else result)
 

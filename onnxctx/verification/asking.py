@@ -4,24 +4,19 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from functools import partial
+from typing import Any
 
-import numpy as np
 from onnx import ModelProto
 
 from onnxctx import tables
 from onnxctx.errors import GraphError, InputError, VerificationError
 from onnxctx.export.flagging import VALID
 from onnxctx.export.oracle import Question
-from onnxctx.export.spellings import GAP
 from onnxctx.graph import files
-from onnxctx.graph.types import STRING, Array
+from onnxctx.graph.types import STRING
 from onnxctx.runner.rejections import Rejection
 from onnxctx.runner.session import Runner
-from onnxctx.verification.steps import Step
-
-# By the name of an output, or by a step.
-Answers: TypeAlias = dict[Any, Any]
 
 
 class RejectedError(Exception):
@@ -71,15 +66,6 @@ def _for_any_rows(model: ModelProto) -> ModelProto:
     return copy
 
 
-def answers_at(steps: list[Step], runner: TrialRunner, rows: Any) -> Answers:
-    answers = runner.answer(rows)
-    return {step: _without_gap_text(answers[step.value.name]) for step in steps}
-
-
-def _without_gap_text(values: Array) -> Array:
-    return np.where(values == np.array(GAP, object), np.array(None), values) if values.dtype == STRING else values
-
-
 def questions_for(function: Callable[..., Any], outputs: list[str], X: Any) -> dict[str, Question]:
     """How to get each output's answer from a plain function.
 
@@ -96,15 +82,12 @@ def questions_for(function: Callable[..., Any], outputs: list[str], X: Any) -> d
             raise VerificationError(f"the function returns {len(parts)} results, and the model only {outputs}.")
         return dict(zip(outputs, parts, strict=False))
 
-    def question(name: str) -> Question:
-        return lambda function, X: results(function, X)[name]
-
     names = list(results(function, X))
     if not names:
         raise VerificationError(f"the function returns no result to compare with the model's outputs {outputs}.")
     if unknown := [name for name in names if name not in outputs]:
         raise VerificationError(f"the function returns {unknown}, and the model's outputs are {outputs}.")
-    return {name: question(name) for name in names}
+    return {name: partial(lambda name, function, X: results(function, X)[name], name) for name in names}
 
 
 def _takes_keywords(function: Callable[..., Any], X: Any) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -63,25 +64,18 @@ def verify_export(conversion: Conversion, estimator: Any, show: Callable[[str], 
     """Verify a new model, and add to its metadata what that shows about batches and forms of rows."""
     name, model = type(estimator).__name__, conversion.model
     with _naming(name), progress.on_a_terminal() as on_a_terminal, portable.as_refusals(conversion):
-        trial = Trial(model, TrialRunner(model), estimator, conversion.questions, conversion)
+        trial = Trial(model, TrialRunner(model), estimator, conversion.sample.questions, conversion)
         cases = _run(trial, conversion.sample.rows, show or on_a_terminal)
         interface, runner = conversion.interface, trial.runner
         refused: defaultdict[Form, list[str]] = defaultdict(list, interface.refused_forms)
-        for form, column in changing_forms(
-            Oracle(estimator, conversion.questions), runner, cases, conversion.sample.rows
-        ):
+        oracle = Oracle(estimator, conversion.sample.questions)
+        for form, column in changing_forms(oracle, runner, cases, conversion.sample.rows):
             refused[form] = [*refused[form], column]
         whole_batch = interface.whole_batch or trial.depends_on_batch
         if whole_batch and interface.valid_output:
             raise UnsupportedError(f"{SPOILS_ITS_BATCH} {conversion.sample.options.without_flags}")
-        replace(
-            interface,
-            whole_batch=whole_batch,
-            refused_forms=in_order(
-                refused,
-                [*runner.inputs, *(interface.feature_names or ())] if interface.matrix_columns else runner.inputs,
-            ),
-        ).write_to(model)
+        inputs = [*runner.inputs, *((interface.feature_names or ()) if interface.matrix_columns else ())]
+        replace(interface, whole_batch=whole_batch, refused_forms=in_order(refused, inputs)).write_to(model)
         return trial.report(name)
 
 
@@ -90,13 +84,7 @@ def _run(trial: Trial, rows: Any, show: Callable[[str], None]) -> dict[str, Case
     if not (count := tables.row_count(rows)):
         raise InputError("the sample has no rows to verify with. Pass some, or verify=False.")
     plan, first = Plan(rows, trial.export, trial.width, trial.input_dtype, trial.portable), dict[str, Case]()
-
-    def cases() -> Iterator[Case]:
-        yield from plan.sample()
-        yield from plan.probes()
-        yield from plan.repeats(trial.accepted)
-
-    for case in cases():
+    for case in itertools.chain(plan.sample(), plan.probes(), plan.repeats(trial.accepted)):
         show(f"Verifying: row {case.origins[0]:,} of {count:,}" if case.label == SAMPLE else f"Verifying: {case.label}")
         if case.label == SAMPLE and trial.promises_unrounded_rows:
             answers = trial.settle_unrounded(case, tables.take_rows(rows, case.origins))
@@ -125,7 +113,7 @@ def _against_a_function(model: Any, runner: TrialRunner, function: Callable[...,
     trial.settle(Case(SAMPLE, rows, np.arange(count)))
     takes_any_rows = all(kind.shape and not isinstance(kind.shape[0], int) for kind in runner.inputs.values())
     if takes_any_rows and getattr(rows, "ndim", 0) == 2 and all(k.dtype.kind == "f" for k in runner.inputs.values()):  # type: ignore[union-attr]
-        for case in Plan(rows, None, trial.width).probes():
+        for case in Plan(rows, trial.export, trial.width).probes():
             if case.kind in (ZEROS, NEGATIVES):
                 trial.settle(case)
     return trial
@@ -133,9 +121,7 @@ def _against_a_function(model: Any, runner: TrialRunner, function: Callable[...,
 
 def _questions(runner: TrialRunner, estimator: Any, methods: Mapping[str, Question] | None) -> dict[str, Question]:
     """How to ask the estimator for each of the model's outputs."""
-    given: dict[str, Question] = {name: name for name in runner.methods if hasattr(estimator, name)} | dict(
-        methods or {}
-    )
+    given = {**{name: name for name in runner.methods if hasattr(estimator, name)}, **(methods or {})}
     absent = [name for name in runner.interface.methods if name in runner.methods and name not in given]
     questions = {name: given[name] for name in runner.methods if name in given}
     if absent or not questions:

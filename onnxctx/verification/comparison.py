@@ -6,28 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from onnxctx.array.unscaling import CHOOSING
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.types import STRING, Array
 
 # Relative to the largest answer in each column.
 TOLERANCE_FLOAT64, TOLERANCE_FLOAT32 = 1e-9, 1e-5
 # These operators only choose among numbers, so their float32 results have the same bits everywhere.
-_EXACT = {
-    *("Abs", "Cast", "Concat", "Constant", "ConstantOfShape", "Expand", "Gather", "GatherElements", "GatherND"),
-    *(
-        "Identity",
-        "LabelEncoder",
-        "Max",
-        "Min",
-        "Neg",
-        "Reshape",
-        "Slice",
-        "Squeeze",
-        "Transpose",
-        "Unsqueeze",
-        "Where",
-    ),
-}
+_EXACT = {*CHOOSING, "Constant", "ConstantOfShape", "GatherND", "LabelEncoder"}
 
 
 def rounded_in_float32(ctx: OnnxContext, inputs_count: bool) -> set[str]:
@@ -41,15 +27,11 @@ def rounded_in_float32(ctx: OnnxContext, inputs_count: bool) -> set[str]:
     rounded: set[str] = set()
     written: set[str] = set()
     for node in ctx.nodes():
-        reads = node.reads
-        rounded.update(
-            n for n in reads if inputs_count and n not in written and size(n) in (2, 4) and not ctx.is_constant(n)
-        )
-        inherits = not rounded.isdisjoint(reads)
+        inputs = [name for name in node.reads if inputs_count and name not in written and not ctx.is_constant(name)]
+        rounded.update(name for name in inputs if size(name) in (2, 4))
+        inherits, rounds = not rounded.isdisjoint(node.reads), node.op_type not in _EXACT
         written.update(node.outputs)
-        rounded.update(
-            n for n in node.outputs if size(n) and (inherits or (size(n) < 8 and node.op_type not in _EXACT))
-        )
+        rounded.update(name for name in node.outputs if size(name) and (inherits or (size(name) < 8 and rounds)))
     return rounded
 
 
@@ -98,9 +80,8 @@ def _is_gap(values: Array) -> Array:
 
 
 def magnitude(want: Array) -> Array:
-    return (
-        np.where(np.isfinite(want), np.abs(want), 0).astype(float) if want.dtype.kind == "f" else np.zeros(want.shape)
-    )
+    sizes = np.abs(want, dtype=float) if want.dtype.kind == "f" else np.zeros(want.shape)
+    return np.where(np.isfinite(sizes), sizes, 0)
 
 
 def column_scale(want: Array) -> Array:

@@ -33,11 +33,8 @@ def changing_forms(
     floats = [name for name, kind in runner.inputs.items() if kind.dtype is not None and kind.dtype.kind == "f"]
     for dtype, change in ((np.float64, _in_float32), (np.float32, _in_float64)):
         names = [name for name in floats if runner.inputs[name].dtype == dtype]
-        if (
-            names
-            and not runner.interface.input_dtype
-            and _differs(oracle, runner, tables.with_floats(sample, change), labels=False)
-        ):
+        may_convert = names and not runner.interface.input_dtype
+        if may_convert and _differs(oracle, runner, tables.with_floats(sample, change), labels=False):
             yield from (("precision", name) for name in names)
     if runner.interface.input_dtype and _rounding_matters(oracle, tables.take_rows(given, slice(_MOST_ROWS)), sample):
         yield from (("rounding", name) for name in floats)
@@ -46,9 +43,7 @@ def changing_forms(
     rows = cases.get(MIXED, cases[SAMPLE]).part(slice(_MOST_ROWS)).rows
     if tables.container_of(rows) == "sparse" and _differs(oracle, runner, rows.toarray()):
         yield from (("dense", name) for name in runner.inputs)
-    elif (
-        sparse and type(rows) is np.ndarray and rows.ndim == 2 and rows.dtype.kind in "iub" + "f" * (rows.itemsize > 2)
-    ):
+    elif sparse and type(rows) is np.ndarray and rows.ndim == 2 and rows.dtype.kind in "iubf" and rows.dtype != "f2":
         yield from (("sparse", name) for name in runner.inputs if _differs(oracle, runner, sparse.csr_matrix(rows)))
     if MISSING_TEXT in cases:
         yield from _other_gaps(oracle, runner, cases[MISSING_TEXT])
@@ -76,9 +71,7 @@ def _other_gaps(oracle: Oracle, runner: TrialRunner, case: Case) -> Iterator[tup
         names = list(labels)
         matrices = runner.interface.matrix_columns
         kinds = {own: kind.dtype for name, kind in runner.inputs.items() for own in matrices.get(name, [name])}
-        texts = [
-            labels[name] for name in labels if kinds.get(name) == STRING and rows[labels[name]].dtype != "category"
-        ]
+        texts = [own for name, own in labels.items() if kinds.get(name) == STRING and rows[own].dtype != "category"]
         rows = rows.astype(dict.fromkeys(texts, object))
     for position, probe in enumerate(case.probes):
         other = None if probe.value is not None else np.nan

@@ -91,10 +91,8 @@ def tied(estimator: Any, X: Any, got: Array, want: Array, tolerance: float) -> A
         ours, theirs = ([position[label] for label in labels[:, 0].tolist()] for labels in (got, want))
     except Exception:  # without scores and classes there is no tie to see
         return level
-    if not isinstance(scores, np.ndarray):
-        return level
-    scores = np.stack([0 * scores, scores], axis=1) if scores.ndim == 1 else scores
-    if scores.shape[1] != len(position):
+    scores = np.stack([0 * scores, scores], axis=1) if isinstance(scores, np.ndarray) and scores.ndim == 1 else scores
+    if not isinstance(scores, np.ndarray) or scores.shape[1] != len(position):
         return level
     rows, sizes = np.arange(len(scores)), magnitude(scores).max(axis=1)
     gap = np.abs(scores[rows, ours] - scores[rows, theirs])

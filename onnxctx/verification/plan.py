@@ -38,9 +38,7 @@ class Case:
         return f"{self.kind}, repeated" if self.repeated else self.kind
 
     def part(self, rows: slice) -> Case:
-        return replace(
-            self, rows=tables.take_rows(self.rows, rows), origins=self.origins[rows], probes=self.probes[rows]
-        )
+        return Case(self.kind, tables.take_rows(self.rows, rows), self.origins[rows], self.probes[rows], self.repeated)
 
     def parts(self) -> Iterator[Case]:
         size = -(-len(self) // _PARTS)
@@ -51,7 +49,7 @@ class Plan:
     """The cases for a sample. ``width`` is the most numbers that either side holds for one row."""
 
     def __init__(
-        self, rows: Any, export: Export | None, width: int, input_dtype: DType | None = None, portable: bool = False
+        self, rows: Any, export: Export, width: int, input_dtype: DType | None = None, portable: bool = False
     ) -> None:
         self._input_dtype, self._export, self._portable = input_dtype, export, portable
         self._rows = self._as_they_enter(rows)
@@ -76,10 +74,8 @@ class Plan:
 
         That takes them down more branches of a tree, and through the path that a graph keeps for large batches.
         """
-        large = self._export.hints.batch_rows if self._export else 0
-        ordinary = [
-            probe for kind, own in accepted.items() if kind not in (THRESHOLDS, FAR, INFINITIES) for probe in own
-        ]
+        large, special = self._export.hints.batch_rows, (THRESHOLDS, FAR, INFINITIES)
+        ordinary = [probe for kind, own in accepted.items() if kind not in special for probe in own]
         extreme = [*accepted.get(FAR, ()), *accepted.get(INFINITIES, ())] if large else []
         for kind, probes in ((MIXED, ordinary), (THRESHOLDS, accepted.get(THRESHOLDS, ())), (FAR, extreme)):
             if probes:
@@ -119,6 +115,5 @@ class Plan:
 
     def _case(self, kind: str, probes: Sequence[Probe]) -> Case:
         origins = np.random.default_rng(len(probes)).choice(self._bases, len(probes), len(probes) > len(self._bases))
-        return Case(
-            kind, self._as_they_enter(tables.with_cells(tables.take_rows(self._rows, origins), probes)), origins, probes
-        )
+        rows = tables.with_cells(tables.take_rows(self._rows, origins), probes)
+        return Case(kind, self._as_they_enter(rows), origins, probes)

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto
 
 from onnxctx.errors import UnsupportedError, VerificationError
 from onnxctx.export.conversion import Conversion
-from onnxctx.export.portable import portable_copy
 from onnxctx.graph.names import step_of
 from onnxctx.graph.types import Array
 from onnxctx.runner.rejections import Rejection
@@ -38,9 +35,8 @@ def as_refusals(conversion: Conversion) -> Iterator[None]:
             raise
         advice = conversion.sample.options.without_flags
         text = error.args[0].replace('Leave out on_invalid="flag".', advice)
-        refusal = UnsupportedError(text if 'target="portable"' in text else f"{text.rstrip('.')}. {advice}")
-        refusal.path = error.path
-        raise refusal from None
+        text = text if 'target="portable"' in text else f"{text.rstrip('.')}. {advice}"
+        raise UnsupportedError(text, path=error.path) from None
 
 
 def within_float32(answers: Array) -> Array:
@@ -50,25 +46,10 @@ def within_float32(answers: Array) -> Array:
     return np.where(np.abs(answers) > np.finfo(np.float32).max, np.copysign(np.inf, answers), answers)
 
 
-def model_of(conversion: Conversion, names: list[str]) -> ModelProto:
-    """A portable model that returns these variables of the export, each as a method of that name."""
-    ctx = conversion.export.ctx
-    for name in names:
-        ctx.add_output_variable(name)
-    model, outputs = portable_copy(ctx.make_model(prune=True), ctx, conversion.sample, conversion.failures)
-    for name in names:
-        ctx.remove_output_variable(name)
-    methods = dict(zip(names, outputs, strict=True))
-    replace(conversion.interface, methods=methods, text_outputs=[], position_outputs=[], valid_output="").write_to(
-        model
-    )
-    return model
-
-
 def reason_for_flag(conversion: Conversion, rows: Any) -> Rejection | None:
     """The first check that any of the rows fails, with the step that made it."""
     names = list(dict.fromkeys(flags.name for flags, _, _ in conversion.failures))
-    failed = Runner(model_of(conversion, names), threads=1).run(rows)
+    failed = Runner(conversion.model_of(names), threads=1).run(rows)
     for flags, cause, _ in conversion.failures:
         if failed[flags.name].any():
             node = flags.ctx.get_producer(flags.node.inputs[0]) if flags.node else None

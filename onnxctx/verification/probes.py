@@ -12,6 +12,7 @@ import numpy as np
 
 from onnxctx import tables
 from onnxctx.export.state import Export
+from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.types import STRING, Array, DType
 from onnxctx.tables.objects import object_vector
 from onnxctx.tables.records import RecordRows
@@ -56,24 +57,20 @@ def spread(count: int, most: int) -> Array:
     return np.arange(count) if count <= most else np.linspace(0, count - 1, most).astype(np.int64)
 
 
-def probes_for(rows: Any, export: Export | None) -> dict[str, list[Probe]]:
+def probes_for(rows: Any, export: Export) -> dict[str, list[Probe]]:
     """The probes of each kind for a sample. An export adds the categories and thresholds that its steps know."""
     columns, largest = _describe(rows)
     found, names = defaultdict(list), np.arange(len(largest))
     if tables.container_of(rows) == "records":
-        names, export = object_vector(RecordRows().labels(rows)), None
+        names, export = object_vector(RecordRows().labels(rows)), Export(OnnxContext())  # Its hints count inputs.
     for group in _groups(columns, export):
-        gap = None if export and export.for_load.gap_kinds.get(group[0]) == "None" else np.nan
+        gap = None if export.for_load.gap_kinds.get(group[0]) == "None" else np.nan
         for kind, value in _values(columns[group[0]], float(largest[group].max()), gap):
-            if (
-                kind != UNSEEN or not export or group[0] not in export.for_load.listed_categories
-            ):  # `load` takes no other list
+            if kind != UNSEEN or group[0] not in export.for_load.listed_categories:  # `load` takes no other list
                 found[kind].append(Probe(names[group], value))
-    for kind, position, value in (*_categories(export), *_thresholds(columns, export)) if export else ():
-        if position in columns and columns[position].holds(value):
-            found[kind].append(
-                Probe(np.array([position]), int(value) if columns[position].dtype.kind in "iu" else value)
-            )
+    for kind, position, value in (*_categories(export), *_thresholds(columns, export)):
+        if (column := columns.get(position)) and column.holds(value):
+            found[kind].append(Probe(np.array([position]), int(value) if column.dtype.kind in "iu" else value))
     return dict(found)
 
 
@@ -101,14 +98,12 @@ def _largest(values: Array) -> Any:
     return np.nan_to_num(np.abs(values.astype(float)), posinf=0).max(axis=0, initial=0)
 
 
-def _groups(columns: dict[int, _Column], export: Export | None) -> list[Array]:
+def _groups(columns: dict[int, _Column], export: Export) -> list[Array]:
     """Each column on its own or, in a wide sample, with others that hold the same and reach the same steps."""
     if len(columns) <= _MOST_GROUPS:
         return [np.array([position]) for position in columns]
     routes = np.zeros(max(columns) + 1, np.int64)
-    for sources in (
-        (export.hints.learned_gaps, *(frame.sources for frame in {c.x for c in export.history.calls})) if export else ()
-    ):
+    for sources in (export.hints.learned_gaps, *(frame.sources for frame in {c.x for c in export.history.calls})):
         reached = np.isin(np.arange(len(routes)), list(sources))
         split = np.unique(2 * routes + reached, return_inverse=True)[1]
         routes = split if split.max() < _MOST_GROUPS else routes

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,12 @@ from onnx import ModelProto
 
 from onnxctx import tables
 from onnxctx.array import Value
-from onnxctx.export.blocks.base import Unreadable
-from onnxctx.export.blocks.lists import Lists
+from onnxctx.export.blocks.base import Opaque
 from onnxctx.export.conversion import Conversion
 from onnxctx.export.frame import Frame
 from onnxctx.export.history import Call
 from onnxctx.graph import walking
 from onnxctx.graph.types import STRING, Array
-from onnxctx.verification import portable
 from onnxctx.verification.probes import spread
 
 _MOST_STEPS = 128
@@ -83,15 +81,11 @@ def _parts(call: Call) -> Iterator[Step]:
     elif isinstance(result, Frame) and not result.is_table and result.dtype != STRING and not result.time_dtype:
         yield from [Step(call, result.dense())] if result.width else []
     elif isinstance(result, Frame):
-        kinds = ["" if _has_no_plain_form(block) else block.dtype.str for block in result.blocks]
+        kinds = ["" if isinstance(b, Opaque) or getattr(b, "time_dtype", None) else b.dtype.str for b in result.blocks]
         by_column = np.repeat(kinds, [block.width for block in result.blocks])
         for kind in dict.fromkeys(filter(None, kinds)):
             columns = np.flatnonzero(by_column == kind)
             yield Step(call, result.select(columns).dense(), columns)
-
-
-def _has_no_plain_form(block: Any) -> bool:
-    return isinstance(block, Lists | Unreadable) or getattr(block, "time_dtype", None) is not None
 
 
 def has_same_nodes(model: ModelProto, conversion: Conversion) -> bool:
@@ -102,12 +96,9 @@ def has_same_nodes(model: ModelProto, conversion: Conversion) -> bool:
 
 def model_of_steps(model: ModelProto, conversion: Conversion, steps: list[Step]) -> ModelProto:
     """A model that returns the steps' results. It is made of ``model``'s own nodes wherever that computes them."""
-    ctx, names = conversion.export.ctx, list(dict.fromkeys(step.value.name for step in steps))
+    result = conversion.model_of(list(dict.fromkeys(step.value.name for step in steps)))
     if conversion.sample.options.portable:  # its nodes have other names than the context's
-        return portable.model_of(conversion, names)
-    for name in names:
-        ctx.add_output_variable(name)
-    result = ctx.make_model(prune=True)
+        return result
     constants = {tensor.name: tensor for tensor in model.graph.initializer}
     nodes = {tuple(node.output): node for node in model.graph.node}
     for tensor in result.graph.initializer:
@@ -118,7 +109,4 @@ def model_of_steps(model: ModelProto, conversion: Conversion, steps: list[Step])
         own = nodes.get(tuple(node.output))
         if own is not None and defined.issuperset(walking.names_read(own)):
             node.CopyFrom(own)
-    replace(conversion.interface, methods={name: name for name in names}, text_outputs=[], valid_output="").write_to(
-        result
-    )
     return result

@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from onnx import ModelProto
@@ -17,16 +17,21 @@ from onnxctx.export.authors import place_of_exporter
 from onnxctx.export.conversion import Conversion
 from onnxctx.export.flagging import VALID
 from onnxctx.export.oracle import Oracle, Question
+from onnxctx.export.spellings import with_none
+from onnxctx.export.state import Export
 from onnxctx.graph import files
+from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.types import Array
 from onnxctx.verification import comparison, portable, steps
-from onnxctx.verification.asking import Answers, RejectedError, TrialRunner, answers_at
+from onnxctx.verification.asking import RejectedError, TrialRunner
 from onnxctx.verification.comparison import as_matrix, distance
 from onnxctx.verification.noise import Noise, tied
 from onnxctx.verification.plan import ALONE, UNROUNDED, Case
 from onnxctx.verification.probes import FAR, Probe, spread
 from onnxctx.verification.report import Check, Report
 from onnxctx.verification.steps import Step
+
+Answers: TypeAlias = dict[Any, Any]  # By the name of an output, or by a step.
 
 _ROWS_ALONE = 3
 _ADVICE = "Check that the model was exported from this estimator. If so, give the step a save_as_onnx or an exporter."
@@ -44,7 +49,7 @@ class Trial:
         conversion: Conversion | None,
     ) -> None:
         self.runner, self._estimator, self._questions, self._conversion = runner, estimator, questions, conversion
-        self.export = conversion.export if conversion else None
+        self.export = conversion.export if conversion else Export(OnnxContext())
         self.input_dtype = np.dtype(runner.interface.input_dtype) if runner.interface.input_dtype else None
         self.portable = runner.interface.target == "portable"
         self.promises_unrounded_rows = conversion is not None and not conversion.sample.options.is_rounding_asked_for
@@ -52,11 +57,10 @@ class Trial:
         found = steps.inner_steps(conversion) if conversion else []
         if conversion and found and steps.has_same_nodes(opened := files.open_model(model), conversion):
             self._steps, self._step_runner = found, TrialRunner(steps.model_of_steps(opened, conversion, found))
-        self._rounded = (
-            comparison.rounded_in_float32(self.export.ctx, self.input_dtype is None) if self.export else None
-        )
-        self._has_limits = conversion is None or conversion.flags_limits
-        self._parts = comparison.made_from(self.export.ctx, self.export.hints.parts_of_a_sum) if self.export else set()
+        self._rounded = comparison.rounded_in_float32(self.export.ctx, self.input_dtype is None)
+        # Whether `valid` may also be false for rows that the estimator answers.
+        self._has_limits = conversion is None or any(limit for _, _, limit in conversion.failures)
+        self._parts = comparison.made_from(self.export.ctx, self.export.hints.parts_of_a_sum)
         self._oracle = self._new_oracle()
         self._scales: dict[Hashable, Array] = {}  # of the answers to the sample
         self._checks: dict[tuple[str, str], Check] = {}
@@ -133,22 +137,17 @@ class Trial:
         if not answers[VALID][::2].all():
             raise VerificationError('a bad row makes the model flag good ones. Leave out on_invalid="flag".')
         for output in self._questions:
-            own = answers[output]
-            self._compare(
-                output, good, [part[::2] for part in own] if isinstance(own, list) else own[::2], wanted[output]
-            )
+            own = [part[::2] for part in answers[output]] if isinstance(answers[output], list) else answers[output][::2]
+            self._compare(output, good, own, wanted[output])
 
     def _is_swamped_far_out(self, key: Hashable) -> bool:
         """Whether the estimator's answer for far values is only rounding residue, as it is after cancellation."""
-        if self.export is None or self.export.hints.cancels_after is None:
-            return False
-        return not isinstance(key, Step) or all(
-            key.call is not c for c in self.export.history.calls[: self.export.hints.cancels_after]
-        )
+        calls, after = self.export.history.calls, self.export.hints.cancels_after
+        return after is not None and not (isinstance(key, Step) and any(key.call is call for call in calls[:after]))
 
     def _answers(self, rows: Any) -> Answers:
-        answers: Answers = {**self.runner.answer(rows)}
-        return answers | answers_at(self._steps, self._step_runner, rows) if self._steps else answers
+        answers, inner = self.runner.answer(rows), self._step_runner.answer(rows) if self._steps else {}
+        return answers | {step: with_none(inner[step.value.name]) for step in self._steps}
 
     def _settle_rejected(self, case: Case, error: Exception) -> None:
         cause = f"{type(error).__name__}: {error}"
@@ -187,9 +186,8 @@ class Trial:
             rows = f"{_place(case, 0)}, {_shown(case, 0)}" if len(case) == 1 else f"a batch of rows ({case.label})"
             if rejection.kind == "flag" and self.portable and self._conversion:
                 rejection = portable.reason_for_flag(self._conversion, case.rows) or rejection
-            failure = VerificationError(f"the model fails on {rows}, which the estimator accepts: {rejection.cause}")
-            failure.path = rejection.path
-            raise failure
+            problem = f"the model fails on {rows}, which the estimator accepts: {rejection.cause}"
+            raise VerificationError(problem, path=rejection.path)
 
     def _compare(self, key: Hashable, case: Case, answer: Any, wanted: Any) -> None:
         if isinstance(key, Step):
@@ -234,14 +232,14 @@ class Trial:
             wrong = wrong & ~tied(self._estimator, case.rows, got, want, tolerance)
         if wrong.any() and may_be_noise and len(got) == len(case):
             wrong = wrong & ~self._noise(key, tolerance).explains(case, got, want, allowed)
-        if wrong.any() and case.probes and self.export and (twins := self.export.hints.precise_twins):
+        if wrong.any() and case.probes and (twins := self.export.hints.precise_twins):
             precise = as_matrix(self._new_oracle(substitutes=twins).answer(case.rows)[key]).reshape(got.shape)
             wrong = wrong & (distance(got, precise) > allowed).any(axis=1)
         with np.errstate(over="ignore"):
             return wrong, differs & ~wrong, error / scale
 
     def _tolerance(self, key: Hashable, want: Array) -> float:
-        if self._conversion is None or self._rounded is None:
+        if self._conversion is None:
             single = any(kind.dtype in (np.float32, np.float16) for kind in self.runner.inputs.values())
         elif isinstance(key, Step):
             single = key.value.name in self._rounded
@@ -255,10 +253,8 @@ class Trial:
         def ask(change: Callable[[Array], Array], rows: Any) -> Any:
             return self._new_oracle(change).answer(rows, [key] if isinstance(key, str) else None)[key]
 
-        weights, irregular = (
-            (self.export.hints.weights, self.export.hints.cancels_after is not None) if self.export else ([], False)
-        )
-        return Noise(ask, weights, tolerance == comparison.TOLERANCE_FLOAT32, irregular)
+        hints = self.export.hints
+        return Noise(ask, hints.weights, tolerance == comparison.TOLERANCE_FLOAT32, hints.cancels_after is not None)
 
     def _count(
         self, key: Hashable, case: Case, rows: int = 0, error: float = 0.0, noise: int = 0, rejected: int = 0
@@ -274,9 +270,8 @@ class Trial:
         advice = f"Its exporter is at {place}." if place else _ADVICE
         if self.portable:
             advice = portable.ROUNDING_ADVICE if kind == UNROUNDED else portable.ADVICE
-        failure = VerificationError(f"{key.call.method if isinstance(key, Step) else key} {problem} {advice}")
-        failure.path = call.path if call else ""
-        return failure
+        method = key.call.method if isinstance(key, Step) else key
+        return VerificationError(f"{method} {problem} {advice}", path=call.path if call else "")
 
 
 def _place(case: Case, row: int) -> str:

@@ -8,6 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import QuantileTransformer
 
 import onnxctx
 from agreement import assert_exact, run
@@ -222,6 +225,13 @@ def test_an_exporter_takes_from_a_fitted_table():
         onnxctx.to_onnx(clipping, X)
     with pytest.raises(UnsupportedError, match=r"op\.Gather"):  # numpy is itself again after the export
         model_of(lambda x: np.take(Rates.rates_, x.astype(int)), X)
+
+
+def test_the_built_in_exporters_leave_numpy_untouched():
+    """So they would keep working if numpy renamed the private function that ``np.take`` goes through."""
+    neighbours = KNeighborsClassifier(2).fit(X, [0, 1, 2])
+    with patch("onnxctx.export.authors.take_accepting_values", side_effect=AssertionError):
+        assert_exact(make_pipeline(QuantileTransformer(n_quantiles=3).fit(X), neighbours), X, X + 1)
 
 
 @settings(max_examples=100, derandomize=True, deadline=None)

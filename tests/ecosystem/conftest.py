@@ -58,7 +58,7 @@ def note_exports(monkeypatch, record_property):
             raise
         for call in conversion.export.history.calls:
             note(type(call.estimator), "exported", call.method)
-        for name in conversion.questions:
+        for name in conversion.sample.questions:
             if hasattr(estimator, name):
                 note(type(estimator), "exported", name)
         return conversion

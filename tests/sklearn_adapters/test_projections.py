@@ -69,7 +69,7 @@ def test_a_selector_around_a_fitted_model_needs_no_fit():
     X = numbers()
     selector = feature_selection.SelectFromModel(Ridge().fit(X, targets(X)), prefit=True)
     assert_exact(selector, X[:12], X)
-    with pytest.raises(onnxctx.InputError, match="among 5 columns, and is given 4"):
+    with pytest.raises(onnxctx.InputError, match="fitted on 5 columns, and is given 4"):
         onnxctx.to_onnx(selector, X[:, :4], verify=False)
 
 

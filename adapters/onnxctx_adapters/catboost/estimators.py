@@ -12,7 +12,7 @@ from catboost import CatBoost, CatBoostClassifier, CatBoostRanker, CatBoostRegre
 
 from onnxctx import Frame, UnsupportedError, Value, call, exports
 from onnxctx.extend import labels_at, take_label
-from onnxctx.extend.links import both_classes, expit, log_shares, softmax, softplus, vector_if_single
+from onnxctx.extend.links import among_all_columns, both_classes, expit, log_shares, softmax, softplus, vector_if_single
 from onnxctx_adapters.catboost.scores import loss_of
 
 _MULTI_LABEL = ("MultiLogloss", "MultiCrossEntropy")
@@ -43,9 +43,7 @@ def _for_all_classes(model: Any, raw: Value) -> Value:
     count = settings.get("classes_count", 0)
     if raw.width == 1 or count <= raw.width:
         return raw
-    source = np.full(count, raw.width)
-    source[np.array(settings["class_to_label"], int)] = np.arange(raw.width)
-    return np.concatenate([raw, np.full_like(raw[:, :1], -np.inf)], axis=1)[:, source]
+    return among_all_columns(raw, np.array(settings["class_to_label"], int), count, -np.inf)
 
 
 def _is_one_of_many(model: Any) -> bool:

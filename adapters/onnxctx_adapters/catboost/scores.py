@@ -17,6 +17,7 @@ from onnxctx.extend.trees.description import starts_of, within_runs
 from onnxctx_adapters.catboost.categories import from_sample
 from onnxctx_adapters.catboost.dump import as_json
 from onnxctx_adapters.catboost.statistics import statistics
+from onnxctx_adapters.fitting import check_fitted
 
 _CATEGORY = "cat_feature_value"
 
@@ -130,22 +131,16 @@ def _with_cover(read: _Model) -> Trees:
             "some of its leaves have a value and no training weight, so CatBoost weighs them by the rows that it is "
             "asked about. Its SHAP values then depend on the batch."
         )
-    tree, children = np.repeat(np.arange(len(trees)), trees.sizes), np.stack([trees.left, trees.right])
-    first = starts_of(trees.sizes)[tree]
-    nodes = np.where(children >= 0, first + children, len(tree) + first + tree + ~children)
-    cover = np.zeros(children.shape)
-    while not np.array_equal(cover, higher := np.append(cover.sum(axis=0), weights)[nodes]):
+    children, cover = trees.children, np.zeros((2, len(trees.feature)))
+    while not np.array_equal(cover, higher := np.append(cover.sum(axis=0), weights[::-1])[children]):
         cover = higher
     return replace(trees, cover=cover)
 
 
 def _check_supported(model: Any) -> None:
-    if not model.is_fitted():
-        raise InputError("it is not fitted. Call fit before exporting.")
-    for kind, positions in (
-        ("text", model.get_text_feature_indices()),
-        ("embedding", model.get_embedding_feature_indices()),
-    ):
+    check_fitted(model.is_fitted())
+    unsupported = {"text": model.get_text_feature_indices(), "embedding": model.get_embedding_feature_indices()}
+    for kind, positions in unsupported.items():
         if positions:
             raise UnsupportedError(
                 f"it has the {kind} features {[model.feature_names_[position] for position in positions]}, which only "
@@ -168,10 +163,9 @@ def _in_fitted_order(model: Any, document: dict[str, Any], x: Frame) -> Frame:
     has_names = any(item.get("feature_id") for item in features)
     note_fitted_names(x, fitted if has_names else None)
     if x.is_table and x.names and has_names:
-        named = x.as_table(x.container, [str(name) for name in x.names])
-        return named.select(named.positions(fitted))
-    if x.width < len(fitted):
-        raise InputError(f"it was fitted on {len(fitted)} columns, and is given {x.width}.")
+        return x.as_table(x.container, [str(name) for name in x.names]).select(fitted)
+    if x.width < len(fitted):  # It ignores further columns.
+        x.check_width(len(fitted))
     return x
 
 

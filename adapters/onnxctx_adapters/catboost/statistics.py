@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx import UnsupportedError, Value, op
-from onnxctx.extend import Array, lookup
+from onnxctx.extend import Array, lookup, take
 from onnxctx_adapters.catboost.categories import Category, refuse_sample
 
 _MULTIPLIER = 0x4906BA494954CB65
@@ -58,7 +58,7 @@ def statistics(
             items = np.concatenate([*(hashed[f] for f in table.features), *map(answer, table.splits)], axis=1)
             key = op.MatMul(items, table.factors[:, None])
             row = lookup(key, table.keys, np.arange(len(table.keys)), len(table.keys))
-        matrices.append(np.take(table.values, row[:, 0], axis=0))
+        matrices.append(take(table.values, row[:, 0], axis=0))
     return matrices, np.argsort([position for group in groups.values() for position in group])
 
 
@@ -90,10 +90,8 @@ def _statistic(statistic: dict[str, Any], counts: Array, denominator: int) -> Ar
     elif kind in ("BinarizedTargetMeanValue", "FloatTargetMeanValue"):
         part, whole = counts.T
     elif kind in ("Borders", "Buckets"):
-        part, whole = (
-            counts[:, target] if kind == "Buckets" else counts[:, target + 1 :].sum(axis=1),
-            counts.sum(axis=1),
-        )
+        part = counts[:, target] if kind == "Buckets" else counts[:, target + 1 :].sum(axis=1)
+        whole = counts.sum(axis=1)
     else:
         raise UnsupportedError(f"it has target statistics of the unknown type {kind}. Fit with another type.")
     names = ("prior_numerator", "prior_denomerator", "shift", "scale")
@@ -113,9 +111,7 @@ def _positions(keys: Array, wanted: Array) -> Array:
 def _is_trimmed(document: dict[str, Any]) -> bool:
     """Whether a table may leave out categories that another one has."""
     settings = document["model_info"].get("params", {}).get("cat_feature_params")
-    return (
-        settings is None or settings["ctr_leaf_count_limit"] < _EMPTY_SLOT or settings["counter_calc_method"] == "Full"
-    )
+    return not settings or settings["ctr_leaf_count_limit"] < _EMPTY_SLOT or settings["counter_calc_method"] == "Full"
 
 
 def _check_sample(tables: list[_Table], categories: Mapping[int, Category], *, trimmed: bool) -> None:

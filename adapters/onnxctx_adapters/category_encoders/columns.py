@@ -8,17 +8,17 @@ import pandas as pd
 
 from onnxctx import Frame, InputError
 from onnxctx.extend import Array
+from onnxctx_adapters.fitting import check_fitted
 
 
 def as_table(encoder: Any, x: Frame) -> Frame:
     """The data frame that the encoder makes of its input."""
-    fitted = getattr(encoder, "feature_names_in_", None)
-    if fitted is None:
-        raise InputError("it is not fitted. Call fit before exporting.")
+    fitted: Any = getattr(encoder, "feature_names_in_", None)
+    check_fitted(fitted is not None)
     if x.container == "polars":
         raise InputError("category_encoders takes no polars data. Use a pandas data frame as the sample.")
-    if x.names is None and x.width != len(fitted):
-        raise InputError(f"it was fitted on {len(fitted)} columns, and is given {x.width}.")
+    if x.names is None:
+        x.check_width(len(fitted))
     return x.as_table("pandas", fitted if x.names is None else [0 if name is None else name for name in x.names])
 
 

@@ -18,6 +18,7 @@ from onnxctx_adapters.category_encoders.columns import (
     pooled_categories,
     replace_columns,
 )
+from onnxctx_adapters.sklearn.delegation import delegates
 
 # Named one by one, since a class that a later release adds need not be a look-up.
 _LOOKUPS = """BackwardDifference BaseN Binary CatBoost Count CountTarget GLMM Gray Helmert JamesStein LeaveOneOut
@@ -93,6 +94,9 @@ def _quantiles(summary: ce.SummaryEncoder, x: Frame) -> Frame:
     return as_result(summary, [columns[name] for name in summary.get_feature_names_out() if name in columns])
 
 
+delegates(wrapper.NestedCVWrapper, "feature_encoder", ["transform"])
+
+
 @exports(wrapper.PolynomialWrapper, "transform")
 def _one_for_each_class(polynomial: wrapper.PolynomialWrapper, x: Frame) -> Frame:
     parts = []
@@ -101,8 +105,3 @@ def _one_for_each_class(polynomial: wrapper.PolynomialWrapper, x: Frame) -> Fram
         own = encoded.select(encoded.positions(encoder.cols))
         parts.append(own.as_table("pandas", [f"{name}_{label}" for name in encoder.cols]))
     return Frame.concat([encoded.select([name not in encoder.cols for name in encoded.names or ()]), *parts], "pandas")
-
-
-@exports(wrapper.NestedCVWrapper, "transform")
-def _refitted(nested: wrapper.NestedCVWrapper, x: Frame) -> Any:
-    return call(nested.feature_encoder, "transform", x)

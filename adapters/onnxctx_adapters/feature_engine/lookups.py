@@ -25,9 +25,8 @@ def as_fitted(encoder: Any, x: Frame) -> Any:
 def _look_up(encoder: Any, x: Frame) -> Frame:
     x = as_fitted(encoder, x)
     columns = zip(x.names or (), x.columns(), strict=True)
-    return Frame.concat(
-        [_encoded(encoder, *pair) if pair[0] in encoder.variables_ else pair[1] for pair in columns], "pandas"
-    )
+    parts = [_encoded(encoder, name, own) if name in encoder.variables_ else own for name, own in columns]
+    return Frame.concat(parts, "pandas")
 
 
 def _encoded(encoder: Any, name: Hashable, column: Frame) -> Frame:

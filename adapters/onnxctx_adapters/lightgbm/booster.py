@@ -11,7 +11,7 @@ import numpy as np
 from lightgbm import Booster
 
 from onnxctx import Frame, InputError, UnsupportedError, Value, call, exports, op
-from onnxctx.extend import Array, ColumnTypeError, once
+from onnxctx.extend import Array, ColumnTypeError, once, take
 from onnxctx.extend.links import expit, softmax, vector_if_single
 from onnxctx.extend.trees import (
     Trees,
@@ -23,7 +23,7 @@ from onnxctx.extend.trees import (
     with_columns,
     within_memory,
 )
-from onnxctx.extend.trees.columns import check_order, check_width, note_fitted_names, note_reads_codes, own_categories
+from onnxctx.extend.trees.columns import check_order, note_fitted_names, note_reads_codes, own_categories
 from onnxctx.extend.trees.description import within_runs
 from onnxctx_adapters.lightgbm.text import ZERO, ModelText
 from onnxctx_adapters.versions import at_least
@@ -59,9 +59,7 @@ def _numbers(booster: Any, text: ModelText, x: Frame) -> Frame:
     if learned is None:
         learned = [own_categories(column, text.highest_code(position)) for position, column in columns.items()]
     if x.container == "pandas" and len(learned) != len(columns):
-        plain = [
-            (own, by_set) for own, by_set in zip(x.columns(), text.categorical, strict=True) if own.categories is None
-        ]
+        plain = [pair for pair in zip(x.columns(), text.categorical, strict=True) if pair[0].categories is None]
         # Ordered categories are split as numbers, so text is the only sign of them, and the weaker one.
         suspects = [own for own, by_set in plain if by_set] or [own for own, _ in plain if own.dtype.kind == "O"]
         if len(columns) < len(learned) and suspects:
@@ -88,7 +86,7 @@ def _zero_as_missing(trees: Trees, x: Frame, splits: Array) -> tuple[Trees, Fram
 
 def _read(booster: Any, text: ModelText, x: Frame) -> tuple[Trees, Frame]:
     """The trees, and the columns that they read."""
-    check_width(x, booster.num_feature())
+    x.check_width(booster.num_feature())
     if x.is_table and x.names:  # LightGBM stores a name with underscores for its spaces
         check_order([str(name).replace(" ", "_") for name in x.names], booster.feature_name())
     x = x.as_array() if x.container == "polars" and not _READS_POLARS else x
@@ -124,10 +122,10 @@ def _linear_scores(text: ModelText, trees: Trees, x: Frame) -> Value:
 
     def scores(leaf: Value, matrix: Value) -> Value:
         padded = np.concatenate([matrix, np.zeros_like(matrix[:, :1])], axis=1)
-        terms = op.GatherElements(padded, np.take(columns, leaf, axis=0).reshape(-1, width), axis=1)
+        terms = op.GatherElements(padded, take(columns, leaf, axis=0).reshape(-1, width), axis=1)
         terms = terms.reshape(-1, len(trees), columns.shape[1])
-        fitted = np.take(constant, leaf) + (terms * np.take(weights, leaf, axis=0)).sum(axis=2)
-        values = np.where(np.isnan(terms).any(axis=2), np.take(plain, leaf), fitted)
+        fitted = take(constant, leaf) + (terms * take(weights, leaf, axis=0)).sum(axis=2)
+        values = np.where(np.isnan(terms).any(axis=2), take(plain, leaf), fitted)
         return values.reshape(-1, len(trees) // text.outputs, text.outputs).sum(axis=1)
 
     return within_memory(scores, leaf_numbers(trees, x), x.select(used).astype(np.float64).dense(), cells=4 * width)

@@ -11,7 +11,7 @@ import numpy as np
 
 from onnxctx.extend import Array
 from onnxctx.extend.trees import Trees
-from onnxctx.extend.trees.description import bits_set, starts_of
+from onnxctx.extend.trees.description import bits_set, over_all_trees, starts_of
 
 # LightGBM takes anything this close to zero for zero.
 ZERO = float(np.float32(1e-35))
@@ -89,29 +89,27 @@ class ModelText:
         if flushes:
             near = np.abs(threshold) <= ZERO
             threshold[near] = np.where(threshold[near] >= 0, ZERO, np.nextafter(-ZERO, -1))
-        children = np.stack([self.field("left_child"), self.field("right_child")])
+        left, right = self.field("left_child"), self.field("right_child")
         return Trees(
             self.sizes,
             self.field("split_feature"),
             np.where(by_set, np.nan, threshold),
             nan_left & ~by_set,
-            children[0],
-            children[1],
+            left,
+            right,
             values=self.field("leaf_value", float)[:, None],
             reads=np.float64,
             target=np.arange(len(self.sizes)) % self.outputs,
             members=members,
             to_code=np.trunc,
-            cover=self._cover(children),
+            cover=self._cover(left, right),
         )
 
-    def _cover(self, children: Array) -> Array:
+    def _cover(self, left: Array, right: Array) -> Array:
         """How many training rows went to each child. A tree of one leaf may list no count."""
         grown = [line for line, size in zip(self._lines["leaf_count"], self.sizes, strict=True) if size]
-        counts = np.append(self.field("internal_count"), _numbers(grown, np.int64))
-        sizes = self.sizes[self.sizes > 0]
-        splits, leaves = (np.repeat(starts_of(own)[:-1], sizes) for own in (sizes, sizes + 1))
-        return np.asarray(counts[np.where(children >= 0, splits + children, len(splits) + leaves + ~children)])
+        counts = np.append(self.field("internal_count"), _numbers(grown, np.int64)[::-1])
+        return np.asarray(counts[over_all_trees(self.sizes[self.sizes > 0], left, right)])
 
     def _members(self, numbers: Array) -> Array:
         """The sets, given each set split's number within its tree."""

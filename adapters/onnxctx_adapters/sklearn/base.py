@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from onnxctx import Frame, InputError, convention
 from onnxctx.extend import quietly, sample_at
+from onnxctx_adapters.fitting import NOT_FITTED
 
 # These pass the columns on without reading them, so the estimators inside them check the columns instead.
 _HAND_ON = (
@@ -63,7 +64,7 @@ def require_fitted(estimator: Any) -> None:
     try:
         check_is_fitted(estimator)
     except NotFittedError:
-        raise InputError("it is not fitted. Call fit before exporting.") from None
+        raise InputError(NOT_FITTED) from None
 
 
 def check_columns(estimator: Any, x: Frame) -> None:
@@ -75,14 +76,7 @@ def check_columns(estimator: Any, x: Frame) -> None:
         problem = f"the columns {extra} were not there at fitting" if extra else "the columns are in another order"
         raise InputError(f"{problem}. Pass X[estimator.feature_names_in_] as the sample.")
     if count is not None and x.container != "records":
-        require_fitted_width(x, count)
-
-
-def require_fitted_width(x: Frame, count: int) -> None:
-    if count != x.width:
-        raise InputError(
-            f"it was fitted on {count} columns, and is given {x.width}. Use a sample like the training data."
-        )
+        x.check_width(count)
 
 
 def require_width(x: Frame, count: int) -> None:

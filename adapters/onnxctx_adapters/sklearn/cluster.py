@@ -14,7 +14,7 @@ from sklearn.cluster import (
 )
 
 from onnxctx import Frame, UnsupportedError, Value, exports
-from onnxctx.extend import Array, Chunked, affine, filled, labels_at, loop, size_of, trace_function
+from onnxctx.extend import Array, Chunked, affine, filled, labels_at, loop, size_of, take, trace_function
 from onnxctx_adapters.sklearn.metrics.distances import distances
 from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
 from onnxctx_adapters.sklearn.metrics.quadratic import centre_scores, nearest_centre
@@ -57,9 +57,9 @@ def _descend(model: BisectingKMeans, x: Frame) -> Value:
         rightwards = (affine(rows, weights, bias) > 0).astype(np.int64)
 
         def step(_: Value, node: Value) -> tuple[bool, list[Value]]:
-            return True, [np.take(successors, 2 * node + np.take_along_axis(rightwards, node, axis=1))]
+            return True, [take(successors, 2 * node + np.take_along_axis(rightwards, node, axis=1))]
 
-        return np.take(labels, loop(depth, [filled(rows, [size_of(rows), 1], 0)], step, shapes=[[None, 1]])[0][:, 0])
+        return take(labels, loop(depth, [filled(rows, [size_of(rows), 1], 0)], step, shapes=[[None, 1]])[0][:, 0])
 
     return Chunked(formula, len(labels))(x)
 
@@ -76,9 +76,8 @@ def _bisections(model: BisectingKMeans) -> tuple[Array, Array, Array, Array, int
             planes.append(np.zeros(model.n_features_in_ + 1))
             successors += [number, number]
             continue
-        scores = np.vstack(
-            centre_scores(np.vstack([node.left.center, node.right.center]) + vars(model).get("_X_mean", 0))
-        )
+        centres = np.vstack([node.left.center, node.right.center]) + vars(model).get("_X_mean", 0)
+        scores = np.vstack(centre_scores(centres))
         planes.append(scores[:, 0] - scores[:, 1])
         successors += [len(nodes), len(nodes) + 1]
         nodes += [node.left, node.right]

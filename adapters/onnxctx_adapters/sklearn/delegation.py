@@ -14,15 +14,20 @@ SCORES = ("predict_proba", "predict_log_proba", "decision_function")
 
 def delegates(
     cls: type,
-    inner: Callable[[Any], Any],
+    inner: str | Callable[[Any], Any],
     methods: Sequence[str] = ("predict", *SCORES),
     *,
     prepare: Callable[[Any, Frame], Frame] = lambda _, x: x,
+    step: str | None = None,
 ) -> None:
-    """Register methods that only call the same method of ``inner(estimator)``."""
+    """Register methods that only call the same method of an inner estimator, on ``prepare(estimator, x)``.
+
+    ``inner`` is the attribute that holds that estimator, or a function that returns it.
+    """
 
     def forward(method: str, outer: Any, x: Frame, /, **options: Any) -> Any:
-        return call(inner(outer), method, prepare(outer, x), **options)
+        x = prepare(outer, x)
+        return call(getattr(outer, inner) if isinstance(inner, str) else inner(outer), method, x, step=step, **options)
 
     for method in methods:
         exports(cls, method)(partial(forward, method))

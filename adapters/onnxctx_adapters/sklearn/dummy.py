@@ -1,5 +1,6 @@
 """Exporters for ``sklearn.dummy``."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,9 @@ from onnxctx import Frame, UnsupportedError, Value, exports
 from onnxctx.extend import filled, size_of
 
 
-def _repeated(dummy: Any, method: str, x: Frame, random: tuple[str, ...] = ()) -> Any:
+def _repeated(method: str, dummy: Any, x: Frame) -> Any:
     """Ask the estimator about one row, whose values it ignores, and repeat its answer for every input row."""
-    if dummy.strategy in random:
+    if dummy.strategy == "stratified" or (dummy.strategy == "uniform" and method == "predict"):
         raise UnsupportedError(
             f"strategy={dummy.strategy!r} draws its {method} from numpy's random generator, which ONNX does not have. "
             "Use 'prior', 'most_frequent' or 'constant'."
@@ -29,20 +30,9 @@ def _repeated(dummy: Any, method: str, x: Frame, random: tuple[str, ...] = ()) -
 
 @exports(DummyRegressor, "predict")
 def _constant_target(dummy: DummyRegressor, x: Frame, *, return_std: bool = False) -> Any:
-    constant = _repeated(dummy, "predict", x)
+    constant = _repeated("predict", dummy, x)
     return (constant, np.zeros_like(constant, np.float64)) if return_std else constant
 
 
-@exports(DummyClassifier, "predict")
-def _constant(dummy: Any, x: Frame) -> Any:
-    return _repeated(dummy, "predict", x, random=("stratified", "uniform"))
-
-
-@exports(DummyClassifier, "predict_proba")
-def _probabilities(dummy: DummyClassifier, x: Frame) -> Any:
-    return _repeated(dummy, "predict_proba", x, random=("stratified",))
-
-
-@exports(DummyClassifier, "predict_log_proba")
-def _log_probabilities(dummy: DummyClassifier, x: Frame) -> Any:
-    return _repeated(dummy, "predict_log_proba", x, random=("stratified",))
+for _method in ("predict", "predict_proba", "predict_log_proba"):
+    exports(DummyClassifier, _method)(partial(_repeated, _method))

@@ -3,7 +3,8 @@
 import numpy as np
 from sklearn.feature_selection import RFE, SelectorMixin
 
-from onnxctx import Frame, InputError, UnsupportedError, Value, call, exports
+from onnxctx import Frame, UnsupportedError, Value, call, exports
+from onnxctx.extend.links import among_all_columns
 from onnxctx_adapters.sklearn.base import output_container, require_width
 from onnxctx_adapters.sklearn.delegation import delegates
 
@@ -11,8 +12,7 @@ from onnxctx_adapters.sklearn.delegation import delegates
 @exports(SelectorMixin, "transform")
 def _select(selector: SelectorMixin, x: Frame) -> Frame:
     support = selector.get_support()
-    if len(support) != x.width:
-        raise InputError(f"it chooses among {len(support)} columns, and is given {x.width}.")
+    x.check_width(len(support))
     if x.container == "pandas" and output_container(selector):
         return x.select(support)
     if x.dtype.kind == "O":
@@ -29,8 +29,7 @@ def _with_zeros(selector: SelectorMixin, x: Frame) -> Value:
         raise UnsupportedError(
             "it would put zeros among text, which one ONNX tensor cannot hold. Encode the text first."
         )
-    padded = np.concatenate([x.dense(), np.zeros_like(x.dense()[:, :1])], axis=1) if not support.all() else x.dense()
-    return padded[:, np.where(support, support.cumsum() - 1, x.width)]
+    return among_all_columns(x.dense(), np.flatnonzero(support), len(support), 0)
 
 
 def _for_its_estimator(selector: RFE, x: Frame) -> Frame:
@@ -39,4 +38,4 @@ def _for_its_estimator(selector: RFE, x: Frame) -> Frame:
     return x.select(selector.get_support()) if keeps_tables else call(selector, "transform", x)
 
 
-delegates(RFE, lambda selector: selector.estimator_, prepare=_for_its_estimator)
+delegates(RFE, "estimator_", prepare=_for_its_estimator)

@@ -7,4 +7,4 @@ from onnxctx_adapters.sklearn.delegation import delegates
 
 _OTHER_METHODS = ("inverse_transform", "kneighbors", "apply", "mahalanobis", "predict_joint_log_proba")
 
-delegates(FrozenEstimator, lambda frozen: frozen.estimator, (*METHODS, *_OTHER_METHODS))
+delegates(FrozenEstimator, "estimator", (*METHODS, *_OTHER_METHODS))

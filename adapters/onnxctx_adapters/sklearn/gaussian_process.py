@@ -10,7 +10,8 @@ from sklearn.gaussian_process._gpc import COEFS, LAMBDAS, _BinaryGaussianProcess
 
 from onnxctx import Frame, UnsupportedError, Value, call, exports
 from onnxctx.extend import Array, Chunked, affine, filled, once, size_of, take_label
-from onnxctx.extend.links import both_classes
+from onnxctx.extend.links import both_classes, vector_if_single
+from onnxctx_adapters.sklearn.delegation import delegates
 from onnxctx_adapters.sklearn.metrics.composed import composed_kernel, kernel_diagonal
 from onnxctx_adapters.sklearn.metrics.pairwise import squared_norms
 
@@ -18,15 +19,15 @@ from onnxctx_adapters.sklearn.metrics.pairwise import squared_norms
 _LARGEST_CONDITION = 100.0
 
 
+delegates(GaussianProcessClassifier, "base_estimator_", ["predict"], prepare=lambda _, x: x.as_array())
+
+
 @exports(GaussianProcessRegressor, "predict")
 def _posterior(process: Any, x: Frame, *, return_std: bool = False, return_cov: bool = False) -> Any:
     if return_cov:
         raise UnsupportedError("return_cov gives a number for each pair of rows, not for each row. Use return_std.")
     mean = once(x, (_posterior_mean, id(process), x), lambda: _posterior_mean(process, x))
-    if not return_std:
-        return mean
-    deviations = np.sqrt(_posterior_variances(process, x))
-    return mean, deviations[:, 0] if deviations.width == 1 else deviations
+    return (mean, vector_if_single(np.sqrt(_posterior_variances(process, x)))) if return_std else mean
 
 
 def _posterior_variances(process: GaussianProcessRegressor, x: Frame) -> Value:
@@ -57,12 +58,7 @@ def _posterior_mean(process: GaussianProcessRegressor, x: Frame) -> Value:
         x.note_weights(process.alpha_)
         weights = process.alpha_.reshape(len(process.alpha_), -1) * process._y_train_std
         mean = composed_kernel(process.kernel_, process.X_train_).dot(weights, process._y_train_mean)(x)
-    return mean[:, 0] if mean.width == 1 else mean
-
-
-@exports(GaussianProcessClassifier, "predict")
-def _label(process: GaussianProcessClassifier, x: Frame) -> Value:
-    return call(process.base_estimator_, "predict", x.as_array())
+    return vector_if_single(mean)
 
 
 @exports(GaussianProcessClassifier, "predict_proba")

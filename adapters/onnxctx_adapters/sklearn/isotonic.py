@@ -5,14 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.isotonic import IsotonicRegression
 
-from onnxctx import Frame, InputError, Value, exports
-from onnxctx.extend import Array, require_all
+from onnxctx import Frame, Value, exports
+from onnxctx.extend import Array, require_all, take
 
 
 @exports(IsotonicRegression, "predict", "transform")
 def _isotonic(model: IsotonicRegression, x: Frame) -> Value:
-    if x.width != 1:
-        raise InputError(f"it takes one column, and is given {x.width}.")
+    x.check_width(1)
     x.note_thresholds(0, [model.X_min_, model.X_max_], jumps=model.out_of_bounds != "clip")
     values = x.astype(model.X_thresholds_.dtype).dense()
     result = along_curves([model], values)
@@ -34,9 +33,8 @@ def along_curves(models: Sequence[IsotonicRegression], values: Value) -> Value:
     # For a value exactly on a knot, scipy uses the next segment in float64 and the previous one in float32.
     segment = np.searchsorted(knots[:, 1:], inside, "right" if knots.dtype == np.float64 else "left")
     segment = segment + np.arange(0, knots.size, knots.shape[1])
-    return (np.take(slopes, segment) * (inside - np.take(knots, segment)) + np.take(heights, segment)).astype(
-        knots.dtype
-    )
+    curve = take(slopes, segment) * (inside - take(knots, segment)) + take(heights, segment)
+    return curve.astype(knots.dtype)
 
 
 def _rows(vectors: Sequence[Array]) -> Array:

@@ -99,16 +99,15 @@ def _convolved_by_dft(sketches: Frame, degree: int, count: int) -> Value:
     length = 1 << (degree * count - 1).bit_length()
 
     def convolved(rows: Value) -> Value:
-        # Add a spare row, since DFT divides by the size of the batch, which may be 0.
-        padded = op.Pad(rows.reshape(-1, degree, count, 1), [0, 0, 0, 0, 1, 0, length - count, 0])
+        padded = op.Pad(rows.reshape(-1, degree, count, 1), [0, 0, 0, 0, 0, 0, length - count, 0])
         spectra = op.DFT(padded).declared([None, degree, length, 2])
         factors = ([spectra[:, k, :, 0], spectra[:, k, :, 1]] for k in range(degree))
         product = np.stack(reduce(_complex_product, factors), axis=-1)
-        signal = op.DFT(product, inverse=1).declared([None, length, 2])[:-1, : degree * count, 0]
+        signal = op.DFT(product, inverse=1).declared([None, length, 2])[:, : degree * count, 0]
         return signal.reshape(-1, degree, count).sum(axis=1)
 
     sketches.ctx.check_opset_version(20, "PolynomialCountSketch")
-    return Chunked(convolved, 2 * degree * length)(sketches, shortcut=False)
+    return Chunked(convolved, 2 * degree * length, needs_rows=True)(sketches, shortcut=False)
 
 
 def _complex_product(a: list[Value], b: list[Value]) -> list[Value]:

@@ -15,20 +15,15 @@ from onnxctx import Frame, Value, call, exports
 from onnxctx.extend import Array, labels_at, take_label
 from onnxctx.extend.links import both_classes, expit, one_against_rest, softmax, softmax_for_log, sum_to_one
 from onnxctx_adapters.sklearn.base import as_numbers
+from onnxctx_adapters.sklearn.delegation import delegates
 from onnxctx_adapters.sklearn.derived import decisions_plus_offset, log_probabilities
 from onnxctx_adapters.versions import at_least
 
 # Several subclasses define predict again only to document it, and which ones varies by version.
-_REGRESSORS = (
-    LinearModel,
-    BaseSGDRegressor,
-    *(
-        cls
-        for cls in vars(linear_model).values()
-        if isinstance(cls, type) and issubclass(cls, LinearModel) and not issubclass(cls, LinearClassifierMixin)
-    ),
-)
+_SUBCLASSES = [cls for cls in vars(linear_model).values() if isinstance(cls, type) and issubclass(cls, LinearModel)]
+_REGRESSORS = LinearModel, BaseSGDRegressor, *(cls for cls in _SUBCLASSES if not issubclass(cls, LinearClassifierMixin))
 
+delegates(linear_model.RANSACRegressor, "estimator_", ["predict"], prepare=lambda _, x: x.as_array())
 exports(linear_model.SGDOneClassSVM, "score_samples")(decisions_plus_offset)
 exports(linear_model.SGDClassifier, "predict_log_proba")(log_probabilities)
 
@@ -122,8 +117,3 @@ def _margin(detector: Any, x: Frame) -> Value:
 @exports(linear_model.SGDOneClassSVM, "predict")
 def _inlier(detector: Any, x: Frame) -> Value:
     return labels_at(np.array([-1, 1], np.int32), (call(detector, "decision_function", x) >= 0).astype(np.int64))
-
-
-@exports(linear_model.RANSACRegressor, "predict")
-def _consensus(ransac: Any, x: Frame, **options: Any) -> Any:
-    return call(ransac.estimator_, "predict", x.as_array(), **options)

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.manifold import Isomap, LocallyLinearEmbedding
 
 from onnxctx import Frame, Value, exports, op
-from onnxctx.extend import Chunked, affine, loop, require_all
+from onnxctx.extend import Chunked, affine, loop, require_all, take
 from onnxctx_adapters.sklearn.decomposition.kernel import projection
 from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
 from onnxctx_adapters.sklearn.neighbors.graph import longest_list
@@ -18,7 +18,7 @@ def _geodesic_components(isomap: Isomap, x: Frame) -> Value:
     x.note_weights(isomap.dist_matrix_, isomap.kernel_pca_.eigenvectors_)
 
     def embedded(lengths: Value, positions: Value) -> Value:
-        geodesics = op.ReduceMin(np.take(paths, positions, axis=0) + lengths[:, :, None], axes=[1], keepdims=0)
+        geodesics = op.ReduceMin(take(paths, positions, axis=0) + lengths[:, :, None], axes=[1], keepdims=0)
         return affine(geodesics * geodesics, weights / -2, bias)
 
     def by_radius(inside: Value, lengths: Value) -> Value:
@@ -39,11 +39,11 @@ def _barycentre(model: LocallyLinearEmbedding, x: Frame) -> Value:
     search, k = Search(model.nbrs_, x), model.n_neighbors
 
     def embedded(rows: Value, positions: Value) -> Value:
-        offsets = np.take(search.rows, positions, axis=0) - rows[:, None]
+        offsets = take(search.rows, positions, axis=0) - rows[:, None]
         trace = op.ReduceSumSquare(offsets, axes=[1, 2])
         gram = np.einsum("nij,nkj->nik", offsets, offsets)
         weights = _solve_for_ones(gram + np.where(trace > 0, trace, 1) * (model.reg * np.eye(k)))
-        return (weights * np.take(model.embedding_, positions, axis=0)).sum(axis=1) / weights.sum(axis=1)
+        return (weights * take(model.embedding_, positions, axis=0)).sum(axis=1) / weights.sum(axis=1)
 
     return Chunked(embedded, k * (k + x.width), needs_rows=True).over(x.floats().dense(), search.nearest(k)[1])
 
@@ -56,8 +56,8 @@ def _solve_for_ones(matrices: Value) -> Value:
     k = matrices.width
 
     def eliminate(step: Value, system: Value) -> tuple[bool, list[Value]]:
-        row = np.take(system, step[None], axis=1)
-        factors = np.take(system, step[None], axis=2) / np.take(row, step[None], axis=2)
+        row = take(system, step[None], axis=1)
+        factors = take(system, step[None], axis=2) / take(row, step[None], axis=2)
         return True, [system - factors * (np.arange(k)[:, None] != step) * row]
 
     (system,) = loop(k, [op.Pad(matrices, [0, 0, 0, 0, 0, 1], 1)], eliminate)

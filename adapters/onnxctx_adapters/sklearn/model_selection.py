@@ -16,7 +16,7 @@ def _classifier(model: Any) -> Any:
     return getattr(model, "estimator_", model.estimator)
 
 
-delegates(BaseSearchCV, lambda search: search.best_estimator_, (*METHODS, "inverse_transform"))
+delegates(BaseSearchCV, "best_estimator_", (*METHODS, "inverse_transform"))
 delegates(BaseThresholdClassifier, _classifier, SCORES)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MultinomialNB, _BaseNB
 
 from onnxctx import Frame, UnsupportedError, Value, call, exports
-from onnxctx.extend import Array, Chunked, require_all, take_label
+from onnxctx.extend import Array, Chunked, require_all, take, take_label
 from onnxctx.extend.links import log_shares, logsumexp, softmax
 from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
 from onnxctx_adapters.sklearn.metrics.quadratic import diagonal_forms
@@ -94,6 +94,6 @@ def _categorical(model: CategoricalNB, x: Frame) -> Value:
     codes = (x.floats() if x.dtype.kind == "O" else x).astype(np.int64).dense()
     known = (codes >= 0) & (codes < counts)
     require_all(known, "a category that CategoricalNB was not fitted on")
-    sums = Chunked(lambda rows: np.take(table, rows, axis=0).sum(axis=1), x.width * len(model.classes_))
+    sums = Chunked(lambda rows: take(table, rows, axis=0).sum(axis=1), x.width * len(model.classes_))
     result: Value = sums(np.where(known, codes, 0) + (counts.cumsum() - counts)) + model.class_log_prior_
     return result

@@ -8,7 +8,7 @@ from sklearn.neural_network import BernoulliRBM, MLPClassifier, MLPRegressor
 
 from onnxctx import Frame, Value, call, exports, op, refuses
 from onnxctx.extend import Chunked, affine, take_label
-from onnxctx.extend.links import both_classes, expit, softmax, softmax_for_log
+from onnxctx.extend.links import both_classes, expit, softmax, softmax_for_log, vector_if_single
 
 # Larger networks are quicker on chunks of rows that stay in the processor's cache.
 _FEW_UNITS, _CHUNK_ROWS = 128, 1024
@@ -47,8 +47,7 @@ def _forward(network: Any, x: Frame) -> Value:
 
 @exports(MLPRegressor, "predict")
 def _value(network: MLPRegressor, x: Frame) -> Value:
-    outputs = call(network, "_forward_pass_fast", x)
-    return outputs[:, 0] if outputs.width == 1 else outputs
+    return vector_if_single(call(network, "_forward_pass_fast", x))
 
 
 @exports(MLPClassifier, "predict_proba")

@@ -10,24 +10,29 @@ from sklearn.utils.metadata_routing import process_routing
 
 from onnxctx import Frame, call, exports
 from onnxctx.extend import METHODS
-from onnxctx_adapters.sklearn.base import output_container
+from onnxctx_adapters.sklearn.base import as_numbers, output_container
 
 
 def _through(method: str, pipeline: Pipeline, x: Frame, /, **options: Any) -> Any:
     """Options go to the last step or, with metadata routing, to each step that has requested them."""
     routed = process_routing(pipeline, method, **options) if options and get_config()["enable_metadata_routing"] else {}
     steps = pipeline.steps[::-1] if method == "inverse_transform" else pipeline.steps
+    active = {name for _, name, _ in pipeline._iter()}  # It leaves out "passthrough", and imbalanced-learn's samplers.
     answer: Any = x
     for position, (name, step) in enumerate(steps, 1):
-        if step is not None and not isinstance(step, str):
+        if name in active:
             is_last = position == len(steps)
             own = method if is_last or method == "inverse_transform" else "transform"
             answer = call(step, own, answer, step=name, **(routed[name][own] if routed else options if is_last else {}))
     return answer
 
 
-for _method in (*METHODS, "inverse_transform"):
-    exports(Pipeline, _method)(partial(_through, _method))
+def exports_pipelines(cls: type) -> None:
+    for method in (*METHODS, "inverse_transform"):
+        exports(cls, method)(partial(_through, method))
+
+
+exports_pipelines(Pipeline)
 
 
 @exports(FeatureUnion, "transform")
@@ -50,7 +55,5 @@ def side_by_side(owner: Any, x: Frame, branches: Sequence[tuple[str, Any, Frame]
 
 
 def _weighted(x: Frame, weight: Any) -> Frame:
-    weighted = (x if x.is_table else x.astype(x.dtype if x.dtype.kind != "O" else float)).map(
-        lambda values: values * weight
-    )
+    weighted = (x if x.is_table else as_numbers(x)).map(lambda values: values * weight)
     return weighted.as_table(x.container, x.names or ()) if x.is_table else weighted

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.random_projection import GaussianRandomProjection, SparseRandomProjection
 
-from onnxctx import Frame, Value, exports, op
-from onnxctx.extend import by_row_chunks, filled, size_of
+from onnxctx import Frame, Value, exports
+from onnxctx.extend import by_row_chunks, filled, scatter, size_of, take
 
 # Past this many cells a sparse projection stays sparse in the model, provided that most of them are 0.
 _LARGEST_DENSE, _LARGEST_SHARE = 1 << 20, 0.05
@@ -28,10 +28,9 @@ def _sparse(projection: SparseRandomProjection, x: Frame) -> Frame:
 
 @exports((GaussianRandomProjection, SparseRandomProjection), "inverse_transform")
 def _by_pseudo_inverse(projection: Any, x: Frame) -> Frame:
-    stored = projection.compute_inverse_components
-    return x.floats().project(
-        (projection.inverse_components_ if stored else projection._compute_inverse_components()).T
-    )
+    is_stored = projection.compute_inverse_components
+    inverse = projection.inverse_components_ if is_stored else projection._compute_inverse_components()
+    return x.floats().project(inverse.T)
 
 
 def _scattered(x: Frame, weights: Any) -> Value:
@@ -44,10 +43,10 @@ def _scattered(x: Frame, weights: Any) -> Value:
 
     def product(part: Frame) -> Value:
         rows, columns, values = part.entries()
-        cells = (rows * width)[:, None] + np.take(targets, columns, axis=0)
-        terms = values[:, None] * np.take(factors, columns, axis=0)
+        cells = (rows * width)[:, None] + take(targets, columns, axis=0)
+        terms = values[:, None] * take(factors, columns, axis=0)
         blank = filled(part.like, [size_of(part.like), width], np.zeros((), dtype)).ravel()
-        return op.ScatterElements(blank, cells.ravel(), terms.ravel(), reduction="add").reshape(-1, width)
+        return scatter(blank, cells.ravel(), terms.ravel()).reshape(-1, width)
 
     if x.sparse:
         return product(x)

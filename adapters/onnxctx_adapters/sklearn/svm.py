@@ -9,7 +9,7 @@ import scipy.sparse
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 from onnxctx import Frame, UnsupportedError, Value, call, exports, op
-from onnxctx.extend import Array, Chunked, affine, filled, loop, pick_columns, size_of, take_label
+from onnxctx.extend import Array, Chunked, affine, filled, loop, pick_columns, size_of, take, take_label
 from onnxctx.extend.links import expit, inlier_labels, one_against_one, pair_totals
 from onnxctx_adapters.sklearn.derived import decisions_plus_offset, log_probabilities
 from onnxctx_adapters.sklearn.metrics.kernels import matrix_kernel
@@ -65,10 +65,8 @@ def _by_pairs(kernel: Chunked, dual: Array, counts: Array, intercepts: Array) ->
     def margins(matrix: Value) -> Value:
         parts = op.Split(matrix, counts.astype(np.int64), axis=1, outputs=len(counts))
         sums = np.hstack([affine(*pair) for pair in zip(parts, np.split(dual.T, counts.cumsum()[:-1]), strict=True)])
-        return (
-            pick_columns(sums, np.stack([first * len(dual) + second - 1, second * len(dual) + first])).sum(axis=1)
-            + intercepts
-        )
+        sides = np.stack([first * len(dual) + second - 1, second * len(dual) + first])
+        return pick_columns(sums, sides).sum(axis=1) + intercepts
 
     return Chunked(kernel.then(margins).formula, kernel.cells + 2 * len(first))
 
@@ -129,17 +127,17 @@ def _coupled(wins: Value, count: int) -> Value:
     first, second = np.triu_indices(count, 1)
     cells = np.full((count, count), 2 * len(first))
     cells[first, second], cells[second, first] = np.arange(2 * len(first)).reshape(2, -1)
-    beats = np.take(op.Pad(np.concatenate([wins, 1 - wins]), [0, 0, 1, 0]), cells, axis=0)
+    beats = take(op.Pad(np.concatenate([wins, 1 - wins]), [0, 0, 1, 0]), cells, axis=0)
     unit = np.eye(count)[:, :, None]
     diagonal = (beats * beats).sum(axis=0)
     form = unit * diagonal - beats * beats.transpose(1, 0, 2)
 
     def adjust(t: Value, shares: Value, pulls: Value, level: Value) -> tuple[bool, list[Value]]:
-        pull, curvature = np.take(pulls, t, axis=0), np.take(diagonal, t, axis=0)
+        pull, curvature = take(pulls, t, axis=0), take(diagonal, t, axis=0)
         change = (level - pull) / curvature
         total = 1 + change
         level = (level + change * (change * curvature + 2 * pull)) / total / total
-        shares, pulls = shares + change * np.take(unit, t, axis=0), pulls + change * np.take(form, t, axis=0)
+        shares, pulls = shares + change * take(unit, t, axis=0), pulls + change * take(form, t, axis=0)
         return True, [shares / total, pulls / total, level]
 
     def state(shares: Value) -> tuple[Value, Value, Value]:

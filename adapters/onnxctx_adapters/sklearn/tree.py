@@ -13,7 +13,8 @@ from sklearn.tree import (
 )
 
 from onnxctx import Frame, Value, exports, op
-from onnxctx.extend import Array, filled, size_of
+from onnxctx.extend import Array, filled, size_of, take
+from onnxctx.extend.links import vector_if_single
 from onnxctx.extend.trees import Trees, category_codes, leaf_numbers, sum_leaves, with_columns
 from onnxctx.extend.trees.description import bits_set, starts_of, within_runs
 from onnxctx_adapters.sklearn.derived import likeliest, log_probabilities
@@ -75,9 +76,7 @@ def with_codes(model: Any, x: Frame) -> Frame:
     if getattr(model, "_preprocessor", None) is None:
         return x
     learned = zip(np.flatnonzero(model.is_categorical_).tolist(), model._categorical_encoder.categories_, strict=True)
-    return with_columns(
-        x, {position: category_codes(x.column(position), categories) for position, categories in learned}
-    )
+    return with_columns(x, {position: category_codes(x.column(position), own) for position, own in learned})
 
 
 def per_output(model: Any, shares: Value) -> Value | list[Value]:
@@ -92,8 +91,7 @@ def per_output(model: Any, shares: Value) -> Value | list[Value]:
 def _predict(tree: Any, x: Frame) -> Value:
     if isinstance(tree, DecisionTreeClassifier):
         return likeliest(tree, x)
-    values = sum_leaves(read([tree]), with_codes(tree, x))
-    return values[:, 0] if tree.n_outputs_ == 1 else values
+    return vector_if_single(sum_leaves(read([tree]), with_codes(tree, x)))
 
 
 @exports(DecisionTreeClassifier, "predict_proba")
@@ -117,7 +115,7 @@ def visited_nodes(members: Sequence[Any], leaves: Value) -> Frame:
     steps = [np.arange(starts[-1])]
     for _ in range(max(member.tree_.max_depth for member in members)):
         steps.append(parent[steps[-1]])
-    nodes = np.take(np.stack(steps, axis=1).astype(np.int32), leaves + starts[:-1], axis=0)
+    nodes = take(np.stack(steps, axis=1).astype(np.int32), leaves + starts[:-1], axis=0)
     nodes = nodes.reshape(-1, len(members) * len(steps))
     blank = filled(leaves, [size_of(leaves), int(starts[-1])], 0)
     return Frame.of(op.ScatterElements(blank, nodes, np.ones_like(nodes, np.int64), axis=1), sparse=True)

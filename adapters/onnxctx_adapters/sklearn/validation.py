@@ -9,7 +9,7 @@ from sklearn.decomposition import NMF, LatentDirichletAllocation, MiniBatchNMF
 from sklearn.utils import get_tags
 
 from onnxctx import Frame
-from onnxctx.extend import quietly, require_all, validation
+from onnxctx.extend import raises, require_all, validation
 from onnxctx_adapters.sklearn.base import output_container
 from onnxctx_adapters.sklearn.tree import are_plain_trees
 
@@ -50,10 +50,7 @@ def _reject_as_it_does(estimator: Any, method: str, x: Frame) -> None:
     if isinstance(estimator, _HISTOGRAM_BOOSTING):
         encoded = [] if estimator.is_categorical_ is None else estimator.is_categorical_
         _floats(x.select(encoded)).require_finite(allow_nan=True)
-    elif (
-        isinstance(estimator, neighbors.RadiusNeighborsClassifier)
-        or getattr(estimator, "handle_missing", "") == "zeros"
-    ):
+    elif isinstance(estimator, neighbors.RadiusNeighborsClassifier) or vars(estimator).get("handle_missing") == "zeros":
         # With some settings these skip the check and give a meaningless answer. The model rejects such rows.
         values = _floats(x).map(lambda values: np.isinf(values) if _allows_nan(estimator) else ~np.isfinite(values))
         if values.width:
@@ -63,9 +60,8 @@ def _reject_as_it_does(estimator: Any, method: str, x: Frame) -> None:
     elif module.startswith(_TREES):
         _floats(x).astype(np.float32).require_finite(allow_nan=_allows_nan(estimator) and not x.sparse)
     elif isinstance(estimator, _ENCODERS) and x.is_table:  # They check each column in its own dtype.
-        _floats(x.select([str(column.table_dtype) != "object" for column in x.columns()])).require_finite(
-            allow_nan=True
-        )
+        typed = x.select([str(column.table_dtype) != "object" for column in x.columns()])
+        _floats(typed).require_finite(allow_nan=True)
     elif _checks_values(estimator, module, x):
         _floats(x).require_finite(allow_nan=_allows_nan(estimator))
         if isinstance(estimator, preprocessing.LabelBinarizer | feature_selection.SelectorMixin):
@@ -79,12 +75,7 @@ def _reject_as_its_inverse_does(estimator: Any, module: str, x: Frame) -> None:
 
     def rejects(value: float) -> bool:
         row = np.full((1, x.width), value)
-        try:
-            with quietly():
-                estimator.inverse_transform(scipy.sparse.csr_array(row) if x.sparse else row)
-        except (ValueError, IndexError):
-            return True
-        return False
+        return raises(estimator.inverse_transform, scipy.sparse.csr_array(row) if x.sparse else row)
 
     if isinstance(estimator, preprocessing.FunctionTransformer):
         _floats(x if estimator.validate else x.select([])).require_finite()
@@ -128,12 +119,10 @@ def _checks_values(estimator: Any, module: str, x: Frame) -> bool:
         return not _allows_nan(estimator) and not (x.container == "pandas" and output_container(estimator))
     if isinstance(estimator, preprocessing.FunctionTransformer):
         return bool(estimator.validate)
-    if isinstance(estimator, _ENCODERS):
+    if isinstance(estimator, (*_ENCODERS, impute.MissingIndicator)):
         return x.dtype.kind != "O"
     if isinstance(estimator, impute.SimpleImputer) and estimator.strategy in ("most_frequent", "constant"):
         return "O" not in (x.dtype.kind, estimator._fit_dtype.kind)
-    if isinstance(estimator, impute.MissingIndicator):
-        return x.dtype.kind != "O"
     if isinstance(estimator, preprocessing.LabelEncoder | preprocessing.MultiLabelBinarizer):
         return False
     is_chain = isinstance(estimator, multioutput.ClassifierChain | multioutput.RegressorChain)

@@ -8,12 +8,7 @@ from skrub._apply_to_sub_frame import ApplyToSubFrame
 from skrub._check_input import CheckInputDataFrame
 
 from onnxctx import Frame, InputError, call, exports
-
-
-def fitted(estimator: Any, attribute: str) -> Any:
-    if not hasattr(estimator, attribute):
-        raise InputError("it is not fitted. Call fit before exporting.")
-    return getattr(estimator, attribute)
+from onnxctx_adapters.fitting import fitted
 
 
 @exports((skrub.TableVectorizer, skrub.Cleaner), "transform")

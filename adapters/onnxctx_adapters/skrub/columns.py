@@ -13,7 +13,7 @@ from skrub._to_float import _str_replace
 from onnxctx import Frame, Value, exports
 from onnxctx.extend import trace_function
 from onnxctx.extend.text import is_plain_number, to_float
-from onnxctx_adapters.skrub.applying import fitted
+from onnxctx_adapters.fitting import fitted
 
 _SPACES = [chr(code) for code in range(0x3001) if chr(code).isspace()]
 

@@ -6,8 +6,8 @@ import skrub
 from skrub._datetime_encoder import _get_dt_feature
 
 from onnxctx import Frame, exports
-from onnxctx.extend import trace_function
-from onnxctx_adapters.skrub.applying import fitted
+from onnxctx.extend import take, trace_function
+from onnxctx_adapters.fitting import fitted
 
 _LARGEST_PART = 366  # the last day of a leap year
 
@@ -21,7 +21,7 @@ def _parts_of_dates(encoder: skrub.DatetimeEncoder, x: Frame) -> Frame:
             # A periodic encoding is asked for its answer to each value that the part can take, and to a missing one.
             table = encoder._periodic_encoders[feature].transform(pd.Series(np.arange(_LARGEST_PART + 1))).to_numpy()
             row = np.where(x.is_missing().dense(), len(table), part).astype(np.int64)
-            periodic.append(np.take(np.vstack([table, table[:1] * np.nan]), row[:, 0], axis=0))
+            periodic.append(take(np.vstack([table, table[:1] * np.nan]), row[:, 0], axis=0))
         else:
             plain.append(part.astype(np.float32))
     return Frame.concat([*plain, *periodic], x.container).as_table(x.container, encoder.all_outputs_)

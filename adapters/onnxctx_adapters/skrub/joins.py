@@ -7,7 +7,7 @@ import skrub
 
 from onnxctx import Frame, call, exports, refuses
 from onnxctx.extend import trace_function
-from onnxctx_adapters.skrub.applying import fitted
+from onnxctx_adapters.fitting import fitted
 
 refuses(
     skrub.Joiner,

@@ -9,10 +9,10 @@ import numpy as np
 import skrub
 from skrub._fast_hash import gen_atom
 
-from onnxctx import Frame, Value, call, exports, op
-from onnxctx.extend import filled, loop, require_all, size_of, trace_function
+from onnxctx import Frame, Value, call, exports
+from onnxctx.extend import filled, loop, require_all, scatter, size_of, take, trace_function
 from onnxctx.extend.text import CodePoints, Distinct, enumerated, length, murmur_hash, shared_counts, utf8_bytes
-from onnxctx_adapters.skrub.applying import fitted
+from onnxctx_adapters.fitting import fitted
 
 _GAP_STEPS, _GAP_TOLERANCE, _TINY = 100, 1e-3, 1e-10  # GapEncoder.transform has no options for these
 
@@ -38,7 +38,7 @@ def _min_hashes(encoder: skrub.MinHashEncoder, x: Frame) -> Frame:
     texts = x.column(0).fill_missing([""]).value()
     distinct = Distinct.of(texts)
     matrix = hashes(encoder, distinct.texts, range(low, high + 1)).astype(np.float32)
-    return _as_table(encoder, x, np.take(matrix, distinct.positions, axis=0))
+    return _as_table(encoder, x, take(matrix, distinct.positions, axis=0))
 
 
 def _murmur_hashes(encoder: Any, texts: Value, sizes: range) -> Value:
@@ -46,10 +46,10 @@ def _murmur_hashes(encoder: Any, texts: Value, sizes: range) -> Value:
     points, least = CodePoints.of(spaced.value()), _for_each(texts, encoder.n_components, np.inf)
     for size in sizes:
         owners, ranks = enumerated(np.maximum(points.lengths - size + 1, 0))
-        starts = np.take(points.starts, owners) + ranks
+        starts = take(points.starts, owners) + ranks
         grams = points.between(starts, starts + size, longest=size)[:, None]
         hashes = [murmur_hash(grams, seed) for seed in range(encoder.n_components)]
-        least = _scattered(least, owners, np.concatenate(hashes, axis=1).astype(float), "min")
+        least = scatter(least, owners, np.concatenate(hashes, axis=1).astype(float), "min")
     return np.where((texts == "")[:, None] | np.isinf(least), 0.0, least / (2**32 - 1))
 
 
@@ -61,13 +61,13 @@ def _linear_hashes(encoder: Any, texts: Value, sizes: range) -> Value:
     for size in sizes:
         # A text that is shorter than the n-gram slides along the weights instead.
         owners, ranks = enumerated(abs(lengths - size) + 1)
-        own = np.take(lengths, owners)[:, None]
+        own = take(lengths, owners)[:, None]
         places = ranks[:, None] + np.minimum(own - size, 0) + np.arange(size)
         inside = (places >= 0) & (places < own)
-        grams = np.take(_signed(octets, 8), np.where(inside, places + np.take(starts, owners)[:, None], 0))
+        grams = take(_signed(octets, 8), np.where(inside, places + take(starts, owners)[:, None], 0))
         weights = np.column_stack([gen_atom(size, seed) for seed in range(count)]).astype(float)
         hashes = _signed((np.where(inside, grams, 0.0) @ weights).astype(np.int64), 32)
-        least, most = _scattered(least, owners, hashes, "min"), _scattered(most, owners, hashes, "max")
+        least, most = scatter(least, owners, hashes, "min"), scatter(most, owners, hashes, "max")
     both = np.stack([least, most], axis=2).reshape(-1, 2 * count) if encoder.minmax_hash else least
     return np.where((lengths == 0)[:, None], 0.0, both)
 
@@ -82,11 +82,6 @@ def _for_each(texts: Value, width: int, value: float) -> Value:
     return filled(texts, [size_of(texts), width], value)
 
 
-def _scattered(totals: Value, rows: Value, terms: Value, reduction: str) -> Value:
-    """``totals``, with each row of ``terms`` folded into the row that it belongs to."""
-    return op.ScatterElements(totals, op.Expand(rows[:, None], op.Shape(terms)), terms, reduction=reduction)
-
-
 @exports(skrub.GapEncoder, "transform")
 def _activations(encoder: skrub.GapEncoder, x: Frame) -> Frame:
     """Multiplicative updates until each text's activations settle. A text from fitting starts where it ended then."""
@@ -95,13 +90,13 @@ def _activations(encoder: skrub.GapEncoder, x: Frame) -> Frame:
     vectorizers = [encoder.ngrams_count_, *([encoder.word_count_] if encoder.add_words else [])]
     rows, grams, counts = Frame.concat([_counted(own, texts) for own in vectorizers]).entries()
     totals = (np.ones(count) if encoder.rescale_W else topics.sum(axis=1)) + 1 / encoder.gamma_scale_prior
-    weights, prior = np.take(topics.T, grams, axis=0), (encoder.gamma_shape_prior - 1) / totals
+    weights, prior = take(topics.T, grams, axis=0), (encoder.gamma_shape_prior - 1) / totals
     place = texts.encode(list(known), np.arange(len(known)), len(known))[:, 0]
-    first = np.take(np.vstack([*known.values(), np.full(count, 1 / count)]), place, axis=0)
+    first = take(np.vstack([*known.values(), np.full(count, 1 / count)]), place, axis=0)
 
     def update(_: Value, before: Value, moving: Value) -> tuple[Value, list[Value]]:
-        expected = (np.take(before, rows, axis=0) * weights).sum(axis=1) + _TINY
-        gains = _scattered(np.zeros_like(before), rows, weights * (counts / expected)[:, None], "add") / totals
+        expected = (take(before, rows, axis=0) * weights).sum(axis=1) + _TINY
+        gains = scatter(np.zeros_like(before), rows, weights * (counts / expected)[:, None], "add") / totals
         after = np.where(moving[:, None], before * gains + prior, before)
         moving = ((after - before) ** 2).sum(axis=1) / (before**2).sum(axis=1) > _GAP_TOLERANCE**2
         return moving.any(), [after, moving]

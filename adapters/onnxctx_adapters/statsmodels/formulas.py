@@ -12,7 +12,7 @@ import patsy
 from scipy.interpolate import BSpline
 
 from onnxctx import Frame, InputError, UnsupportedError, Value
-from onnxctx.extend import Array, filled, require_all, size_of, substitutes, trace_function
+from onnxctx.extend import Array, filled, require_all, size_of, substitutes, take, trace_function
 
 
 def design_matrix(design: Any, x: Frame) -> Frame:
@@ -31,7 +31,7 @@ def design_matrix(design: Any, x: Frame) -> Frame:
             values = factors[factor]
             if factor in subterm.contrast_matrices:
                 contrasts = subterm.contrast_matrices[factor].matrix
-                values = np.take(np.vstack([contrasts, np.full(contrasts.shape[1], np.nan)]), values, axis=0)
+                values = take(np.vstack([contrasts, np.full(contrasts.shape[1], np.nan)]), values, axis=0)
             block = values if block is None else _interaction(block, values)
         blocks.append(filled(x.like, [size_of(x.like), 1], 1.0) if block is None else block)
     return Frame.concat(blocks)
@@ -89,6 +89,6 @@ def _spline_basis(x: Value, knots: Array, degree: int) -> Value:
     require_all(~((x < knots[0]) | (x > knots[-1])), "a value is outside the knots of a spline")
     splines, starts = BSpline(knots, np.eye(len(knots) - degree - 1), degree), np.unique(knots)[:-1]
     piece = np.searchsorted(starts[1:], x, "right")
-    offset = (x - np.take(starts, piece))[:, None]
-    terms = [np.take(splines(starts, nu=power) / math.factorial(power), piece, axis=0) for power in range(degree + 1)]
+    offset = (x - take(starts, piece))[:, None]
+    terms = [take(splines(starts, nu=power) / math.factorial(power), piece, axis=0) for power in range(degree + 1)]
     return reduce(lambda total, term: total * offset + term, reversed(terms))

@@ -13,20 +13,15 @@ from xgboost import Booster, DMatrix
 
 from onnxctx import Frame, InputError, UnsupportedError, Value, convention, exports, op
 from onnxctx.extend import Array, once, require_all
-from onnxctx.extend.links import vector_if_single
+from onnxctx.extend.links import rounded_exp, vector_if_single
 from onnxctx.extend.trees import Trees, leaf_numbers, shap_values, sum_leaves, sum_logits
 from onnxctx.extend.trees.description import starts_of
 from onnxctx_adapters.xgboost import ubjson
 from onnxctx_adapters.xgboost.columns import numbers
 
 
-def _exp(x: Value) -> Value:
-    """Rounded as C rounds it. The runtime's float32 Exp is often a bit off, and a float64 meta-estimator shows it."""
-    return np.exp(x.astype(np.float64)).astype(np.float32)
-
-
 def _softmax(margin: Value) -> Value:
-    powers = _exp(margin - op.ReduceMax(margin, axes=[1]))
+    powers = rounded_exp(margin - op.ReduceMax(margin, axes=[1]))
     return powers / powers.astype(np.float64).sum(axis=1, keepdims=True).astype(np.float32)
 
 
@@ -38,8 +33,8 @@ _IDENTITY = (
 )
 _INVERSE_LINKS: dict[str, Callable[[Value], Value]] = {
     **dict.fromkeys(_IDENTITY, lambda margin: margin),
-    **dict.fromkeys(_LOGIT, lambda margin: 1 / (_exp(-margin) + 1)),
-    **dict.fromkeys(_LOG, _exp),
+    **dict.fromkeys(_LOGIT, lambda margin: 1 / (rounded_exp(-margin) + 1)),
+    **dict.fromkeys(_LOG, rounded_exp),
     "binary:hinge": lambda margin: (margin > 0).astype(np.float32),
     "multi:softprob": _softmax,
     "multi:softmax": lambda margin: np.argmax(margin, axis=1, keepdims=True).astype(np.float32),
@@ -77,7 +72,7 @@ class Scorer:
 
     def predict(self, *, output_margin: bool = False, base_margin: Any = None) -> Value:
         """The predictions, or the margins before the link. A ``base_margin`` takes the place of the base score."""
-        if base_margin is not None and not isinstance(base_margin, Value | Frame):
+        if not isinstance(base_margin, Value | Frame | None):
             raise UnsupportedError("base_margin must be computed from the rows, for instance from one of the columns.")
         if base_margin is None:
             margins = self._margins
@@ -98,9 +93,8 @@ class Scorer:
         """Each column's SHAP value, and then the expected margin. Several outputs make a middle axis."""
         if self._is_linear:
             terms = self._present.dense()[:, None] * self._weights[:-1].T
-            values: Value = np.concatenate(
-                [terms, np.zeros_like(terms[:, :, :1]) + self._bias(self._start)[:, None]], axis=2
-            )
+            bias = np.zeros_like(terms[:, :, :1]) + self._bias(self._start)[:, None]
+            values: Value = np.concatenate([terms, bias], axis=2)
         elif self._iterations[0] or self._trees.values.shape[1] > 1:
             raise UnsupportedError("XGBoost has no SHAP values for vector leaves, nor from a later iteration than 0.")
         else:

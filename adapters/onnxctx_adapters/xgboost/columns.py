@@ -12,7 +12,7 @@ import xgboost
 from onnxctx import Frame, InputError, UnsupportedError, Value
 from onnxctx.extend import ColumnTypeError, require_below
 from onnxctx.extend.trees import with_columns
-from onnxctx.extend.trees.columns import check_width, note_fitted_names, note_reads_codes, numbered, own_categories
+from onnxctx.extend.trees.columns import note_fitted_names, note_reads_codes, numbered, own_categories
 from onnxctx.extend.trees.description import starts_of
 from onnxctx_adapters.versions import at_least
 
@@ -20,7 +20,7 @@ from onnxctx_adapters.versions import at_least
 def numbers(
     learner: dict[str, Any], encodings: list[Any], x: Frame, highest_codes: Callable[[], dict[int, int]]
 ) -> Frame:
-    check_width(x, int(learner["learner_model_param"]["num_feature"]))
+    x.check_width(int(learner["learner_model_param"]["num_feature"]))
     fitted = learner.get("feature_names")
     note_fitted_names(x, fitted)
     note_reads_codes(x, fitted_on_categories=any(len(encoding["values"]) for encoding in encodings))
@@ -58,12 +58,11 @@ def _learned(encoding: dict[str, Any], column: Frame) -> list[Any]:
         return list(np.asarray(encoding["values"]).tolist())
     stored, offsets = np.asarray(encoding["values"], np.int8).tobytes(), np.asarray(encoding["offsets"]).tolist()
     pieces = [stored[start:end] for start, end in itertools.pairwise(offsets)]
-    if stored.isascii():
+    are_whole = all(piece.decode(errors="ignore").encode() == piece for piece in pieces)
+    if stored.isascii() or (are_whole and (column.container == "polars" or at_least(xgboost, 3, 4))):
         return [piece.decode() for piece in pieces]
     # From pandas, XGBoost before 3.4 counts characters and then cuts bytes, so it keeps a garbled and shortened list.
     given = [str(category) for category in column.categories] if column.categories is not None else []
-    if (column.container == "polars" or at_least(xgboost, 3, 4)) and _whole_characters(pieces):
-        return [piece.decode() for piece in pieces]
     if "".join(given).encode().startswith(stored) and starts_of([len(text) for text in given]).tolist() == offsets:
         if len(set(pieces)) == len(pieces):
             return given
@@ -76,7 +75,3 @@ def _learned(encoding: dict[str, Any], column: Frame) -> list[Any]:
         "names",
         f"XGBoost does not store categories outside ASCII intact, so {column.describe()} must list the very same ones",
     )
-
-
-def _whole_characters(pieces: list[bytes]) -> bool:
-    return all(piece.decode(errors="ignore").encode() == piece for piece in pieces)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 import numpy as np
 
 from onnxctx.array import Value, op, require_finite
-from onnxctx.errors import InputError, OnnxCtxError
+from onnxctx.array.control import rows_between
+from onnxctx.errors import InputError, OnnxCtxError, UnsupportedError
+from onnxctx.export.spellings import UNKNOWN_SOURCE
 from onnxctx.graph.types import STRING, Array, DType
 
 
@@ -75,25 +77,45 @@ class Block(ABC):
         return np.max(self.dense(), axis=1)
 
 
-@dataclass(frozen=True)
-class Unreadable(Block):
-    """A sample column that ONNX cannot hold. It is an error only if the estimator reads it."""
+class Opaque(Block):
+    """A single column that does not hold one value for each row. Reading it as a matrix raises ``error(reason)``."""
 
     reason: str
-    error: type[OnnxCtxError] = InputError
+    error: type[OnnxCtxError]
     width = 1
     dtype = STRING
 
     def select(self, columns: Array) -> Block:
         return self
 
-    def row_range(self, start: Value, stop: Value) -> Block:
-        return self
-
     def _refuse(self, *args: Any, **options: Any) -> NoReturn:
         raise self.error(self.reason)
 
     dense = map = multiply = astype = _refuse
+
+
+@dataclass(frozen=True)
+class Unreadable(Opaque):
+    """A sample column that ONNX cannot hold. It is an error only if the estimator reads it."""
+
+    reason: str
+    error: type[OnnxCtxError] = InputError
+
+    def row_range(self, start: Value, stop: Value) -> Block:
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Lists(Opaque):
+    """A column whose cells are lists of text, such as tags."""
+
+    value: Value  # [N, any], padded with the text for a missing value
+    source: int = UNKNOWN_SOURCE
+    reason = "a column holds lists where single values are needed. Encode it, or drop it."
+    error = UnsupportedError
+
+    def row_range(self, start: Value, stop: Value) -> Block:
+        return replace(self, value=rows_between(self.value, start, stop))
 
 
 def narrowed(constant: Array) -> Array:

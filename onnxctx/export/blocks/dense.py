@@ -12,6 +12,7 @@ from onnxctx.array import Value, require_finite
 from onnxctx.array.columnwise import side_by_side
 from onnxctx.array.control import rows_between
 from onnxctx.array.kernels import pick_columns
+from onnxctx.export.authors import as_an_authors_code
 from onnxctx.export.blocks.base import Block, Product, narrowed
 from onnxctx.export.spellings import UNKNOWN_SOURCE
 from onnxctx.graph.types import Array, DType
@@ -120,7 +121,8 @@ class Dense(Block):
 
     def multiply(self, weights: Array, product: Product) -> None:
         if self.shortcut and product.fold and self.dtype == product.dtype:
-            product.others.append(self.shortcut(weights.astype(self.dtype), product.bias.astype(self.dtype)))
+            with as_an_authors_code(self.shortcut):
+                product.others.append(self.shortcut(weights.astype(self.dtype), product.bias.astype(self.dtype)))
             product.bias = np.zeros_like(product.bias)
             return
         linear = self.linear if product.fold and self.dtype == product.dtype else None
@@ -131,11 +133,8 @@ class Dense(Block):
             product.matrices.append((self.value, weights))
             return
         product.bias = product.bias + linear.bias @ weights
-        multiply_all(
-            linear.blocks,
-            linear.weights @ weights if linear.weights.ndim == 2 else linear.weights[:, None] * weights,
-            product,
-        )
+        folded = linear.weights @ weights if linear.weights.ndim == 2 else linear.weights[:, None] * weights
+        multiply_all(linear.blocks, folded, product)
 
 
 def multiply_all(blocks: Sequence[Block], weights: Array, product: Product) -> None:

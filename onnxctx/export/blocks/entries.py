@@ -10,6 +10,7 @@ import numpy as np
 
 from onnxctx.array import Value, filled, lookup, loop, op, require_all, require_finite, size_of, take
 from onnxctx.array.control import rows_between
+from onnxctx.array.kernels import scatter
 from onnxctx.export.blocks.base import Block, Product, narrowed
 from onnxctx.export.blocks.dense import Dense
 from onnxctx.graph.types import Array, DType
@@ -117,7 +118,7 @@ class Entries(Block):
         product.others.append(self._by_row(terms, "add")[:, None])
 
     def _by_row(self, terms: Value, reduction: str) -> Value:
-        return op.ScatterElements(self._blank([], 0, terms.dtype), self.rows, terms, reduction=reduction)
+        return scatter(self._blank([], 0, terms.dtype), self.rows, terms, reduction)
 
     def _own(self, row: Array) -> Value:
         """Pick, for each entry, the constant of its column."""
@@ -137,10 +138,9 @@ class Entries(Block):
         (table, places), outputs = self._table(weights), weights.shape[1]
 
         def added(totals: Value, rows: Value, places: Value, values: Value) -> Value:
-            # ScatterND would be shorter, but with several threads it loses some of the terms that share a row.
             cells = (rows * outputs)[:, None] + np.arange(outputs)
             terms = take(table, places, axis=0) * values[:, None]
-            return op.ScatterElements(totals, cells.ravel(), terms.ravel(), reduction="add")
+            return scatter(totals, cells.ravel(), terms.ravel())
 
         def added_share(index: Value, totals: Value) -> tuple[bool, list[Value]]:
             start = index[None] * share

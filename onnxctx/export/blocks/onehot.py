@@ -44,12 +44,8 @@ class OneHot(Block):
         on, off = self.values(absent)
         if self.count * self.width <= _LARGEST_TABLE:
             return take(np.where(np.arange(self.count)[:, None] == self.levels, on, off), self.code[:, 0], axis=0)
-        hits = self.code == self.levels
-        return (
-            hits.astype(self.dtype)
-            if (on == 1).all() and not off.any()
-            else np.where(hits, narrowed(on), narrowed(off))
-        )
+        hits, is_plain = self.code == self.levels, (on == 1).all() and not off.any()
+        return hits.astype(self.dtype) if is_plain else np.where(hits, narrowed(on), narrowed(off))
 
     def select(self, columns: Array) -> OneHot:
         return replace(self, levels=self.levels[columns], on=self.on[columns], off=self.off[columns])

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from onnxctx.array import Value, affine, op
+from onnxctx.array.kernels import add_at_once
 from onnxctx.array.lookup import by_code
 from onnxctx.array.rewrites import concatenated_parts
 from onnxctx.export.blocks.base import Block, Product
@@ -24,11 +25,7 @@ def dot(blocks: Sequence[Block], weights: Array, bias: Array, dtype: DType, *, f
         tables = []
     if matrices:
         values = [value.astype(dtype) for value, _ in matrices]
-        parts = (
-            values
-            if len(values) == 1
-            else [part for value in values for part in concatenated_parts(value, 1) or [value]]
-        )
+        parts = [part for value in values for part in (len(values) > 1 and concatenated_parts(value, 1)) or [value]]
         terms.append(affine(np.concatenate(parts, 1), np.concatenate([w for _, w in matrices]).astype(dtype), bias))
         bias = np.zeros_like(bias)
     rows = []
@@ -36,12 +33,9 @@ def dot(blocks: Sequence[Block], weights: Array, bias: Array, dtype: DType, *, f
         rows.append(op.Gather((table + bias).astype(dtype), code))
         bias = np.zeros_like(bias)
     if rows:
-        terms.append(_sum(rows).reshape(-1, weights.shape[1]))
+        terms.append(add_at_once(rows).reshape(-1, weights.shape[1]))
+    total = add_at_once(terms)
     if not bias.any():
-        return _sum(terms)
+        return total
     # If the bias is added by a product, it can merge with the one that gives two classes their signs.
-    return affine(_sum(terms), np.ones((1, 1), dtype), bias) if len(bias) == 1 else _sum(terms) + bias.astype(dtype)
-
-
-def _sum(terms: list[Value]) -> Value:
-    return terms[0] if len(terms) == 1 else op.Sum(*terms)
+    return affine(total, np.ones((1, 1), dtype), bias) if len(bias) == 1 else total + bias.astype(dtype)

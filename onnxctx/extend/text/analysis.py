@@ -114,9 +114,7 @@ class Analyzer:
         places = op.NonZero(np.stack([letter | _previous(letter), blank & _next(letter)], axis=1).ravel())[0]
         positions, opens = op.Div(places, 2), op.Mod(places, 2)
         units, words = op.GatherElements(op.Where(blank, space, units), positions), opens.cumsum()
-        rows = op.GatherElements(
-            rows, positions - 1 + opens
-        )  # a closing space may be the separator, which has the next row
+        rows = op.GatherElements(rows, positions - 1 + opens)  # A closing space may be a separator, in the next row.
         parts = list(_ngrams(units, units, rows, words, self.longest))
         edge = op.GatherElements(blank, positions)
         for size in range(3, self.shortest):
@@ -130,9 +128,8 @@ def folded_one_by_one(texts: Value, folding: Folding) -> Value:
     texts = change_case(texts, "lower") if folding.lowercase else texts
     if folding.accents is None:
         return texts
-    return (accents.only_ascii if folding.accents == "ascii" else accents.without_marks)(
-        accents.decompose(texts, "NFKD")
-    )
+    strip = accents.only_ascii if folding.accents == "ascii" else accents.without_marks
+    return strip(accents.decompose(texts, "NFKD"))
 
 
 @cache

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from onnxctx.array import Value, filled, lookup, op, size_of
+from onnxctx.array.kernels import scatter
 from onnxctx.array.linear import add_up
 from onnxctx.export.frame import Frame
 from onnxctx.graph.types import Array
@@ -47,4 +48,4 @@ def shared_counts(counts: Frame, others: Array) -> Value:
 def _counts(like: Value, rows: Value, columns: Value, width: int) -> Value:
     """How often each pair of a row and a column occurs, as a matrix with a row for each item of ``like``."""
     zeros = filled(like, [size_of(like) * width], np.int64(0))
-    return op.ScatterElements(zeros, rows * width + columns, np.ones_like(rows), reduction="add").reshape(-1, width)
+    return scatter(zeros, rows * width + columns, np.ones_like(rows)).reshape(-1, width)

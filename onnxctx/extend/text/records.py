@@ -97,9 +97,7 @@ def _counted_columns(x: Frame, vocabulary: Mapping[Any, int], separator: str) ->
     for key, column in zip(x.names or (), x.columns(), strict=True):
         if column.dtype == STRING:
             prefix = f"{key}{separator}"
-            known = {
-                name.removeprefix(prefix): place for name, place in vocabulary.items() if str(name).startswith(prefix)
-            }
+            known = {name[len(prefix) :]: place for name, place in vocabulary.items() if str(name).startswith(prefix)}
             places = column.encode(np.array([*known], dtype=object), np.array([*known.values()], np.int64), -1)
             gaps = column.is_missing().dense()
             places, values = np.where(gaps, vocabulary.get(key, -1), places), np.where(gaps, np.nan, 1.0)

@@ -1,8 +1,9 @@
-"""A sum of many small trees without branches: each bit of a word stands for one row.
+"""The strategy that adds up many small trees with bitwise operators, in which each bit of an int64 stands for one row.
 
-The TreeEnsemble kernel spends three quarters of its time on mispredicted branches. Here each distinct test becomes
-a mask over a chunk of rows, a node's mask is the AND of the tests above it, and sums of those masks give the bits of
-each row's leaf label. That takes some eighty operators, so it pays only for large batches.
+The TreeEnsemble kernel spends three quarters of its time on mispredicted branches, and this strategy has no branches.
+Each distinct test becomes a mask of the rows that pass it. The mask of the rows that reach a node is the AND of the
+tests above it. Sums of those masks give the bits of each row's label, and a table turns the label into a leaf.
+That takes some eighty operators, so it is quicker only on large batches.
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ _MOST_LEAVES = 256  # A leaf's label is one byte.
 
 
 def bit_masks(task: LeafSum) -> Plan | None:
-    """The plan for this strategy."""
+    """Offer this strategy, unless the trees are too large or too many for it."""
     splits, copied = task.routing.splits.without_bare_leaves()
     trees, count = len(splits.sizes), len(splits.position)
     small = count <= _MOST_SPLITS and trees <= _MOST_TREES and splits.sizes.max() < _MOST_LEAVES
@@ -36,9 +37,7 @@ def bit_masks(task: LeafSum) -> Plan | None:
     def on_chunk(rows: Value) -> Value:
         labelling, size = Labelling.of(splits), op.Shape(rows, end=1)
         leaves = np.zeros((trees, 1 << labelling.bits), np.int64)
-        leaves[np.repeat(np.arange(trees), splits.sizes + 1), labelling.leaf_labels] = np.arange(len(task.values))[
-            copied
-        ]
+        leaves[np.repeat(np.arange(trees), splits.sizes + 1), labelling.leaf_labels] = copied
         planes = _label_planes(labelling, *_marked_masks(labelling, *_test_masks(splits, rows, size)))
         return op.Slice(sum_by_labels(task, _labels(planes, trees), leaves), [0], size).declared([None, task.outputs])
 
@@ -52,12 +51,12 @@ def bit_masks(task: LeafSum) -> Plan | None:
 
 @dataclass(frozen=True)
 class _Bins:
-    """Each column's sorted thresholds. Its bins are NaN's, and then one that ends at each threshold."""
+    """Divides each column's values into bins: one for NaN, and then one that ends at each threshold."""
 
     columns: Array
     edges: Array  # [columns, a power of two], filled up with infinity
     first: Array  # each column's first bin, counted from 1 over all columns; then the end
-    upper: Array  # a split's test is about the bins after `lower`, up to and with `upper`
+    upper: Array  # A split tests whether a value is in a bin after `lower`, up to and including `upper`.
     lower: Array
 
     @staticmethod
@@ -78,10 +77,8 @@ class _Bins:
 
     def find(self, rows: Value) -> Value:
         """Each value's bin, ``[columns, rows]``, by a binary search without branches."""
-        values, size = (
-            rows.T if len(self.columns) == rows.width else op.Gather(rows.T, self.columns),
-            self.edges.shape[1],
-        )
+        values = rows.T if len(self.columns) == rows.width else op.Gather(rows.T, self.columns)
+        size = self.edges.shape[1]
         # The search walks a heap from item 1. Item i leads to 2i, or to 2i + 1 if the value is at most its edge.
         strides = size >> np.arange(size.bit_length() - 1)
         heap = self.edges[:, np.concatenate([[0], *(np.arange(n // 2 - 1, size, n)[::-1] for n in strides)])]
@@ -113,7 +110,7 @@ def _test_masks(splits: Splits, rows: Value, size: Value) -> tuple[Value, Array]
 
 
 def _marked_masks(labelling: Labelling, tests: Value, sides: Array) -> tuple[Value, Array]:
-    """Masks of the rows that reach some splits, and where that of each split's marked child is among them."""
+    """Masks of the rows that reach each node, level by level, and the position of each split's marked child's mask."""
     levels: list[Value] = []
     marked, in_level, done = *np.empty((2, len(labelling.tree)), np.int64), 0
     needed = (labelling.children >= 0) | (labelling.marked == [[0], [1]])
@@ -130,7 +127,10 @@ def _marked_masks(labelling: Labelling, tests: Value, sides: Array) -> tuple[Val
 
 
 def _label_planes(labelling: Labelling, masks: Value, marked: Array) -> Value:
-    """``[bits, trees * words]``. A plane has the rows that gain its bit on their way down, less those that lose it."""
+    """For each bit of a label, the mask of the rows whose leaf has that bit set, as ``[bits, trees * words]``.
+
+    Those are the rows that gain the bit on their way down the tree, less the rows that lose it again.
+    """
     before, after = labelling.labels
     changes = np.stack([after & ~before, before & ~after])
     changed = (changes[:, None] & (1 << np.arange(labelling.bits, dtype=np.uint8)[:, None])) > 0

@@ -1,4 +1,4 @@
-"""What the libraries do to their columns before any tree sees them."""
+"""Prepares a tree model's input as its library does: checks the columns' order, and turns categories into codes."""
 
 from __future__ import annotations
 
@@ -16,19 +16,14 @@ from onnxctx.tables import is_missing
 
 
 class Codes(NamedTuple):
-    """The integer codes that a column of floats was made from. The code ``size`` became NaN."""
+    """The integer codes that :func:`numbered` turned into a column of floats. The code ``size`` became NaN."""
 
     code: Value
     size: int
 
 
-def check_width(x: Frame, fitted: int) -> None:
-    if x.width != fitted:
-        raise InputError(f"it was fitted on {fitted} columns, and is given {x.width}. Use a sample like those.")
-
-
 def check_order(given: Sequence[str], fitted: Sequence[str]) -> None:
-    """Refuse a table with fitted columns in other places, where the library would read each as its neighbour."""
+    """Refuse a data frame whose columns are in another order than at fitting, for a library that reads by position."""
     known = set(fitted)
     if any(name != own and name in known for name, own in zip(given, fitted, strict=True)):
         raise InputError(
@@ -38,7 +33,7 @@ def check_order(given: Sequence[str], fitted: Sequence[str]) -> None:
 
 
 def _is_sample_matrix(x: Frame) -> bool:
-    """Whether the sample is a matrix and reaches this step untouched, as a data frame in its place would."""
+    """Whether the sample is a matrix that no earlier step changes, so that a data frame would reach this step too."""
     untouched = len(x.blocks) == 1 and isinstance(x.blocks[0], Dense) and x.blocks[0].value is x.like
     return untouched and not x.export.column_names and len(x.sources) == x.width
 
@@ -50,7 +45,7 @@ def note_fitted_names(x: Frame, names: Sequence[str] | None) -> None:
 
 
 def note_reads_codes(x: Frame, *, fitted_on_categories: bool) -> None:
-    """Have ``load`` keep category columns and plain numbers apart, since the library reads the codes of the former."""
+    """Tell ``load`` that the library reads a category column's codes, so plain numbers cannot take its place."""
     if _is_sample_matrix(x):
         x.note_category_codes()
         if fitted_on_categories:  # the matrix holds codes, and a data frame's columns hold the categories themselves
@@ -61,7 +56,7 @@ def note_reads_codes(x: Frame, *, fitted_on_categories: bool) -> None:
 
 
 def own_categories(column: Frame, highest_code: int) -> Array | None:
-    """The categories of a column whose names the model does not keep, so that it reads the codes of any table."""
+    """The sample's categories for a column, where the model stores only their codes and not their names."""
     if column.categories is not None and highest_code >= len(column.categories):
         raise InputError(
             f"it keeps no names for the categories of {column.describe()}, only their positions. It was fitted with at "
@@ -73,7 +68,7 @@ def own_categories(column: Frame, highest_code: int) -> Array | None:
 
 
 def numbered(code: Value, count: int, dtype: Any) -> Value:
-    """Codes of categories as floats, with NaN for the code ``count``. Splits by sets read the codes themselves."""
+    """Convert category codes to floats, with NaN for the code ``count``. Categorical splits still read the integers."""
     result = take(np.append(np.arange(count), np.nan).astype(dtype), code)
     result.ctx.reusable[Codes, result.name] = Codes(code, count)
     return result

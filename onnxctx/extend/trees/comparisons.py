@@ -1,4 +1,4 @@
-"""Makes each distinct test of the splits once, on all rows, for the forms that do not walk the trees."""
+"""Evaluates each distinct test of the splits once, on all rows. Truth tables and SHAP values start from these tests."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from onnxctx.extend.trees.description import starts_of, within_runs
 from onnxctx.extend.trees.operators import OTHER_THAN, Splits
 from onnxctx.graph.types import Array
 
-# A split's test is the one of these that fails for NaN. Only the first passes where the split takes its true branch.
+# Every comparison is false for NaN, so a split that sends NaN to its true branch is tested by the opposite comparison.
+# That makes the second and the third of these true for the rows that take the false branch.
 _COMPARISONS = (np.less_equal, np.greater, np.equal)
 _RUN_LENGTHS = 2 ** np.arange(6)
 _COPYING_A_COLUMN = 1.5  # Its cost, as a number of tests.
@@ -39,7 +40,7 @@ class Tests:
     def run(self, rows: Value, dtype: Any) -> tuple[Value, Array]:
         """A matrix that has 1 where a row passes a test, ``[tests, rows]``, and each test's position in it.
 
-        A run of tests on one column shares one copy of that column. The last run of a column is filled up.
+        Tests on the same column are grouped in runs of equal length, which share one copy of the column.
         """
         parts, positions, done = [], [], 0
         for kind in np.unique(self.comparison):

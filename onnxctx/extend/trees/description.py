@@ -72,6 +72,11 @@ class Trees:
     def __len__(self) -> int:
         return len(self.sizes)
 
+    @property
+    def children(self) -> Array:
+        """The left and the right children, ``[2, splits]``, numbered over all trees."""
+        return over_all_trees(self.sizes, self.left, self.right)
+
     def per_leaf(self, per_tree: Any) -> Array:
         """Each tree's item, repeated for its leaves."""
         return np.asarray(np.repeat(per_tree, self.sizes + 1, axis=0))
@@ -81,7 +86,7 @@ class Trees:
         return replace(self, values=values[:, None] if values.ndim == 1 else values)
 
     def after(self, start: Array) -> Trees:
-        """The same trees behind trees of one leaf, so that each output's sum begins at ``start``, its base score."""
+        """Add a base score to each output. It is stored as a first tree with one leaf, so that it is added first."""
         first = start.astype(self.values.dtype).reshape(-1, self.values.shape[1])
         return replace(
             self,
@@ -103,8 +108,7 @@ class Trees:
 
     def check_depth(self) -> None:
         """Refuse trees that are too deep for the runtime."""
-        first = starts_of(self.sizes)[:-1][self.sizes > MAX_DEPTH]
-        level = first
+        level = first = starts_of(self.sizes)[:-1][self.sizes > MAX_DEPTH]
         for _ in range(MAX_DEPTH):
             if not len(level):
                 return
@@ -117,23 +121,36 @@ class Trees:
 
 
 def starts_of(counts: Any) -> Array:
-    """Where each run begins when runs of these lengths follow each other, and then where the last one ends."""
+    """The offsets of consecutive runs of these lengths, and their total. The lengths [2, 3] give [0, 2, 5]."""
     return np.append(0, np.cumsum(counts, dtype=np.int64))
 
 
-def runs_from(firsts: Any, counts: Any) -> Array:
-    """Runs of consecutive numbers, of these lengths, one after another."""
+def within_runs(counts: Any, firsts: Any = 0) -> Array:
+    """Count from 0, or from ``firsts``, within runs of these lengths. The lengths [2, 3] give [0, 1, 0, 1, 2]."""
     starts = starts_of(counts)
     return np.asarray(np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], counts))
 
 
-def within_runs(counts: Any) -> Array:
-    """For each item of runs of these lengths, its place in its own run."""
-    return runs_from(0, counts)
+def over_all_trees(sizes: Array, *sides: Array) -> Array:
+    """Renumber children from within their tree to over all trees: s for the split s, and ~i for the leaf i.
+
+    The result indexes an array that has an item for each split, followed by the leaves' items in reverse order.
+    """
+    tree, children = np.repeat(np.arange(len(sizes)), sizes), np.stack(sides)
+    first = starts_of(sizes)[tree]
+    return np.asarray(np.where(children < 0, children - first - tree, children + first))
+
+
+def levels_of(sizes: Array, children: Array) -> list[Array]:
+    """The splits at each depth, starting with the roots. The children are numbered over all trees."""
+    levels = [starts_of(sizes)[:-1][sizes > 0]]
+    while len(below := (reached := children[:, levels[-1]])[reached >= 0]):
+        levels.append(np.sort(below))
+    return levels
 
 
 def bits_set(words: Array, counts: Any, owners: Array) -> Array:
-    """``Trees.members`` from bit sets of 32-bit words, ``counts`` of them for each of the splits ``owners``."""
+    """Make ``Trees.members`` from bit sets. The split ``owners[i]`` has the next ``counts[i]`` of the 32-bit words."""
     words, starts = np.ravel(words).astype("<u4"), starts_of(counts)
     used = np.flatnonzero(words)
     word, bit = np.divmod(np.flatnonzero(np.unpackbits(words[used].view(np.uint8), bitorder="little")), 32)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import Value, affine, op
+from onnxctx.array.kernels import add_at_once, sum_in_order
 from onnxctx.errors import UnsupportedError
 from onnxctx.extend.chunks import within_memory
 from onnxctx.extend.trees import costs, thresholds
@@ -23,7 +24,7 @@ _WHOLE_IN_FLOAT32 = 1 << 24
 
 
 def one_ensemble(task: LeafSum) -> Plan | None:
-    """Each leaf adds its number to its tree's output, or one vote to its class."""
+    """One operator adds up all trees. Each leaf must hold a single number, or a vote for a single class."""
     values = task.values
     if not (_is_pure(values).all() if values.shape[1] > 1 else _adds_exactly(task, len(task.target))):
         return None
@@ -50,7 +51,7 @@ def ensemble_per_output(task: LeafSum) -> Plan | None:
 
 
 def packed_votes(task: LeafSum) -> Plan | None:
-    """Where all leaves are pure, the counts of votes are the digits of one number. The first class gets the rest."""
+    """If every leaf votes for one class, the operator adds up a single number whose digits count each class's votes."""
     trees, classes, dtype = len(task.target), task.values.shape[1], task.routing.dtype
     room = np.finfo(dtype if answers_in_float64(task.export.ctx) else np.float32).nmant + 1
     if not 0 < trees.bit_length() * (classes - 1) <= room or not _is_pure(task.values).all():
@@ -69,9 +70,9 @@ def packed_votes(task: LeafSum) -> Plan | None:
 
 
 def likelier_child(task: LeafSum) -> Plan | None:
-    """The kernel keeps a node's false child next to it, and is quicker if most rows take that branch.
+    """Arrange each split so that most training rows take its false branch, which the kernel reaches sooner.
 
-    A split on the negated column has its branches exchanged. If NaN must then take the true branch, the split reads a
+    To exchange its branches, a split reads the negated column. If NaN must then take the true branch, the split reads a
     copy of the column with minus infinity in place of NaN.
     """
     splits, cover, width = task.routing.splits, task.routing.cover, task.routing.width
@@ -113,7 +114,7 @@ def gathered_leaves(task: LeafSum) -> Plan:
 
         def on_rows(matrix: Value) -> Value:
             by_tree = numbers_by_tree(splits, matrix, rows).astype(np.int32).T
-            return np.concatenate([_sum_in_order(op.Gather(table, by_tree[group])) for group in groups], axis=1)
+            return np.concatenate([sum_in_order(op.Gather(table, by_tree[group]), 0) for group in groups], axis=1)
 
         return within_memory(on_rows, matrix, cells=len(task.target) * table.shape[1])
 
@@ -164,19 +165,14 @@ def _summed(splits: Splits, matrix: Value, weights: Array, targets: Any = 0, out
     # Adding float32 in another order moves the result by more than the tolerance, so it stays in one operator.
     parts = _parts(splits) if counts or weights.dtype == np.float64 else [(splits, slice(None))]
     sums = [ensemble(part, matrix, weights[own], targets[own], outputs) for part, own in parts]
-    return (op.Sum(*sums) if len(sums) > 1 else sums[0]).astype(weights.dtype)
+    return add_at_once(sums).astype(weights.dtype)
 
 
 def _parts(splits: Splits) -> Iterator[tuple[Splits, slice]]:
-    """Runs of trees that share an operator, and where their leaves are."""
+    """Divide the trees into groups that each get one operator. Each comes with the positions of its leaves."""
     load = splits.starts[:-1] // _SPLITS_TOGETHER + np.arange(len(splits.sizes)) // _TREES_TOGETHER
     cuts = np.flatnonzero(np.diff(load, prepend=-1, append=-1)).tolist()
     return itertools.starmap(splits.part, itertools.pairwise(cuts))
-
-
-def _sum_in_order(terms: Value) -> Value:
-    """The sum over the first of three axes. ReduceSum keeps the order of the terms unless the result is one number."""
-    return terms.sum(axis=0) if terms.width > 1 or terms.shape[0] == 1 else terms.cumsum(axis=0)[-1]
 
 
 def _is_pure(values: Array) -> Array:
@@ -186,7 +182,7 @@ def _is_pure(values: Array) -> Array:
 
 
 def _shared_rows(values: Array) -> tuple[Array, Array]:
-    """A table that holds pure leaves once for each class, and each leaf's row in it."""
+    """A smaller table of leaves, in which all that vote for the same single class share a row, and each leaf's row."""
     pure, width = _is_pure(values), values.shape[1]
     if pure.sum() <= width:
         return values, np.arange(len(values))

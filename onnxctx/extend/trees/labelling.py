@@ -1,4 +1,4 @@
-"""Labels for the splits of trees, chosen so that few bits change on the way from a root to a leaf."""
+"""Numbers the nodes of trees for the bit-mask strategy, so that few bits change on the way from a root to a leaf."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from onnxctx.extend.trees.description import levels_of, over_all_trees
 from onnxctx.extend.trees.operators import Splits
 from onnxctx.graph.types import Array
 
@@ -28,17 +29,12 @@ class Labelling:
 
     @staticmethod
     def of(splits: Splits) -> Labelling:
-        tree = np.repeat(np.arange(len(splits.sizes)), splits.sizes)
-        within, count = np.stack([splits.true, splits.false]), len(tree)
-        children = np.where(within < 0, within - (splits.starts[tree] + tree), within + splits.starts[tree])
-        levels = [splits.starts[:-1]]
-        while len(below := (reached := children[:, levels[-1]])[reached >= 0]):
-            levels.append(np.sort(below))
-        # These two hold the splits, and then the leaves backwards, where a complement finds them.
-        leaves, first = (
-            np.ones(2 * count + len(splits.sizes), np.int16),
-            np.zeros(2 * count + len(splits.sizes), np.int16),
-        )
+        tree, count = np.repeat(np.arange(len(splits.sizes)), splits.sizes), len(splits.position)
+        children = over_all_trees(splits.sizes, splits.true, splits.false)
+        levels = levels_of(splits.sizes, children)
+        # For each node, how many leaves are below it, and the number of the first of them.
+        leaves = np.ones(2 * count + len(splits.sizes), np.int16)
+        first = np.zeros_like(leaves)
         for level in reversed(levels):
             leaves[level] = leaves[children[0, level]] + leaves[children[1, level]]
         marked = leaves[children[1]] > leaves[children[0]]

@@ -70,18 +70,16 @@ def leaf_numbers(trees: Trees, x: Frame, numbers: Array | None = None) -> Value:
 
 
 def on_matrix(trees: Trees, x: Frame, answer: Callable[[Routing, Value], Value]) -> Value:
-    """``answer(routing, matrix)``. Where tokens or sets make the dense matrix wide, it is built in chunks of rows."""
+    """Build the dense matrix that the splits read, and return ``answer(routing, matrix)``.
+
+    Where sparse columns or categorical splits make that matrix wide, it is built for a few rows at a time.
+    """
 
     def on_rows(x: Frame) -> Value:
         routing = route(trees, x)
         return within_memory(lambda *own: answer(routing, routing.matrix(*own)), *routing.sources, cells=routing.flags)
 
-    if x.ctx.target == "portable":
-        routing = route(trees, x)
-        return answer(routing, routing.matrix(*routing.sources))
-    used = np.zeros(x.width, dtype=bool)
-    used[trees.feature[trees.feature < x.width]] = True
-    tokens = int(np.count_nonzero(used & x.listed))
+    tokens = int(np.isin(np.flatnonzero(x.listed), trees.feature).sum())
     if tokens <= _MOST_TOKENS or x.ctx.parent is not None:
         return on_rows(x)
     return x.by_row_chunks(on_rows, rows=_TOKEN_CELLS // tokens + 1)

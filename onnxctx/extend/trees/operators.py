@@ -1,4 +1,4 @@
-"""Splits as a TreeEnsemble (ai.onnx.ml 5), or as the TreeEnsembleRegressor that came before it."""
+"""Writes trees as a TreeEnsemble node (ai.onnx.ml 5), or as the older TreeEnsembleRegressor."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Value, op
-from onnxctx.extend.trees.description import runs_from, starts_of
+from onnxctx.array import Value, kernels, op
+from onnxctx.extend.trees.description import starts_of, within_runs
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.operators import ML
 from onnxctx.graph.types import Array
@@ -20,7 +20,11 @@ _MODE_NAMES = np.array([*(f"BRANCH_{name}" for name in ("LEQ", "LT", "GTE", "GT"
 
 @dataclass(frozen=True, eq=False)
 class Splits:
-    """Splits as the operators see them. Sizes and children are as in ``Trees``."""
+    """The splits of trees, each as one comparison on one column of a matrix, which is what the operators take.
+
+    A row goes to the child ``true`` if its value at ``position`` compares with ``threshold`` as ``mode`` says.
+    Sizes and children are numbered as in ``Trees``.
+    """
 
     sizes: Array
     position: Array
@@ -46,35 +50,30 @@ class Splits:
         return replace(self, nan_true=self.nan_true & ~mask, true=true, false=false)
 
     def part(self, start: int, stop: int) -> tuple[Splits, slice]:
-        """These trees, and where their leaves are."""
+        """The trees from ``start`` up to ``stop``, and the positions of their leaves among all leaves."""
         first, last = self.starts[start], self.starts[stop]
         splits = (array[first:last] for array in self._per_split)
         return Splits(self.sizes[start:stop], *splits), slice(first + start, last + stop)
 
     def chosen(self, trees: Array) -> tuple[Splits, Array]:
-        """The trees at these positions, and where their leaves are."""
+        """The trees at these positions, and the positions of their leaves among all leaves."""
         sizes, starts = self.sizes[trees], self.starts[trees]
-        splits, leaves = runs_from(starts, sizes), runs_from(starts + trees, sizes + 1)
+        splits, leaves = within_runs(sizes, starts), within_runs(sizes + 1, starts + trees)
         return Splits(sizes, *(array[splits] for array in self._per_split)), leaves
 
-    def without_bare_leaves(self) -> tuple[Splits, Array | slice]:
-        """A copy in which each tree without splits gets one, and the old leaf that each new leaf stands for.
-
-        The standard lets both branches share the leaf, but onnxruntime then answers with another tree's leaf.
-        """
-        bare = np.flatnonzero(self.sizes == 0)
+    def without_bare_leaves(self) -> tuple[Splits, Array]:
+        """Give each tree that is a single leaf a split with two equal leaves. Also returns each leaf's old position."""
+        bare, leaves = np.flatnonzero(self.sizes == 0), np.arange(self.starts[-1] + len(self.sizes))
         if not len(bare):
-            return self, slice(None)
+            return self, leaves
         stump = 0, self.mode[0] if len(self.mode) else AT_MOST, np.inf, False, ~0, ~1
         splits = (np.insert(array, self.starts[bare], item) for array, item in zip(self._per_split, stump, strict=True))
         doubled = self.starts[bare] + bare
-        return Splits(np.maximum(self.sizes, 1), *splits), np.insert(
-            np.arange(self.starts[-1] + len(self.sizes)), doubled, doubled
-        )
+        return Splits(np.maximum(self.sizes, 1), *splits), np.insert(leaves, doubled, doubled)
 
 
 def answers_in_float64(ctx: OnnxContext) -> bool:
-    """The older operator compares in float64, but always answers in float32."""
+    """Whether the opset has TreeEnsemble. The older operator can compare in float64, but always returns float32."""
     return ctx.get_opset_version(ML) >= 5
 
 
@@ -83,9 +82,8 @@ def ensemble(splits: Splits, matrix: Value, weights: Array, targets: Array, coun
     matrix.ctx.check_opset_version(3, "a tree", ML)
     splits, copied = splits.without_bare_leaves()
     write = _tree_ensemble if answers_in_float64(matrix.ctx) else _tree_ensemble_regressor
-    return write(splits, matrix, weights[copied].astype(matrix.dtype), targets[copied], count).declared(
-        [matrix.shape[0], count]
-    )
+    result = write(splits, matrix, weights[copied].astype(matrix.dtype), targets[copied], count)
+    return result.declared([matrix.shape[0], count])
 
 
 def _tree_ensemble(splits: Splits, matrix: Value, weights: Array, targets: Array, count: int) -> Value:
@@ -95,17 +93,9 @@ def _tree_ensemble(splits: Splits, matrix: Value, weights: Array, targets: Array
     for side, child in (("true", splits.true), ("false", splits.false)):
         branches[f"nodes_{side}leafs"] = child < 0
         branches[f"nodes_{side}nodeids"] = np.where(child < 0, ~child + first_leaf, child + first_split)
-    # onnxruntime 1.21 takes a root for a leaf if its children have one id, though one is a split and one a leaf.
-    clashes = roots[branches["nodes_truenodeids"][roots] == branches["nodes_falsenodeids"][roots]]
-    for side in ("true", "false"):
-        ids, moved = branches[f"nodes_{side}nodeids"], clashes[branches[f"nodes_{side}leafs"][clashes]]
-        copies, ids[moved] = ids[moved], len(weights) + np.arange(len(moved))
-        weights, targets = np.append(weights, weights[copies]), np.append(targets, targets[copies])
-    return op.TreeEnsemble(
+    return kernels.tree_ensemble(
         matrix,
-        types=[(matrix.dtype, [matrix.shape[0], count])],
-        check=False,
-        n_targets=count,
+        count,
         tree_roots=roots,
         nodes_featureids=splits.position,
         nodes_modes=splits.mode,

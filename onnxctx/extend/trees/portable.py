@@ -1,8 +1,8 @@
 """The strategies for the portable target: plain tensor operations, without a subgraph.
 
 Each finds the leaves in a fixed number of steps, and each step makes one test for each tree and row. So no tensor is
-larger than ``[trees, rows]``. Leaves are found as slots: the split s has its false child in the slot 2s, and its true
-child in the slot 2s + 1.
+larger than ``[trees, rows]``. A row's position in a tree is held as a "slot": the slot 2s is the false child of the
+split s, and the slot 2s + 1 is its true child.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ import numpy as np
 
 from onnxctx.array import Value, op
 from onnxctx.extend.trees import costs, thresholds
-from onnxctx.extend.trees.description import starts_of
+from onnxctx.extend.trees.description import levels_of, over_all_trees, starts_of
 from onnxctx.extend.trees.operators import OTHER_THAN, Splits
 from onnxctx.extend.trees.routing import Routing
 from onnxctx.extend.trees.sums import LeafSum, Plan
@@ -36,7 +36,7 @@ def level_walk(task: LeafSum) -> Plan:
 
 
 def split_scan(task: LeafSum) -> Plan | None:
-    """Each step makes one split of each tree on all rows, and moves the rows that are at it. It needs no look-ups."""
+    """Each step tests one split of each tree on all rows, and moves down the rows that have reached that split."""
     if task.routing.splits.sizes.max() > _MOST_SCANNED_SPLITS:
         return None
     layout = _Layout.of(task.routing)
@@ -75,7 +75,7 @@ def at_leaves(routing: Routing, matrix: Value, items: Array) -> Value:
 
 
 def _summed(task: LeafSum, find: Callable[[Value], Value], leaves: Array, matrix: Value) -> Value:
-    """``find(matrix)`` gives positions in ``leaves``, ``[trees, rows]``."""
+    """Add up the leaves that the rows reach. ``find(matrix)`` gives positions in ``leaves``, as ``[trees, rows]``."""
     table, found, groups = task.values[leaves], find(matrix), task.trees_by_output
     if table.shape[1] > 1:
         return op.ReduceSum(op.Gather(table, found), axes=[0], keepdims=0)
@@ -102,7 +102,7 @@ class _Layout:
     flags: Array
     children: Array  # The node in each slot, counted over all trees: s for a split, and ~i for the leaf i.
     copied: Array  # The leaf of the original trees that each leaf stands for.
-    depth: Array  # Each split's.
+    depth: Array  # How far each split is below its root.
 
     @staticmethod
     def of(routing: Routing) -> _Layout:
@@ -119,14 +119,9 @@ class _Layout:
         scales, kind = np.unique(scale, return_inverse=True)
         pairs, column = np.unique(source * len(scales) + kind, return_inverse=True)
         splits = splits.swapped(splits.nan_true)
-        tree, within = (
-            np.repeat(np.arange(len(splits.sizes)), 2 * splits.sizes),
-            np.c_[splits.false, splits.true].ravel(),
-        )
-        children = np.where(within < 0, within - splits.starts[tree] - tree, within + splits.starts[tree])
-        depth, level, number = np.zeros(len(column), np.int64), splits.starts[:-1], 0
-        while len(level := (below := children.reshape(-1, 2)[level])[below >= 0]):
-            depth[level] = number = number + 1
+        children, depth = over_all_trees(splits.sizes, splits.false, splits.true), np.zeros(len(column), np.int64)
+        for number, level in enumerate(levels_of(splits.sizes, children)):
+            depth[level] = number
         return _Layout(
             replace(splits, position=splits.position * len(scales) + kind, threshold=threshold),
             pairs // len(scales),
@@ -136,8 +131,8 @@ class _Layout:
             np.where(by_code, threshold, np.nan).astype(np.float32),
             first_flag.astype(np.int32),
             flags,
-            children,
-            np.arange(len(routing.splits.position) + len(splits.sizes))[copied],
+            children.T.ravel(),
+            copied,
             depth,
         )
 
@@ -184,9 +179,8 @@ def _walk(layout: _Layout, matrix: Value) -> Value:
 
     def step(slots: Value, _trees: Array, _number: int) -> Value:
         def pick(array: Array) -> Value:
-            return op.Gather(
-                np.where(is_leaf, np.nan, array[split]) if array.dtype.kind == "f" else array[split], slots
-            )
+            items = np.where(is_leaf, np.nan, array[split]) if array.dtype.kind == "f" else array[split]
+            return op.Gather(items, slots)
 
         values = op.Gather(cells, op.Add(pick(layout.column), first_cells))
         return op.Add(op.Gather(following, slots), op.Cast(layout.test(values, pick), to=np.int32))
@@ -211,7 +205,10 @@ def _scan(layout: _Layout, matrix: Value) -> Value:
 
 
 def _in_steps(layout: _Layout, matrix: Value, counts: Array, step: Callable[[Value, Array, int], Value]) -> Value:
-    """The slots after each tree's ``counts`` steps: its root's, and then those of ``step(slots, trees, number)``."""
+    """The slots that the rows reach after ``counts`` steps in each tree.
+
+    The first step tests the roots. Each later one is ``step(slots, trees, number)``, for the trees that still go on.
+    """
     order = trees = np.argsort(-counts, kind="stable")
     slots, finished = layout.slots_below(matrix, layout.splits.starts[order]), []
     for number in range(1, counts.max()):

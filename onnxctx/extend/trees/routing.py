@@ -1,4 +1,4 @@
-"""Restates each split as one comparison on one matrix, in the form that the runtime walks fastest."""
+"""Rewrites every split, also on one-hot columns and on sets of categories, as one comparison on one dense matrix."""
 
 from __future__ import annotations
 
@@ -25,7 +25,10 @@ _COLUMNS_WORTH_A_TREE = 4
 
 @dataclass(frozen=True, eq=False)
 class Routing:
-    """The splits, and how to make the matrix that they read from ``sources``, which have a row for each input row."""
+    """The rewritten splits, and the parts of the matrix that they read.
+
+    The matrix has the numeric columns, and then a column of flags for each set of categories that a split tests.
+    """
 
     splits: Splits
     sources: tuple[Value, ...]  # The numbers, and then each input's row in each of the tables of flags.
@@ -34,7 +37,7 @@ class Routing:
 
     @property
     def flags(self) -> int:
-        """How many columns the sets add."""
+        """The number of columns of flags."""
         return sum(table.shape[1] for table in self.tables)
 
     @property
@@ -54,14 +57,13 @@ class Routing:
         return np.concatenate([numbers, np.concatenate(flags, axis=2)[:, 0].astype(numbers.dtype)], axis=1)
 
     def for_operator(self, matrix: Value) -> tuple[Splits, Value]:
-        """The splits and matrix for a tree operator, which is quickest if all compare alike and NaN is false."""
+        """Rearrange for the tree operator. It is quickest if all splits have one mode and send NaN to "false"."""
         splits, numbers = self.splits, self.sources[0].width
         if not splits.nan_true.any() or (splits.mode != AT_MOST).any():
             return splits, matrix
         if (splits.nan_true | (splits.position >= numbers)).all():
-            return replace(
-                splits.swapped(np.ones_like(splits.nan_true)), mode=np.full_like(splits.mode, GREATER)
-            ), matrix
+            opposite = splits.swapped(np.ones_like(splits.nan_true))
+            return replace(opposite, mode=np.full_like(splits.mode, GREATER)), matrix
         if numbers > _COLUMNS_WORTH_A_TREE * len(splits.sizes):
             return splits, matrix
         # A split on the negated column has its branches exchanged, while NaN still takes the false one.
@@ -89,10 +91,12 @@ def route(trees: Trees, x: Frame) -> Routing:
     matrix, plain = compact.matrix, ~by_set & ~by_code
     nan_true = trees.nan_left & plain
     if x.ctx.target == "portable":
-        matrix, threshold[plain], nan_true[plain] = _before_scaling(
-            matrix, position[plain], threshold[plain], nan_true[plain]
-        )
-        threshold = threshold.astype(np.float32)
+        # Split on the float32 numbers from before any scaler or imputer, in which every runtime has the same bits.
+        before, places, limits = unscaled(matrix, through_imputers=True), position[plain], threshold[plain]
+        filling = before.scaling_at(places)(np.full(len(places), np.nan, np.float32))
+        nan_true[plain] = np.where(np.isnan(filling), nan_true[plain], filling <= limits)
+        threshold[plain] = before.thresholds(places, limits)
+        matrix, threshold = before.values, threshold.astype(np.float32)
     sources, tables, width = [matrix], [], matrix.width
     for flags in flags_of(trees, x):
         position[flags.splits], threshold[flags.splits] = width + flags.column, 0.5
@@ -103,23 +107,11 @@ def route(trees: Trees, x: Frame) -> Routing:
     return Routing(splits.swapped(swap), tuple(sources), tuple(tables), None if by_code.any() else trees.cover)
 
 
-def _before_scaling(matrix: Value, position: Array, threshold: Array, nan_true: Array) -> tuple[Value, Array, Array]:
-    """The same splits on the float32 numbers from before any scaler and imputer, where every runtime has equal bits."""
-    before = unscaled(matrix, through_imputers=True)
-    filling = before.scaling_at(position)(np.full(len(position), np.nan, np.float32))
-    return (
-        before.values,
-        before.thresholds(position, threshold),
-        np.where(np.isnan(filling), nan_true, filling <= threshold),
-    )
-
-
 def _note_thresholds(trees: Trees, x: Frame) -> None:
     roots = starts_of(trees.sizes)[:-1][trees.sizes > 0][: _HINTS // 2]
     chosen = np.append(roots, np.arange(0, len(trees.feature), len(trees.feature) // _HINTS + 1))
-    x.note_thresholds(
-        trees.feature[chosen], trees.threshold[chosen].astype(float), in_float32=trees.reads == np.float32
-    )
+    in_float32 = trees.reads == np.float32
+    x.note_thresholds(trees.feature[chosen], trees.threshold[chosen].astype(float), in_float32=in_float32)
 
 
 def _numbers(trees: Trees, x: Frame, numeric: Array, dtype: Any) -> tuple[Compact, Array]:
@@ -140,9 +132,9 @@ def _numbers(trees: Trees, x: Frame, numeric: Array, dtype: Any) -> tuple[Compac
 
 
 def _code_tests(compact: Compact, column: Array, threshold: Array, trees: Trees, splits: Array) -> tuple[Array, Array]:
-    """For splits on one-hot columns, the level to tell from the others, and whether the others go right.
+    """Turn splits on one-hot columns into the test "the code is other than this level". See ``kernels.tree_ensemble``.
 
-    The test is "other than": onnxruntime 1.21 merges chains of "equal to" splits whatever their leaves' targets.
+    Returns each split's level, and whether the other codes go right.
     """
     on, off = (
         np.where(np.isnan(value), trees.nan_left[splits], value <= threshold)

@@ -1,4 +1,4 @@
-"""Splits by sets of categories, as tables of flags. The runtimes' own BRANCH_MEMBER gives wrong answers."""
+"""Turns splits on sets of categories into tables of flags, which an ordinary threshold can then test."""
 
 from __future__ import annotations
 
@@ -32,12 +32,9 @@ def flags_of(trees: Trees, x: Frame) -> Iterator[Flags]:
     if not len(splits):
         return
     features = np.unique(trees.feature[splits])
-    for feature, own, pairs in zip(
-        features,
-        _grouped(splits, trees.feature[splits], features),
-        _grouped(trees.members, trees.feature[trees.members[0]], features),
-        strict=True,
-    ):
+    by_column = _grouped(splits, trees.feature[splits], features)
+    members = _grouped(trees.members, trees.feature[trees.members[0]], features)
+    for feature, own, pairs in zip(features, by_column, members, strict=True):
         yield from _of_one_column(trees, x.select([feature]), own, pairs)
 
 
@@ -60,7 +57,7 @@ def _of_one_column(trees: Trees, x: Frame, splits: Array, members: Array) -> Ite
 
 
 def _rows(trees: Trees, x: Frame, codes: Array, table: Array) -> tuple[Array, Value]:
-    """The table, and each input's row in it."""
+    """Look up each input's row in the table. If the input is already a small code, reorder the table to suit it."""
     known = x.dense().ctx.reusable.get((Codes, x.dense().name)) if x.is_table else None
     keys, rows = np.append(codes, np.nan), np.arange(len(codes) + 1)
     if known is None:

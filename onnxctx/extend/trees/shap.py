@@ -98,10 +98,8 @@ class _Paths:
     @staticmethod
     def of(trees: Trees, cover: Array, features: Array) -> _Paths:
         splits, leaves = len(features), len(trees.values)
-        tree = np.repeat(np.arange(len(trees)), 2 * trees.sizes)
-        child, first = np.column_stack([trees.left, trees.right]).ravel(), starts_of(trees.sizes)[tree]
-        into = np.full(splits + leaves, -1)  # The edge that leads to each split, and then to each leaf.
-        into[np.where(child >= 0, first + child, splits + first + tree + ~child)] = np.arange(2 * splits)
+        into = np.full(splits + leaves, -1)  # The edge that leads to each split, and then to each leaf in reverse.
+        into[trees.children.T.ravel()] = np.arange(2 * splits)
         with np.errstate(invalid="ignore"):
             step = np.nan_to_num(cover / cover.sum(axis=0, dtype=np.float64)).T.ravel()
         earlier, share, reach = np.full(2 * splits + 1, -1), np.append(step, 1), np.ones(leaves)
@@ -110,14 +108,14 @@ class _Paths:
             edge, above = edge[same], above[same]
             share[edge] *= step[above]
             earlier[edge] = np.where(earlier[edge] < 0, above, earlier[edge])
-        on_path = [np.zeros((2, 0), np.int64), *map(np.stack, _climb(into[splits:], into))]
+        on_path = [np.zeros((2, 0), np.int64), *map(np.stack, _climb(into[splits:][::-1], into))]
         leaf, edge = np.concatenate(on_path, axis=1)
         np.multiply.at(reach, leaf, step[edge])
         _, lowest = np.unique(leaf * (features.max(initial=0) + 1) + features[edge // 2], return_index=True)
         return _Paths(earlier, share, reach, edge[lowest], np.bincount(leaf[lowest], minlength=leaves))
 
     def batches(self) -> Iterator[tuple[Array, Array]]:
-        """Leaves that need equally many points of quadrature, and their last edges ``[leaves, features]``."""
+        """Group the leaves that need equally many quadrature points, with their last edges ``[leaves, features]``."""
         points, starts = (self.lengths + 1) // 2, starts_of(self.lengths)
         for own in np.unique(points[points > 0]):
             leaves = np.flatnonzero(points == own)

@@ -23,7 +23,7 @@ from onnxctx.extend.trees.sums import LeafSum, Plan
 from onnxctx.extend.trees.threads import share_of_one_thread
 from onnxctx.extend.trees.truth_tables import truth_tables
 
-# Each gives its plan for a sum, or None if it would not be exact.
+# Each strategy returns an offer with its cost, or None if it cannot give this sum exactly.
 STRATEGIES = (one_ensemble, ensemble_per_output, packed_votes, likelier_child, gathered_leaves, bit_masks, truth_tables)
 PORTABLE_STRATEGIES = (level_walk, split_scan, symmetric_levels)
 # A second strategy doubles the file and slows every call, so it must be this many times quicker on large batches,

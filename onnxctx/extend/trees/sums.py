@@ -1,4 +1,4 @@
-"""What every strategy is given, and what it offers."""
+"""The types that the strategies share: the sum that is wanted, and a strategy's offer to write it."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class LeafSum:
 
     @property
     def has_recent_operators(self) -> bool:
-        """A model with older opsets is meant for a runtime that lacks the operators of the strategies for batches."""
+        """Whether the opsets are new enough for bit masks and truth tables. Older ones are meant for older runtimes."""
         return self.export.ctx.get_opset_version() >= 18 and answers_in_float64(self.export.ctx)
 
     @cached_property
@@ -40,14 +40,14 @@ class LeafSum:
 
     @cached_property
     def takes_turns(self) -> bool:
-        """Whether the trees serve the outputs in turn, in whole rounds."""
+        """Whether tree i adds to output ``i % outputs``, and every output has equally many trees, as in boosting."""
         count = len(self.trees_by_output)
         return len(self.target) % count == 0 and np.array_equal(self.target, np.arange(len(self.target)) % count)
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A strategy's offer: ``write(matrix)`` gives the sum, at an estimated cost in nanoseconds on one thread."""
+    """One way to compute a sum. ``write(matrix)`` writes it, and the costs are nanoseconds on one thread."""
 
     write: Callable[[Value], Value]
     per_call: float
@@ -60,16 +60,7 @@ class Plan:
 
 def plan_in_chunks(function: Callable[[Value], Value], rows: int, per_call: float, per_row: float) -> Plan:
     """The plan that runs a function on this many rows at a time. Each chunk pays the cost of a call."""
-    return Plan(partial(_in_chunks, function, rows=rows), per_call, per_row + per_call / rows, for_batches=True)
-
-
-def _in_chunks(function: Callable[[Value], Value], matrix: Value, *, rows: int) -> Value:
-    """``function(matrix)`` on at most this many rows at a time. A small batch of a fixed size needs no Loop."""
-    size = matrix.shape[0]
-    if isinstance(size, int) and 0 < size <= rows:
-        result = function(matrix)
-        return result.declared([size, result.width])
-    return by_row_chunks(function, matrix, rows=rows)
+    return Plan(partial(by_row_chunks, function, rows=rows), per_call, per_row + per_call / rows, for_batches=True)
 
 
 def sum_by_labels(task: LeafSum, labels: Value, leaf_of_label: Array) -> Value:

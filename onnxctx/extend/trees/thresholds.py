@@ -27,6 +27,6 @@ def restated(threshold: Array, reads: Any, dtype: Any) -> Array:
 
 
 def mirrored(threshold: Array) -> Array:
-    """The ``t`` for which ``-x <= t`` just where ``x > threshold``. Nothing exceeds infinity, or is at most NaN."""
+    """The ``t`` for which ``-x <= t`` exactly if ``x > threshold``. For infinity that is NaN, which no x passes."""
     with np.errstate(over="ignore"):
         return np.where(threshold == np.inf, np.nan, -np.nextafter(threshold, np.inf))

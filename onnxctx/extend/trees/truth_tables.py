@@ -23,7 +23,7 @@ _CHUNK_CELLS, _FEWEST_CHUNK_ROWS, _MOST_CHUNK_ROWS = 1 << 20, 128, 2048
 
 
 def truth_tables(task: LeafSum) -> Plan | None:
-    """The plan for this strategy."""
+    """Offer this strategy, if every tree makes few distinct tests."""
     tables = TruthTables.of(task.routing.splits) if task.takes_turns and task.has_recent_operators else None
     if tables is None:
         return None
@@ -41,16 +41,15 @@ def truth_tables(task: LeafSum) -> Plan | None:
 
     rows = int(np.clip(_CHUNK_CELLS // trees, _FEWEST_CHUNK_ROWS, _MOST_CHUNK_ROWS))
     per_tree = costs.TABLE_BIT * bits + costs.LOOK_UP * task.values.shape[1]
-    per_row = (
-        costs.TABLE_TEST * len(tables.tests.column) + per_tree * trees + costs.TRANSPOSED_COLUMN * task.routing.width
-    )
+    per_row = costs.TABLE_TEST * len(tables.tests.column) + per_tree * trees
+    per_row += costs.TRANSPOSED_COLUMN * task.routing.width
     per_call = costs.TABLE_CALL + costs.TABLE_BIT_PER_CALL * trees * bits
     return plan_in_chunks(on_chunk, rows, per_call, per_row)
 
 
 @dataclass(frozen=True, eq=False)
 class TruthTables:
-    """Which tests each tree makes."""
+    """The distinct tests of each tree. Their answers for a row, read as bits, are a position in the tree's table."""
 
     splits: Splits
     tests: Tests

@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import Value, op
-from onnxctx.export.blocks import lists as blocks
-from onnxctx.export.blocks.base import Unreadable
+from onnxctx.export.blocks.base import Lists, Unreadable
 from onnxctx.export.frame import Frame
 from onnxctx.export.spellings import GAP
 from onnxctx.graph.types import STRING
@@ -40,7 +39,7 @@ class ListColumn(Column):
 
 def list_column(lists: RaggedLists, gaps: Value | None = None) -> ListColumn:
     padded = lists.padded(GAP)
-    x = Frame((blocks.Lists(padded),), lists.source.positions, flat=True)
+    x = Frame((Lists(padded),), lists.source.positions, flat=True)
     return ListColumn(x, OBJECT, absent=gaps, lists=lists)
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from onnxctx import Frame, Value, op
-from onnxctx.extend import Array, filled, size_of
+from onnxctx import Frame, Value
+from onnxctx.extend import Array, filled, scatter, size_of, take
 
 
 class AllCells:
@@ -28,16 +28,14 @@ class StoredCells:
 
     def __init__(self, x: Frame, components: Array) -> None:
         self.rows, columns, values = x.entries()
-        self.values, self.loadings = values[:, None], np.take(components.T, columns, axis=0)
-        self.owners = np.broadcast_to(self.rows[:, None], [size_of(self.rows), len(components)])
+        self.values, self.loadings = values[:, None], take(components.T, columns, axis=0)
         self.blank = filled(x.like, [size_of(x.like), len(components)], np.zeros((), x.dtype))
 
     def fitted(self, codes: Value) -> Value:
         return (codes[self.rows] * self.loadings).sum(axis=1, keepdims=True)
 
     def pooled(self, weights: Value) -> Value:
-        # ScatterND would be shorter, but its threads race when a row appears twice.
-        return op.ScatterElements(self.blank, self.owners, weights * self.loadings, reduction="add")
+        return scatter(self.blank, self.rows, weights * self.loadings)
 
 
 def cells_of(x: Frame, components: Array) -> AllCells | StoredCells:

@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.decomposition import NMF, MiniBatchNMF
 
 from onnxctx import Frame, UnsupportedError, Value, exports, op
-from onnxctx.extend import Array, filled, loop, size_of
+from onnxctx.extend import Array, filled, loop, size_of, take
 from onnxctx_adapters.sklearn.decomposition.cells import cells_of
 
 _FLOOR = float(np.finfo(np.float32).eps)
@@ -124,13 +124,11 @@ def _coordinate_descent(nmf: NMF, problem: _Problem) -> Value:
 
     def sweep(done: Value, codes: Value, first_violation: Value) -> Any:
         def update(turn: Value, codes: Value, violation: Value) -> Any:
-            k = turn[None] if orders is None else np.take(orders, done * count + turn[None])
-            gradient, own = np.take(gram, k, axis=0) @ codes - targets[k], codes[k]
+            k = turn[None] if orders is None else take(orders, done * count + turn[None])
+            gradient, own = take(gram, k, axis=0) @ codes - targets[k], codes[k]
             violation = violation + abs(np.where(own == 0, np.minimum(gradient, 0), gradient)).sum()
-            return True, [
-                op.ScatterND(codes, k[None], np.maximum(own - gradient / np.take(curvatures, k), 0)),
-                violation,
-            ]
+            codes = op.ScatterND(codes, k[None], np.maximum(own - gradient / take(curvatures, k), 0))
+            return True, [codes, violation]
 
         codes, violation = loop(count, [codes, zero], update)
         first_violation = np.where(done == 0, violation, first_violation)

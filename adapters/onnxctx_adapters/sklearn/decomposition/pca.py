@@ -24,7 +24,6 @@ def _reconstruction(pca: PCA, x: Frame) -> Frame:
 def _log_likelihood(pca: PCA, x: Frame) -> Value:
     centred, precision = x.floats().dense() - pca.mean_, pca.get_precision()
     x.note_weights(pca.components_)
-    result: Value = -0.5 * (
-        (centred * (centred @ precision)).sum(axis=1) + x.width * np.log(2 * np.pi) - fast_logdet(precision)
-    )
-    return result
+    squares = (centred * (centred @ precision)).sum(axis=1)
+    surprise: Value = squares + x.width * np.log(2 * np.pi) - fast_logdet(precision)
+    return -0.5 * surprise

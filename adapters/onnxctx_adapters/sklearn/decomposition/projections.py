@@ -12,6 +12,7 @@ from sklearn.decomposition import (
     SparsePCA,
     TruncatedSVD,
 )
+from sklearn.neighbors import NeighborhoodComponentsAnalysis
 
 from onnxctx import Frame, exports
 from onnxctx_adapters.sklearn.base import as_numbers
@@ -21,9 +22,9 @@ def _centred(model: Any, x: Frame) -> Frame:
     return x.astype(np.result_type(as_numbers(x).dtype, model.mean_.dtype)).shift(-model.mean_)
 
 
-@exports(TruncatedSVD, "transform")
-def _singular_vectors(svd: TruncatedSVD, x: Frame) -> Frame:
-    return x.project(svd.components_.T)
+@exports((TruncatedSVD, NeighborhoodComponentsAnalysis), "transform")
+def _onto_components(model: Any, x: Frame) -> Frame:
+    return x.project(model.components_.T)
 
 
 @exports(FastICA, "transform")

@@ -7,6 +7,7 @@ from sklearn.decomposition import LatentDirichletAllocation
 
 from onnxctx import Frame, Value, exports
 from onnxctx.extend import Array, filled, loop, size_of
+from onnxctx.extend.links import rounded_exp
 from onnxctx_adapters.sklearn.decomposition.cells import cells_of
 
 
@@ -32,7 +33,7 @@ def _topic_shares(lda: LatentDirichletAllocation, x: Frame, *, normalize: bool =
 def _geometric_means(topics: Value) -> Value:
     """The geometric mean of each topic's share, under each row's Dirichlet distribution."""
     logarithms = _rough_digamma(np.concatenate([topics, topics.sum(axis=1, keepdims=True)], axis=1))
-    return np.exp((logarithms[:, :-1] - logarithms[:, -1:]).astype(float)).astype(topics.dtype)
+    return rounded_exp(logarithms[:, :-1] - logarithms[:, -1:])
 
 
 def _rough_digamma(x: Value) -> Value:

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.ensemble import AdaBoostClassifier, AdaBoostRegressor
 
 from onnxctx import Frame, Value, call, exports, op
-from onnxctx.extend import Chunked, add_up, filled, labels_at, lookup, size_of, take_label
+from onnxctx.extend import Chunked, add_up, filled, labels_at, lookup, size_of, take, take_label
 from onnxctx.extend.links import softmax
 from onnxctx.extend.trees import leaf_values, sum_leaves
 from onnxctx_adapters.sklearn.derived import log_probabilities
@@ -33,7 +33,7 @@ def _weighted_votes(boost: Any, x: Frame) -> Value:
         summed = sum_leaves(read(members, votes), x, in_order=len(np.unique(ballots)) < 2 * len(members) or count > 2)
     else:
         codes = (lookup(label, boost.classes_, np.arange(count), 0) for label in _predictions(boost, x))
-        summed = add_up((np.take(own, code, axis=0) for own, code in zip(ballots, codes, strict=True)))
+        summed = add_up((take(own, code, axis=0) for own, code in zip(ballots, codes, strict=True)))
     weight: float = boost.estimator_weights_.sum()
     return summed[:, 0] / (weight / 2) if count == 2 else summed / weight
 
@@ -58,6 +58,6 @@ def _weighted_median(boost: Any, x: Frame) -> Value:
     members = boost.estimators_
     answers = leaf_values(read(members), x) if are_plain_trees(members) else np.stack(_predictions(boost, x), axis=1)
     order = Chunked(lambda rows: op.TopK(rows, [len(members)], largest=0)[1], len(members), needs_rows=True)(answers)
-    reached = np.take(boost.estimator_weights_, order).cumsum(axis=1)
+    reached = take(boost.estimator_weights_, order).cumsum(axis=1)
     median = np.argmax(reached >= 0.5 * reached[:, -1:], axis=1, keepdims=True)
     return np.take_along_axis(answers, np.take_along_axis(order, median, axis=1), axis=1)[:, 0]

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.ensemble import BaggingClassifier, BaggingRegressor
 
 from onnxctx import Frame, Value, call, exports
-from onnxctx.extend import add_up
-from onnxctx.extend.links import vector_if_single
+from onnxctx.extend import add_up, take
+from onnxctx.extend.links import among_all_columns, vector_if_single
 from onnxctx.extend.trees import sum_leaves
 from onnxctx_adapters.sklearn.derived import likeliest, log_probabilities
 from onnxctx_adapters.sklearn.tree import are_plain_trees, read
@@ -23,12 +23,7 @@ def _answers(bag: Any, method: str, x: Frame) -> list[Value]:
 
 def _all_classes(bag: Any, member: Any, columns: Value, absent: float) -> Value:
     """Widen a member's scores to all classes, with ``absent`` for those that its bootstrap sample lacked."""
-    if len(member.classes_) == bag.n_classes_:
-        return columns
-    source = np.full(bag.n_classes_, len(member.classes_))
-    source[member.classes_] = np.arange(len(member.classes_))
-    known = columns[:, : len(member.classes_)]
-    return np.concatenate([known, np.full_like(known[:, :1], absent)], axis=1)[:, source]
+    return among_all_columns(columns, member.classes_, bag.n_classes_, absent)
 
 
 @exports(BaggingClassifier, "predict_proba")
@@ -40,7 +35,7 @@ def _mean_shares(bag: Any, x: Frame) -> Value:
         answers = zip(bag.estimators_, _answers(bag, "predict_proba", x), strict=True)
         votes = [_all_classes(bag, member, own, 0).astype(np.float64) for member, own in answers]
     else:
-        votes = [np.take(np.eye(bag.n_classes_), label, axis=0) for label in _answers(bag, "predict", x)]
+        votes = [take(np.eye(bag.n_classes_), label, axis=0) for label in _answers(bag, "predict", x)]
     return add_up(votes) / int(bag.n_estimators)
 
 

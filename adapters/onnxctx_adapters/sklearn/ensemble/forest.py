@@ -7,8 +7,9 @@ from sklearn.ensemble import RandomTreesEmbedding
 from sklearn.ensemble._forest import BaseForest, ForestClassifier, ForestRegressor
 
 from onnxctx import Frame, Value, exports, op
+from onnxctx.extend.links import vector_if_single
 from onnxctx.extend.trees import leaf_numbers, sum_leaves
-from onnxctx.extend.trees.description import starts_of
+from onnxctx.extend.trees.description import starts_of, within_runs
 from onnxctx_adapters.sklearn.derived import likeliest, log_probabilities
 from onnxctx_adapters.sklearn.tree import leaf_nodes, per_output, read, visited_nodes, with_codes
 
@@ -24,8 +25,7 @@ def _mean_shares(forest: Any, x: Frame) -> Value | list[Value]:
 
 @exports(ForestRegressor, "predict")
 def _mean(forest: Any, x: Frame) -> Value:
-    mean = sum_leaves(read(forest.estimators_), with_codes(forest, x)) / len(forest.estimators_)
-    return mean[:, 0] if forest.n_outputs_ == 1 else mean
+    return vector_if_single(sum_leaves(read(forest.estimators_), with_codes(forest, x)) / len(forest.estimators_))
 
 
 @exports(BaseForest, "apply")
@@ -43,8 +43,7 @@ def _paths(forest: Any, x: Frame) -> tuple[Frame, Value]:
 def _one_hot_leaves(forest: Any, x: Frame) -> Frame:
     trees = read(forest.estimators_)
     counts = (trees.sizes + 1).tolist()
-    codes = leaf_numbers(trees, x, np.concatenate([np.arange(count) for count in counts]))
-    columns = []
+    codes, columns = leaf_numbers(trees, x, within_runs(counts)), []
     for position, (tree, known) in enumerate(zip(forest.estimators_, forest.one_hot_encoder_.categories_, strict=True)):
         levels = np.searchsorted(np.flatnonzero(tree.tree_.children_left < 0), known)
         columns.append(Frame.one_hot(codes[:, [position]], counts[position], levels))

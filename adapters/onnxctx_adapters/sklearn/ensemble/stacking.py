@@ -7,7 +7,7 @@ from sklearn.ensemble import StackingClassifier, StackingRegressor
 
 from onnxctx import Frame, Value, call, exports
 from onnxctx.extend import labels_at
-from onnxctx_adapters.sklearn.delegation import named_members
+from onnxctx_adapters.sklearn.delegation import delegates, named_members
 
 
 @exports((StackingClassifier, StackingRegressor), "transform")
@@ -17,25 +17,22 @@ def _members_answers(stack: Any, x: Frame) -> Frame:
         answer = call(member, method, x, step=name)
         if isinstance(answer, list):
             parts += [probabilities[:, 1:] for probabilities in answer]
-        elif method == "predict_proba" and len(stack.classes_) == 2:
-            parts.append(answer[:, 1:])
         else:
-            parts.append(answer)
+            parts.append(answer[:, 1:] if method == "predict_proba" and len(stack.classes_) == 2 else answer)
     return Frame.concat([np.column_stack(parts), x]) if stack.passthrough else Frame.of(np.column_stack(parts))
 
 
-def _final(stack: Any, method: str, x: Frame, **options: Any) -> Value:
-    return call(stack.final_estimator_, method, call(stack, "transform", x), step="final_estimator", **options)
+def _stacked(stack: Any, x: Frame) -> Frame:
+    return call(stack, "transform", x)
 
 
-@exports(StackingRegressor, "predict")
-def _prediction(stack: StackingRegressor, x: Frame, **options: Any) -> Any:
-    return _final(stack, "predict", x, **options)
+delegates(StackingRegressor, "final_estimator_", ["predict"], prepare=_stacked, step="final_estimator")
+delegates(StackingClassifier, "final_estimator_", ["decision_function"], prepare=_stacked, step="final_estimator")
 
 
 @exports(StackingClassifier, "predict")
 def _label(stack: StackingClassifier, x: Frame) -> Value:
-    codes = _final(stack, "predict", x).astype(np.int64)
+    codes = call(stack.final_estimator_, "predict", _stacked(stack, x), step="final_estimator").astype(np.int64)
     if isinstance(stack.classes_, list):
         return np.column_stack([labels_at(classes, codes[:, target]) for target, classes in enumerate(stack.classes_)])
     return labels_at(stack.classes_, codes)
@@ -43,10 +40,5 @@ def _label(stack: StackingClassifier, x: Frame) -> Value:
 
 @exports(StackingClassifier, "predict_proba")
 def _probabilities(stack: StackingClassifier, x: Frame) -> Value:
-    answer = _final(stack, "predict_proba", x)
+    answer = call(stack.final_estimator_, "predict_proba", _stacked(stack, x), step="final_estimator")
     return np.column_stack([target[:, 0] for target in answer]) if isinstance(answer, list) else answer
-
-
-@exports(StackingClassifier, "decision_function")
-def _scores(stack: StackingClassifier, x: Frame) -> Value:
-    return _final(stack, "decision_function", x)

@@ -23,6 +23,7 @@ from onnxctx.extend.text import (
     trace_documents,
     trace_tokens,
 )
+from onnxctx_adapters.fitting import check_fitted, fitted
 from onnxctx_adapters.sklearn.preprocessing.scalers import normalize
 
 # A subclass overrides these methods to stem or to tokenise in its own way.
@@ -59,9 +60,7 @@ def _counts(vectorizer: CountVectorizer, x: Frame) -> Frame:
 
 @exports(TfidfVectorizer, "transform")
 def _weighted_counts(vectorizer: TfidfVectorizer, x: Frame) -> Any:
-    if not hasattr(vectorizer, "_tfidf"):
-        raise InputError("it is not fitted. Call fit before exporting.")
-    return call(vectorizer._tfidf, "transform", _counts(vectorizer, x))
+    return call(fitted(vectorizer, "_tfidf"), "transform", _counts(vectorizer, x))
 
 
 @exports(HashingVectorizer, "transform")
@@ -127,8 +126,7 @@ def _terms(vectorizer: Any, analyzer: Analyzer, x: Frame) -> Terms:
 def _vocabulary(vectorizer: CountVectorizer) -> Any:
     if hasattr(vectorizer, "vocabulary_"):
         return vectorizer.vocabulary_
-    if vectorizer.vocabulary is None:
-        raise InputError("it is not fitted. Call fit before exporting.")
+    check_fitted(vectorizer.vocabulary is not None)
     # With a fixed vocabulary it needs no fit, and numbers the terms at its first use.
     return {term: column for column, term in enumerate(copy.copy(vectorizer).get_feature_names_out())}
 

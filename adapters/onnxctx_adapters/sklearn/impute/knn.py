@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.impute import KNNImputer
 
 from onnxctx import Frame, UnsupportedError, Value, exports
-from onnxctx.extend import Chunked, amend_cells, amend_rows
+from onnxctx.extend import Chunked, amend_cells, amend_rows, take
 from onnxctx_adapters.sklearn.impute.simple import with_indicator
 from onnxctx_adapters.sklearn.metrics.distances import distances
 from onnxctx_adapters.sklearn.metrics.screening import smallest
@@ -39,11 +39,11 @@ def _from_donors(imputer: KNNImputer) -> Chunked:
 
     def fills(x: Value, row: Value, column: Value) -> Value:
         lengths = metric.formula(x)
-        lengths = np.take(np.where(np.isnan(lengths), np.inf, lengths), row, axis=0) + np.take(barred, column, axis=0)
+        lengths = take(np.where(np.isnan(lengths), np.inf, lengths), row, axis=0) + take(barred, column, axis=0)
         lengths, positions = smallest(lengths, min(imputer.n_neighbors, len(absent)))
         weights = neighbour_weights(lengths, imputer.weights)
         weights = (lengths < np.inf).astype(float) if weights is None else weights
-        values, total = np.take(donors, column[:, None] * len(absent) + positions), weights.sum(axis=1)
-        return np.where(total > 0, (values * weights).sum(axis=1) / total, np.take(means, column))
+        values, total = take(donors, column[:, None] * len(absent) + positions), weights.sum(axis=1)
+        return np.where(total > 0, (values * weights).sum(axis=1) / total, take(means, column))
 
     return Chunked(lambda x: amend_cells(x, np.isnan(x), partial(fills, x)), metric.cells)

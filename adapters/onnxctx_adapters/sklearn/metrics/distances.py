@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from onnxctx import UnsupportedError, Value, op
-from onnxctx.extend import Array, Chunked, affine, amend_rows
+from onnxctx.extend import Array, Chunked, add_at_once, affine, amend_rows, sum_in_order
 from onnxctx_adapters.sklearn.metrics.formulas import FORMULAS
 from onnxctx_adapters.sklearn.metrics.pairwise import by_column, fitted_rows, squared_norms, sum_over_entries
 
@@ -25,8 +25,6 @@ _LARGEST_CANCELLED = 1000.0
 _NEAR_ORIGIN = 2.0
 _FAR_FROM_ORIGIN = 1e4
 _FEW_COLUMNS, _ROUNDING = 4, 1e-14
-# Beyond this length, ReduceSum adds in blocks and not in order.
-_SUMMED_IN_ORDER = 128
 
 
 def distances(rows: Any, metric: Any = "euclidean", *, exactly: bool = False, **params: Any) -> Chunked:
@@ -47,9 +45,8 @@ def reduced_distances(rows: Any, metric: Any, **params: Any) -> Chunked:
     """
     if not isinstance(metric, str) or metric not in {*_POWERS, *FORMULAS}:
         name = repr(metric) if isinstance(metric, str) else "given as a function or an object"
-        raise UnsupportedError(
-            f"the metric {name} has no ONNX form. Use one of {', '.join(sorted(FORMULAS | _POWERS))}."
-        )
+        known = ", ".join(sorted(FORMULAS | _POWERS))
+        raise UnsupportedError(f"the metric {name} has no ONNX form. Use one of {known}.")
     rows = fitted_rows(rows)
     if metric in FORMULAS:
         return FORMULAS[metric](rows, **params)
@@ -112,7 +109,7 @@ def brute_force_squares(rows: Any) -> Chunked | None:
 
     def formula(x: Value) -> Value:
         x = x.astype(np.float64)
-        return np.maximum(op.Sum(op.Sum(squared_norms(x), x @ weights), norms), 0)  # The runtime would fuse an Add.
+        return np.maximum(add_at_once([add_at_once([squared_norms(x), x @ weights]), norms]), 0)
 
     return Chunked(formula, len(rows))
 
@@ -147,7 +144,7 @@ def sum_of_powers(gaps: Value, p: float, weights: Any = None, variances: Any = N
     terms = gaps * gaps if p == 2 else abs(gaps) ** p
     terms = terms if weights is None else terms * weights[:, None]
     terms = terms if variances is None else terms / variances[:, None]
-    return terms.sum(axis=1) if np.shape(terms)[1] <= _SUMMED_IN_ORDER else terms.cumsum(axis=1)[:, -1]
+    return sum_in_order(terms, 1)
 
 
 def _powers(rows: Any, p: float, weights: Any = None, variances: Any = None, dtype: Any = float) -> Chunked:

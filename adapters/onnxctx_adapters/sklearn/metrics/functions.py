@@ -39,13 +39,9 @@ def _kernels(
 
 @substitutes("sklearn.metrics.pairwise_distances")
 def _distances(x: Value, Y: Any = None, metric: Any = "euclidean", *, n_jobs: Any = None, **params: Any) -> Any:
-    return _matrix(x, _fitted(Y), _by_metric(Y, metric, params), allow_nan=metric == "nan_euclidean")
-
-
-def _by_metric(rows: Any, metric: Any, params: dict[str, Any]) -> Chunked:
     if metric in ("seuclidean", "mahalanobis") and not params:
         raise UnsupportedError(f"the {metric} distance would be scaled by the batch. Pass V or VI from fit.")
-    return distances(_fitted(rows), metric, **params)
+    return _matrix(x, _fitted(Y), distances(_fitted(Y), metric, **params), allow_nan=metric == "nan_euclidean")
 
 
 @substitutes(f"{_MODULE}.euclidean_distances")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx import Value, op
-from onnxctx.extend import Array, Chunked, affine, amend_rows
+from onnxctx.extend import Array, Chunked, affine, amend_rows, take
 from onnxctx_adapters.sklearn.metrics.distances import centre_of
 from onnxctx_adapters.sklearn.metrics.pairwise import squared_norms
 
@@ -96,6 +96,6 @@ def _smallest_in_groups(scores: Value, k: int, group: int) -> Any:
         return smallest(scores, k)
     count = scores.width // group
     _, groups = op.TopK(op.ReduceMin(scores.reshape(-1, group, count), axes=[1], keepdims=0), [k], largest=0, sorted=0)
-    members = np.take(np.arange(scores.width).reshape(group, count).T.copy(), groups, axis=0).reshape(-1, k * group)
+    members = take(np.arange(scores.width).reshape(group, count).T.copy(), groups, axis=0).reshape(-1, k * group)
     best, places = smallest(np.take_along_axis(scores, members, axis=1), k)
     return best, np.take_along_axis(members, places, axis=1)

@@ -8,7 +8,7 @@ from sklearn.neighbors import KernelDensity, LocalOutlierFactor
 from sklearn.neighbors._kd_tree import kernel_norm
 
 from onnxctx import Frame, UnsupportedError, Value, call, exports, op
-from onnxctx.extend import Array, affine
+from onnxctx.extend import Array, affine, take
 from onnxctx.extend.links import inlier_labels
 from onnxctx_adapters.sklearn.derived import scores_less_offset
 from onnxctx_adapters.sklearn.metrics.distances import distances
@@ -35,8 +35,8 @@ exports(LocalOutlierFactor, "decision_function")(scores_less_offset)
 @exports(LocalOutlierFactor, "score_samples")
 def _factor(detector: LocalOutlierFactor, x: Frame) -> Value:
     lengths, positions = Search(detector, x).nearest(detector.n_neighbors_)
-    reach = np.maximum(lengths, np.take(detector._distances_fit_X_[:, detector.n_neighbors_ - 1], positions))
-    factor = np.take(detector._lrd.astype(float), positions).mean(axis=1) * (reach.mean(axis=1) + 1e-10)
+    reach = np.maximum(lengths, take(detector._distances_fit_X_[:, detector.n_neighbors_ - 1], positions))
+    factor = take(detector._lrd.astype(float), positions).mean(axis=1) * (reach.mean(axis=1) + 1e-10)
     return (-factor).astype(result_dtype(x, detector._lrd))
 
 

@@ -4,17 +4,12 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.neighbors import KNeighborsTransformer, NeighborhoodComponentsAnalysis, RadiusNeighborsTransformer
+from sklearn.neighbors import KNeighborsTransformer, RadiusNeighborsTransformer
 from sklearn.neighbors._base import KNeighborsMixin
 
 from onnxctx import Frame, InputError, Value, exports, op
 from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
 from onnxctx_adapters.sklearn.neighbors.search import Search
-
-
-@exports(NeighborhoodComponentsAnalysis, "transform")
-def _project(model: NeighborhoodComponentsAnalysis, x: Frame) -> Frame:
-    return x.project(model.components_.T)
 
 
 @exports(KNeighborsMixin, "kneighbors")

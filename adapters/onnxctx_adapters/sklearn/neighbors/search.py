@@ -16,7 +16,7 @@ import scipy.sparse
 from sklearn.metrics._pairwise_distances_reduction import ArgKmin
 
 from onnxctx import Frame, UnsupportedError, Value
-from onnxctx.extend import Chunked, amend_rows, clearly_above, once, size_of
+from onnxctx.extend import Chunked, amend_rows, clearly_above, once, size_of, take
 from onnxctx_adapters.sklearn.metrics.distances import (
     brute_force_squares,
     is_euclidean,
@@ -57,9 +57,8 @@ class Search:
 
     @cached_property
     def rows(self) -> Any:
-        return (
-            np.zeros((self.model.n_samples_fit_, 0)) if self.metric == "precomputed" else fitted_rows(self.model._fit_X)
-        )
+        is_given = self.metric == "precomputed"
+        return np.zeros((self.model.n_samples_fit_, 0)) if is_given else fitted_rows(self.model._fit_X)
 
     def serves(self, reduction: Any) -> bool:
         """Whether scikit-learn would use this compiled reduction, rather than a tree or a matrix of distances."""
@@ -180,7 +179,7 @@ class Search:
         positions = screened(x, self.rows, k, otherwise, costly=self._product is None and x.width > _FEW_COLUMNS)
 
         def squares(x: Value, positions: Value) -> Value:
-            return sum_of_powers(x[:, :, None] - np.take(self.rows, positions, axis=0).transpose(0, 2, 1), 2)
+            return sum_of_powers(x[:, :, None] - take(self.rows, positions, axis=0).transpose(0, 2, 1), 2)
 
         return Chunked(squares, k * x.width).over(x, positions), positions
 

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.neighbors import KDTree
 
 from onnxctx import Value, op
-from onnxctx.extend import Array, filled, loop, size_of
+from onnxctx.extend import Array, filled, loop, size_of, take
 from onnxctx_adapters.sklearn.metrics.distances import power_of, reduced_distances, root, sum_of_powers
 from onnxctx_adapters.sklearn.metrics.pairwise import by_column
 from onnxctx_adapters.sklearn.metrics.screening import smallest
@@ -28,14 +28,14 @@ def kept_by_heap(met: Value, k: int) -> Value:
 
     def push(step: Value, heap: Value, steps: Value) -> tuple[bool, list[Value]]:
         """Sift the new value down from the root, past the larger child each time, or the left one if they are equal."""
-        new, padded = np.take(values, step[None], axis=0), op.Pad(heap, [0, 0, 1, 0], -np.inf)
-        other = np.take(padded, sibling, axis=0)
+        new, padded = take(values, step[None], axis=0), op.Pad(heap, [0, 0, 1, 0], -np.inf)
+        other = take(padded, sibling, axis=0)
         passed = (heap > new) & ((heap > other) | (is_left & (heap == other)))
-        reached = op.ReduceMin(np.take(passed.astype(np.int32), lineage, axis=0), axes=[1], keepdims=0)
+        reached = op.ReduceMin(take(passed.astype(np.int32), lineage, axis=0), axes=[1], keepdims=0)
         reached = op.Pad(reached, [0, 0, 1, 0]).astype(bool)
         source = np.where(reached[:k], k, nodes[:, None])
         for child in (left, right):
-            source = np.where(np.take(reached, child, axis=0), child[:, None], source)
+            source = np.where(take(reached, child, axis=0), child[:, None], source)
         pairs = (heap, new), (steps, filled(new, [1, size_of(new, 1)], step))
         return True, [np.take_along_axis(np.concatenate(pair), source, axis=0) for pair in pairs]
 
@@ -81,9 +81,9 @@ def tree_order(tree: Any, x: Value, metric: str, params: Mapping[str, Any]) -> V
     left_first = (bounds[:, 1::2] <= bounds[:, 2::2])[:, (others - 1) // 2]
     waits = (left_first ^ (others % 2 == 1)).astype(np.float64) * sizes[others - 1 + 2 * (others % 2)]
     leaves = np.arange(len(nodes) // 2, len(nodes))
-    starts = np.take(op.Pad(waits, [0, 1, 0, 0]), _lineage(leaves), axis=1).sum(axis=2).astype(np.int64)
+    starts = take(op.Pad(waits, [0, 1, 0, 0]), _lineage(leaves), axis=1).sum(axis=2).astype(np.int64)
     homes = np.repeat(np.arange(len(leaves)), sizes[leaves])
-    turns = np.take(starts, homes, axis=1) + (np.arange(len(members)) - nodes["idx_start"][leaves][homes])
+    turns = take(starts, homes, axis=1) + (np.arange(len(members)) - nodes["idx_start"][leaves][homes])
     return op.ScatterElements(turns, turns, filled(x, [size_of(x), len(members)], members.astype(np.int64)), axis=1)
 
 

@@ -12,7 +12,7 @@ from sklearn.neighbors import (
 )
 
 from onnxctx import Frame, UnsupportedError, Value, call, exports, op
-from onnxctx.extend import Array, affine, filled, quietly, require_all, size_of, take_label, trace_function
+from onnxctx.extend import Array, affine, filled, quietly, require_all, size_of, take, take_label, trace_function
 from onnxctx_adapters.sklearn.metrics.formulas import ratio
 from onnxctx_adapters.sklearn.neighbors.search import Search
 
@@ -52,9 +52,9 @@ def _tally(labels: Array, positions: Value, weights: Value | None, count: int) -
         seconds = op.Gather(labels.astype(np.float64), positions)
         return affine(seconds, np.tile([-1.0, 1.0], (positions.width, 1)), [positions.width, 0])
     if positions.width * count <= _FEW_VOTES:
-        ballots = np.take(np.eye(count)[labels], positions, axis=0)
+        ballots = take(np.eye(count)[labels], positions, axis=0)
         return (ballots if weights is None else ballots * weights[:, :, None]).sum(axis=1)
-    codes = np.take(labels.astype(np.int64), positions)
+    codes = take(labels.astype(np.int64), positions)
     weights = np.ones_like(codes, np.float64) if weights is None else weights
     return op.ScatterElements(filled(codes, [size_of(codes), count], 0.0), codes, weights, axis=1, reduction="add")
 
@@ -75,7 +75,7 @@ def _shares(model: KNeighborsClassifier, x: Frame) -> Any:
 @exports(KNeighborsRegressor, "predict")
 def _mean(model: KNeighborsRegressor, x: Frame) -> Value:
     distances, positions = Search(model, x).nearest(model.n_neighbors)
-    weights, targets = neighbour_weights(distances, model.weights), np.take(_targets(model), positions, axis=0)
+    weights, targets = neighbour_weights(distances, model.weights), take(_targets(model), positions, axis=0)
     if weights is None:
         return targets.mean(axis=1)
     weights = weights if targets.ndim == 2 else weights[:, :, None]
@@ -130,9 +130,8 @@ def _outlier_shares(model: RadiusNeighborsClassifier, x: Frame) -> Array:
         # The class that this compiled routine gives an outlier varies by version, so we fit a tiny model and ask it.
         twin = RadiusNeighborsClassifier(algorithm="brute", p=1, outlier_label=model.outlier_label)
         with quietly():
-            return np.asarray(
-                twin.fit(np.zeros((len(model.classes_), 1)), model.classes_).predict_proba(np.array([[2.0]]))[0]
-            )
+            twin.fit(np.zeros((len(model.classes_), 1)), model.classes_)
+            return np.asarray(twin.predict_proba(np.array([[2.0]]))[0])
     pairs = zip(_outputs(model), model.outlier_label_, strict=True)
     return np.asarray(np.concatenate([classes == label for (classes, _), label in pairs]), float)
 
@@ -140,9 +139,8 @@ def _outlier_shares(model: RadiusNeighborsClassifier, x: Frame) -> Array:
 @exports(RadiusNeighborsClassifier, "predict")
 def _radius_majority(model: RadiusNeighborsClassifier, x: Frame) -> Value:
     answer, labels = call(model, "predict_proba", x), []
-    for output, ((classes, _), shares) in enumerate(
-        zip(_outputs(model), answer if model.outputs_2d_ else [answer], strict=True)
-    ):
+    for output, (classes, _) in enumerate(_outputs(model)):
+        shares = answer[output] if model.outputs_2d_ else answer
         if model.outlier_label_ is not None:  # An added first column of zeros wins only if all are 0.
             classes, shares = np.insert(classes, 0, model.outlier_label_[output]), op.Pad(shares, [0, 1, 0, 0])
         labels.append(take_label(classes, shares))

@@ -8,7 +8,7 @@ from scipy import special
 from sklearn.preprocessing import PowerTransformer, QuantileTransformer
 
 from onnxctx import Frame, Value, call, exports
-from onnxctx.extend import Array, require_all
+from onnxctx.extend import Array, require_all, take
 
 # A value this close to either end is mapped to the limit of the normal output.
 _MARGIN = 1e-7
@@ -81,10 +81,10 @@ def _ranks(values: Value, quantiles: Array, levels: Array) -> Value:
     first_equal = np.maximum.accumulate(np.arange(len(levels)) * (np.diff(knots, prepend=0) > 0), axis=1)
     segment = np.searchsorted(quantiles, values, "right")
     place = segment + np.arange(0, knots.size, len(levels))
-    low, high = np.take(knots, place), np.take(knots, place + 1)
-    floor, ceiling = np.take(levels, segment), np.take(levels[1:], segment)
+    low, high = take(knots, place), take(knots, place + 1)
+    floor, ceiling = take(levels, segment), take(levels[1:], segment)
     slope = (ceiling - floor) / np.where(high == low, 1, high - low)
-    downwards = np.where(values == low, np.take(levels[first_equal], place), slope * (values - high) + ceiling)
+    downwards = np.where(values == low, take(levels[first_equal], place), slope * (values - high) + ceiling)
     return 0.5 * ((slope * (values - low) + floor) + downwards)
 
 

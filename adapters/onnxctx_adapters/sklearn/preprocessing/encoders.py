@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 
 from onnxctx import Frame, Value, exports
-from onnxctx.extend import Array, is_missing, require_below, require_finite
+from onnxctx.extend import Array, is_missing, require_below, require_finite, take
 
 
 def _groups(encoder: Any, feature: int) -> Array:
@@ -55,7 +55,7 @@ def _ordinal(encoder: OrdinalEncoder, x: Frame) -> Frame:
             parts.append(_encode(column, categories, values, values.dtype.type(np.inf)))
             require_finite(parts[-1], f"unknown category in {column.describe()}", allow_nan=True)
         elif encoder.handle_unknown == "error":
-            parts.append(np.take(values, known_codes(column, categories, np.arange(len(values)))))
+            parts.append(take(values, known_codes(column, categories, np.arange(len(values)))))
         else:
             parts.append(_encode(column, categories, values, np.array(encoder.unknown_value).astype(encoder.dtype)[()]))
     return Frame.concat(parts)
@@ -70,5 +70,5 @@ def _target_means(encoder: TargetEncoder, x: Frame) -> Frame:
             parts.append(_encode(column, categories, means[:, 0], overall[0]))
         else:
             code = _encode(column, categories, np.arange(len(means)), len(means))
-            parts.append(np.take(np.vstack([means, overall]), code[:, 0], axis=0))
+            parts.append(take(np.vstack([means, overall]), code[:, 0], axis=0))
     return Frame.concat(parts)

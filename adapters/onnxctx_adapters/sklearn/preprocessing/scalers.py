@@ -33,9 +33,8 @@ def standardize(scaler: StandardScaler, x: Frame) -> Frame:
 def _robust(scaler: RobustScaler, x: Frame) -> Frame:
     x = x.floats()
     if scaler.with_centering and not x.sparse:
-        x = x.shift(
-            -scaler.center_, spread=np.where(scaler.scale_ == 1, 0, scaler.scale_) if scaler.with_scaling else None
-        )
+        spread = np.where(scaler.scale_ == 1, 0, scaler.scale_) if scaler.with_scaling else None
+        x = x.shift(-scaler.center_, spread=spread)
     return _over(x, scaler.scale_) if scaler.with_scaling else x
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -14,7 +13,7 @@ import sklearn
 from sklearn.preprocessing import SplineTransformer
 
 from onnxctx import Frame, UnsupportedError, Value, exports, op
-from onnxctx.extend import Array, Chunked, affine, filled, require_all, size_of
+from onnxctx.extend import Array, Chunked, affine, filled, raises, require_all, size_of, take
 from onnxctx_adapters.versions import at_least
 
 # About this many arrays of the input's size are alive at once, so a chunk must be small to stay in the cache.
@@ -71,15 +70,15 @@ class _Basis:
     def _polynomial(self, coefficients: Array, values: Value, piece: Value) -> Value:
         """At each value, the polynomial of its piece. The coefficients are ``[piece, power]``."""
         degree = np.flatnonzero(coefficients.any(axis=0)).max(initial=0)
-        powers = [np.take(own, piece) for own in coefficients.T[: degree + 1]]
-        return reduce(lambda total, lower: total * (values - np.take(self.origins, piece)) + lower, reversed(powers))
+        powers = [take(own, piece) for own in coefficients.T[: degree + 1]]
+        return reduce(lambda total, lower: total * (values - take(self.origins, piece)) + lower, reversed(powers))
 
     def _without_gaps(self, heights: Value, values: Value) -> Value:
         return np.where(np.isnan(values), 0, heights) if self.has_gaps else heights
 
     def _by_recurrence(self, values: Value, piece: Value) -> list[Any]:
         """De Boor's recurrence, in scipy's order of operations, since a later tree may split on the last bit."""
-        degree, knots = self.knots.shape[1] // 2, [np.take(own, piece) for own in self.knots.T]
+        degree, knots = self.knots.shape[1] // 2, [take(own, piece) for own in self.knots.T]
         within = np.clip(values, self.origins[:, 1], self.origins[:, -1])
         heights: list[Any] = [1.0]
         for order in range(1, degree + 1):
@@ -87,7 +86,7 @@ class _Basis:
             for n, height in enumerate(lower):
                 left, right = degree + n - order, degree + n
                 span = self.knots[:, right] - self.knots[:, left]
-                weight = height / np.take(np.where(span == 0, np.inf, span), piece)
+                weight = height / take(np.where(span == 0, np.inf, span), piece)
                 falling = weight * (knots[right] - within)
                 heights[n] = falling if heights[n] is None else heights[n] + falling
                 heights.append(weight * (within - knots[left]))
@@ -101,10 +100,10 @@ class _Basis:
         for slot in range(self.places.shape[1]):
             heights = self._polynomial(outside[:, slot], values, piece)
             for function, shares in zip(functions, self.shares[:, :, slot].T, strict=True):
-                heights = heights + function * np.take(shares, piece) if shares.any() else heights
+                heights = heights + function * take(shares, piece) if shares.any() else heights
             slots.append(self._without_gaps(heights, values).astype(self.dtype))
         blank = filled(values, [size_of(values), values.width * self.count], np.zeros((), self.dtype))
-        places = np.hstack([np.take(own, piece) for own in self.places.T])
+        places = np.hstack([take(own, piece) for own in self.places.T])
         return op.ScatterElements(blank, places, np.hstack(slots), axis=1)
 
     def scores(self, weights: Array, bias: Array, values: Value) -> Value:
@@ -125,22 +124,13 @@ def _check_gaps(transformer: SplineTransformer, x: Frame) -> None:
         )
 
 
-def _raises_on(transformer: SplineTransformer, row: Array) -> bool:
-    """Some releases of scikit-learn cannot extend a spline of degree 0 upwards."""
-    try:
-        with warnings.catch_warnings(action="ignore"):  # The row has no column names.
-            transformer.transform(row[None])
-    except ValueError:
-        return True
-    return False
-
-
 def _in_range(transformer: SplineTransformer, values: Value) -> Value:
     low, high = np.array([spline.t[[spline.k, -spline.k - 1]] for spline in transformer.bsplines_]).T
     if transformer.extrapolation == "error":
         outside = ((values < low) | (values > high)) & ~_skipped(transformer)
         require_all(~outside, "a value outside the splines' knots")
-    if transformer.extrapolation == "constant" and transformer.degree == 0 and _raises_on(transformer, high + 1):
+    # Some releases of scikit-learn cannot extend a spline of degree 0 upwards.
+    if transformer.extrapolation == "constant" and not transformer.degree and raises(transformer.transform, [high + 1]):
         require_all(~(values > high), "a value above the knots of splines of degree 0")
     if transformer.extrapolation == "periodic":
         values = low + (values - low) % np.where(high > low, high - low, 1)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx import Value, op
-from onnxctx.extend import Array, loop
+from onnxctx.extend import Array, loop, take
 
 _TOLERANCE = 1e-8
 
@@ -33,9 +33,9 @@ def lasso_by_descent(
 
         def update(turn: Value, codes: Value) -> Any:
             k = turn[None]
-            pull = targets[k] - np.take(others, k, axis=0) @ codes
+            pull = targets[k] - take(others, k, axis=0) @ codes
             shrunk = np.maximum(pull - penalty, 0) if positive else pull - pull.clip(-penalty, penalty)
-            return True, [op.ScatterND(codes, k[None], np.where(movable[k], shrunk / np.take(lengths, k), codes[k]))]
+            return True, [op.ScatterND(codes, k[None], np.where(movable[k], shrunk / take(lengths, k), codes[k]))]
 
         (codes,) = loop(len(gram), [before], update)
         calm = _largest(abs(codes - before)) <= _TOLERANCE * _largest(abs(codes))

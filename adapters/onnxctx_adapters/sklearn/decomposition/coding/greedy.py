@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onnxctx import Value, op
-from onnxctx.extend import Array, filled, loop, size_of
+from onnxctx.extend import Array, filled, loop, size_of, take
 
 # The constants of scikit-learn's least angle regression.
 _TINY, _SAME_PENALTY, _SMALLEST_PIVOT = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).eps), 1e-7
@@ -45,8 +45,8 @@ class _Chosen(NamedTuple):
 
     def remainder(self, gram: Array, atom: Value) -> tuple[Value, Value]:
         """The part of an atom that is orthogonal to the chosen ones, as weights of atoms, and its squared norm."""
-        shared = self._coordinates(np.take(gram, atom[:, 0], axis=0))
-        return _marks(atom, len(gram)) - self._combined(shared), np.take(gram.diagonal(), atom) - _dot(shared, shared)
+        shared = self._coordinates(take(gram, atom[:, 0], axis=0))
+        return _marks(atom, len(gram)) - self._combined(shared), take(gram.diagonal(), atom) - _dot(shared, shared)
 
     def joined(self, atom: Value, direction: Value, rows: Value) -> _Chosen:
         """Add an atom, whose normalized remainder is ``direction``. It swaps places with the first in the queue."""
@@ -151,9 +151,8 @@ def least_angle(
             chosen, left = chosen.without(atom, crossed), np.where(turned, overlaps - codes @ gram, left)
         signs = np.where(turned, -path.signs, path.signs)
         moved = _Path(codes, path.codes, left, signs, top / width, path.steps + 1, crossed, path.running)
-        path = _Path._make(
-            new if new is old else np.where(moving, new, old) for new, old in zip(moved, path, strict=True)
-        )
+        pairs = zip(moved, path, strict=True)
+        path = _Path._make(new if new is old else np.where(moving, new, old) for new, old in pairs)
         return path.running.any(), [*path, *chosen]
 
     zeros, column = np.zeros_like(overlaps), filled(overlaps, [size_of(overlaps), 1], 0.0)

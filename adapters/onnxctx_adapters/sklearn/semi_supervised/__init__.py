@@ -1,1 +1,0 @@
-"""Exporters for ``sklearn.semi_supervised``."""
