@@ -62,12 +62,12 @@ def _without_categories(rows: Any) -> Any:
     return rows.apply(lambda column: np.asarray(column) if column.dtype == "category" else column)
 
 
-def _load_pyfunc(folder: files.PathLike) -> _Scorer:
+def _load_pyfunc(folder: files.PathLike) -> _Pyfunc:
     """MLflow calls this to open a model. Stored models name this module, so both must keep their names."""
-    return _Scorer(load(Path(folder, _FILE)))
+    return _Pyfunc(load(Path(folder, _FILE)))
 
 
-class _Scorer:
+class _Pyfunc:
     """Answers with one data frame, which MLflow's server, its batch scoring and its signatures all understand."""
 
     def __init__(self, runner: Runner) -> None:

@@ -104,14 +104,14 @@ def concatenated_parts(x: Value, axis: int) -> Sequence[Value] | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Call:
+class ElementwiseCall:
     op_type: str
     operands: list[Value | Array]
     attributes: dict[str, Any]
 
 
 @rule
-def elementwise_call(column: Value) -> Call | None:
+def elementwise_call(column: Value) -> ElementwiseCall | None:
     """A column that is computed from other columns and fixed numbers can be computed in a matrix with its like."""
     made = _made_by(column, *_ELEMENTWISE)
     if not made or column.shape[1:] != (1,):
@@ -120,7 +120,7 @@ def elementwise_call(column: Value) -> Call | None:
     fits = (own.shape == column.shape if isinstance(own, Value) else own.size == 1 for own in operands)
     if not all(fits) or any(own.dtype.kind == "O" for own in operands) or Value not in map(type, operands):
         return None
-    return Call(column.ctx.reusable[column.name][0], operands, dict(made[1]))
+    return ElementwiseCall(column.ctx.reusable[column.name][0], operands, dict(made[1]))
 
 
 @dataclass(frozen=True, eq=False)

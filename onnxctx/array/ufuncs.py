@@ -23,7 +23,7 @@ _FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
 _PYTHON_NUMBERS = {int, float}
 
 
-class _Plan(NamedTuple):
+class _Promotion(NamedTuple):
     """How to compute a ufunc on operands of certain dtypes."""
 
     casts: list[tuple[int, DType]]  # in order: an operand's position, and a dtype to cast it to
@@ -32,7 +32,7 @@ class _Plan(NamedTuple):
 
 
 @lru_cache(maxsize=1024, typed=True)  # typed, since float == np.dtype(float) and the two promote differently
-def _plan(ufunc: np.ufunc, in_float64: bool, dtype: Any, *given: Any) -> _Plan | None:
+def _promotion(ufunc: np.ufunc, in_float64: bool, dtype: Any, *given: Any) -> _Promotion | None:
     """Cast each operand as numpy would, and then to a dtype that has kernels. Returns None for text."""
     if any(isinstance(held, np.dtype) and held.kind in "OSUT" for held in given):
         return None
@@ -48,7 +48,7 @@ def _plan(ufunc: np.ufunc, in_float64: bool, dtype: Any, *given: Any) -> _Plan |
             casts.append((position, held := wanted))
         if held is not work:
             casts.append((position, work))
-    return _Plan(casts, result, loop[0].kind == "b")
+    return _Promotion(casts, result, loop[0].kind == "b")
 
 
 def define(name: str, formula: Callable[..., Any], *, in_float64: bool = False, on_bool: str | None = None) -> None:
@@ -60,16 +60,16 @@ def define(name: str, formula: Callable[..., Any], *, in_float64: bool = False, 
         for argument in arguments:
             operands.append(operand := argument if type(argument) is Value else as_operand(argument))
             given.append(type(operand) if type(operand) in _PYTHON_NUMBERS else operand.dtype)
-        plan = _plan(ufunc, in_float64, dtype, *given)
-        if plan is None:
+        promotion = _promotion(ufunc, in_float64, dtype, *given)
+        if promotion is None:
             return _on_text(name, *operands)
-        if plan.is_logical and on_bool:
+        if promotion.is_logical and on_bool:
             return emit(on_bool, *(cast(v, bool) for v in operands))
-        for position, target in plan.casts:
+        for position, target in promotion.casts:
             operands[position] = cast(operands[position], target)
-        if plan.result.kind in "iu":
+        if promotion.result.kind in "iu":
             require_small_integers(ufunc, operands)
-        return cast(formula(*operands), plan.result)
+        return cast(formula(*operands), promotion.result)
 
     UFUNCS[name] = run
 

@@ -34,7 +34,7 @@ def with_fitted_types(
 ) -> Any:
     """The rows of a table of text, typed and in the form that the estimator takes."""
     notation = Notation.of(_stripped(cells, _GAPS) for _, cells in table.items())
-    columns = [_Column(path, cells, notation) for _, cells in table.items()]
+    columns = [_CsvColumn(path, cells, notation) for _, cells in table.items()]
     for column in columns:
         column.zone = given.interface.datetime_zones.get(str(column.cells.name))
         if kind := given.kind_of(column.cells.name):
@@ -72,7 +72,7 @@ def _stripped(cells: Any, gaps: set[str]) -> Any:
     return text.mask(text.isin(gaps))
 
 
-class _Column:
+class _CsvColumn:
     def __init__(self, path: Path, cells: Any, notation: Notation) -> None:
         self.path, self.cells, self.notation, self.gaps = path, cells, notation, _GAPS
         self.zone: str | None = None  # that of the model which is being verified

@@ -15,7 +15,7 @@ from onnxctx.export.authors import as_an_authors_code
 from onnxctx.export.blocks.dense import Dense
 from onnxctx.export.edits import Edits
 from onnxctx.export.frame import Frame
-from onnxctx.export.history import Call
+from onnxctx.export.history import StepCall
 from onnxctx.export.overrides import replaced_methods
 from onnxctx.export.rejected import reject_non_finite_as_it_does
 from onnxctx.export.state import Export
@@ -52,7 +52,9 @@ def call(estimator: Any, method: str, x: Frame | Value, *, step: str | None = No
         if key not in results:
             with export.step(estimator, step), history.noting_requests() as history.requests[key]:
                 results[key] = _conventionally(estimator, method, x, partial(_export, estimator, method, options))
-                history.calls.append(Call(" > ".join(export.nesting.path), estimator, method, x, results[key], options))
+                history.calls.append(
+                    StepCall(" > ".join(export.nesting.path), estimator, method, x, results[key], options)
+                )
             if on_its_own and has_pending_checks(x.ctx):
                 results[key] = _with_checks(x.ctx, results[key])
     history.note_requests({(id(estimator), method), *(own for own in history.requests[key] if own[0] == id(estimator))})

@@ -23,7 +23,7 @@ from onnxctx.export.forms import refused_forms
 from onnxctx.export.frame import Frame
 from onnxctx.export.inputs import BATCH, Sample, declare_inputs
 from onnxctx.export.nesting import check_depth
-from onnxctx.export.options import Options
+from onnxctx.export.options import ExportOptions
 from onnxctx.export.oracle import Oracle, Question
 from onnxctx.export.outputs import add_outputs, name_outputs, one_tensor, parts_of, set_batch_size
 from onnxctx.export.portable import label_positions, portable_copy, widest_row
@@ -73,7 +73,7 @@ def default_methods(estimator: Any) -> list[str]:
 
 def convert(estimator: Any, X: Any, methods: Methods, given: Mapping[str, Any]) -> Conversion:
     """Export an estimator without verifying the model. ``given`` holds the options of ``to_onnx``."""
-    options, questions = Options.of(given), _questions(estimator, methods)
+    options, questions = ExportOptions.of(given), _questions(estimator, methods)
     flags_rows, rows = options.on_invalid == "flag", as_sample(X)
     if flags_rows and VALID in questions:
         raise InputError(f'on_invalid="flag" adds the output {VALID!r}. Give your own another name.')

@@ -11,7 +11,7 @@ Request: TypeAlias = tuple[int, str]  # An estimator's id, and the name of a met
 
 
 @dataclass(frozen=True)
-class Call:
+class StepCall:
     """One exported method of one step, with its input and its result."""
 
     path: str
@@ -25,7 +25,7 @@ class Call:
 class History:
     def __init__(self) -> None:
         self.results: dict[Hashable, Any] = {}  # Of calls, and of other work that exporters share.
-        self.calls: list[Call] = []  # In the order in which they finished.
+        self.calls: list[StepCall] = []  # In the order in which they finished.
         self.requests: dict[Hashable, set[Request]] = {}  # For each call, the calls that its result was made from.
         self._open = [set[Request]()]
 

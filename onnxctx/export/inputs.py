@@ -16,7 +16,7 @@ from onnxctx.errors import GraphError, InputError, OnnxCtxError, UnsupportedErro
 from onnxctx.export.blocks.base import Block, Lists, Unreadable
 from onnxctx.export.blocks.dense import Dense, Sources
 from onnxctx.export.frame import Frame
-from onnxctx.export.options import Options
+from onnxctx.export.options import ExportOptions
 from onnxctx.export.oracle import Question, rows_given_to
 from onnxctx.export.state import Export
 from onnxctx.graph.names import checked_name
@@ -38,7 +38,7 @@ class Sample:
     rows: Any
     estimator: Any
     questions: Mapping[str, Question]
-    options: Options
+    options: ExportOptions
     layout: str = "array"
     inputs: dict[str, Value] = field(default_factory=dict)
     parts: dict[str, list[str]] = field(default_factory=dict)  # The columns in each slice of a matrix input.
@@ -101,7 +101,7 @@ def declare_inputs(export: Export, sample: Sample) -> Frame:
         return replace(_array(export, sample), container=container)
     labels, read = tables.column_labels(sample.rows), tables.column_reader(sample.rows)
     sample.layout, export.column_names = sample.options.layout, list(labels)
-    columns = [_Column.of(name, read(position), position, sample.options) for position, name in enumerate(labels)]
+    columns = [_SampleColumn.of(name, read(position), position, sample.options) for position, name in enumerate(labels)]
     if all(column.problem for column in columns):
         raise columns[0].error(columns[0].problem) if columns else InputError("the sample has no columns.")
     if sample.layout == "matrix":
@@ -112,7 +112,7 @@ def declare_inputs(export: Export, sample: Sample) -> Frame:
 
 
 @dataclass(frozen=True, eq=False)
-class _Column:
+class _SampleColumn:
     """One column of the sample. ``data`` is the column in its own container, and ``source`` is its position."""
 
     name: str
@@ -123,7 +123,7 @@ class _Column:
     problem: str  # Why no ONNX input can hold the column. It is empty if one can.
 
     @staticmethod
-    def of(name: str, data: Any, source: int, options: Options) -> _Column:
+    def of(name: str, data: Any, source: int, options: ExportOptions) -> _SampleColumn:
         all_text = getattr(data.dtype, "type", None) is str
         values = tables.values_of(data.unique() if all_text and hasattr(data, "unique") else data)  # fewer objects
         holds_lists = values.dtype == STRING and len(values) > 0 and not all_text and holds_lists_of_text(values)
@@ -135,7 +135,7 @@ class _Column:
             checked_name(name)
         except GraphError as error:
             problem = f"column {name!r} cannot name an input: {error} Rename it."
-        return _Column(name, data, source, values, holds_lists, problem)
+        return _SampleColumn(name, data, source, values, holds_lists, problem)
 
     @property
     def error(self) -> type[OnnxCtxError]:
@@ -149,12 +149,12 @@ class _Column:
         is_large = is_nullable and LARGEST_EXACT_INTEGER <= np.abs(self.values).max(initial=0) < 2**63
         return np.dtype(np.int64) if is_large or self.values.dtype.kind in "Mm" else self.values.dtype
 
-    def input_dtype(self, options: Options) -> DType:
+    def input_dtype(self, options: ExportOptions) -> DType:
         is_number = self.values.dtype.kind in "fiub"
         return options.input_dtype if is_number and options.input_dtype is not None else self.dtype
 
 
-def _on_its_own(export: Export, sample: Sample, column: _Column) -> Block:
+def _on_its_own(export: Export, sample: Sample, column: _SampleColumn) -> Block:
     """Declare an input that holds only this column."""
     if column.problem:
         return Unreadable(column.problem, column.error)
@@ -164,19 +164,19 @@ def _on_its_own(export: Export, sample: Sample, column: _Column) -> Block:
     return _block(export, sample, [column], _input(export, column.name, column.input_dtype(sample.options), [1]))
 
 
-def _from_matrices(export: Export, sample: Sample, columns: list[_Column]) -> list[Block]:
+def _from_matrices(export: Export, sample: Sample, columns: list[_SampleColumn]) -> list[Block]:
     """Declare one input for each dtype. Adjacent numeric columns stay one block, so that no node has to split them."""
-    by_dtype: defaultdict[DType, list[_Column]] = defaultdict(list)
+    by_dtype: defaultdict[DType, list[_SampleColumn]] = defaultdict(list)
     for column in (column for column in columns if not column.problem and not column.holds_lists):
         by_dtype[column.input_dtype(sample.options)].append(column)
-    places: dict[_Column, tuple[Value, int]] = {}
+    places: dict[_SampleColumn, tuple[Value, int]] = {}
     for dtype, own in by_dtype.items():
         name = "X" if len(by_dtype) == 1 else f"X_{'string' if dtype == STRING else dtype.name}"
         matrix = _input(export, name, dtype, [len(own)])
         sample.matrix_columns[matrix.name] = [column.name for column in own]
         places |= {column: (matrix, position) for position, column in enumerate(own)}
 
-    def run_of(column: _Column) -> Any:
+    def run_of(column: _SampleColumn) -> Any:
         plain = column in places and column.values.dtype.kind in "fiub"
         plain = plain and tables.reader_of(column.data).categories(column.data) is None
         return (str(column.data.dtype), column.dtype) if plain else column
@@ -192,7 +192,7 @@ def _from_matrices(export: Export, sample: Sample, columns: list[_Column]) -> li
     return blocks
 
 
-def _block(export: Export, sample: Sample, columns: list[_Column], value: Value) -> Block:
+def _block(export: Export, sample: Sample, columns: list[_SampleColumn], value: Value) -> Block:
     """Make the block for one column, or for adjacent numeric columns of one dtype, which ``value`` holds."""
     first, sources = columns[0], Sources.of([column.source for column in columns])
     data, values, reader = first.data, first.values, tables.reader_of(first.data)
@@ -244,7 +244,7 @@ def _array(export: Export, sample: Sample) -> Frame:
     rows = sample.rows
     if len(rows.shape) == 1:
         names = (rows.name,) if tables.container_of(rows) in ("pandas", "polars") else None
-        only = _Column.of("X", rows, 0, sample.options)
+        only = _SampleColumn.of("X", rows, 0, sample.options)
         if only.problem or only.holds_lists:
             raise only.error(only.problem or "the sample is a vector of lists. Pass a list of them, or a data frame.")
         vector = _input(export, "X", only.input_dtype(sample.options), [])

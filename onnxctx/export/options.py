@@ -21,7 +21,7 @@ _CHOICES = {"layout": ("columns", "matrix"), "on_invalid": ("raise", "flag")}
 
 
 @dataclass(frozen=True)
-class Options:
+class ExportOptions:
     layout: str = "columns"
     input_dtype: DType | None = None
     batch_size: int | None = None
@@ -39,9 +39,11 @@ class Options:
         return 'Leave out target="portable".' if self.portable else 'Leave out on_invalid="flag".'
 
     @staticmethod
-    def of(given: Mapping[str, Any]) -> Options:
+    def of(given: Mapping[str, Any]) -> ExportOptions:
         """Check the keyword arguments that a user gave, and fill in the defaults."""
-        own = [option.name for option in fields(Options) if option.name not in ("context", "is_rounding_asked_for")]
+        own = [
+            option.name for option in fields(ExportOptions) if option.name not in ("context", "is_rounding_asked_for")
+        ]
         of_the_context = list(inspect.signature(OnnxContext).parameters)
         for name in (name for name in given if name not in own and name not in of_the_context):
             known = ["methods", "verify", *own, *of_the_context]
@@ -60,11 +62,11 @@ class Options:
             values["batch_size"] = int(size)
         if reserved := [key for key in given.get("metadata") or () if str(key).startswith(PREFIX)]:
             raise GraphError(f"the metadata keys {reserved} are onnxctx's own. Use another prefix.")
-        options = Options(**values, context={name: given[name] for name in of_the_context if name in given})
+        options = ExportOptions(**values, context={name: given[name] for name in of_the_context if name in given})
         return _for_portable_target(options) if options.portable else options
 
 
-def _for_portable_target(options: Options) -> Options:
+def _for_portable_target(options: ExportOptions) -> ExportOptions:
     """A portable model takes float32. It also flags rejected rows, since its runtimes have no way to fail a run."""
     if options.input_dtype is not None and options.input_dtype != np.float32:
         raise InputError(f"a portable model takes float32, not {options.input_dtype}. Leave out input_dtype.")

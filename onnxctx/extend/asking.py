@@ -44,7 +44,7 @@ def ask_categories(answer: Answer, column: Frame, categories: Iterable[Any]) -> 
     """
     known = _as_values(column, categories)
     unseen, gaps = _unseen(column, known), _gaps(column)
-    table = _Table.of(answer, [known, unseen, gaps])
+    table = _AnswerTable.of(answer, [known, unseen, gaps])
     first_unseen, first_gap = len(known), len(known) + len(unseen)
     if not table.has_equal_rows(first_unseen, first_gap):
         raise UnsupportedError(
@@ -78,7 +78,7 @@ def ask_bins(answer: Answer, column: Frame, edges: Iterable[float]) -> Frame:
     edges = np.array([edge for edge in edges if np.isfinite(edge)], dtype=float)
     points, is_float = _around(edges, x.dtype), x.dtype.kind == "f"
     parts = [points[:1], points[1:-1], points[-1:], np.array([np.nan], x.dtype)] if is_float else [points]
-    table = _Table.of(answer, parts)
+    table = _AnswerTable.of(answer, parts)
     starts = np.flatnonzero(table.changes()[: len(points) - 1]) + 1
     # The largest value of each bin but the last. Only beside an infinity may the step's answer change between points.
     limits = np.nextafter(points[starts], x.dtype.type(-np.inf)) if is_float else points[starts] - 1
@@ -94,7 +94,7 @@ def ask_bins(answer: Answer, column: Frame, edges: Iterable[float]) -> Frame:
 
 
 @dataclass(frozen=True)
-class _Table:
+class _AnswerTable:
     """A step's answers, with a row for each value that it was asked about."""
 
     columns: list[Array]
@@ -102,7 +102,7 @@ class _Table:
     accepted: Array
 
     @staticmethod
-    def of(answer: Answer, parts: list[Array]) -> _Table:
+    def of(answer: Answer, parts: list[Array]) -> _AnswerTable:
         """``parts`` holds the values, in vectors that the step is likely to accept or reject as a whole."""
         results = list(_results(answer, [part for part in parts if len(part)]))
         accepted = np.concatenate([np.full(count, result is not None) for count, result in results])
@@ -112,7 +112,7 @@ class _Table:
         # A rejected value gets another's answer, which is never returned.
         nearest = np.maximum(np.cumsum(accepted) - 1, 0)
         names = tuple(tables.column_labels(answered[0]).values()) if tables.is_frame(answered[0]) else None
-        return _Table([column[nearest] for column in columns], names, accepted)
+        return _AnswerTable([column[nearest] for column in columns], names, accepted)
 
     def changes(self, rows: slice = slice(None)) -> Array:
         """Whether each row after the first differs from the one before it."""

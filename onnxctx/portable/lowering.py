@@ -23,7 +23,7 @@ from onnxctx.errors import UnsupportedError
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.names import step_of
 from onnxctx.graph.types import STRING, Array, Dim, DType
-from onnxctx.portable.operators import Writer, rounded_quotient
+from onnxctx.portable.operators import PortableWriter, rounded_quotient
 from onnxctx.portable.requirements import unportable_operator
 
 _ADVICE = 'Leave out target="portable", or do this step outside the model.'
@@ -40,7 +40,7 @@ def lower(
 
     ``sizes`` are the named sizes to fix. The variables in ``finite`` are finite in every row whose answer counts.
     """
-    lowering = _Lowering(source, target, sizes, finite, _meeting_thresholds(model, source), Writer(target))
+    lowering = _Lowering(source, target, sizes, finite, _meeting_thresholds(model, source), PortableWriter(target))
     with _refusing(model.graph.name):
         for info in model.graph.input:
             lowering.add_input(info.name)
@@ -79,7 +79,7 @@ class _Lowering:
     _sizes: dict[Dim, int]
     _finite: Collection[str]
     _decisive: set[str]
-    _writer: Writer
+    _writer: PortableWriter
     _operands: dict[str, Any] = field(default_factory=lambda: {"": None})
 
     def operand(self, name: str) -> Any:

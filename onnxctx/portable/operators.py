@@ -30,7 +30,7 @@ _KEEPING_NUMBERS = {
 _SPLITTER = np.float32(2**12 + 1)
 
 
-class Writer:
+class PortableWriter:
     """Writes nodes, and keeps track of the variables that cannot be NaN, which need no nodes to carry NaN along."""
 
     def __init__(self, ctx: OnnxContext) -> None:

@@ -92,7 +92,7 @@ class InputColumn:
         return converted
 
     def from_field(self, values: Array) -> Array:
-        """The input for what ``Records`` took from a list of dicts."""
+        """The input for what ``RecordFeeder`` took from a list of dicts."""
         return values if values.dtype == self.dtype else self._numbers(values, loose=True)
 
     def _with_all_digits(self, data: Any, values: Array) -> Array:

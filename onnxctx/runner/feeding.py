@@ -15,7 +15,7 @@ from onnxctx.graph.types import STRING, Array, VariableType, declared_type
 from onnxctx.runner.columns import InputColumn
 from onnxctx.runner.interface import Interface
 from onnxctx.runner.quick import QuickRecords
-from onnxctx.runner.records import Records
+from onnxctx.runner.records import RecordFeeder
 from onnxctx.tables.objects import LARGEST_EXACT_INTEGER, object_vector
 
 T = TypeVar("T")
@@ -41,7 +41,9 @@ class Feeder:
         takes_arrays = [*self._matrices.values()] == [interface.feature_names] and all(c.plain for c in self._inputs)
         self._plain_matrix = (self._inputs[0].dtype, (len(self._inputs),)) if takes_arrays else None
         self.width = sum(math.prod(n for n in kind.shape or () if isinstance(n, int)) for kind in inputs.values())
-        self.records = Records(interface.record_fields, interface.missing_string) if interface.record_fields else None
+        self.records = (
+            RecordFeeder(interface.record_fields, interface.missing_string) if interface.record_fields else None
+        )
 
     def rows(self, X: Any) -> Any:
         """``X`` in a form whose rows can be picked."""

@@ -40,7 +40,7 @@ def heads(name: Any, separator: str) -> list[str]:
     return [name[:end] for end in range(len(name) + 1) if name.startswith(separator, end)]
 
 
-class Records:
+class RecordFeeder:
     """Fills the inputs that ``fields`` describes."""
 
     def __init__(self, fields: Mapping[str, Field], missing: str) -> None:

@@ -15,7 +15,7 @@ Container: TypeAlias = Literal["array", "sparse", "pandas", "polars", "arrow", "
 Changes: TypeAlias = Sequence[tuple[Array, Any]]
 
 
-def by_column(changes: Changes) -> dict[int, dict[int, Any]]:
+def cells_by_column(changes: Changes) -> dict[int, dict[int, Any]]:
     """The new values by column position, and then by row."""
     cells: dict[int, dict[int, Any]] = {}
     for row, (columns, value) in enumerate(changes):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.graph.types import Array, DType
-from onnxctx.tables.base import Changes, Rows, by_column
+from onnxctx.tables.base import Changes, Rows, cells_by_column
 from onnxctx.tables.objects import LARGEST_EXACT_INTEGER, from_objects, is_missing
 
 _FEW_CATEGORIES = 256
@@ -106,7 +106,7 @@ class PandasRows(Rows):
         return None if zone is None else str(zone)
 
     def with_cells(self, X: Any, changes: Changes) -> Any:
-        cells = by_column(changes)
+        cells = cells_by_column(changes)
         X = X.reset_index(drop=True)
         if X.ndim == 1:
             return self._changed(X, cells.get(0, {}))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.graph.types import Array, DType
-from onnxctx.tables.base import Changes, Rows, by_column
+from onnxctx.tables.base import Changes, Rows, cells_by_column
 from onnxctx.tables.objects import is_missing
 
 
@@ -60,7 +60,7 @@ class PolarsRows(Rows):
         return getattr(getattr(data, "dtype", None), "time_zone", None)
 
     def with_cells(self, X: Any, changes: Changes) -> Any:
-        cells = by_column(changes)
+        cells = cells_by_column(changes)
         if len(X.shape) == 1:
             return self._changed(X, cells.get(0, {}))
         return X.with_columns(self._changed(X.to_series(position), values) for position, values in cells.items())

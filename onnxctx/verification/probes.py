@@ -36,7 +36,7 @@ class Probe(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Column:
+class _ColumnKind:
     """What values a column can hold."""
 
     dtype: DType  # `object` for text
@@ -74,10 +74,10 @@ def probes_for(rows: Any, export: Export) -> dict[str, list[Probe]]:
     return dict(found)
 
 
-def _describe(rows: Any) -> tuple[dict[int, _Column], Array]:
+def _describe(rows: Any) -> tuple[dict[int, _ColumnKind], Array]:
     """The columns that a model could read, by position, and the largest finite magnitude in each."""
     if not tables.is_frame(rows) and len(getattr(rows, "shape", ())) == 2 and rows.dtype.kind in "fiub":
-        column = _Column(rows.dtype.newbyteorder("="), rows.dtype.kind == "f")
+        column = _ColumnKind(rows.dtype.newbyteorder("="), rows.dtype.kind == "f")
         return dict.fromkeys(range(rows.shape[1]), column), _largest(tables.values_of(rows))
     columns, read = {}, tables.column_reader(rows)
     largest = np.zeros(tables.column_count(rows))
@@ -87,10 +87,10 @@ def _describe(rows: Any) -> tuple[dict[int, _Column], Array]:
         categories = reader.categories(data)
         if values.dtype.kind in "fiub":
             dtype = reader.number_dtype(data) if categories is None else categories.dtype
-            columns[position] = _Column(dtype, values.dtype.kind == "f", categories is not None)
+            columns[position] = _ColumnKind(dtype, values.dtype.kind == "f", categories is not None)
             largest[position] = _largest(values)
         elif values.dtype.kind in "Mm" or (values.dtype == STRING and not tables.foreign_types(values)):
-            columns[position] = _Column(values.dtype, True, categories is not None)
+            columns[position] = _ColumnKind(values.dtype, True, categories is not None)
     return columns, largest
 
 
@@ -98,7 +98,7 @@ def _largest(values: Array) -> Any:
     return np.nan_to_num(np.abs(values.astype(float)), posinf=0).max(axis=0, initial=0)
 
 
-def _groups(columns: dict[int, _Column], export: Export) -> list[Array]:
+def _groups(columns: dict[int, _ColumnKind], export: Export) -> list[Array]:
     """Each column on its own or, in a wide sample, with others that hold the same and reach the same steps."""
     if len(columns) <= _MOST_GROUPS:
         return [np.array([position]) for position in columns]
@@ -114,7 +114,7 @@ def _groups(columns: dict[int, _Column], export: Export) -> list[Array]:
     return [group for own, share in zip(alike.values(), shares, strict=True) for group in np.array_split(own, share)]
 
 
-def _values(column: _Column, largest: float, gap: Any) -> Iterator[tuple[str, Any]]:
+def _values(column: _ColumnKind, largest: float, gap: Any) -> Iterator[tuple[str, Any]]:
     kind = column.dtype.kind
     if kind == "O":
         yield from ((MISSING_TEXT, gap), (UNSEEN, _UNSEEN_TEXT), (UNSEEN, "None"), (EMPTY, ""))
@@ -139,7 +139,7 @@ def _categories(export: Export) -> Iterator[tuple[str, int, Any]]:
             yield UNSEEN, position, max(keys.tolist()) + 1
 
 
-def _thresholds(columns: dict[int, _Column], export: Export) -> Iterator[tuple[str, int, Any]]:
+def _thresholds(columns: dict[int, _ColumnKind], export: Export) -> Iterator[tuple[str, int, Any]]:
     noted = [pair for pair in export.hints.thresholds if len(pair[0])]
     each = max(1, _MOST_THRESHOLDS // max(len(noted), 1))
     for positions, values in (noted[i] for i in spread(len(noted), _MOST_THRESHOLDS)):

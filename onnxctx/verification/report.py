@@ -9,7 +9,7 @@ _HEADINGS = ("output", "rows tried", "count", "largest error", "within noise", "
 
 
 @dataclass(frozen=True)
-class Check:
+class ReportRow:
     """One output on one kind of rows."""
 
     method: str
@@ -26,7 +26,7 @@ class Report:
 
     estimator: str
     tolerance: float
-    checks: tuple[Check, ...]
+    checks: tuple[ReportRow, ...]
 
     @property
     def rows(self) -> int:

@@ -15,7 +15,7 @@ from onnxctx.array import Value
 from onnxctx.export.blocks.base import Opaque
 from onnxctx.export.conversion import Conversion
 from onnxctx.export.frame import Frame
-from onnxctx.export.history import Call
+from onnxctx.export.history import StepCall
 from onnxctx.graph import walking
 from onnxctx.graph.types import STRING, Array
 from onnxctx.verification.probes import spread
@@ -28,7 +28,7 @@ _WIDEST_DENSE = 4096  # a wider sparse result is compared by way of a few random
 class Step:
     """Some columns of one step's result, as one variable of the graph."""
 
-    call: Call
+    call: StepCall
     value: Value
     columns: Array | None = None  # of a result whose columns differ in type; None for all of them
     projection: Array | None = None
@@ -49,7 +49,7 @@ class Step:
         return np.column_stack([np.full(len(p), np.nan) if p.dtype == STRING else p for p in parts])
 
 
-def last_step(conversion: Conversion, output: str) -> Call | None:
+def last_step(conversion: Conversion, output: str) -> StepCall | None:
     """The call of the innermost step whose result is this output."""
     calls = conversion.export.history.calls
     return next((call for call in calls if call.result is conversion.answers.get(output)), None)
@@ -71,7 +71,7 @@ def inner_steps(conversion: Conversion) -> list[Step]:
     return [step for position in spread(len(chosen), _MOST_STEPS) for step in _parts(chosen[position])]
 
 
-def _parts(call: Call) -> Iterator[Step]:
+def _parts(call: StepCall) -> Iterator[Step]:
     result = call.result
     if isinstance(result, Value) and result.dtype.kind == "f":  # a label may differ at a tie, which only scores show
         yield Step(call, result)

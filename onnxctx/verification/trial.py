@@ -28,13 +28,15 @@ from onnxctx.verification.comparison import as_matrix, distance
 from onnxctx.verification.noise import Noise, tied
 from onnxctx.verification.plan import ALONE, UNROUNDED, Case
 from onnxctx.verification.probes import FAR, Probe, spread
-from onnxctx.verification.report import Check, Report
+from onnxctx.verification.report import Report, ReportRow
 from onnxctx.verification.steps import Step
 
 Answers: TypeAlias = dict[Any, Any]  # By the name of an output, or by a step.
 
 _ROWS_ALONE = 3
-_ADVICE = "Check that the model was exported from this estimator. If so, give the step a save_as_onnx or an exporter."
+_ADVICE = (
+    "ReportRow that the model was exported from this estimator. If so, give the step a save_as_onnx or an exporter."
+)
 
 
 class Trial:
@@ -63,7 +65,7 @@ class Trial:
         self._parts = comparison.made_from(self.export.ctx, self.export.hints.parts_of_a_sum)
         self._oracle = self._new_oracle()
         self._scales: dict[Hashable, Array] = {}  # of the answers to the sample
-        self._checks: dict[tuple[str, str], Check] = {}
+        self._checks: dict[tuple[str, str], ReportRow] = {}
         self._tolerances: dict[Hashable, float] = {}
         self.accepted: defaultdict[str, list[Probe]] = defaultdict(list)
         self.rejected: list[Probe] = []  # by the estimator, and flagged by the model
@@ -260,9 +262,9 @@ class Trial:
         self, key: Hashable, case: Case, rows: int = 0, error: float = 0.0, noise: int = 0, rejected: int = 0
     ) -> None:
         place = "inner steps" if isinstance(key, Step) else str(key), case.label
-        old = self._checks.get(place) or Check(place[0], place[1], 0, 0.0, 0, 0)
+        old = self._checks.get(place) or ReportRow(place[0], place[1], 0, 0.0, 0, 0)
         totals = old.count + rows, max(old.error, error), old.within_noise + noise, old.rejected + rejected
-        self._checks[place] = Check(old.method, old.rows, *totals)
+        self._checks[place] = ReportRow(old.method, old.rows, *totals)
 
     def _failure(self, key: Hashable, problem: str, kind: str = "") -> VerificationError:
         call = key.call if isinstance(key, Step) else self._conversion and steps.last_step(self._conversion, str(key))

@@ -22,7 +22,7 @@ _CHEAP = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
-class _Table:
+class _Statistics:
     """The statistics of one combination of categories and splits, with a last row for keys that it lacks."""
 
     features: list[int]
@@ -62,7 +62,7 @@ def statistics(
     return matrices, np.argsort([position for group in groups.values() for position in group])
 
 
-def _read(statistics: list[dict[str, Any]], data: dict[str, Any]) -> _Table:
+def _read(statistics: list[dict[str, Any]], data: dict[str, Any]) -> _Statistics:
     counts = {name: _counts(data[name]) for name in {statistic["identifier"] for statistic in statistics}}
     keys, columns = reduce(np.union1d, (own for own, _ in counts.values())), []
     for statistic in statistics:
@@ -71,7 +71,7 @@ def _read(statistics: list[dict[str, Any]], data: dict[str, Any]) -> _Table:
         columns.append(values[np.append(_positions(own, keys), len(own))])
     elements = statistics[0]["elements"]
     features = [e["cat_feature_index"] for e in elements if e["combination_element"] == "cat_feature_value"]
-    return _Table(features, elements[len(features) :], keys, np.stack(columns, axis=1))
+    return _Statistics(features, elements[len(features) :], keys, np.stack(columns, axis=1))
 
 
 def _counts(table: dict[str, Any]) -> tuple[Array, Array]:
@@ -114,13 +114,13 @@ def _is_trimmed(document: dict[str, Any]) -> bool:
     return not settings or settings["ctr_leaf_count_limit"] < _EMPTY_SLOT or settings["counter_calc_method"] == "Full"
 
 
-def _check_sample(tables: list[_Table], categories: Mapping[int, Category], *, trimmed: bool) -> None:
+def _check_sample(tables: list[_Statistics], categories: Mapping[int, Category], *, trimmed: bool) -> None:
     """Refuse unless the sample's categories make every key, since a row with another would be taken for unseen.
 
     A table has a key for every training row, so a costly one is spared if cheaper ones have answered for its columns.
     """
 
-    def cost(table: _Table) -> int:
+    def cost(table: _Statistics) -> int:
         return math.prod(len(categories[feature].hashes) for feature in table.features)
 
     complete: set[int] = set()

@@ -5,7 +5,7 @@ from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 
 from onnxctx import Frame, InputError, Value, call, exports
 from onnxctx_adapters.sklearn.base import check_columns, has_names
-from onnxctx_adapters.sklearn.pipeline import side_by_side
+from onnxctx_adapters.sklearn.pipeline import joined_branches
 
 
 @exports(ColumnTransformer, "transform")
@@ -21,7 +21,7 @@ def _by_column(columns: ColumnTransformer, x: Frame) -> Frame:
                 raise InputError("it picks columns by name, and is given an array. Pass a data frame as the sample.")
             positions = x.positions(columns.feature_names_in_[positions]) if by_name else positions
             branches.append((name, transformer, x.column(positions[0]) if np.isscalar(key) else x.select(positions)))
-    return side_by_side(columns, x, branches, columns.sparse_output_)
+    return joined_branches(columns, x, branches, columns.sparse_output_)
 
 
 @exports(TransformedTargetRegressor, "predict")

@@ -37,10 +37,12 @@ exports_pipelines(Pipeline)
 
 @exports(FeatureUnion, "transform")
 def _union(union: FeatureUnion, x: Frame) -> Frame:
-    return side_by_side(union, x, [(name, transformer, x) for name, transformer in union.transformer_list])
+    return joined_branches(union, x, [(name, transformer, x) for name, transformer in union.transformer_list])
 
 
-def side_by_side(owner: Any, x: Frame, branches: Sequence[tuple[str, Any, Frame]], sparse: bool | None = None) -> Frame:
+def joined_branches(
+    owner: Any, x: Frame, branches: Sequence[tuple[str, Any, Frame]], sparse: bool | None = None
+) -> Frame:
     """Each transformer's result on its own input, weighted and joined."""
     parts = []
     for name, transformer, given in branches:

@@ -18,7 +18,7 @@ from onnxctx.extend.trees import costs
 from onnxctx.extend.trees.description import starts_of, within_runs
 from onnxctx.extend.trees.labelling import Labelling
 from onnxctx.extend.trees.operators import OTHER_THAN, Splits
-from onnxctx.extend.trees.sums import LeafSum, Plan, plan_in_chunks, sum_by_labels
+from onnxctx.extend.trees.sums import LeafSum, Offer, offer_in_chunks, sum_by_labels
 from onnxctx.graph.types import Array
 
 _BITS, _CHUNK_ROWS = 64, 2048
@@ -26,7 +26,7 @@ _MOST_SPLITS, _MOST_TREES = 150_000, 4_096  # With more, the masks of one chunk 
 _MOST_LEAVES = 256  # A leaf's label is one byte.
 
 
-def bit_masks(task: LeafSum) -> Plan | None:
+def bit_masks(task: LeafSum) -> Offer | None:
     """Offer this strategy, unless the trees are too large or too many for it."""
     splits, copied = task.routing.splits.without_bare_leaves()
     trees, count = len(splits.sizes), len(splits.position)
@@ -46,7 +46,7 @@ def bit_masks(task: LeafSum) -> Plan | None:
     per_row = costs.MASKED_COLUMN * columns + per_tree * trees + costs.MASKED_SPLIT * count
     per_row += costs.TRANSPOSED_COLUMN * task.routing.width
     per_call = costs.MASKED_CALL + costs.MASKED_SPLIT_PER_CALL * count
-    return plan_in_chunks(on_chunk, _CHUNK_ROWS, per_call, per_row)
+    return offer_in_chunks(on_chunk, _CHUNK_ROWS, per_call, per_row)
 
 
 @dataclass(frozen=True)

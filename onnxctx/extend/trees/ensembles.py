@@ -15,7 +15,7 @@ from onnxctx.errors import UnsupportedError
 from onnxctx.extend.chunks import within_memory
 from onnxctx.extend.trees import costs, thresholds
 from onnxctx.extend.trees.operators import Splits, answers_in_float64, ensemble
-from onnxctx.extend.trees.sums import LeafSum, Plan
+from onnxctx.extend.trees.sums import LeafSum, Offer
 from onnxctx.graph.types import Array
 
 # An operator takes all rows through its trees, so these should fit in the cache. Loading one is quadratic in trees.
@@ -23,7 +23,7 @@ _SPLITS_TOGETHER, _TREES_TOGETHER, _MOST_TREES_TOGETHER = 1 << 16, 512, 1 << 12
 _WHOLE_IN_FLOAT32 = 1 << 24
 
 
-def one_ensemble(task: LeafSum) -> Plan | None:
+def one_ensemble(task: LeafSum) -> Offer | None:
     """One operator adds up all trees. Each leaf must hold a single number, or a vote for a single class."""
     values = task.values
     if not (_is_pure(values).all() if values.shape[1] > 1 else _adds_exactly(task, len(task.target))):
@@ -34,10 +34,10 @@ def one_ensemble(task: LeafSum) -> Plan | None:
             return _summed(splits, matrix, np.ones(len(values), values.dtype), values.argmax(axis=1), task.outputs)
         return _summed(splits, matrix, values[:, 0], np.repeat(task.target, splits.sizes + 1), task.outputs)
 
-    return _plan(task, write, operators=1, per_tree=costs.SEVERAL_TARGETS * (task.outputs > 1))
+    return _offer(task, write, operators=1, per_tree=costs.SEVERAL_TARGETS * (task.outputs > 1))
 
 
-def ensemble_per_output(task: LeafSum) -> Plan | None:
+def ensemble_per_output(task: LeafSum) -> Offer | None:
     """The kernel is quickest with one output, so each output's trees get an operator of their own."""
     sizes = list(map(len, task.trees_by_output))
     if len(sizes) == 1 or not min(sizes) or not _adds_exactly(task, max(sizes)):
@@ -47,10 +47,10 @@ def ensemble_per_output(task: LeafSum) -> Plan | None:
         parts = map(splits.chosen, task.trees_by_output)
         return np.concatenate([_summed(own, matrix, task.values[leaves, 0]) for own, leaves in parts], axis=1)
 
-    return _plan(task, write, operators=len(sizes) + 1)
+    return _offer(task, write, operators=len(sizes) + 1)
 
 
-def packed_votes(task: LeafSum) -> Plan | None:
+def packed_votes(task: LeafSum) -> Offer | None:
     """If every leaf votes for one class, the operator adds up a single number whose digits count each class's votes."""
     trees, classes, dtype = len(task.target), task.values.shape[1], task.routing.dtype
     room = np.finfo(dtype if answers_in_float64(task.export.ctx) else np.float32).nmant + 1
@@ -66,10 +66,10 @@ def packed_votes(task: LeafSum) -> Plan | None:
         counts = affine(leading, np.column_stack([-digits.sum(axis=1), digits]), np.eye(classes)[0] * trees)
         return counts.astype(task.values.dtype)
 
-    return _plan(task, write, operators=2 if classes == 2 else 4)
+    return _offer(task, write, operators=2 if classes == 2 else 4)
 
 
-def likelier_child(task: LeafSum) -> Plan | None:
+def likelier_child(task: LeafSum) -> Offer | None:
     """Arrange each split so that most training rows take its false branch, which the kernel reaches sooner.
 
     To exchange its branches, a split reads the negated column. If NaN must then take the true branch, the split reads a
@@ -90,22 +90,22 @@ def likelier_child(task: LeafSum) -> Plan | None:
         nan_true=np.zeros_like(filled),
     )
     inner = replace(task, routing=replace(task.routing, splits=arranged))
-    if (plan := ensemble_per_output(inner) or one_ensemble(inner)) is None:
+    if (offer := ensemble_per_output(inner) or one_ensemble(inner)) is None:
         return None
 
     def write(matrix: Value) -> Value:
         signed = [(-matrix if own % 2 else matrix, own > 1) for own in copies]
         parts = [np.where(np.isnan(part), -np.inf, part) if fill else part for part, fill in signed]
-        return plan.write(op.Concat(*parts, axis=1))
+        return offer.write(op.Concat(*parts, axis=1))
 
     # Without this strategy, NaN takes the false branch. So it changes just the splits that read a filled copy.
     changed = float(cover[:, filled].sum() / max(cover.sum(), 1e-30) * np.log2(splits.sizes + 1).sum())
     fills = np.count_nonzero(copies > 1)
-    per_row = plan.per_row + costs.FILLED_COLUMN * width * fills - costs.LIKELIER_LEVEL * changed
-    return Plan(write, plan.per_call + costs.OPERATOR * (2 + 2 * fills), per_row)
+    per_row = offer.per_row + costs.FILLED_COLUMN * width * fills - costs.LIKELIER_LEVEL * changed
+    return Offer(write, offer.per_call + costs.OPERATOR * (2 + 2 * fills), per_row)
 
 
-def gathered_leaves(task: LeafSum) -> Plan:
+def gathered_leaves(task: LeafSum) -> Offer:
     """The operator only finds the leaves. Their values come from a table, and are added in the trees' order."""
     groups: list[Any] = task.trees_by_output if len(task.trees_by_output) > 1 else [slice(None)]
 
@@ -118,13 +118,13 @@ def gathered_leaves(task: LeafSum) -> Plan:
 
         return within_memory(on_rows, matrix, cells=len(task.target) * table.shape[1])
 
-    return _plan(task, write, operators=3 + 3 * len(groups), per_tree=costs.SEVERAL_TARGETS + costs.GATHERED_LEAF)
+    return _offer(task, write, operators=3 + 3 * len(groups), per_tree=costs.SEVERAL_TARGETS + costs.GATHERED_LEAF)
 
 
-def _plan(task: LeafSum, write: Callable[[Splits, Value], Value], *, operators: int, per_tree: float = 0) -> Plan:
+def _offer(task: LeafSum, write: Callable[[Splits, Value], Value], *, operators: int, per_tree: float = 0) -> Offer:
     levels = float(np.log2(task.routing.splits.sizes + 1).sum())
     per_row = per_tree * len(task.target) + costs.WALKED_LEVEL * levels
-    return Plan(lambda matrix: write(*task.routing.for_operator(matrix)), costs.OPERATOR * operators, per_row)
+    return Offer(lambda matrix: write(*task.routing.for_operator(matrix)), costs.OPERATOR * operators, per_row)
 
 
 def _adds_exactly(task: LeafSum, trees: int) -> bool:

@@ -19,7 +19,7 @@ from onnxctx.extend.trees import costs, thresholds
 from onnxctx.extend.trees.description import levels_of, over_all_trees, starts_of
 from onnxctx.extend.trees.operators import OTHER_THAN, Splits
 from onnxctx.extend.trees.routing import Routing
-from onnxctx.extend.trees.sums import LeafSum, Plan
+from onnxctx.extend.trees.sums import LeafSum, Offer
 from onnxctx.extend.trees.truth_tables import TruthTables
 from onnxctx.graph.types import Array
 
@@ -28,23 +28,23 @@ _STILL_GOING = 0.8  # Finished trees are set aside once the others are at most t
 _SUBNORMAL_SCALE = 2.0**24
 
 
-def level_walk(task: LeafSum) -> Plan:
+def level_walk(task: LeafSum) -> Offer:
     """Each step takes every row one level down, and looks up the test of the node that it has reached."""
     layout = _Layout.of(task.routing)
     write = partial(_summed, task, partial(_walk, layout), layout.leaf_in_slot)
-    return Plan(write, 0, costs.PORTABLE_LEVEL * float(layout.heights.sum()))
+    return Offer(write, 0, costs.PORTABLE_LEVEL * float(layout.heights.sum()))
 
 
-def split_scan(task: LeafSum) -> Plan | None:
+def split_scan(task: LeafSum) -> Offer | None:
     """Each step tests one split of each tree on all rows, and moves down the rows that have reached that split."""
     if task.routing.splits.sizes.max() > _MOST_SCANNED_SPLITS:
         return None
     layout = _Layout.of(task.routing)
     write = partial(_summed, task, partial(_scan, layout), layout.leaf_in_slot)
-    return Plan(write, 0, costs.PORTABLE_SPLIT * len(layout.column))
+    return Offer(write, 0, costs.PORTABLE_SPLIT * len(layout.column))
 
 
-def symmetric_levels(task: LeafSum) -> Plan | None:
+def symmetric_levels(task: LeafSum) -> Offer | None:
     """For symmetric trees and others with few tests. Each step adds one bit to a position in their truth tables."""
     layout = _Layout.of(task.routing)
     if (tables := TruthTables.of(layout.splits)) is None:
@@ -65,7 +65,7 @@ def symmetric_levels(task: LeafSum) -> Plan | None:
     def write(matrix: Value) -> Value:
         return _summed(task, positions, layout.copied[tables.leaves().ravel()], matrix)
 
-    return Plan(write, 0, costs.PORTABLE_BIT * trees * bits)
+    return Offer(write, 0, costs.PORTABLE_BIT * trees * bits)
 
 
 def at_leaves(routing: Routing, matrix: Value, items: Array) -> Value:

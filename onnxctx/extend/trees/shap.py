@@ -45,7 +45,7 @@ def shap_values(trees: Trees, x: Frame, *, features: Array | None = None, count:
     if trees.cover is None:
         raise UnsupportedError("SHAP values need the training weight at each split, which this model does not keep.")
     features, count = trees.feature if features is None else features, x.width if count is None else count
-    paths, width = _Paths.of(trees, trees.cover, features), trees.values.shape[1]
+    paths, width = _LeafPaths.of(trees, trees.cover, features), trees.values.shape[1]
     target = trees.per_leaf(np.zeros(len(trees), np.int64) if trees.target is None else trees.target)
     groups = int(target.max()) + 1
     expected = np.array([np.bincount(target, paths.reach * own) for own in trees.values.T]).reshape(-1, 1)
@@ -83,7 +83,7 @@ def shap_values(trees: Trees, x: Frame, *, features: Array | None = None, count:
 
 
 @dataclass(frozen=True, eq=False)
-class _Paths:
+class _LeafPaths:
     """The paths to all leaves. The split s has the edges 2s to its left and 2s + 1 to its right.
 
     The edge -1 stands for none. The arrays over edges end with an item for it.
@@ -96,7 +96,7 @@ class _Paths:
     lengths: Array  # For each leaf, how many those are.
 
     @staticmethod
-    def of(trees: Trees, cover: Array, features: Array) -> _Paths:
+    def of(trees: Trees, cover: Array, features: Array) -> _LeafPaths:
         splits, leaves = len(features), len(trees.values)
         into = np.full(splits + leaves, -1)  # The edge that leads to each split, and then to each leaf in reverse.
         into[trees.children.T.ravel()] = np.arange(2 * splits)
@@ -112,7 +112,7 @@ class _Paths:
         leaf, edge = np.concatenate(on_path, axis=1)
         np.multiply.at(reach, leaf, step[edge])
         _, lowest = np.unique(leaf * (features.max(initial=0) + 1) + features[edge // 2], return_index=True)
-        return _Paths(earlier, share, reach, edge[lowest], np.bincount(leaf[lowest], minlength=leaves))
+        return _LeafPaths(earlier, share, reach, edge[lowest], np.bincount(leaf[lowest], minlength=leaves))
 
     def batches(self) -> Iterator[tuple[Array, Array]]:
         """Group the leaves that need equally many quadrature points, with their last edges ``[leaves, features]``."""
@@ -140,7 +140,7 @@ def _climb(start: Array, into: Array) -> Iterator[tuple[Array, Array]]:
     )
 
 
-def _follows(paths: _Paths, trees: Trees, splits: Splits, rows: Value) -> Value:
+def _follows(paths: _LeafPaths, trees: Trees, splits: Splits, rows: Value) -> Value:
     """The o of each edge: 1 where a row takes it and all earlier edges on its feature, ``[edges + 1, rows]``."""
     tests = Tests.of(splits)
     passed, position = tests.run(rows, bool)

@@ -19,7 +19,7 @@ from onnxctx.extend.trees.ensembles import (
     packed_votes,
 )
 from onnxctx.extend.trees.portable import level_walk, split_scan, symmetric_levels
-from onnxctx.extend.trees.sums import LeafSum, Plan
+from onnxctx.extend.trees.sums import LeafSum, Offer
 from onnxctx.extend.trees.threads import share_of_one_thread
 from onnxctx.extend.trees.truth_tables import truth_tables
 
@@ -43,26 +43,28 @@ def forced(name: str) -> Iterator[None]:
         _forced.reset(token)
 
 
-def choose(task: LeafSum) -> tuple[Plan, Plan]:
-    """The plan for small batches and the plan for large ones, which may be the same."""
+def choose(task: LeafSum) -> tuple[Offer, Offer]:
+    """The offer for small batches and the offer for large ones, which may be the same."""
     allowed = PORTABLE_STRATEGIES if task.export.ctx.target == "portable" else STRATEGIES
-    plans = {strategy.__name__: plan for strategy in allowed if (plan := strategy(task))}
+    offers = {strategy.__name__: offer for strategy in allowed if (offer := strategy(task))}
     rows = task.export.batch_size
-    walks = [plan for plan in plans.values() if not plan.for_batches]
-    small = min(walks, key=lambda plan: plan.cost(_SMALL_BATCH))
-    if (plan := plans.get(_forced.get())) and (rows != 1 or not plan.for_batches):
-        free = replace(plan, per_call=0, per_row=0)
-        return small if plan.for_batches and not rows else free, free
+    walks = [offer for offer in offers.values() if not offer.for_batches]
+    small = min(walks, key=lambda offer: offer.cost(_SMALL_BATCH))
+    if (offer := offers.get(_forced.get())) and (rows != 1 or not offer.for_batches):
+        free = replace(offer, per_call=0, per_row=0)
+        return small if offer.for_batches and not rows else free, free
     if rows:
-        best = min(plans.values() if rows > 1 else walks, key=lambda plan: plan.cost(rows))
+        best = min(offers.values() if rows > 1 else walks, key=lambda offer: offer.cost(rows))
         return best, best
-    large = min((plan for plan in plans.values() if plan.for_batches), key=lambda plan: plan.per_row, default=small)
+    large = min(
+        (offer for offer in offers.values() if offer.for_batches), key=lambda offer: offer.per_row, default=small
+    )
     pays = small.per_row >= max(_LEAST_SPEED_UP * large.per_row, large.per_row + _LEAST_SAVING)
     return small, large if pays else small
 
 
 def write(task: LeafSum, matrix: Value) -> Value:
-    """The sum, ``[N, outputs]``, by the chosen plans."""
+    """The sum, ``[N, outputs]``, by the chosen offers."""
     small, large = choose(task)
     if small is large:
         return small.write(matrix)

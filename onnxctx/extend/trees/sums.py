@@ -46,7 +46,7 @@ class LeafSum:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Offer:
     """One way to compute a sum. ``write(matrix)`` writes it, and the costs are nanoseconds on one thread."""
 
     write: Callable[[Value], Value]
@@ -58,9 +58,9 @@ class Plan:
         return self.per_call + rows * self.per_row
 
 
-def plan_in_chunks(function: Callable[[Value], Value], rows: int, per_call: float, per_row: float) -> Plan:
-    """The plan that runs a function on this many rows at a time. Each chunk pays the cost of a call."""
-    return Plan(partial(by_row_chunks, function, rows=rows), per_call, per_row + per_call / rows, for_batches=True)
+def offer_in_chunks(function: Callable[[Value], Value], rows: int, per_call: float, per_row: float) -> Offer:
+    """The offer that runs a function on this many rows at a time. Each chunk pays the cost of a call."""
+    return Offer(partial(by_row_chunks, function, rows=rows), per_call, per_row + per_call / rows, for_batches=True)
 
 
 def sum_by_labels(task: LeafSum, labels: Value, leaf_of_label: Array) -> Value:

@@ -15,14 +15,14 @@ from onnxctx.extend.trees import costs
 from onnxctx.extend.trees.comparisons import Tests
 from onnxctx.extend.trees.description import within_runs
 from onnxctx.extend.trees.operators import Splits
-from onnxctx.extend.trees.sums import LeafSum, Plan, plan_in_chunks, sum_by_labels
+from onnxctx.extend.trees.sums import LeafSum, Offer, offer_in_chunks, sum_by_labels
 from onnxctx.graph.types import Array
 
 _MOST_TESTS, _MOST_CELLS = 16, 1 << 22  # For one tree, and for the tables of all trees.
 _CHUNK_CELLS, _FEWEST_CHUNK_ROWS, _MOST_CHUNK_ROWS = 1 << 20, 128, 2048
 
 
-def truth_tables(task: LeafSum) -> Plan | None:
+def truth_tables(task: LeafSum) -> Offer | None:
     """Offer this strategy, if every tree makes few distinct tests."""
     tables = TruthTables.of(task.routing.splits) if task.takes_turns and task.has_recent_operators else None
     if tables is None:
@@ -44,7 +44,7 @@ def truth_tables(task: LeafSum) -> Plan | None:
     per_row = costs.TABLE_TEST * len(tables.tests.column) + per_tree * trees
     per_row += costs.TRANSPOSED_COLUMN * task.routing.width
     per_call = costs.TABLE_CALL + costs.TABLE_BIT_PER_CALL * trees * bits
-    return plan_in_chunks(on_chunk, rows, per_call, per_row)
+    return offer_in_chunks(on_chunk, rows, per_call, per_row)
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,7 +29,7 @@ def convert(model: ModelProto, opsets: Mapping[str, int]) -> ModelProto:
     result = ModelProto()
     result.CopyFrom(model)
     typed = cache(lambda: with_inferred_types(model, strict=False).graph)
-    _Conversion(model, result.graph, opsets).rewrite(result.graph, Variables(model.graph, typed))
+    _OpsetConverter(model, result.graph, opsets).rewrite(result.graph, Variables(model.graph, typed))
     for function in result.functions:
         _convert_function(function, opsets)
     _import(result, opsets)
@@ -52,7 +52,7 @@ def _convert_function(function: FunctionProto, opsets: Mapping[str, int]) -> Non
     """A function's variables have no types until it is called, so rules that need one refuse."""
     inputs, outputs = ([{"name": name} for name in names] for names in (function.input, function.output))
     original, body = (GraphProto(node=function.node, input=inputs, output=outputs) for _ in range(2))
-    _Conversion(function, body, opsets).rewrite(body, Variables(original, lambda: original))
+    _OpsetConverter(function, body, opsets).rewrite(body, Variables(original, lambda: original))
     del function.node[:]
     function.node.extend(body.node)
     _import(function, opsets)
@@ -86,7 +86,7 @@ def _histories() -> dict[tuple[str, str], list[defs.OpSchema]]:
     return dict(histories)
 
 
-class _Conversion:
+class _OpsetConverter:
     """Converts the nodes of one model or function."""
 
     def __init__(self, owner: ModelProto | FunctionProto, graph: GraphProto, opsets: Mapping[str, int]) -> None:

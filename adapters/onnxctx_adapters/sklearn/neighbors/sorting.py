@@ -22,7 +22,7 @@ _LONGEST_STABLE = 15 if _INTROSORT else 3
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _Ordering:
     """Each row's values in their current order. A place is a column ``[N, 1]`` of positions in that order."""
 
     values: Value
@@ -34,7 +34,7 @@ class _Rows:
     def at(self, place: Value) -> Value:
         return np.take_along_axis(self.values, self._item(place), axis=1)
 
-    def swapped(self, a: Value, b: Value, where: Value) -> _Rows:
+    def swapped(self, a: Value, b: Value, where: Value) -> _Ordering:
         places = np.arange(self.values.width)
         order = np.where(where & (b == places), self._item(a), self.order)
         return replace(self, order=np.where(where & (a == places), self._item(b), order))
@@ -55,7 +55,7 @@ def sorted_as_it_does(values: Value) -> Value:
         depths = depths + (inside & is_long)
         if _INTROSORT:  # Past this depth it changes to heapsort.
             require_all(depths <= 2 * int(np.log2(k)), "equally distant neighbours in a rare order", limit=True)
-        rows = _with_pivot_last(_Rows(values, order), start, stop - 1, is_long)
+        rows = _with_pivot_last(_Ordering(values, order), start, stop - 1, is_long)
         rows, middle = (_hoare if _INTROSORT else _lomuto)(rows, start, stop - 1, is_long)
         settled = settled | np.where(is_long, places == middle, inside)
         return ~settled.all(), [rows.swapped(middle, stop - 1, is_long).order, settled, depths]
@@ -65,7 +65,7 @@ def sorted_as_it_does(values: Value) -> Value:
     return np.take_along_axis(order, smallest(np.take_along_axis(values, order, axis=1), k)[1], axis=1)
 
 
-def _with_pivot_last(rows: _Rows, first: Value, last: Value, active: Value) -> _Rows:
+def _with_pivot_last(rows: _Ordering, first: Value, last: Value, active: Value) -> _Ordering:
     """Move the median of the first, the middle and the last value to the end, and their smallest to the start."""
     middle = first + (last + 1 - first) // 2
     for a, b in ((first, last), (last, middle), (first, last)):
@@ -73,7 +73,7 @@ def _with_pivot_last(rows: _Rows, first: Value, last: Value, active: Value) -> _
     return rows
 
 
-def _hoare(rows: _Rows, first: Value, last: Value, active: Value) -> tuple[_Rows, Value]:
+def _hoare(rows: _Ordering, first: Value, last: Value, active: Value) -> tuple[_Ordering, Value]:
     """Two places move towards each other, and swap what is on the wrong side. Returns the pivot's place too."""
     pivot = rows.at(last)
 
@@ -88,7 +88,7 @@ def _hoare(rows: _Rows, first: Value, last: Value, active: Value) -> tuple[_Rows
     return replace(rows, order=order), middle
 
 
-def _lomuto(rows: _Rows, first: Value, last: Value, active: Value) -> tuple[_Rows, Value]:
+def _lomuto(rows: _Ordering, first: Value, last: Value, active: Value) -> tuple[_Ordering, Value]:
     """Each value below the pivot is swapped to the end of those found so far. Returns the pivot's place too."""
     pivot = rows.at(last)
 

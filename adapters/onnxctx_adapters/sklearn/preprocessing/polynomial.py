@@ -15,7 +15,7 @@ from onnxctx.extend import Array, affine, filled, size_of
 def _polynomial(features: PolynomialFeatures, x: Frame) -> Frame:
     x = x.floats()
     low, high = (0, features.degree) if np.ndim(features.degree) == 0 else features.degree
-    terms = _Terms(x, _degrees(x, high, features.interaction_only), max(low, 1), features.include_bias)
+    terms = _Monomials(x, _degrees(x, high, features.interaction_only), max(low, 1), features.include_bias)
     return x.expanded(terms.matrix(), terms.scores)
 
 
@@ -41,7 +41,7 @@ def _degrees(x: Frame, highest: int, distinct: bool) -> list[_Degree]:
 
 
 @dataclass(frozen=True)
-class _Terms:
+class _Monomials:
     x: Frame
     degrees: list[_Degree]  # They start at degree 1.
     lowest: int
