@@ -17,6 +17,7 @@ from onnxctx.array.checks import Failure, diverted
 from onnxctx.array.fusion import fuse_linear_classifiers
 from onnxctx.errors import InputError, UnsupportedError
 from onnxctx.export import registry
+from onnxctx.export.blocks.dense import Dense
 from onnxctx.export.calls import as_answer, call
 from onnxctx.export.flagging import VALID, with_valid_output
 from onnxctx.export.forms import refused_forms
@@ -30,7 +31,7 @@ from onnxctx.export.portable import label_positions, portable_copy, widest_row
 from onnxctx.export.state import Export
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.files import EXPORT_MARK
-from onnxctx.graph.types import STRING
+from onnxctx.graph.types import STRING, Array
 from onnxctx.runner.interface import Interface
 
 Methods: TypeAlias = str | Sequence[str] | Mapping[str, Question] | None
@@ -82,6 +83,7 @@ def convert(estimator: Any, X: Any, methods: Methods, given: Mapping[str, Any]) 
         with diverted(export.ctx) if flags_rows else contextlib.nullcontext(list[Failure]()) as failures:
             with export.step(estimator):
                 x = declare_inputs(export, sample)
+            export.hints.input_columns = _numeric_columns(x)
             export.has_float32_sample = all(own.dtype == np.float32 for own in x.blocks if own.dtype.kind in "fiu")
             answers = {name: _answer(estimator, question, x) for name, question in questions.items()}
             with export.step(estimator):
@@ -122,6 +124,11 @@ def _finished(
         set_batch_size(model, sample.options.batch_size)
     model.graph.doc_string = f"{EXPORT_MARK} from {type(sample.estimator).__name__}."
     return model, name_outputs(model, variables, sample.inputs)
+
+
+def _numeric_columns(x: Frame) -> dict[str, Array]:
+    numbers = (block for block in x.blocks if isinstance(block, Dense) and block.dtype.kind in "fiu")
+    return {block.value.name: block.sources.columns for block in numbers if not block.time_dtype}
 
 
 def _answer(estimator: Any, question: Question, x: Frame) -> Any:

@@ -14,6 +14,7 @@ class VerificationHints:
 
     def __init__(self) -> None:
         self.thresholds: list[tuple[Array, Array]] = []  # Columns, and a value of each at which the answer changes.
+        self.input_columns: dict[str, Array] = {}  # The columns in each numeric variable that the estimator is given.
         self.categories: dict[int, Array] = {}
         self.learned_gaps: set[int] = set()  # The columns in which a missing value is one of the categories.
         self.met_text: set[int] = set()  # The numeric columns that users' code compares only with text.

@@ -84,6 +84,7 @@ def _run(trial: Trial, rows: Any, show: Callable[[str], None]) -> dict[str, Case
     if not (count := tables.row_count(rows)):
         raise InputError("the sample has no rows to verify with. Pass some, or verify=False.")
     plan, first = Plan(rows, trial.export, trial.width, trial.input_dtype, trial.portable), dict[str, Case]()
+    trial.plan = plan
     for case in itertools.chain(plan.sample(), plan.probes(), plan.repeats(trial.accepted)):
         show(f"Verifying: row {case.origins[0]:,} of {count:,}" if case.label == SAMPLE else f"Verifying: {case.label}")
         if case.label == SAMPLE and trial.promises_unrounded_rows:

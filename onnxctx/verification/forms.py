@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from onnxctx.runner.interface import Form
 from onnxctx.verification.asking import RejectedError, TrialRunner
 from onnxctx.verification.comparison import as_matrix, column_scale, distance, magnitude
 from onnxctx.verification.plan import MIXED, SAMPLE, Case
-from onnxctx.verification.probes import MISSING_TEXT
+from onnxctx.verification.probes import MISSING_TEXT, THRESHOLDS
 
 # Another precision always moves an answer a little. A change of this size is more than rounding.
 _MATERIAL = 1e-3
@@ -36,6 +36,8 @@ def changing_forms(
         may_convert = names and not runner.interface.input_dtype
         if may_convert and _differs(oracle, runner, tables.with_floats(sample, change), labels=False):
             yield from (("precision", name) for name in names)
+    if THRESHOLDS in cases and not runner.interface.input_dtype:
+        yield from _across_thresholds(oracle, runner, cases[THRESHOLDS].rows)
     if runner.interface.input_dtype and _rounding_matters(oracle, tables.take_rows(given, slice(_MOST_ROWS)), sample):
         yield from (("rounding", name) for name in floats)
         yield from (("rounded records", name) for name in floats)
@@ -59,6 +61,24 @@ def _in_float64(values: Array) -> Array:
     if values.dtype != np.float32:
         return values
     return np.where(values == np.trunc(values), values, values.astype(np.float64) * (1 + 2.0**-26))
+
+
+def _across_thresholds(oracle: Oracle, runner: TrialRunner, rows: Any) -> Iterator[tuple[Form, str]]:
+    """numpy rounds the 0.1 of ``x > 0.1`` to the precision of ``x``, so a row that is on it can change sides."""
+
+    def widened(factor: float) -> Callable[[Array], Array]:
+        return lambda values: values.astype(np.float64) * factor if values.dtype == np.float32 else values
+
+    trials: list[tuple[Form, type, Callable[[Array], Array]]] = [
+        ("precision", np.float64, _in_float32),
+        ("precision", np.float32, widened(1)),
+        ("rounding", np.float32, widened(1 + 2.0**-26)),
+        ("rounding", np.float32, widened(1 - 2.0**-26)),
+    ]
+    for form, dtype, change in trials:
+        names = [name for name, kind in runner.inputs.items() if kind.dtype is not None and kind.dtype == dtype]
+        if names and _differs(oracle, runner, tables.with_floats(rows, change)):
+            yield from ((form, name) for name in names)
 
 
 def _other_gaps(oracle: Oracle, runner: TrialRunner, case: Case) -> Iterator[tuple[Form, str]]:

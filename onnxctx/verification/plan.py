@@ -18,6 +18,7 @@ UNROUNDED = "sample before rounding"
 _MOST_ROWS, _MOST_CELLS = 8192, 1 << 23  # of one batch; a hashed row alone has a million cells
 _BASE_ROWS = 512  # of the sample, into which probes are put
 _PARTS = 8
+_UNCHANGED = Probe(np.zeros(0, np.int64), 0)
 
 
 @dataclass(frozen=True)
@@ -91,11 +92,15 @@ class Plan:
 
         The latter are taken from the sample again, since a probe adds its unseen category to the whole column's dtype.
         """
-        unchanged = Probe(np.zeros(0, np.int64), 0)
         chosen = (rejected[position] for position in spread(len(rejected), self._batch_rows // 2))
-        mixed = self._case(AMONG_BAD, [own for probe in chosen for own in (unchanged, probe)])
+        mixed = self._case(AMONG_BAD, [own for probe in chosen for own in (_UNCHANGED, probe)])
         good = mixed.part(slice(0, None, 2))
         return mixed, replace(good, rows=tables.take_rows(self._rows, good.origins))
+
+    def in_company(self, lone: Case) -> Case:
+        """A probe's row, followed by a few unchanged rows of the sample."""
+        others = self._bases[spread(len(self._bases), _PARTS - 1)]
+        return self._case(lone.kind, [*lone.probes, *[_UNCHANGED] * len(others)], np.append(lone.origins, others))
 
     def _as_they_enter(self, rows: Any) -> Any:
         """The rows in their own dtypes, with only the digits that the model's inputs can hold."""
@@ -113,7 +118,9 @@ class Plan:
             kinds = "f" if self._portable else "fiu"
             return rows if self._input_dtype is None else tables.with_numbers(rows, entered, kinds)
 
-    def _case(self, kind: str, probes: Sequence[Probe]) -> Case:
-        origins = np.random.default_rng(len(probes)).choice(self._bases, len(probes), len(probes) > len(self._bases))
+    def _case(self, kind: str, probes: Sequence[Probe], origins: Array | None = None) -> Case:
+        if origins is None:
+            count = len(probes)
+            origins = np.random.default_rng(count).choice(self._bases, count, count > len(self._bases))
         rows = tables.with_cells(tables.take_rows(self._rows, origins), probes)
         return Case(kind, self._as_they_enter(rows), origins, probes)

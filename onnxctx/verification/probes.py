@@ -16,10 +16,12 @@ from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.types import STRING, Array, DType
 from onnxctx.tables.objects import object_vector
 from onnxctx.tables.records import RecordRows
+from onnxctx.verification.cut_points import cut_points
 
 MISSING_NUMBERS, MISSING_TEXT, INFINITIES = "missing numbers", "missing text", "infinities"
 ZEROS, NEGATIVES, FAR, THRESHOLDS = "zeros", "negatives", "far values", "thresholds"
 UNSEEN, KNOWN, EMPTY, DATES = "unseen categories", "known categories", "empty text", "other dates"
+ALL_MISSING = "all values missing"
 
 _UNSEEN_TEXT = "✓ unseen category"  # new even when it is cut to the width of a fixed-size string
 # Before 1970, a leap day, a century without one, a week that belongs to the next year, and a change of clocks.
@@ -68,6 +70,9 @@ def probes_for(rows: Any, export: Export) -> dict[str, list[Probe]]:
         for kind, value in _values(columns[group[0]], float(largest[group].max()), gap):
             if kind != UNSEEN or group[0] not in export.for_load.listed_categories:  # `load` takes no other list
                 found[kind].append(Probe(names[group], value))
+    for kind in (MISSING_NUMBERS, MISSING_TEXT):
+        if len(gaps := [probe.columns for probe in found.get(kind, ()) if probe.value is not None]) > 1:
+            found[ALL_MISSING].append(Probe(np.concatenate(gaps), np.nan))
     for kind, position, value in (*_categories(export), *_thresholds(columns, export)):
         if (column := columns.get(position)) and column.holds(value):
             found[kind].append(Probe(np.array([position]), int(value) if column.dtype.kind in "iu" else value))
@@ -142,11 +147,12 @@ def _categories(export: Export) -> Iterator[tuple[str, int, Any]]:
 def _thresholds(columns: dict[int, _ColumnKind], export: Export) -> Iterator[tuple[str, int, Any]]:
     noted = [pair for pair in export.hints.thresholds if len(pair[0])]
     each = max(1, _MOST_THRESHOLDS // max(len(noted), 1))
-    for positions, values in (noted[i] for i in spread(len(noted), _MOST_THRESHOLDS)):
-        for position, value in dict.fromkeys(zip(positions[:each].tolist(), values[:each].tolist(), strict=True)):
-            column = columns.get(position)
-            if column and not column.is_category and abs(value) < 1e38:
-                yield from ((THRESHOLDS, position, near) for near in _around(value, column.dtype))
+    chosen, compared = (noted[i] for i in spread(len(noted), _MOST_THRESHOLDS)), cut_points(export)
+    pairs = [pair for own, values in chosen for pair in zip(own[:each].tolist(), values[:each].tolist(), strict=True)]
+    for position, value in dict.fromkeys([*pairs, *(compared[i] for i in spread(len(compared), _MOST_THRESHOLDS))]):
+        column = columns.get(position)
+        if column and not column.is_category and abs(value) < 1e38:
+            yield from ((THRESHOLDS, position, near) for near in _around(value, column.dtype))
 
 
 def _around(value: float, dtype: DType) -> list[Any]:

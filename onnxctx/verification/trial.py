@@ -16,7 +16,7 @@ from onnxctx.errors import InputError, VerificationError
 from onnxctx.export.authors import place_of_exporter
 from onnxctx.export.conversion import Conversion
 from onnxctx.export.flagging import VALID
-from onnxctx.export.oracle import Oracle, Question
+from onnxctx.export.oracle import Oracle, Question, raises
 from onnxctx.export.spellings import with_none
 from onnxctx.export.state import Export
 from onnxctx.graph import files
@@ -26,7 +26,7 @@ from onnxctx.verification import comparison, portable, steps
 from onnxctx.verification.asking import RejectedError, TrialRunner
 from onnxctx.verification.comparison import as_matrix, distance
 from onnxctx.verification.noise import Noise, tied
-from onnxctx.verification.plan import ALONE, UNROUNDED, Case
+from onnxctx.verification.plan import ALONE, UNROUNDED, Case, Plan
 from onnxctx.verification.probes import FAR, Probe, spread
 from onnxctx.verification.report import Report, ReportRow
 from onnxctx.verification.steps import Step
@@ -70,6 +70,7 @@ class Trial:
         self.accepted: defaultdict[str, list[Probe]] = defaultdict(list)
         self.rejected: list[Probe] = []  # by the estimator, and flagged by the model
         self.depends_on_batch = False
+        self.plan: Plan | None = None  # which the cases come from
         # False if the estimator rejects a good row on its own, since a rejection then says nothing about the row.
         self.rejections_count = True
 
@@ -171,6 +172,10 @@ class Trial:
                     ) from None
                 self.rejected += case.probes if rejected.rejection.kind == "flag" else ()
                 return self._count(next(iter(self._questions)), case, rejected=1)
+            # pandas infers dtypes from the batch, so code may fail on a missing value only where that is all it gets.
+            if self.plan and not raises(self._oracle.answer, (company := self.plan.in_company(case)).rows):
+                self.settle(company)
+                return None
             raise VerificationError(
                 f"the model answers {_place(case, 0)} that the estimator rejects with {cause[:300].rstrip('.')}. "
                 f"The row is {_shown(case, 0)}. An exporter can reject rows with onnxctx.extend.require_all."

@@ -17,7 +17,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import Binarizer, OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.preprocessing import Binarizer, FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.utils import check_array
 
 import onnxctx
@@ -383,3 +383,15 @@ def test_a_mismatch_in_a_long_sample_names_the_user_s_own_row():
     rows[123, 1] = 0.3
     with pytest.raises(VerificationError, match=r"row 123 of the sample.*1 of 400"):
         to_onnx(exported_as(Binarizer, at_or_above, threshold=0.3).fit(rows), rows)
+
+
+def last_part(X):
+    return X["mail"].str.split("@").str[-1].str.len().to_frame()
+
+
+def test_a_row_that_fails_only_on_its_own_is_compared_in_a_batch():
+    rows = pd.DataFrame({"mail": ["a@b", "c@de", None]})
+    with pytest.raises(AttributeError, match="str accessor"):
+        last_part(rows[2:])
+    model = onnxctx.to_onnx(FunctionTransformer(last_part).fit(rows), rows[:2])
+    np.testing.assert_array_equal(onnxctx.load(model).transform(rows), last_part(rows))
