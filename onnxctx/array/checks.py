@@ -63,7 +63,7 @@ def require_all(condition: Value, cause: str, *, limit: bool = False) -> None:
 
 
 def require_below(codes: Value, count: int, cause: str, *, limit: bool = False) -> Value:
-    """Reject each row with a code of ``count`` or more. Returns codes that are safe to use as indices."""
+    """Reject each row with a code of ``count`` or more. Returns safe indices, provided that no code is negative."""
     known = codes < count
     if codes.dtype == np.int64 and codes.shape[1:] == (1,):  # such columns are screened together
         _record(codes, cause, limit, count=count)
@@ -88,16 +88,26 @@ def require_finite(
         _record(values, cause, allow_nan=allow_nan, then=then)
 
 
+class _Diverted(list[OnnxContext]):
+    """The graphs that are inside a :func:`diverted` block."""
+
+
 @contextmanager
 def diverted(ctx: OnnxContext) -> Iterator[list[Failure]]:
     """Keep the checks that are recorded inside the block from rejecting rows. The list is filled with them instead."""
     pending, failures = _pending(ctx), list[Failure]()
-    before = pending.pop(ctx, {})
+    before, graphs = pending.pop(ctx, {}), ctx.attachments.setdefault(_Diverted, _Diverted())
+    graphs.append(ctx)
     try:
         yield failures
         failures += [(_failures(check, check.value), check.cause, check.limit) for check in pending[ctx].values()]
     finally:
         pending[ctx] = before
+        graphs.pop()
+
+
+def is_diverted(ctx: OnnxContext) -> bool:
+    return ctx in ctx.attachments.get(_Diverted, ())
 
 
 def has_pending_checks(ctx: OnnxContext) -> bool:

@@ -14,11 +14,14 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from onnx import GraphProto
 
-from onnxctx.array.checks import guarded
+from onnxctx.array.checks import Failure, guarded
+from onnxctx.array.kernels import gather
 from onnxctx.array.ops import constant, context_of, op
+from onnxctx.array.row_flags import failures_in, passing_rows, require_passing
 from onnxctx.array.shapes import filled, size_of
 from onnxctx.array.unrolling import both_ways, for_all_rows, unrolled
 from onnxctx.array.value import Value
+from onnxctx.errors import UnsupportedError
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.types import Dim
 
@@ -72,20 +75,35 @@ def loop(
 def branch(condition: Value, then: Callable[..., R], otherwise: Callable[..., R], *arrays: Value) -> R:
     """``then(*arrays)`` if the condition holds, else ``otherwise(*arrays)``. Only the chosen one is run.
 
-    Both return a Value, or a tuple of them, of the same dtypes and ranks.
+    The condition is one value for the whole batch. Both functions return a Value, or a tuple of them, of the same
+    dtypes and ranks.
     """
-    ctx, graphs = context_of([condition, *arrays]), {}
+    if any(size != 1 for size in condition.shape):
+        raise UnsupportedError("branch takes one condition for the whole batch. To choose by row, use np.where.")
+    ctx = context_of([condition, *arrays])
     if ctx.target == "portable":
         return cast("R", both_ways(condition, then, otherwise, arrays))
+    sides = {}
     for name, function in (("then_branch", then), ("else_branch", otherwise)):
         body = ctx.subgraph()
-        result = function(*(Value(body, array.name) for array in arrays))
-        for part in guarded(body, _parts(result)):
+        with failures_in(body, arrays[0] if arrays else None) as own:
+            result = function(*(Value(body, array.name) for array in arrays))
+        sides[name] = body, _parts(result), own
+    failures = [failure for _, _, own in sides.values() for failure in own]
+    for body, parts, own in sides.values():
+        parts += (passing_rows(own, Value(body, arrays[0].name)),) if failures else ()
+        for part in guarded(body, parts):
             body.add_output_variable(part.name)
-        graphs[name] = Pruned(body)
-    types = [(part.dtype, part.shape) for part in _parts(result)]
-    chosen = op.If(condition, ctx=ctx, types=types, check=False, **graphs)
-    return cast("R", _parts(chosen) if isinstance(result, tuple) else chosen)
+    types = [(part.dtype, part.shape) for part in parts]
+    graphs = {name: Pruned(body) for name, (body, _, _) in sides.items()}
+    return _as_result(result, _parts(op.If(condition, ctx=ctx, types=types, check=False, **graphs)), failures)
+
+
+def _as_result(inner: R, outputs: tuple[Value, ...], failures: Sequence[Failure]) -> R:
+    """A node's outputs in the form of its subgraph's result. With ``failures``, the last says which rows pass."""
+    if failures:
+        require_passing(outputs[-1], failures)
+    return cast("R", outputs[: len(inner)] if isinstance(inner, tuple) else outputs[0])
 
 
 def _parts(result: Any) -> tuple[Value, ...]:
@@ -104,10 +122,12 @@ def by_row_ranges(function: Callable[[Value, Value], R], like: Value, *, rows: i
     length = op.Div(op.Add(total, count), runs)
     body, index, going = _body(like.ctx)
     start = op.Min(op.Mul(index, length), op.Sub(total, length))
-    result = function(start, op.Add(start, length))
-    for part in (going, *guarded(body, _parts(result))):
+    with failures_in(body, like) as failures:
+        result = function(start, stop := op.Add(start, length))
+    parts = (*_parts(result), passing_rows(failures, rows_between(like, start, stop))) if failures else _parts(result)
+    for part in (going, *guarded(body, parts)):
         body.add_output_variable(part.name)
-    types = [(part.dtype, [None, None, *part.shape[1:]]) for part in _parts(result)]
+    types = [(part.dtype, [None, None, *part.shape[1:]]) for part in parts]
     stacks = op.Loop(op.Squeeze(op.Min(runs, total)), np.True_, body=Pruned(body), types=types, check=False)
     seam = op.Mul(count, length)
     from_the_end = op.Sub(seam, total)
@@ -121,7 +141,7 @@ def by_row_ranges(function: Callable[[Value, Value], R], like: Value, *, rows: i
         whole = op.Concat(op.Slice(flat, [0], seam), op.Slice(flat, from_the_end, [2**62]), axis=0)
         return whole.declared([like.shape[0], *stack.shape[2:]])
 
-    return cast("R", tuple(map(joined, _parts(stacks))) if isinstance(result, tuple) else joined(stacks))
+    return _as_result(result, tuple(map(joined, _parts(stacks))), failures)
 
 
 def rows_between(array: Value, start: Value, stop: Value) -> Value:
@@ -142,6 +162,8 @@ def by_row_chunks(
     gets an empty batch. With ``shortcut``, a batch that fits one chunk skips the Loop and runs a second copy of the
     function. ``shortcut`` may also be another function with the same answers, which suits small batches better.
     """
+    if not all(isinstance(array, Value) for array in arrays):
+        raise UnsupportedError("by_row_chunks takes Values. For a Frame, pass x.dense() or use Chunked.")
     first = Value(context_of(arrays), arrays[0].name)
     if first.ctx.target == "portable":
         return function(*arrays)
@@ -163,7 +185,7 @@ def amend_rows(result: Value, sure: Value, function: Callable[..., Any], *arrays
 
     def amended(result: Value, sure: Value, *arrays: Value) -> Value:
         positions = op.Gather(op.NonZero(op.Not(sure)).declared([sure.ndim, None]), np.int64(0))
-        rows = function(*(op.Gather(array, positions) for array in arrays))
+        rows = function(*(gather(array, positions, 0) for array in arrays))
         return op.ScatterND(result, positions[:, None], rows).declared(result.shape)
 
     all_sure = op.ReduceProd(sure.astype(np.int64), keepdims=0).astype(bool)

@@ -8,6 +8,9 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+
+from onnxctx.array.checks import require_all
 from onnxctx.array.shapes import take
 from onnxctx.array.value import Value
 from onnxctx.errors import UnsupportedError
@@ -23,7 +26,10 @@ def _call_method_or_take(array: Any, method: str, *args: Any, **options: Any) ->
         return _call_method(array, method, *args, **options)
     if options["out"] is not None or options["mode"] != "raise":
         raise UnsupportedError("np.take on a Value takes neither out nor mode. Clip or wrap the indices yourself.")
-    return take(array, args[0], options["axis"])
+    indices, count = args[0], np.size(array, options["axis"])
+    inside = (indices >= -count) & (indices < count)
+    require_all(inside, "an index is outside its table")
+    return take(array, np.where(inside, indices, 0), options["axis"])
 
 
 @contextmanager

@@ -264,7 +264,14 @@ def cos(x: Value) -> Value:
 
 
 def gather(a: Any, indices: Any, axis: int) -> Value:
-    """Gather. Where it would copy single numbers from a vector, GatherElements is seven times quicker."""
+    """Gather. Where it would copy single numbers from a vector, GatherElements is seven times quicker.
+
+    For text, onnxruntime 1.32 copies only the first string of each slice. So positions are gathered, and then strings.
+    """
+    if a.dtype.kind in "OU" and axis < a.ndim - 1 and set(a.shape[axis + 1 :]) != {1}:
+        a = constant(context_of((a, indices)), a)
+        positions = op.Reshape(op.Range(np.int64(0), op.Size(a), np.int64(1)), op.Shape(a), allowzero=1)
+        return op.Gather(a.ravel(), op.Gather(positions.declared(a.shape), indices, axis=axis))
     is_batch = isinstance(indices, Value) and sum(not isinstance(size, int) for size in indices.shape) == 1
     is_batch = is_batch and indices.ctx.target != "portable"
     if not is_batch or a.ndim != 1 or a.dtype == STRING or 0 in indices.shape or indices.ctx.get_opset_version() < 11:

@@ -9,10 +9,11 @@ import numpy as np
 
 from onnxctx.array import rewrites
 from onnxctx.array.checks import is_required_below
-from onnxctx.array.kernels import cast
+from onnxctx.array.kernels import cast, gather
 from onnxctx.array.linear import both_signs, first_highest
 from onnxctx.array.ops import op
 from onnxctx.array.value import Value
+from onnxctx.errors import UnsupportedError
 from onnxctx.graph.constants import constant_array
 from onnxctx.graph.operators import ML
 from onnxctx.graph.types import STRING, Array
@@ -22,9 +23,16 @@ _SUFFIXES = {"object": "string", "int64": "int64", "float32": "float", "float64"
 
 
 def lookup(x: Value, keys: Any, values: Any, default: Any) -> Value:
-    """For each element, the value of the first equal key, else ``default``. A NaN key matches NaN."""
+    """For each element, the value of the first equal key, else ``default``.
+
+    Among numbers, a NaN key matches NaN. For a text column with missing values, use ``Frame.encode``.
+    """
     keys, values = (list(own) if isinstance(own, KeysView | ValuesView) else own for own in (keys, values))
+    if len(keys) != len(values):
+        raise UnsupportedError(f"a look-up needs a value for each key, and has {len(values)} for {len(keys)} keys.")
     values = constant_array(values if len(values) else [default])[: len(keys)]
+    if values.dtype.kind in "iub" and isinstance(default, float | np.floating) and not default.is_integer():
+        values = values.astype(np.float64)
     if x.dtype == STRING:
         keys = np.array(keys, dtype=object)
         if earlier := rewrites.before_replacing(x):
@@ -97,15 +105,18 @@ def take_label(labels: Any, scores: Value, *, from_zero: bool = False) -> Value:
     """The label of each row's highest score, or of the first of several.
 
     A vector of scores chooses the second label where it is above zero or, with ``from_zero``, at least zero.
+    The scores must not be NaN. If they can be, use ``labels_at(labels, scores.argmax(axis=1))``.
     """
     if scores.ndim == 1 and from_zero:
-        return labels_at(labels, op.ArgMax(both_signs(scores), axis=1, keepdims=0, select_last_index=1))
-    return labels_at(labels, first_highest(both_signs(scores) if scores.ndim == 1 else scores))
+        index = op.ArgMax(both_signs(scores), axis=1, keepdims=0, select_last_index=1)
+    else:
+        index = first_highest(both_signs(scores) if scores.ndim == 1 else scores)
+    labels = constant_array(labels)
+    are_positions = labels.dtype.kind == "i" and np.array_equal(labels, np.arange(len(labels)))
+    return cast(index, labels.dtype) if are_positions else labels_at(labels, index)
 
 
 def labels_at(labels: Any, index: Value) -> Value:
     """``labels[index]``, in the labels' own type."""
     labels = constant_array(labels)
-    if labels.dtype.kind == "i" and np.array_equal(labels, np.arange(len(labels))):
-        return cast(index, labels.dtype)
-    return op.Gather(labels, index)
+    return gather(labels, index, 0) if labels.ndim > 1 else op.Gather(labels, index)

@@ -203,8 +203,9 @@ class Value(_ArrayBase):
         self._has_no_data("a branch (use np.where instead)")
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray[Any, Any]:
-        self._has_no_data(
-            "conversion to a numpy array (to index a fixed table, use op.Gather or, in an exporter, np.take)"
+        raise UnsupportedError(
+            "conversion to a numpy array needs the data itself, which exists only when the model runs. Use np.stack to "
+            "join Values, np.isnan to find gaps, and op.Gather or, in an exporter, np.take to index a fixed table."
         )
 
     def __float__(self) -> NoReturn:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Value, filled, op, require_all, size_of
+from onnxctx.array import Value, op
 from onnxctx.array.checks import Failure, diverted
+from onnxctx.array.row_flags import passing_rows
 from onnxctx.errors import UnsupportedError
 from onnxctx.export.inputs import Sample
 from onnxctx.export.state import Export
@@ -30,33 +30,9 @@ def with_valid_output(
         raise UnsupportedError(f"{SPOILS_ITS_BATCH} {sample.options.without_flags}")
     like = list(sample.inputs.values())[-1 if sample.layout == "records" else 0]
     with diverted(like.ctx) if sample.options.portable else nullcontext(list[Failure]()) as of_the_batch:
-        valid = _passing_rows(failures, like)
+        valid = passing_rows(failures, like)
     valid = reduce(op.And, (~flags.any() for flags, _, _ in of_the_batch), valid)
     return {name: _with_nan(value, valid) for name, value in outputs.items()} | {VALID: valid}
-
-
-def _passing_rows(failures: Sequence[Failure], like: Value) -> Value:
-    """Combine the checks that test each row. Any other check is recorded again, so that it fails the run."""
-    matrices, vectors = [], []
-    for flags, cause, limit in failures:
-        if flags.ndim == 2 and flags.shape[0] == like.shape[0] and isinstance(flags.shape[1], int):
-            matrices.append(flags)
-        elif flags.ndim and not isinstance(flags.shape[0], int):
-            by_row = flags.any(axis=tuple(range(1, flags.ndim))) if flags.ndim > 1 else flags
-            is_by_row = flags.shape[0] == like.shape[0]
-            vectors.append(by_row if is_by_row else _if_one_for_each_row(by_row, like, cause, limit))
-        else:
-            require_all(~flags, cause, limit=limit)
-    vectors += [np.concatenate(matrices, axis=1).any(axis=1)] if matrices else []
-    valid: Value = ~reduce(op.Or, vectors) if vectors else filled(like, [size_of(like)], True)
-    return valid.declared([like.shape[0]])
-
-
-def _if_one_for_each_row(flags: Value, like: Value, cause: str, limit: bool) -> Value:
-    """Use flags whose length is known only at run time. Unless there is one for each row, a set flag fails the run."""
-    count = op.Slice(op.Shape(like), [0], [1])
-    require_all(~flags | op.Equal(op.Shape(flags), count), cause, limit=limit)
-    return op.Slice(op.Concat(flags, op.Expand(False, count), axis=0), [0], count).declared([like.shape[0]])
 
 
 def _with_nan(answer: Any, valid: Value) -> Any:

@@ -259,3 +259,11 @@ def test_a_number_beside_a_column_takes_its_rank():
     model, column = ctx.make_model(), np.array([[0.5], [1.0], [1.5]])
     assert [list(tensor.dims) for tensor in model.graph.initializer] == [[1, 1]] * 3
     np.testing.assert_array_equal(run(model, {"x": column})["y"], [[1.5], [3.0], [2.0]])
+
+
+@pytest.mark.parametrize(
+    "expression",
+    ["x[0]", "x[[1, 0]]", "x[np.argsort(x[:, 0] == 'a', kind='stable')]", "np.stack([x, x[:, ::-1]], 1)[:, [1, 0, 0]]"],
+)
+def test_rows_of_text_are_taken_whole(expression):
+    check(lambda x: eval(expression, {"np": np, "x": x}), np.array([["a", "b"], ["c", "d"], ["e", "f"]], object))

@@ -13,6 +13,7 @@ from onnxctx.graph.types import Array
 
 # onnxruntime takes about 0.7 KB of stack for each level as it loads a tree. This is under half of the usual 8 MB.
 MAX_DEPTH = 5_000
+_BAD_MEMBERS = "members must have two rows: splits whose threshold is NaN, and a code that each of them sends left."
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +22,12 @@ class Trees:
 
     A row goes left where its value, rounded to the dtype ``reads``, is at most the threshold. If your library tests
     ``value < threshold``, give ``np.nextafter(threshold, -np.inf)``. A split on categories has the threshold NaN, and
-    sends left the codes that ``members`` lists for it. A tree's first split is its root.
+    sends left the codes that ``members`` lists for it. That array has two rows, the splits and the codes, so
+    ``[[0, 0], [2, 5]]`` sends the codes 2 and 5 left at the first split. A tree's first split is its root.
+
+    ``to_code`` is how the library turns a value into a code, such as ``np.floor``, and ``absent`` is what it reads
+    where a sparse matrix stores nothing. If leaves hold one number and there are several outputs, ``target`` gives each
+    tree's output. SHAP values need ``cover``, the training weight that went left and right at each split.
     """
 
     sizes: Array  # The number of splits in each tree. A tree has one leaf more.
@@ -32,12 +38,17 @@ class Trees:
     right: Array
     values: Array  # [leaves, outputs], in the dtype that the library adds them in.
     reads: type[np.floating[Any]]
-    target: Array | None = None  # Each tree's output, where leaves hold one number and there are several outputs.
-    members: Array = field(default_factory=lambda: np.zeros((2, 0), np.int64))  # [2, pairs]: a split and a code.
-    to_code: Callable[[Any], Any] = np.positive  # How the library turns a value into a code, such as np.floor.
-    absent: float = 0.0  # What the library reads where a sparse matrix stores nothing.
-    cover: Array | None = None  # [2, splits]: the training weight that went left and right. SHAP values need it.
+    target: Array | None = None
+    members: Array = field(default_factory=lambda: np.zeros((2, 0), np.int64))  # [2, pairs]
+    to_code: Callable[[Any], Any] = np.positive
+    absent: float = 0.0
+    cover: Array | None = None  # [2, splits]
     leaf_nodes: Array | None = None  # Each leaf's number among the nodes of its tree. ``from_nodes`` fills it in.
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "reads", np.dtype(self.reads).type)
+        if np.ndim(self.members) != 2 or len(self.members) != 2:
+            raise UnsupportedError(_BAD_MEMBERS)
 
     @staticmethod
     def from_nodes(
@@ -66,6 +77,9 @@ class Trees:
         if "cover" in rest:
             rest["cover"] = np.stack([rest["cover"][child] for child in children])
         if "members" in rest:
+            on_categories = splits[np.isnan(threshold[splits])]
+            if len(rest["members"]) != 2 or not np.isin(rest["members"][0], on_categories).all():
+                raise UnsupportedError(_BAD_MEMBERS)
             rest["members"] = np.stack([np.searchsorted(splits, rest["members"][0]), rest["members"][1]])
         return Trees(sizes, feature[splits], threshold[splits], nan_left[splits].astype(bool), left, right, **rest)
 
