@@ -72,7 +72,13 @@ def test_programs_that_a_search_found_wrong(rows, source):
         (179, "X.f.clip(lower=X.o.apply(lambda s: RATES.get(s)))"),
         (122, "X.i.apply(lambda v: None if v < 9 else v).add(X.g, fill_value=1)"),
         (83, "X.k.fillna(X.f.apply(lambda v: v or v > 1))"),
+        (145, "X.apply(lambda r: r.k, axis=1) / 0"),
+        (0, "(X.i - X.k.max()).astype(str)"),
+        (0, "(X.i - X.i.where(X.i < 9).max()).astype(str)"),
+        (157, "X.o.str.len().astype(bool)"),
+        (54, "(X.k / X.j).clip(-2.5, 2)"),
         # Categories
+        (107, "pd.cut(X.f, [-1, 0, 9], labels=['x', 'y']).mask(X.f.isna(), X.c)"),
         (1, "np.select([X.c.apply(lambda s: s == 'x'), X.b], [1, 2], 3)"),
         (1, "X.f.where(X.c.apply(lambda s: s == 'x'))"),
         (1, "assigned(X.f, X.s.astype('category').apply(lambda s: s == 'x'), 1)"),

@@ -239,7 +239,7 @@ class Paths:
         def join(fork: Node, yes: _Failures | Exception, no: _Failures | Exception) -> _Failures | Exception:
             flags: Any = fork.condition
             if isinstance(yes, Exception) and isinstance(no, Exception):
-                return yes
+                return no if isinstance(no, Limit) else yes  # only a limit may be claimed for rows that have an answer
             if isinstance(yes, Exception) or isinstance(no, Exception):
                 error, rest, flags = (
                     (yes, no, flags) if isinstance(yes, Exception) else (no, yes, ~self._in_any_row(flags))

@@ -375,6 +375,10 @@ def _clip(self: Table, lower: Any = None, upper: Any = None, *, axis: Any = None
         lower, upper = upper, lower
 
     def bounded(column: Column, low: Any, high: Any) -> Column:
+        # A NaN that is not a missing value is within no bound.
+        unbounded = (
+            np.isnan(column.matrix) & ~column.absent if column.absent is not None and column.kind == "number" else None
+        )
         for bound, beyond in ((low, np.less), (high, np.greater)):
             if isinstance(bound, Column):  # None is no bound
                 bound = np.nan if bound.blank else replace(bound, nones=None)
@@ -384,11 +388,7 @@ def _clip(self: Table, lower: Any = None, upper: Any = None, *, axis: Any = None
                 if isinstance(bound, Column) and bound.nullable and bound.dtype.kind != "f":
                     paths.reject(bound.gaps(), "a bound of nullable integers is missing")
                 outside = truth(elementwise(beyond, [column, bound]))
-                if (
-                    column.absent is not None and column.kind == "number"
-                ):  # a NaN that is not missing is within no bound
-                    outside = outside | (np.isnan(column.matrix) & ~column.absent)
-                column = put(column, outside, bound)
+                column = put(column, outside if unbounded is None else outside | unbounded, bound)
         return column
 
     return self._each(bounded, lower, upper, axis=axis)

@@ -31,6 +31,7 @@ def _nanprod(values: Any, axis: Any = None) -> Any:
 # pandas skips missing values.
 _SKIPPING: dict[str, Any] = {"sum": np.nansum, "prod": _nanprod, "mean": np.nanmean, "min": np.nanmin, "max": np.nanmax}
 _SKIPPING |= {"median": np.nanmedian, "std": np.nanstd, "var": np.nanvar}
+_KEEPING_INTEGERS = ("sum", "prod", "min", "max")
 
 
 def _example(table: Table, wide: bool = False) -> Any:
@@ -85,6 +86,13 @@ def _require_median(table: Table) -> None:
             refuse("a median of booleans beside floats", "Convert them with astype(float) first.")
 
 
+def _holds_integers(table: Table, column: Column) -> bool:
+    """Whether a Series that is held as floats has an integer dtype in this batch, and a value that is not missing."""
+    if table.ndim == 2 or column.dtype.kind != "i" or column.x.dtype.kind != "f":
+        return False
+    return column.settled().dtype.kind == "i" and paths.decide_any(_among_rows(table, ~column.gaps()))
+
+
 def _reduction(name: str) -> Callable[..., Any]:
     def method(self: Table, axis: Any = 0, skipna: bool = True, numeric_only: bool = False, **options: Any) -> Any:
         if unknown := options.keys() - {"std": {"ddof"}, "var": {"ddof"}, "sum": {"min_count"}}.get(name, set()):
@@ -116,7 +124,8 @@ def _reduction(name: str) -> Callable[..., Any]:
         def of_column(column: Column) -> Any:
             if name == "sum" and column.x.dtype == BOOL:
                 return Tally(_among_rows(table, column.matrix), "count")
-            return computed(name, function, _chosen_values(table, column), **options)
+            result = computed(name, function, _chosen_values(table, column), **options)
+            return result.astype(INT64) if name in _KEEPING_INTEGERS and _holds_integers(table, column) else result
 
         return _over_the_batch(table, of_column)
 

@@ -122,7 +122,7 @@ class Strings(Traced):
             return (
                 replace(numbers, gap=column.gap, gaps_from=passed_on)
                 if dtype.kind == "b"
-                else replace(numbers, gap=np.nan, objects_if_all_missing=column.dtype == OBJECT)
+                else replace(numbers, gap=np.nan, gaps_from=passed_on)
             )
         if not isinstance(for_gaps, bool | np.bool_):
             refuse(f"na={for_gaps!r}", "Use na=True or na=False.")

@@ -85,8 +85,7 @@ def _on_numbers(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
     for column in columns:
         column.fail_on_none_as(partial(_in_place_of, column, ufunc, operands))
     first = operands[0]
-    may_be_objects = isinstance(first, Column) and first.objects_if_all_missing
-    if ufunc in (np.maximum, np.minimum) and may_be_objects and not paths.decide_any(~first.gaps()):
+    if ufunc in (np.maximum, np.minimum) and isinstance(first, Column) and first.passes_objects_on():
         # Among objects, numpy takes the second operand if the first is NaN.
         return operands[1] if isinstance(operands[1], Column) else Column.constant(first.x.like, operands[1])
     if ufunc is np.negative and first.dtype.kind == "b":  # pandas inverts booleans
@@ -102,6 +101,7 @@ def _on_numbers(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
             refuse(f"{ufunc.__name__} of numbers and {others[0]!r}")
         unequal = filled(like, [size_of(like), 1], ufunc is np.not_equal)
         return Column.with_gaps(unequal, columns[0].gaps(), dtype) if is_nullable(dtype) else Column.of(unequal)
+    _reject_gaps_among_objects(ufunc, operands)
     dtype = _result_dtype(ufunc, operands, options)
     if any(column.dtype == OBJECT for column in columns) and any(column.nullable for column in columns):
         refuse("pairing numbers that are objects with nullable ones", "Convert them with astype first.")
@@ -110,12 +110,6 @@ def _on_numbers(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
     if others or (any(column.dtype == OBJECT for column in columns) and ufunc not in _ON_OBJECTS):
         refuse(f"{ufunc.__name__} on a column of objects", "Convert it with astype first.")
     values = [item.matrix if isinstance(item, Column) else item for item in operands]
-    for column in [column for column in columns if column.dtype == OBJECT and column.may_have_gaps]:
-        if ufunc in (np.equal, np.not_equal):
-            if column.gap is pandas().NA and operands[0] is not column and isinstance(operands[0], Column):
-                paths.reject(column.gaps(), "a column is compared with pd.NA among objects")
-        elif str(column.gap_value()) != "nan":
-            paths.reject(column.gaps(), "arithmetic meets None or pd.NA in a column of objects")
     if dtype == OBJECT:
         result = in_python(ufunc, True, *(cast(value, FLOAT64) for value in values))
         return replace(Column.of(result, OBJECT), gap=np.nan)
@@ -143,6 +137,18 @@ def _on_numbers(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
     if dtype.itemsize < 8 and ufunc in (np.multiply, np.power, np.square):
         paths.reject(abs(result) > np.iinfo(dtype).max, f"a product overflows {dtype}")
     return replace(Column.of(cast(result, FLOAT64), dtype), widens=widens)
+
+
+def _reject_gaps_among_objects(ufunc: np.ufunc, operands: list[Any]) -> None:
+    """NaN among objects acts as it does among floats. What None and ``pd.NA`` do depends on the other rows."""
+    for column in operands:
+        if not isinstance(column, Column) or column.dtype != OBJECT or not column.may_have_gaps:
+            continue
+        if ufunc not in (np.equal, np.not_equal):
+            if str(column.gap_value()) != "nan":
+                paths.reject(column.gaps(), "arithmetic meets None or pd.NA in a column of objects")
+        elif column.gap is pandas().NA and operands[0] is not column and isinstance(operands[0], Column):
+            paths.reject(column.gaps(), "a column is compared with pd.NA among objects")
 
 
 def _in_place_of(column: Column, ufunc: np.ufunc, operands: list[Any], series: Any) -> Any:

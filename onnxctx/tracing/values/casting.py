@@ -13,6 +13,7 @@ from onnxctx.tracing.engine.exceptions import asking_the_library
 from onnxctx.tracing.engine.symbolic import pandas, refuse
 from onnxctx.tracing.values.columns import (
     CONVERSIONS,
+    EITHER_GAP,
     FLOAT64,
     OBJECT,
     Column,
@@ -30,6 +31,8 @@ def astype(column: Column, dtype: Any) -> Column:
         target = pandas().api.types.pandas_dtype(dtype)
     if target.kind in "bUO" or (target.kind in "iu" and paths.can_catch(None)):  # None and NaN raise different errors
         column = column.inferred()
+    if target.kind in "bU" and column.passes_objects_on():
+        column = replace(column, dtype=OBJECT, widens=None, gap=EITHER_GAP, number_dtype=column.dtype)
     if target.name == "category":
         return _as_categories(column, target)
     if column.categorical and target.kind == "b" and column.may_have_gaps:

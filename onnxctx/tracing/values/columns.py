@@ -81,7 +81,6 @@ class Column:
     narrower: tuple[tuple[Value, Column], ...] = ()
     blank: bool = False  # it is a missing value in every row, and so can take values of any kind
     maybe_categorical: bool = False  # pandas has made categories of it, if the batch's own map one to one
-    objects_if_all_missing: bool = False  # as are the numbers that `.str` makes of objects
     complete: bool = False  # its missing texts have all been filled
 
     @staticmethod
@@ -119,7 +118,7 @@ class Column:
         block = self.x.blocks[0]
         kept = ("known_sources", "categories", "time_dtype", "time_zone") if isinstance(block, Dense) else ()
         x = Column.of(values, self.dtype, **{name: getattr(block, name) for name in kept}).x
-        return replace(self, x=x, blank=False, nones=None, narrower=(), objects_if_all_missing=False, complete=False)
+        return replace(self, x=x, blank=False, nones=None, narrower=(), complete=False)
 
     # What it holds
 
@@ -176,6 +175,10 @@ class Column:
             if not paths.decide_any(flags):
                 return column.narrowed()
         return replace(self, narrower=()) if self.narrower else self
+
+    def passes_objects_on(self) -> bool:
+        """Whether these are numbers that ``.str`` has made of objects, which stay objects if all are missing."""
+        return self.gaps_from is not None and self.dtype.kind in "if" and not paths.decide_any(~self.gaps())
 
     def mixes_booleans(self) -> bool:
         """Whether it holds both booleans and other numbers in this batch."""

@@ -95,6 +95,8 @@ def _put_category(column: Column, rows: Value, other: Any, assigning: bool) -> C
     if isinstance(other, Column):
         if not column.listed:
             refuse("putting a column's values into categories that the code does not list")
+        if other.categorical and other.dtype != column.dtype:
+            paths.raise_where(rows, TypeError("Cannot set a Categorical with another, without identical categories"))
         unknown = ~is_in(other, column.dtype.categories).matrix & ~other.gaps()
         if assigning or paths.any_chosen_row(rows):  # `where` checks the values of all rows, unless it changes none
             paths.raise_where(rows & unknown if assigning else unknown, error)
