@@ -61,6 +61,9 @@ def explained(run: Callable[[Inputs], Any], inputs: Inputs, first_row: int, inte
     found = rejection(row)
     if found is None or start == stop:
         return None
+    # Where rows depend on each other, a good row can fail for being alone, as when it is divided by its own spread.
+    if interface.whole_batch and (found != rejection(inputs) or rejection(between(0, 1) if start else between(1, 2))):
+        return None
     cells = [(name, i) for name, values in row.items() for i in range(values.size)]
     # A row before the first that fails is a good one. Without it, the row is compared with repaired copies of itself.
     references = [between(0, 1)] * bool(start) + list(_repaired(row, interface))

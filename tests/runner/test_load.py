@@ -111,3 +111,14 @@ def test_a_dict_of_inputs_may_override_a_default():
     ctx.add_output_variable(x * onnxctx.Value(ctx, "factor"), name="y")
     model = onnxctx.load(ctx.make_model())
     assert [model.y(feeds).item() for feeds in ({"x": [[1.0]]}, {"x": [[1.0]], "factor": 5})] == [2, 5]
+
+
+@pytest.mark.parametrize("scaled, named", [(lambda x: x / x.std(), False), (lambda x: x - x.max(), True)])
+def test_a_row_is_not_blamed_for_failing_only_when_it_is_alone(scaled, named):
+    rows = X[["size"]].assign(other=1.0)
+    by_batch = FunctionTransformer(lambda table: table.assign(size=scaled(table["size"])))
+    runner = onnxctx.load(onnxctx.to_onnx(make_pipeline(by_batch, LogisticRegression()).fit(rows, X["town"]), rows))
+    rows.loc[5, "other"] = np.nan
+    with pytest.raises(InputError, match="a value is missing") as caught:
+        runner.predict(rows)
+    assert ("In row 5, column 'other'" in str(caught.value), "In row" in str(caught.value)) == (named, named)
