@@ -31,6 +31,7 @@ _RANDOM = {
 # The operators whose literal operands need another shape to run quickly, and what gives it. See kernels.py.
 LITERAL_FORMS: dict[str, Callable[[Array, Sequence[Any]], Array]] = {}
 _FIXED_DTYPES = {"tensor(int64)": np.int64, "tensor(float)": np.float32, "tensor(int32)": np.int32}
+_NDARRAY = np.ndarray  # numpy's attributes are slow to look up
 _SIMPLE = {int, float, str, np.ndarray}
 _FLOATS = {np.dtype(np.float32), np.dtype(np.float64)}
 LITERAL = "literal", ()  # in place of the call that made a constant
@@ -70,7 +71,7 @@ def constant(ctx: OnnxContext, value: Any, dtype: Any = None) -> Value:
 
 def _as_literal(value: Any, dtype: Any) -> Array:
     """The array to store. The usual cases need none of the range checks of ``constant_array``."""
-    if type(value) is np.ndarray and dtype is None and value.dtype.kind in "fib":
+    if type(value) is _NDARRAY and dtype is None and value.dtype.kind in "fib":
         return value
     if type(value) is float and dtype in _FLOATS and abs(value) < 1e38:
         return np.asarray(value, dtype)
@@ -90,7 +91,7 @@ def _constant_name(ctx: OnnxContext, array: Array) -> str:
         content: Hashable = tuple(array.flat)
     else:
         content = hashlib.sha256(array.tobytes()).digest() if array.nbytes > _LARGEST_KEY else array.tobytes()
-    ctx = _home(ctx, array)
+    ctx = _home(ctx, array) if ctx.parent else ctx
     written, key = ctx.reusable, (dtype, array.shape, content)
     name: str | None = written.get(key)
     if name is None:
@@ -118,12 +119,16 @@ def _write(op_type: str, operands: Sequence[Any], attributes: dict[str, Any]) ->
         if not attributes.keys() <= operator.attribute_kinds.keys():
             operands = _with_named_inputs(operator, attributes, operands)
         recipe = _hashable_attributes(attributes)
-    count, checkpoint = count or operator.fewest_outputs, ctx.checkpoint()
+    count = count or operator.fewest_outputs
+    checkpoint = ctx.checkpoint() if types else None  # needed only once something may have to be taken back
     try:
         names: tuple[str, ...] = ()
         for operand in operands:
-            is_value = isinstance(operand, Value)
-            names += (operand.name if is_value else _literal(ctx, operator, operands, attributes, len(names)),)
+            if isinstance(operand, Value):
+                names += (operand.name,)
+            else:
+                checkpoint = ctx.checkpoint() if checkpoint is None else checkpoint
+                names += (_literal(ctx, operator, operands, attributes, len(names)),)
         written, call = ctx.reusable, (op_type, names, operator.domain, recipe, count, label)
         made = written.get(call)
         if made is None:
@@ -136,7 +141,8 @@ def _write(op_type: str, operands: Sequence[Any], attributes: dict[str, Any]) ->
             for name, (dtype, shape) in zip(made, types, strict=False):
                 ctx.declare(name, dtype, shape)
     except GraphError:
-        ctx.roll_back(checkpoint)  # its literals have become constants
+        if checkpoint is not None:
+            ctx.roll_back(checkpoint)  # its literals have become constants
         raise
     return new_value(ctx, made[0]) if count == 1 and op_type != "Split" else tuple(map(partial(new_value, ctx), made))
 
@@ -152,7 +158,8 @@ class _Options(NamedTuple):
     check: bool = True
 
 
-_DEFAULTS, _OPTIONS = _Options(), frozenset(_Options._fields)
+_DEFAULTS: tuple[Any, ...] = tuple(_Options())  # a plain tuple is quicker to unpack
+_OPTIONS = frozenset(_Options._fields)
 
 
 def _take_options(op_type: str, keywords: dict[str, Any]) -> _Options:
@@ -180,14 +187,10 @@ def _context(operands: Sequence[Any], attributes: dict[str, Any], asked: OnnxCon
     """The context to write to: the one asked for, or else the innermost among the operands and around the subgraphs."""
     found = asked
     for item in (*operands, *attributes.values()) if attributes else operands:
-        own = (
-            item.ctx
-            if isinstance(item, Value)
-            else item.parent
-            if type(item) not in _SIMPLE and isinstance(item, OnnxContext)
-            else None
-        )
-        if own is not None and own is not found:
+        if type(item) in _SIMPLE:
+            continue
+        own = item.ctx if isinstance(item, Value) else item.parent if isinstance(item, OnnxContext) else None
+        if own is not found and own is not None:
             found = own if found is None else _inner(found, own)
     if asked is not None and found is not asked:
         raise GraphError("an operand belongs to a subgraph of the context given as ctx=, which cannot read it.")

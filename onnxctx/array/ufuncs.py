@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -23,12 +24,14 @@ _FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
 _PYTHON_NUMBERS = {int, float}
 
 
-class _Promotion(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class _Promotion:
     """How to compute a ufunc on operands of certain dtypes."""
 
     casts: list[tuple[int, DType]]  # in order: an operand's position, and a dtype to cast it to
     result: DType
     is_logical: bool
+    gives_integers: bool
 
 
 @lru_cache(maxsize=1024, typed=True)  # typed, since float == np.dtype(float) and the two promote differently
@@ -48,7 +51,7 @@ def _promotion(ufunc: np.ufunc, in_float64: bool, dtype: Any, *given: Any) -> _P
             casts.append((position, held := wanted))
         if held is not work:
             casts.append((position, work))
-    return _Promotion(casts, result, loop[0].kind == "b")
+    return _Promotion(casts, result, loop[0].kind == "b", result.kind in "iu")
 
 
 def define(name: str, formula: Callable[..., Any], *, in_float64: bool = False, on_bool: str | None = None) -> None:
@@ -57,9 +60,13 @@ def define(name: str, formula: Callable[..., Any], *, in_float64: bool = False, 
     def run(ufunc: np.ufunc, *arguments: Any, dtype: Any = None) -> Any:
         operands: list[Any] = []
         given: list[Any] = []
-        for argument in arguments:
-            operands.append(operand := argument if type(argument) is Value else as_operand(argument))
-            given.append(type(operand) if type(operand) in _PYTHON_NUMBERS else operand.dtype)
+        for operand in arguments:
+            if type(operand) in _PYTHON_NUMBERS:
+                given.append(type(operand))
+            else:
+                operand = operand if type(operand) is Value else as_operand(operand)
+                given.append(operand.dtype)
+            operands.append(operand)
         promotion = _promotion(ufunc, in_float64, dtype, *given)
         if promotion is None:
             return _on_text(name, *operands)
@@ -67,7 +74,7 @@ def define(name: str, formula: Callable[..., Any], *, in_float64: bool = False, 
             return emit(on_bool, *(cast(v, bool) for v in operands))
         for position, target in promotion.casts:
             operands[position] = cast(operands[position], target)
-        if promotion.result.kind in "iu":
+        if promotion.gives_integers:
             require_small_integers(ufunc, operands)
         return cast(formula(*operands), promotion.result)
 

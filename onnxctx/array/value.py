@@ -70,9 +70,11 @@ def _method(name: str) -> _Method:
 
 
 def _operator(ufunc: Any, reflected: bool = False) -> _Operator:
+    name = ufunc.__name__
+
     def method(self: Value, other: Any, /) -> Any:
-        if type(other) in _OWN_OPERANDS and ufunc.__name__ in UFUNCS:  # numpy would only hand the call back
-            run = UFUNCS[ufunc.__name__]
+        if type(other) in _OWN_OPERANDS and name in UFUNCS:  # numpy would only hand the call back
+            run = UFUNCS[name]
             return run(ufunc, other, self) if reflected else run(ufunc, self, other)
         return ufunc(other, self) if reflected else ufunc(self, other)
 
@@ -315,12 +317,13 @@ class Value(_ArrayBase):
 
 
 _OWN_OPERANDS = {Value, int, float}
+_new = object.__new__
 _set_ctx, _set_name = (getattr(Value, slot).__set__ for slot in Value.__slots__)
 
 
 def new_value(ctx: OnnxContext, variable: str) -> Value:
     """The Value of a variable that is known to exist."""
-    value: Value = object.__new__(Value)
+    value: Value = _new(Value)
     _set_ctx(value, ctx)
     _set_name(value, variable)
     return value

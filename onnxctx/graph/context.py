@@ -250,8 +250,9 @@ class OnnxContext(ColumnMap):
 
     def peek_type(self, variable: Variable) -> VariableType:
         """As :meth:`retrieve_type`, for a caller that writes none of the sizes into the graph."""
-        known = self._scope.types.get(variable) if type(variable) is str else None
-        return known or self._scope.type_of(self._defined_name(variable))
+        if type(variable) is str and variable in self._scope.types:
+            return self._scope.types[variable]
+        return self._scope.type_of(self._defined_name(variable))
 
     def retrieve_dtype(self, variable: Variable) -> DType | None:
         """The variable's dtype, or None if it cannot be inferred."""
@@ -494,16 +495,16 @@ class OnnxContext(ColumnMap):
 
         Given the outputs' ``known`` types, it checks nothing. That spares large trees and subgraphs several copies.
         """
-        scope, shared, prefix = self._scope, self._shared, op_type.lower() + "_"
-        node = new_node(self.operator(op_type, domain), label or op_type, tuple(inputs), (), len(scope.nodes))
+        scope, shared, operator = self._scope, self._shared, self.operator(op_type, domain)
+        node = new_node(operator, label or op_type, tuple(inputs), (), len(scope.nodes))
         scope.check_inputs(node)
         if attributes:
             add_attributes(scope, node, attributes)
         names = shared.variable_names
-        for _ in range(outputs):
-            while (variable := names.take(prefix)) in names.released:  # an old Value would stand for the new variable
-                pass
-            node.outputs += (variable,)
+        while len(node.outputs) < outputs:
+            variable = names.take(operator.output_prefix)
+            if variable not in names.released:  # an old Value would stand for the new variable
+                node.outputs += (variable,)
         if known:
             scope.vouch_for(node, tuple(declared_type(*kind) for kind in known))
         else:
@@ -512,7 +513,7 @@ class OnnxContext(ColumnMap):
         scope.nodes.append(node)
         for variable in node.outputs:
             scope.sources[variable] = node
-        if node.operator.may_have_body:
+        if operator.may_have_body:
             finish_bodies(scope, node, attributes.values())
         return node.outputs
 

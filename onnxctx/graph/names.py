@@ -4,46 +4,40 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain, compress, count, islice, repeat
-from operator import concat
 from string import digits
 from typing import Any
 
 from onnxctx.errors import GraphError
 
-_BELOW_100, _TWO_DIGITS = [str(n) for n in range(100)], [f"{n:02}" for n in range(100)]
+_TWO_DIGITS = [f"{n:02}" for n in reversed(range(100))]
 
 
-def _numbered(prefix: str) -> Iterator[Any]:
-    """``x0``, ``x1`` and so on. Joining two strings takes a third of the time that formatting a number does."""
-    later = (map(concat, repeat(f"{prefix}{hundreds}"), _TWO_DIGITS) for hundreds in count(1))
-    return chain.from_iterable(chain([map(concat, repeat(prefix), _BELOW_100)], later))
-
-
-def _recording(prefix: str, taken: dict[str, None]) -> Iterator[str]:
-    """The numbered names that are free. Each is recorded as taken when it is given out."""
-    for name in _numbered(prefix):
-        if name not in taken:
-            taken[name] = None
-            yield name
+def _numbered(prefix: str, start: int) -> list[str]:
+    """A batch of the names ``x0``, ``x1`` and so on, last first. Joining strings is quicker than formatting numbers."""
+    if start < 100:
+        return [f"{prefix}{number}" for number in reversed(range(start, start + 5))]
+    head = f"{prefix}{start // 100}"
+    return [head + tail for tail in _TWO_DIGITS]
 
 
 class Names:
     """The names that are taken.
 
-    A name's stem is the name without its last digits. As long as nobody else uses or asks about the numbered names of
-    a stem, they cannot clash. So until then they are only counted, which is quicker than recording each one.
+    A name's stem is the name without its last digits. As long as a prefix is the only name of its stem that anybody has
+    used or asked about, its numbered names cannot clash. So until then they are only counted, which is quicker.
     """
 
     def __init__(self, taken: Iterable[str] = (), released: Iterable[str] = ()) -> None:
         self.released = set(released)  # names that have been freed, although somebody may still hold them
         self._taken = dict.fromkeys(taken)
-        self._free: dict[str, Iterator[str]] = {}  # for each prefix that is itself taken
-        self._counters: dict[str, Iterator[int]] = {}  # for each stem whose names are only counted
-        self._recorded_stems = {name.rstrip(digits) for name in self._taken if name[-1:] in digits}
+        self._ready: dict[str, list[str]] = {}  # for each prefix that is itself taken, the names to give out next
+        self._next: dict[str, int] = {}  # for each such prefix, the number that follows those names
+        self._only_name: dict[str, str | None] = {}  # for each stem, or None once its names are all recorded
+        for name in self._taken:
+            self._meet(name)
 
     def __contains__(self, name: str) -> bool:
-        self._record_around(name)
+        self._meet(name)
         return name in self._taken
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -51,32 +45,34 @@ class Names:
         return Names, (list(self._taken), self.released)
 
     def add(self, name: str) -> None:
-        self._record_around(name)
+        self._meet(name)
         self._taken[name] = None
 
     def take(self, prefix: str) -> str:
         """Reserve and return the first free name that starts with ``prefix``, in constant time."""
         try:
-            return next(self._free[prefix])
-        except (KeyError, TypeError, StopIteration):  # an interrupt can stop an iterator for good
-            checked_name(prefix)
-        if prefix not in self:
-            self._taken[prefix] = None
-            return prefix
-        if prefix in self._counters:
-            self._record(prefix)
-        if prefix.rstrip(digits) in self._recorded_stems:
-            self._free[prefix] = _recording(prefix, self._taken)
-        else:
-            self._counters[prefix] = counter = count(1)  # it passes every name, and moves on by one for each
-            self._free[prefix] = compress(_numbered(prefix), counter)
-        return next(self._free[prefix])
+            if ready := self._ready[prefix]:
+                return ready.pop()
+        except (KeyError, TypeError):
+            if checked_name(prefix) not in self:
+                self._taken[prefix] = None
+                return prefix
+        number = self._next.get(prefix, 0)
+        if self._only_name[prefix.rstrip(digits)]:
+            ready = _numbered(prefix, number)
+            self._next[prefix], self._ready[prefix] = number + len(ready), ready
+            return ready.pop()
+        while (name := f"{prefix}{number}") in self._taken:
+            number += 1
+        self._next[prefix], self._ready[prefix], self._taken[name] = number + 1, [], None
+        return name
 
     def release(self, name: str) -> None:
-        self._record(name.rstrip(digits))
+        self._record(name)
         self.released.add(name)
         self._taken.pop(name, None)
-        self._free.pop(name, None)
+        self._ready.pop(name, None)
+        self._next.pop(name, None)
 
     @contextmanager
     def undone_on_error(self) -> Iterator[None]:
@@ -88,25 +84,27 @@ class Names:
         except BaseException:
             while len(self._taken) > before:
                 self._taken.popitem()
-            self._free.clear()
-            self._counters.clear()
+            self._ready.clear()
+            self._next.clear()
             raise
 
-    def _record_around(self, name: str) -> None:
-        """Record the names that this one might be among."""
-        if name[-1:] in digits:
-            self._record(name.rstrip(digits))
+    def _meet(self, name: str) -> None:
+        """Note that a name is used or asked about. It might be among the counted names of its stem."""
+        if self._only_name.setdefault(name.rstrip(digits), name) != name:
+            self._record(name)
 
-    def _record(self, stem: str) -> None:
-        """Record the names of this stem that were only counted, and each later one."""
-        self._recorded_stems.add(stem)
-        if counter := self._counters.pop(stem, None):
-            self._taken.update(dict.fromkeys(islice(_numbered(stem), next(counter) - 1)))
-            del self._free[stem]
+    def _record(self, name: str) -> None:
+        """Record the names of this name's stem that were only counted, and each later one."""
+        stem = name.rstrip(digits)
+        if (prefix := self._only_name.get(stem)) and prefix in self._next:
+            given = self._next[prefix] - len(self._ready[prefix])
+            self._taken.update({f"{prefix}{number}": None for number in range(given)})
+            self._next[prefix], self._ready[prefix] = given, []
+        self._only_name[stem] = None
 
     def _record_all(self) -> None:
-        for stem in list(self._counters):
-            self._record(stem)
+        for prefix in self._next:
+            self._record(prefix)
 
 
 def checked_name(name: object) -> str:

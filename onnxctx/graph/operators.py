@@ -44,6 +44,7 @@ class Operator:
     def __init__(self, op_type: str, domain: str, schema: defs.OpSchema | None) -> None:
         self.op_type, self.domain, self.schema = op_type, domain, schema
         self.full_name = domain, op_type
+        self.output_prefix = f"{op_type.lower()}_"  # of the variables that are named after it
         attributes: dict[str, Any] = schema.attributes if schema else {}
         self.attribute_kinds: dict[str, int] = {name: a.type.value for name, a in attributes.items()}
         self.inputs = list(schema.inputs) if schema else []
