@@ -34,9 +34,7 @@ from onnxctx.verification.steps import Step
 Answers: TypeAlias = dict[Any, Any]  # By the name of an output, or by a step.
 
 _ROWS_ALONE = 3
-_ADVICE = (
-    "ReportRow that the model was exported from this estimator. If so, give the step a save_as_onnx or an exporter."
-)
+_ADVICE = "Check that the model was exported from this estimator. If so, give the step a save_as_onnx or an exporter."
 
 
 class Trial:
