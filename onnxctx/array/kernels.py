@@ -203,6 +203,13 @@ def integer_extreme(op_type: str, x: Value, axes: list[int], keepdims: bool) -> 
     return result if keepdims else op.Squeeze(result, axes=axes)
 
 
+def halves(x: Any) -> tuple[Any, Any]:
+    """Two floats that add up to ``x``, each with half of its digits, so that products of them are exact (Dekker)."""
+    spread = x * (2.0 ** (np.finfo(x.dtype).nmant // 2 + 1) + 1)
+    upper = spread - (spread - x)
+    return upper, x - upper
+
+
 def clearly_above(a: Value, b: Value, size: Value) -> Value:
     """``a > b``, and in a portable model by more than float32 can lose in adding up terms of this total ``size``."""
     return op.Greater(a, b + size * _FLOAT32_DOUBT if a.ctx.target == "portable" else b)

@@ -13,7 +13,7 @@ import numpy as np
 
 from onnxctx.array import Value, constant, filled, op, size_of
 from onnxctx.array.folding import MOVES
-from onnxctx.array.kernels import cast
+from onnxctx.array.kernels import cast, expit, halves
 from onnxctx.array.ops import emit
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.types import Array, DType
@@ -27,7 +27,6 @@ _KEEPING_NUMBERS = {
     *("Abs", "Add", "Expand", "GatherElements", "Gemm", "MatMul", "Mul", "Neg", "Pad", "ReduceMax", "ReduceMin"),
     *("ReduceSum", "ReduceSumSquare", "Softmax", "Split", "Sub", "Sum", "Transpose", "Where"),
 }
-_SPLITTER = np.float32(2**12 + 1)
 
 
 class PortableWriter:
@@ -138,21 +137,11 @@ def rounded_quotient(a: Any, b: Any, rough: Value) -> Value:
     Dekker's product gives the exact remainder of that rough quotient, by way of halves whose products are exact.
     """
 
-    def halves(x: Any) -> tuple[Any, Any]:
-        spread = x * _SPLITTER
-        upper = spread - (spread - x)
-        return upper, x - upper
-
     with np.errstate(all="ignore"):
         (q_upper, q_lower), (b_upper, b_lower) = halves(rough), halves(b)
     remainder = a - q_upper * b_upper - q_upper * b_lower - q_lower * b_upper - q_lower * b_lower
     correction = op.Div(remainder, b)
     return op.Where(op.Less(op.Abs(correction), op.Abs(rough)), op.Add(rough, correction), rough)
-
-
-def _sigmoid(x: Value) -> Value:
-    """tract's never falls below 4.8e-7."""
-    return op.Reciprocal(op.Add(op.Exp(op.Neg(x)), 1))
 
 
 # Each takes the operator's inputs in order and its attributes by name. None leaves the node as it is.
@@ -164,5 +153,5 @@ _FORMS: dict[str, Callable[..., Any]] = {
     "IsNaN": _is_nan,
     "LogSoftmax": _log_softmax,
     "MatMul": _matmul,
-    "Sigmoid": _sigmoid,
+    "Sigmoid": expit,  # tract's never falls below 4.8e-7.
 }

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from onnxctx.errors import require
 from onnxctx.text.characters import Characters, PatternError, as_text, matched_by, points_with_forms
 from onnxctx.text.dialects import Dialect
-from onnxctx.text.programs import Regex, source_of
+from onnxctx.text.programs import AutomatonRegex, source_of
 
 _KERNELS = {"strip": "utf8_trim_whitespace", "isascii": "string_is_ascii"}
 
@@ -34,8 +34,8 @@ def decomposed_differently(form: Literal["NFD", "NFKD"]) -> Characters:
 
 
 @dataclass(frozen=True)
-class ArrowRegex(Regex):
-    """A pattern as RE2 reads it. ``\\w``, ``\\d``, ``\\s`` and ``\\b`` know only ASCII, and ``$`` is the very end."""
+class ArrowRegex(AutomatonRegex):
+    """A pattern as RE2 reads it. ``\\w``, ``\\d``, ``\\s`` and ``\\b`` know only ASCII."""
 
     def parsed(self) -> Any:
         if re.search(r"\[:\^?[a-z]+:\]|\{,", self.pattern.pattern):
@@ -51,15 +51,8 @@ class ArrowRegex(Regex):
         source = source_of(operator, operand, r"\x{{{:x}}}")
         return (uncased - Characters.of(_cased())) | _matched_among_cased(source, bool(flags & re.IGNORECASE))
 
-    def anchor(self, operand: Any, flags: int) -> str:
-        anchor = super().anchor(operand, flags)
-        return "END_STRING" if anchor == "END" else anchor
-
     def word(self) -> Characters:
         return matched_by(r"\w", re.ASCII)
-
-    def empty_text_is_inside_a_word(self) -> bool:
-        return True
 
 
 @cache

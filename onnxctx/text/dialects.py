@@ -18,12 +18,15 @@ class Dialect:
 
     ask: Callable[[str, list[str]], list[Any]]
 
+    @cache  # noqa: B019  (the few dialects live as long as the process)
     def members(self, method: str, before: str = "", after: str = "") -> Characters:
         """The characters for which a test such as ``isalpha`` holds, between these neighbours."""
-        return _members(self, method, before, after)
+        return characters_where(lambda characters: self.ask(method, [before + c + after for c in characters]))
 
+    @cache  # noqa: B019
     def white_space(self) -> Characters:
-        return _white_space(self)
+        characters = list(as_text(points_with_forms()))
+        return Characters.of(c for c, rest in zip(characters, self.ask("strip", characters), strict=True) if not rest)
 
 
 def characters_where(test: Callable[[list[str]], Any]) -> Characters:
@@ -32,17 +35,6 @@ def characters_where(test: Callable[[list[str]], Any]) -> Characters:
     spans = (0, SURROGATES.start), (SURROGATES.stop, 0x40001), (0xE0000, 0xE1001), (END - 1, END)
     points = np.concatenate([np.arange(start, stop) for start, stop in spans])
     return Characters.from_pieces(points, np.array(test(list(as_text(points))), dtype=bool))
-
-
-@cache
-def _members(dialect: Dialect, method: str, before: str, after: str) -> Characters:
-    return characters_where(lambda characters: dialect.ask(method, [before + c + after for c in characters]))
-
-
-@cache
-def _white_space(dialect: Dialect) -> Characters:
-    characters = list(as_text(points_with_forms()))
-    return Characters.of(c for c, rest in zip(characters, dialect.ask("strip", characters), strict=True) if not rest)
 
 
 PYTHON = Dialect(lambda method, texts: list(map(getattr(str, method), texts)))

@@ -7,7 +7,7 @@ import numpy as np
 from onnxctx.array import Value, loop, op, size_of, take
 from onnxctx.text.distinct import Distinct
 from onnxctx.text.points import CodePoints, counts_before, enumerated, positions_in
-from onnxctx.text.strings import CONTRIB
+from onnxctx.text.strings import murmur_hash
 
 _WORD = 2**32  # words are held in int64, whose products wrap around and so keep their low 32 bits
 _FIRST_OF_EACH_LENGTH = np.array([0, 0x80, 0x800, 0x10000])  # code points, by their number of bytes
@@ -15,12 +15,6 @@ _INITIAL_STATE = 0x67452301, 0xEFCDAB89, 0x98BADCFE, 0x10325476
 _SINES = (np.abs(np.sin(np.arange(1, 65))) * _WORD).astype(np.int64).tolist()
 _ROTATIONS = (7, 12, 17, 22), (5, 9, 14, 20), (4, 11, 16, 23), (6, 10, 15, 21)
 _WORD_ORDERS = (0, 1), (1, 5), (5, 3), (0, 7)  # the first word of each round, and the stride
-
-
-def murmur_hash(texts: Value, seed: int) -> Value:
-    """The 32-bit MurmurHash3 of each text, without a sign."""
-    hashes: Value = op.MurmurHash3(texts, domain=CONTRIB, types=[(np.uint32, texts.shape)], seed=seed, positive=1)
-    return hashes.astype(np.int64)
 
 
 def utf8_bytes(texts: Value) -> tuple[Value, Value]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from onnxctx.array import Value, op, size_of, take
 from onnxctx.graph.types import STRING
-from onnxctx.text.strings import CONTRIB
+from onnxctx.text.strings import murmur_hash
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -52,8 +52,7 @@ def _by_hashing(texts: Value) -> Distinct:
     flat = texts.ravel()
     count = size_of(flat)
     own, size = op.Range(0, count, 1), op.Add(op.Mul(op.Shape(flat), 4), 1)
-    hashes = op.MurmurHash3(flat, domain=CONTRIB, types=[(np.uint32, flat.shape)], seed=0, positive=1)
-    slots = op.Mod(hashes.astype(np.int64), size)
+    slots = op.Mod(murmur_hash(flat, 0), size)
     table = op.ScatterElements(op.Expand(np.int64(0), size).declared([None]), slots, own, reduction="max")
     last = op.GatherElements(table, slots)
     chosen = op.Where(op.Equal(op.Gather(flat, last), flat), last, own)

@@ -143,10 +143,10 @@ def pad(texts: Value, width: int, side: Side | Literal["around"], filler: str = 
 
 
 @on_distinct
-def zero_fill(texts: Value, width: int, filler: str = "0") -> Value:
+def zero_fill(texts: Value, width: int) -> Value:
     """``str.zfill``, which puts the zeros after a sign."""
     points = CodePoints.of(texts)
-    zeros = repeated(filler, width - points.lengths, width)
+    zeros = repeated("0", width - points.lengths, width)
     signed = matches(texts, "(?s)[+-].*")
 
     def after_the_sign(texts: Value, zeros: Value) -> Value:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import Value, amend_rows, lookup, op, take
-from onnxctx.array.kernels import is_negative
+from onnxctx.array.kernels import halves, is_negative
 from onnxctx.errors import UnsupportedError
 from onnxctx.graph.types import STRING, Array
 from onnxctx.text.distinct import remembered
@@ -54,11 +54,6 @@ def _digit_count(numbers: Value) -> Value:
 
 def _exact_product(a: Value, b: Any) -> tuple[Value, Value]:
     """The rounded product and its error, by Dekker's splitting of each factor into halves of 26 bits."""
-
-    def halves(x: Value) -> tuple[Value, Value]:
-        spread = x * 134217729.0
-        high = spread - (spread - x)
-        return high, x - high
 
     (a_high, a_low), (b_high, b_low), product = halves(a), halves(b), a * b
     return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from onnxctx.errors import UnsupportedError
 from onnxctx.graph.types import Array
 from onnxctx.text.automata import reachable
 from onnxctx.text.characters import PatternError
@@ -59,10 +60,15 @@ class Machine:
 
 @lru_cache(maxsize=128)
 def machine_of(regex: Regex) -> Machine:
-    """Raises a PatternError if the pattern has none."""
-    if regex.pattern.groups > 30:
-        raise PatternError("it has more than 30 groups")
-    return _Builder(Program(regex)).machine()
+    try:
+        if regex.pattern.groups > 30:
+            raise PatternError("it has more than 30 groups")
+        return _Builder(Program(regex)).machine()
+    except PatternError as reason:
+        raise UnsupportedError(
+            f"the pattern {regex.pattern.pattern!r} cannot be exported, because {reason}. "
+            "Write it with character classes, repeats, alternatives, groups, anchors and lookaheads."
+        ) from None
 
 
 class _Builder:

@@ -8,11 +8,9 @@ import numpy as np
 
 from onnxctx.array import Value, constant, op, take
 from onnxctx.array.control import Pruned
-from onnxctx.errors import UnsupportedError
 from onnxctx.graph.types import Array
-from onnxctx.text.characters import PatternError
 from onnxctx.text.distinct import remembered
-from onnxctx.text.machines import Machine, machine_of
+from onnxctx.text.machines import machine_of
 from onnxctx.text.points import CodePoints, counts_before, flagged, previous
 from onnxctx.text.programs import Regex
 
@@ -28,8 +26,20 @@ class Matches:
     places: Value  # the position of each event among the characters
 
     @staticmethod
+    @remembered
     def of(texts: Value, regex: Regex) -> Matches:
-        return _found(texts, regex)
+        machine, points = machine_of(regex), CodePoints.of(texts)
+        kinds = points.kinds(machine.program.starts, machine.program.kinds, machine.terminator)
+        symbols = _states(machine.backward, kinds[::-1], machine.terminator, points)[::-1]
+        if classes := int(machine.behind.max()):
+            symbols = symbols * (classes + 1) + previous(take(machine.behind, kinds), 0)
+        cells = previous(_states(machine.forward, symbols, 0, points), 0) * machine.forward.shape[1] + symbols
+        slots = machine.marks.shape[-1]
+        table = machine.marks.reshape(-1, slots)
+        eventful = flagged(take(table.any(axis=1), cells))
+        marks = op.Gather(table, take(cells, eventful)).ravel()
+        used = flagged(marks > 0)
+        return Matches(points, take(marks, used), take(eventful, op.Div(used, slots)))
 
     def span(self, group: int = 0) -> tuple[Value, Value]:
         """Where the group starts and stops in each match, or -1 twice. One more match, of nothing, comes last."""
@@ -64,32 +74,6 @@ class Matches:
         """The group's text in each of these matches, and whether it took part. Match -1 is the one of nothing."""
         starts, stops = (take(places, numbers) for places in self.span(group))
         return self.points.between(starts, stops), starts >= 0
-
-
-def checked_machine(regex: Regex) -> Machine:
-    try:
-        return machine_of(regex)
-    except PatternError as reason:
-        raise UnsupportedError(
-            f"the pattern {regex.pattern.pattern!r} cannot be exported, because {reason}. "
-            "Write it with character classes, repeats, alternatives, groups, anchors and lookaheads."
-        ) from None
-
-
-@remembered
-def _found(texts: Value, regex: Regex) -> Matches:
-    machine, points = checked_machine(regex), CodePoints.of(texts)
-    kinds = points.kinds(machine.program.starts, machine.program.kinds, machine.terminator)
-    symbols = _states(machine.backward, kinds[::-1], machine.terminator, points)[::-1]
-    if classes := int(machine.behind.max()):
-        symbols = symbols * (classes + 1) + previous(take(machine.behind, kinds), 0)
-    cells = previous(_states(machine.forward, symbols, 0, points), 0) * machine.forward.shape[1] + symbols
-    slots = machine.marks.shape[-1]
-    table = machine.marks.reshape(-1, slots)
-    eventful = flagged(take(table.any(axis=1), cells))
-    marks = op.Gather(table, take(cells, eventful)).ravel()
-    used = flagged(marks > 0)
-    return Matches(points, take(marks, used), take(eventful, op.Div(used, slots)))
 
 
 def _memory(moves: Array) -> int | None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from onnxctx.array import Value, amend_rows, branch, lookup, loop, op, size_of, take
 from onnxctx.graph.types import Array
-from onnxctx.text.characters import END, SURROGATES, Characters, as_text
+from onnxctx.text.characters import END, SURROGATES, Characters, as_text, piece_starts
 from onnxctx.text.distinct import remembered
 from onnxctx.text.strings import characters_of, halvings, joined, matches, text_constant
 
@@ -30,8 +30,12 @@ class CodePoints:
     stops: Value  # and of its terminator
 
     @staticmethod
+    @remembered
     def of(texts: Value) -> CodePoints:
-        return _taken_apart(texts)
+        characters, ends = terminated(texts, lambda texts, end: characters_of(joined(texts + text_constant(end))))
+        stops = flagged(ends)
+        emptied = op.ScatterElements(characters, stops, op.Expand(text_constant(""), op.Shape(stops)))
+        return CodePoints(emptied, ends, previous(stops, -1) + 1, stops)
 
     @property
     def lengths(self) -> Value:
@@ -48,7 +52,7 @@ class CodePoints:
 
     def within(self, members: Characters) -> Value:
         """Which characters are in the set."""
-        starts = np.array(sorted({0, *members.edges} - {END}))
+        starts = piece_starts([members])
         return self.kinds(starts, members.holds(starts).astype(np.int64), 0).astype(bool)
 
     def kinds(self, starts: Array, kinds: Array, terminator: int) -> Value:
@@ -103,14 +107,6 @@ class CodePoints:
         owners, ranks = enumerated(np.maximum(counts, 1))
         places = take(np.where(counts > 0, starts, empty), owners) + ranks * step
         return concatenated(op.Gather(self.characters, places), ranks)
-
-
-@remembered
-def _taken_apart(texts: Value) -> CodePoints:
-    characters, ends = terminated(texts, lambda texts, end: characters_of(joined(texts + text_constant(end))))
-    stops = flagged(ends)
-    emptied = op.ScatterElements(characters, stops, op.Expand(text_constant(""), op.Shape(stops)))
-    return CodePoints(emptied, ends, previous(stops, -1) + 1, stops)
 
 
 def terminated(texts: Value, cut: Callable[[Value, str], Value]) -> tuple[Value, Value]:

@@ -62,6 +62,17 @@ class Regex:
         return re.match(r"\B", "") is not None
 
 
+class AutomatonRegex(Regex):
+    """What RE2 and Rust's regex have in common: ``$`` is the very end, and ``\\B`` matches the empty text."""
+
+    def anchor(self, operand: Any, flags: int) -> str:
+        anchor = super().anchor(operand, flags)
+        return "END_STRING" if anchor == "END" else anchor
+
+    def empty_text_is_inside_a_word(self) -> bool:
+        return True
+
+
 def literal(text: str) -> Regex:
     return Regex(re.compile(re.escape(text)))
 

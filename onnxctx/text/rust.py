@@ -10,7 +10,7 @@ from typing import Any
 
 from onnxctx.text.characters import Characters, PatternError
 from onnxctx.text.dialects import Dialect, characters_where
-from onnxctx.text.programs import Regex, source_of
+from onnxctx.text.programs import AutomatonRegex, source_of
 
 _METHODS = {"lower": "to_lowercase", "upper": "to_uppercase", "title": "to_titlecase", "strip": "strip_chars"}
 # Operations on classes, nested classes and the edges of words, which Python reads as plain characters.
@@ -25,8 +25,8 @@ RUST = Dialect(lambda method, texts: getattr(_strings(texts), _METHODS[method])(
 
 
 @dataclass(frozen=True)
-class RustRegex(Regex):
-    """A pattern as Rust's regex reads it. Its ``\\w`` includes marks, and ``$`` is the very end."""
+class RustRegex(AutomatonRegex):
+    """A pattern as Rust's regex reads it. Its ``\\w`` includes marks."""
 
     def parsed(self) -> Any:
         if _OWN_SYNTAX.search(re.sub(r"\\[][\\&~-]", "", self.pattern.pattern)):
@@ -38,15 +38,8 @@ class RustRegex(Regex):
             return super().atom(operator, operand, flags)
         return _matched_by("(?i)" * bool(flags & re.IGNORECASE) + source_of(operator, operand, r"\x{{{:x}}}"))
 
-    def anchor(self, operand: Any, flags: int) -> str:
-        anchor = super().anchor(operand, flags)
-        return "END_STRING" if anchor == "END" else anchor
-
     def word(self) -> Characters:
         return _matched_by(r"\w")
-
-    def empty_text_is_inside_a_word(self) -> bool:
-        return True
 
 
 @lru_cache(maxsize=256)

@@ -38,6 +38,12 @@ def _tokenized(text: Value, **rule: object) -> Value:
     return result
 
 
+def murmur_hash(texts: Value, seed: int) -> Value:
+    """The 32-bit MurmurHash3 of each text, without a sign."""
+    hashes: Value = op.MurmurHash3(texts, domain=CONTRIB, types=[(np.uint32, texts.shape)], seed=seed, positive=1)
+    return hashes.astype(np.int64)
+
+
 def split_at_most(texts: Value, separator: str, most: int) -> tuple[list[Value], Value]:
     """The ``most + 1`` pieces of each text in a vector, empty where it has fewer; and how many it has, or 0 for ""."""
     # The operator's result is as wide as its longest row, so one more text with enough separators fixes the width.

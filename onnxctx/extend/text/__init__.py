@@ -4,12 +4,13 @@ from onnxctx.extend.text.analysis import LONGEST_NGRAM, Analyzer, folded_one_by_
 from onnxctx.extend.text.counting import Terms, counted, hashed
 from onnxctx.extend.text.measures import character_counts, listed_items, shared_counts
 from onnxctx.extend.text.records import counted_records, hashed_records
-from onnxctx.text.digests import md5, murmur_hash, utf8_bytes
+from onnxctx.text.digests import md5, utf8_bytes
 from onnxctx.text.distinct import Distinct
 from onnxctx.text.editing import length
 from onnxctx.text.folding import Folding
 from onnxctx.text.parsing import is_plain_number, to_float
 from onnxctx.text.points import CodePoints, enumerated
+from onnxctx.text.strings import murmur_hash
 from onnxctx.tracing import trace_documents, trace_tokens
 
 __all__ = [

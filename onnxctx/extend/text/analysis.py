@@ -20,6 +20,7 @@ from onnxctx.text.case import change_case
 from onnxctx.text.characters import Characters, PatternError, as_text, points_with_forms
 from onnxctx.text.folding import Folding
 from onnxctx.text.patterns import Scanner, translate
+from onnxctx.text.points import following, previous
 from onnxctx.text.strings import characters_of, find_all, matches, text_constant
 
 LONGEST_NGRAM = 64
@@ -95,10 +96,10 @@ class Analyzer:
     def _characters(self, documents: Documents) -> Terms:
         """Character n-grams. A run of two or more white-space characters becomes one space."""
         units, blank, rows = _classified(documents, documents.text)
-        inside = rows == _previous(rows)  # This is false only for the separators that end documents.
+        inside = rows == previous(rows, 0)  # This is false only for the separators that end documents.
         blank = blank & inside
-        units = op.Where(blank & _next(blank), text_constant(" "), units)
-        kept = inside & ~(blank & _previous(blank))
+        units = op.Where(blank & following(blank, False), text_constant(" "), units)
+        kept = inside & ~(blank & previous(blank, False))
         units, rows = units[kept], rows[kept]
         return _together(list(_ngrams(units, units, rows, rows, self.longest))[self.shortest - 1 :])
 
@@ -111,7 +112,9 @@ class Analyzer:
         units, blank, rows = _classified(documents, op.StringConcat(op.StringConcat(space, documents.text), space))
         letter = ~blank
         # Each character has two places: for itself or the space that closes a word, and for the space that opens one.
-        places = op.NonZero(np.stack([letter | _previous(letter), blank & _next(letter)], axis=1).ravel())[0]
+        places = op.NonZero(
+            np.stack([letter | previous(letter, False), blank & following(letter, False)], axis=1).ravel()
+        )[0]
         positions, opens = op.Div(places, 2), op.Mod(places, 2)
         units, words = op.GatherElements(op.Where(blank, space, units), positions), opens.cumsum()
         rows = op.GatherElements(rows, positions - 1 + opens)  # A closing space may be a separator, in the next row.
@@ -142,14 +145,6 @@ def _classified(documents: Documents, text: Value) -> tuple[Value, Value, Value]
     units, spaces = characters_of(text), _white_space()
     kinds = lookup(units, spaces, [1 + (space == documents.separator) for space in spaces], 0)
     return units, kinds > 0, documents.rows(kinds > 1)
-
-
-def _previous(items: Value) -> Value:
-    return op.Concat(np.zeros(1, items.dtype), items, axis=0)[:-1]
-
-
-def _next(items: Value) -> Value:
-    return op.Concat(items, np.zeros(1, items.dtype), axis=0)[1:]
 
 
 def _ngrams(units: Value, endings: Value, rows: Value, groups: Value, longest: int) -> Iterator[Terms]:
