@@ -53,6 +53,8 @@ class ModelText:
         self.is_linear = "1" in self._lines["is_linear"]
         self.sizes = self.field("num_leaves") - 1
         self._kinds = self.field("decision_type")
+        self.by_set = self._kinds & _BY_SET != 0
+        self.zero_is_missing = (self._kinds >> 2 == _ZERO_MISSING) & ~self.by_set
 
     def field(self, name: str, dtype: Any = np.int64) -> Array:
         """One line's numbers from every tree that has it."""
@@ -72,14 +74,6 @@ class ModelText:
         """The highest category code that training met in a column, or -1."""
         info = self.settings["feature_infos"].split()[column]
         return max(map(int, info.split(":"))) if self.categorical[column] else -1
-
-    @property
-    def by_set(self) -> Array:
-        return np.asarray(self._kinds & _BY_SET != 0)
-
-    @property
-    def zero_is_missing(self) -> Array:
-        return np.asarray((self._kinds >> 2 == _ZERO_MISSING) & ~self.by_set)
 
     def trees(self, *, flushes: bool) -> Trees:
         """``flushes`` says that values near zero become zero before they meet a threshold."""

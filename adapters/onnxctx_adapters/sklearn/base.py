@@ -16,7 +16,7 @@ from onnxctx.extend import quietly, sample_at
 from onnxctx_adapters.fitting import NOT_FITTED
 
 # These pass the columns on without reading them, so the estimators inside them check the columns instead.
-_HAND_ON = (
+HAND_ON = (
     "sklearn.calibration",
     "sklearn.ensemble._stacking",
     "sklearn.ensemble._voting",
@@ -38,7 +38,7 @@ def _around(estimator: BaseEstimator, method: str, x: Frame, proceed: Callable[[
         # The class tells whose method it is, since a wrapper takes on the module of the function that it wraps.
         owner = next((base.__module__ for base in type(estimator).__mro__ if method in vars(base)), "")
         own = owner.startswith("sklearn.") and method != "inverse_transform"
-        if own and not fitter.startswith(_HAND_ON + _CHECK_THEIR_OWN):
+        if own and not fitter.startswith(HAND_ON + _CHECK_THEIR_OWN):
             check_columns(estimator, x)
             x = _in_its_precision(estimator, x) if method == "transform" else x
     result = proceed(x)

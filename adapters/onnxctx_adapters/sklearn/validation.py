@@ -10,26 +10,19 @@ from sklearn.utils import get_tags
 
 from onnxctx import Frame
 from onnxctx.extend import raises, require_all, validation
-from onnxctx_adapters.sklearn.base import output_container
+from onnxctx_adapters.sklearn.base import HAND_ON, output_container
 from onnxctx_adapters.sklearn.tree import are_plain_trees
 
 # The estimators of these modules do not check values themselves. The estimators inside them, if any, do.
 _UNCHECKED = (
-    "sklearn.calibration",
+    *HAND_ON,
     "sklearn.compose",
     "sklearn.dummy",
     "sklearn.ensemble._bagging",
     "sklearn.ensemble._iforest",
-    "sklearn.ensemble._stacking",
-    "sklearn.ensemble._voting",
     "sklearn.feature_extraction._dict_vectorizer",
     "sklearn.feature_extraction._hash",
-    "sklearn.frozen",
     "sklearn.linear_model._ransac",
-    "sklearn.model_selection",
-    "sklearn.multiclass",
-    "sklearn.multioutput",
-    "sklearn.pipeline",
     "sklearn.semi_supervised._self_training",
 )
 # These round their input to float32 first, which turns a huge number into infinity.

@@ -43,7 +43,7 @@ def _min_hashes(encoder: skrub.MinHashEncoder, x: Frame) -> Frame:
 
 def _murmur_hashes(encoder: Any, texts: Value, sizes: range) -> Value:
     spaced = _each_text(lambda text: f" {' '.join(text.lower().split())} ", Frame.of(texts))
-    points, least = CodePoints.of(spaced.value()), _for_each(texts, encoder.n_components, np.inf)
+    points, least = CodePoints.of(spaced.value()), filled(texts, [size_of(texts), encoder.n_components], np.inf)
     for size in sizes:
         owners, ranks = enumerated(np.maximum(points.lengths - size + 1, 0))
         starts = take(points.starts, owners) + ranks
@@ -57,7 +57,7 @@ def _linear_hashes(encoder: Any, texts: Value, sizes: range) -> Value:
     """Each hash is a weighted sum of an n-gram's bytes, in int32. It reads as many bytes as the text has characters."""
     (octets, starts), lengths = utf8_bytes(texts), length(texts)
     count = encoder.n_components // 2 if encoder.minmax_hash else encoder.n_components
-    least, most = _for_each(texts, count, np.inf), _for_each(texts, count, -np.inf)
+    least, most = (filled(texts, [size_of(texts), count], bound) for bound in (np.inf, -np.inf))
     for size in sizes:
         # A text that is shorter than the n-gram slides along the weights instead.
         owners, ranks = enumerated(abs(lengths - size) + 1)
@@ -76,10 +76,6 @@ def _signed(numbers: Value, bits: int) -> Value:
     """Integers as a signed type of so many bits wraps them, in floats."""
     half = 1 << (bits - 1)
     return (((numbers + half) & (2 * half - 1)) - half).astype(float)
-
-
-def _for_each(texts: Value, width: int, value: float) -> Value:
-    return filled(texts, [size_of(texts), width], value)
 
 
 @exports(skrub.GapEncoder, "transform")

@@ -93,7 +93,7 @@ class Scorer:
         """Each column's SHAP value, and then the expected margin. Several outputs make a middle axis."""
         if self._is_linear:
             terms = self._present.dense()[:, None] * self._weights[:-1].T
-            bias = np.zeros_like(terms[:, :, :1]) + self._bias(self._start)[:, None]
+            bias = np.zeros_like(terms[:, :, :1]) + (self._weights[-1] + self._start)[:, None]
             values: Value = np.concatenate([terms, bias], axis=2)
         elif self._iterations[0] or self._trees.values.shape[1] > 1:
             raise UnsupportedError("XGBoost has no SHAP values for vector leaves, nor from a later iteration than 0.")
@@ -120,7 +120,7 @@ class Scorer:
 
     def _sum(self, start: Array) -> Value:
         if self._is_linear:
-            return self._present.dot(self._weights[:-1], self._bias(start))
+            return self._present.dot(self._weights[:-1], self._weights[-1] + start)
         return (sum_logits if self._objective in _LOGIT else sum_leaves)(self._trees.after(start), self._x)
 
     @cached_property
@@ -139,9 +139,6 @@ class Scorer:
     @property
     def _weights(self) -> Array:
         return np.asarray(self._model["weights"], np.float32).reshape(-1, len(self._start))
-
-    def _bias(self, start: Array) -> Array:
-        return np.asarray(self._weights[-1] + start)
 
     @property
     def _present(self) -> Frame:

@@ -22,8 +22,7 @@ _GROUPING_PAYS_ALONE = 4096
 
 def smallest(values: Value, k: int) -> tuple[Value, Value]:
     """The ``k`` smallest of each row in rising order, and their positions."""
-    best, positions = op.TopK(values, [k], largest=0)
-    return best, positions
+    return op.TopK(values, [k], largest=0)
 
 
 def screened(x: Value, rows: Array, k: int, otherwise: Callable[[Value], Value], *, costly: bool) -> Value:
