@@ -47,8 +47,7 @@ def fuse_linear_classifiers(model: ModelProto, ctx: OnnxContext) -> None:
         return
     unread = replaced - {name for node in walking.all_nodes(model.graph.node) for name in node.input}
     for graph in graphs:
-        for position in reversed([i for i, tensor in enumerate(graph.initializer) if tensor.name in unread]):
-            del graph.initializer[position]
+        walking.remove_where(graph.initializer, lambda tensor: tensor.name in unread)
     if all(imported.domain != ML for imported in model.opset_import):
         model.opset_import.add(domain=ML, version=ctx.get_opset_version(ML))
         model.ir_version = max(model.ir_version, lowest_ir_version({ML: ctx.get_opset_version(ML)}))

@@ -56,9 +56,7 @@ def inline(scope: Scope, model: ModelProto, inputs: Sequence[str] | Mapping[str,
     bound = _bind(scope, graph, inputs)
     functions = _new_functions(model, shared)
     names = dict.fromkeys(walking.all_names(graph))
-    for position in reversed(range(len(graph.initializer))):
-        if graph.initializer[position].name in bound:
-            del graph.initializer[position]
+    walking.remove_where(graph.initializer, lambda tensor: tensor.name in bound)
     walking.rename(graph, {name: bound.get(name) or shared.variable_names.take(name) for name in names})
     graph.value_info.extend(info for info in graph.output if info.name not in bound.values())
     for info in graph.value_info:  # its named sizes mean nothing here

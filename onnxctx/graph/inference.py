@@ -113,8 +113,7 @@ def _through_a_model(
 ) -> dict[str, onnx.TypeProto]:
     """Subgraphs and operators that are defined as functions need whole-model inference."""
     model = ModelProto(ir_version=max(10, lowest_ir_version(opsets)), functions=functions)
-    for domain, version in opsets.items():
-        model.opset_import.add(domain=domain, version=version)
+    model.opset_import.extend(_imports(tuple(opsets.items())))
     model.graph.node.append(node)
     model.graph.initializer.extend(tensors)
     for name, found in types.items():

@@ -9,7 +9,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from onnx import ModelProto
+from onnx import ModelProto, StringStringEntryProto
 
 PREFIX = "onnxctx."
 
@@ -19,11 +19,8 @@ def note_rewired(model: ModelProto) -> None:
     keys = [entry.key for entry in model.metadata_props]
     if PREFIX + "methods" in keys and PREFIX + "rewired" not in keys:
         # The format stays the last key.
-        entries = [(entry.key, entry.value) for entry in model.metadata_props]
-        entries.insert(keys.index(PREFIX + "methods"), (PREFIX + "rewired", "true"))
-        del model.metadata_props[:]
-        for key, value in entries:
-            model.metadata_props.add(key=key, value=value)
+        entry = StringStringEntryProto(key=PREFIX + "rewired", value="true")
+        model.metadata_props.insert(keys.index(PREFIX + "methods"), entry)
 
 
 def follow_rename(model: ModelProto, old: str, new: str, is_input: bool) -> None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
 
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto
 
@@ -72,6 +73,13 @@ def outer_names_and_nesting(graph: GraphProto) -> tuple[list[str], int]:
 def names_read(node: NodeProto) -> list[str]:
     outer = (name for inner in graphs_in(node.attribute) for name in outer_names_and_nesting(inner)[0])
     return [*filter(None, node.input), *outer]
+
+
+def remove_where(items: Any, unwanted: Callable[[Any], bool]) -> None:
+    """Delete items from a repeated field in place. Building the field anew would copy the tensors that stay."""
+    for position in reversed(range(len(items))):
+        if unwanted(items[position]):
+            del items[position]
 
 
 def rename(graph: GraphProto, new: Mapping[str, str]) -> None:

@@ -118,22 +118,16 @@ class _OpsetConverter:
         nodes = [node for node in nodes if not (is_constant(node) and node.output[0] in unused)]
         del graph.node[:]
         graph.node.extend(nodes)
-        for position in reversed(range(len(graph.initializer))):
-            if graph.initializer[position].name in unused:
-                del graph.initializer[position]
+        walking.remove_where(graph.initializer, lambda tensor: tensor.name in unused)
         defined = set(walking.defined_names(graph))
-        for position in reversed(range(len(graph.value_info))):
-            if graph.value_info[position].name not in defined:
-                del graph.value_info[position]
+        walking.remove_where(graph.value_info, lambda info: info.name not in defined)
 
     def _converted(self, node: NodeProto, opset: int, variables: Variables) -> Iterator[NodeProto]:
         """The nodes that stand for ``node``, which is written for ``opset``, at the final opset."""
         domain = canonical_domain(node.domain)
         final = self.changes[domain]
-        if any((f.domain, f.name) == (node.domain, node.op_type) for f in getattr(self.owner, "functions", ())):
-            yield node
-            return
-        schemas = _next_step(domain, node.op_type, opset, final)
+        is_call = any((f.domain, f.name) == (node.domain, node.op_type) for f in getattr(self.owner, "functions", ()))
+        schemas = None if is_call else _next_step(domain, node.op_type, opset, final)
         if schemas is None:
             yield node
             return

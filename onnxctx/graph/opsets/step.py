@@ -11,6 +11,7 @@ from onnx import AttributeProto, NodeProto, defs, helper, numpy_helper
 from onnxctx.graph.names import Names
 from onnxctx.graph.opsets.variables import Variables
 from onnxctx.graph.types import Array, Dim, DType
+from onnxctx.graph.walking import remove_where
 
 
 class NoEquivalent(Exception):
@@ -55,9 +56,7 @@ class NodeChange:
         return value
 
     def drop(self, *names: str) -> None:
-        for position in reversed(range(len(self.node.attribute))):
-            if self.node.attribute[position].name in names:
-                del self.node.attribute[position]
+        remove_where(self.node.attribute, lambda attribute: attribute.name in names)
 
     def set(self, name: str, value: Any) -> None:
         self.drop(name)
