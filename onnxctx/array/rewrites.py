@@ -96,6 +96,13 @@ def before_inverting(flags: Value) -> Value | None:
     return made[0][0] if made else None
 
 
+@rule
+def concatenated_parts(x: Value, axis: int) -> Sequence[Value] | None:
+    """A concatenation can take the parts of an earlier one along the same axis, and so copy them only once."""
+    made = _made_by(x, "Concat")
+    return made[0] if made and made[1]["axis"] == axis else None
+
+
 @dataclass(frozen=True, eq=False)
 class ElementwiseCall:
     op_type: str

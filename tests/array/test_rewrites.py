@@ -21,7 +21,7 @@ from onnxctx.array.checks import guarded
 from onnxctx.array.columnwise import side_by_side
 from onnxctx.array.linear import both_signs
 from onnxctx.array.lookup import by_code, replace
-from onnxctx.array.rewrites import RULES, adjacent_slices
+from onnxctx.array.rewrites import RULES, adjacent_slices, concatenated_parts
 from onnxctx.graph.walking import all_nodes
 
 X = np.arange(-6, 6, dtype=np.float32).reshape(3, 4) * 1.5
@@ -136,6 +136,11 @@ def nodes_of(function, x=X):
     return size(OnnxContext.from_model(model_of(function, x)).make_model(prune=True))
 
 
+def joined_twice(x):
+    inner = np.hstack([x, x * 2])
+    return np.hstack([*(concatenated_parts(inner, 1) or [inner]), x])
+
+
 def checked_for_gaps(x):
     require_all(~np.isnan(x), "a value is missing")
     return guarded(x.ctx, [x])[0]
@@ -147,6 +152,7 @@ SAVINGS = {
     "before_reshaping": lambda: nodes_of(lambda x: x[:, None].ravel()),
     "before_negating": lambda: nodes_of(lambda x: np.negative(-x) + 1),
     "before_inverting": lambda: nodes_of(checked_for_gaps),
+    "concatenated_parts": lambda: nodes_of(joined_twice),
     "elementwise_call": lambda: nodes_of(lambda x: side_by_side([abs(own) for own in columns_of(x)]), WIDE),
     "adjacent_slices": lambda: nodes_of(lambda x: np.hstack([x[:, :1], x[:, 1:3]])),
     "linear_scores": lambda: nodes_of(lambda x: both_signs(affine(x, X[0], 1))),

@@ -9,6 +9,7 @@ import numpy as np
 from onnxctx.array import Value, affine, op
 from onnxctx.array.kernels import add_at_once
 from onnxctx.array.lookup import by_code
+from onnxctx.array.rewrites import concatenated_parts
 from onnxctx.export.blocks.base import Block, Product
 from onnxctx.export.blocks.dense import multiply_all
 from onnxctx.graph.types import Array, DType
@@ -23,8 +24,9 @@ def dot(blocks: Sequence[Block], weights: Array, bias: Array, dtype: DType, *, f
         matrices = matrices + [(by_code(table[:, 0].astype(dtype), code), np.ones((1, 1))) for code, table in tables]
         tables = []
     if matrices:
-        joined = np.concatenate([value.astype(dtype) for value, _ in matrices], 1)
-        terms.append(affine(joined, np.concatenate([w for _, w in matrices]).astype(dtype), bias))
+        values = [value.astype(dtype) for value, _ in matrices]
+        parts = [part for value in values for part in (len(values) > 1 and concatenated_parts(value, 1)) or [value]]
+        terms.append(affine(np.concatenate(parts, 1), np.concatenate([w for _, w in matrices]).astype(dtype), bias))
         bias = np.zeros_like(bias)
     rows = []
     for code, table in tables:
