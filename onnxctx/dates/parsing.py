@@ -216,7 +216,7 @@ def _combined(fields: Mapping[str, Value], layout: Any, matched: Any = True) -> 
     valid = matched & (year > 0)
     if "d" in fields:
         valid = valid & (day > 0) & (day <= calendar.month_length(year, month))
-    for name in fields.keys() & set(_NAMES):
+    for name in sorted(fields.keys() & set(_NAMES)):
         valid = valid & (fields[name] >= 0)
     if "sign" in fields:
         valid = valid & (fields["hours"] < 24)

@@ -1,5 +1,8 @@
 """The calendar, zones, parsing and formatting, run in onnxruntime, against pandas and ``datetime``."""
 
+import os
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -104,3 +107,17 @@ def test_zones(name):
         assert run(clocks) == [
             m.utcoffset().total_seconds() if e else None for m, e in zip(moments, exist, strict=True)
         ]
+
+
+def test_a_format_with_several_names_gives_the_same_bytes_in_every_process():
+    program = """
+import sys
+from onnxctx import OnnxContext, Value
+from onnxctx.dates.parsing import strptime
+ctx = OnnxContext()
+texts = Value(ctx, ctx.add_input_variable("x", object, ["N"]))
+ctx.add_output_variable(strptime(texts, "%a %d %b %Y %I%p").valid.name)
+sys.stdout.buffer.write(ctx.make_model().SerializeToString())
+"""
+    environments = (os.environ | {"PYTHONHASHSEED": seed} for seed in "123")
+    assert len({subprocess.check_output([sys.executable, "-c", program], env=own) for own in environments}) == 1
