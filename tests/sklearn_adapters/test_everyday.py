@@ -270,6 +270,11 @@ def test_column_transformer_keys_weights_and_outputs(key, output):
     exact(columns.set_output(transform=output), table()[0])
 
 
+@pytest.mark.parametrize("branch", [("none", "drop", ["age"]), ("none", MinMaxScaler(), [])])
+def test_a_column_transformer_that_keeps_no_column(branch):
+    exact(FeatureUnion([("empty", ColumnTransformer([branch])), ("same", "passthrough")]), table()[0][["lift", "age"]])
+
+
 def test_nested_columns_and_unions():
     X, y = table()
     outer = ColumnTransformer([("inner", preparation(), slice("size (m²)", "view"))], remainder=MaxAbsScaler())

@@ -21,7 +21,8 @@ def _by_column(columns: ColumnTransformer, x: Frame) -> Frame:
                 raise InputError("it picks columns by name, and is given an array. Pass a data frame as the sample.")
             positions = x.positions(columns.feature_names_in_[positions]) if by_name else positions
             branches.append((name, transformer, x.column(positions[0]) if np.isscalar(key) else x.select(positions)))
-    return joined_branches(columns, x, branches, columns.sparse_output_)
+    sparse = getattr(columns, "sparse_output_", False)  # A fit that keeps no column does not set it.
+    return joined_branches(columns, x, branches, sparse)
 
 
 @exports(TransformedTargetRegressor, "predict")
