@@ -21,6 +21,7 @@ from onnxctx.errors import UnsupportedError
 from onnxctx.graph.types import Array
 
 # Up to this many edges, comparing with each is quicker than a binary search.
+_MANY_MEMBERS = 10  # from here on np.isin may sort both sides together, which turns numbers into text
 _FEW_EDGES = 4
 
 
@@ -89,8 +90,19 @@ def _nan_to_num(x: Value, copy: bool = True, nan: Any = 0.0, posinf: Any = None,
 
 @implements("isin")
 def _isin(element: Value, test_elements: Any, assume_unique: bool = False, invert: bool = False) -> Value:
-    members = np.array(test_elements, dtype=object).flat
-    keys = [key for key in members if key is not None and key == key and isinstance(key, str) == is_text(element)]
+    members = np.asarray(test_elements)  # as numpy reads them: numbers in a list with text become text
+    if is_text(element) and any(key is None for key in members.flat):
+        raise UnsupportedError("np.isin with None among text has no ONNX form. Use Series.isin, or test with pd.isna.")
+    if members.dtype != object and members.size >= _MANY_MEMBERS and is_text(members) != is_text(element):
+        raise UnsupportedError(
+            "np.isin compares numbers with text, which numpy matches or not by the size of the batch. "
+            "Give both sides one type."
+        )
+    keys = [
+        key
+        for key in members.astype(object).flat
+        if key is not None and key == key and isinstance(key, str) == is_text(element)
+    ]
     return lookup(element, keys, [not invert] * len(keys), invert)
 
 

@@ -21,6 +21,7 @@ from onnxctx.tracing.engine.flow import flow_of, running, stored
 from onnxctx.tracing.engine.symbolic import Opaque, Traced, refuse
 
 _drained: ContextVar[FrameType | None] = ContextVar("drained", default=None)
+_ITEMS_ADVICE = "Use len, in, count, or a comprehension over them."
 _LOOP_ADVICE = "Use a for loop or a list comprehension that appends one item for each row."
 
 # The tree of a finished loop, and what each of its paths appended -> the stand-in for the list
@@ -82,6 +83,8 @@ class Loop(Traced):
     def __next__(self) -> Any:
         frame = sys._getframe(1)
         if not is_rewritten(frame.f_code) or running(frame).name != "FOR_ITER":
+            if self._nested:
+                refuse("handing the items of one row's value to this function", _ITEMS_ADVICE)
             refuse("this use of a loop over the rows", _LOOP_ADVICE)
         if self._tree is None:
             self._tree = self._start(frame)

@@ -402,7 +402,7 @@ def _isin(self: Table, values: Any) -> Any:
         raise genuine(TypeError("only list-like objects are allowed to be passed to isin()"))
     if self.ndim == 2 and isinstance(values, dict):
         return self._with({label: is_in(column, values.get(label, ())) for label, column in self._columns.items()})
-    return self._each(partial(is_in, members=list(values)))
+    return self._each(partial(is_in, members=values if hasattr(values, "dtype") else list(values)))
 
 
 @provides(Series, "between")

@@ -16,7 +16,7 @@ from onnxctx.tracing.frames.index import RowIndex
 from onnxctx.tracing.frames.tables import DataFrame, Series, Table, distinct, series_of
 from onnxctx.tracing.values.casting import without_categories
 from onnxctx.tracing.values.columns import Column
-from onnxctx.tracing.values.lookups import from_table, lookup_once, tabulated
+from onnxctx.tracing.values.lookups import from_table, is_time_label, lookup_once, refuse_text_among_times, tabulated
 
 _NEEDS_LEFT = 'Put the rows on the left, and pass how="left".'
 
@@ -184,6 +184,8 @@ def _concat(
 def _rows_of_fixed_table(table: Any, key: Any, strict: bool) -> Any:
     """``table.loc[column]`` and ``table.reindex(column)``. Its index holds the keys, so only its values serve."""
     series = series_of(key)
+    if series._only.kind == "text" and any(map(is_time_label, table.index)):
+        refuse_text_among_times()
     rows = matching_rows([series._only], table.index.to_frame(index=False))
     if strict:
         paths.raise_where(rows == len(table), KeyError("a value is not in an index"))

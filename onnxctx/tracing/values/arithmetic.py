@@ -17,6 +17,7 @@ from onnxctx.tracing.engine.exceptions import asking_the_library
 from onnxctx.tracing.engine.symbolic import BINARY, COMPARISONS, pandas, refuse
 from onnxctx.tracing.values.casting import without_categories
 from onnxctx.tracing.values.columns import (
+    BOOL,
     FLOAT64,
     OBJECT,
     OPERATIONS,
@@ -35,6 +36,7 @@ from onnxctx.tracing.values.objects import in_python
 BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert, np.left_shift, np.right_shift)
 DIVISIONS = (np.floor_divide, np.remainder)
 LARGEST_EXACT = 2.0**53
+_LOGICAL = np.bitwise_and, np.bitwise_or, np.bitwise_xor
 _ON_OBJECTS = (
     np.add,
     np.subtract,
@@ -79,6 +81,9 @@ def _asked(ufunc: np.ufunc, dtype: Any, *parts: Any) -> Any:
 
 @operates("number")
 def _on_numbers(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
+    may_widen = any(item.widens is not None for item in operands if isinstance(item, Column))
+    if ufunc in _LOGICAL and may_widen and all(map(_is_flag, operands)):
+        return _on_flags_with_gaps(ufunc, operands)
     nullable = any(item.nullable for item in operands if isinstance(item, Column))
     operands = [_prepared(ufunc, item, nullable) for item in operands]
     columns = [item for item in operands if isinstance(item, Column)]
@@ -137,6 +142,23 @@ def _on_numbers(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
     if dtype.itemsize < 8 and ufunc in (np.multiply, np.power, np.square):
         paths.reject(abs(result) > np.iinfo(dtype).max, f"a product overflows {dtype}")
     return replace(Column.of(cast(result, FLOAT64), dtype), widens=widens)
+
+
+def _is_flag(operand: Any) -> bool:
+    """Whether it is a boolean, or a column of them in which only NaN or None can be missing."""
+    if not isinstance(operand, Column):
+        return isinstance(operand, bool)
+    return bool(operand.dtype == BOOL and "<NA>" not in map(str, operand.gap_values()))
+
+
+def _on_flags_with_gaps(ufunc: np.ufunc, operands: list[Any]) -> Column:
+    """``&``, ``|`` and ``^``. A gap in the first column gives False, and one in the second counts as False."""
+    columns = [item for item in operands if isinstance(item, Column)]
+    for column in columns:
+        if column.widens is not None:
+            paths.reject(column.widens & ~column.gaps(), f"{ufunc.__name__} meets a number among booleans")
+    result = ufunc(*(item.matrix == 1 if isinstance(item, Column) else item for item in operands))
+    return Column.of(result & ~columns[0].gaps())
 
 
 def _reject_gaps_among_objects(ufunc: np.ufunc, operands: list[Any]) -> None:

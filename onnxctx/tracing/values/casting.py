@@ -23,7 +23,13 @@ from onnxctx.tracing.values.columns import (
     is_nullable,
     kind_of,
 )
-from onnxctx.tracing.values.lookups import candidates, from_table, positions, tabulated
+from onnxctx.tracing.values.lookups import (
+    candidates,
+    from_table,
+    is_time_label,
+    positions,
+    tabulated,
+)
 
 
 def astype(column: Column, dtype: Any) -> Column:
@@ -85,6 +91,8 @@ def _as_categories(column: Column, target: Any) -> Column:
     if column.kind not in ("number", "text"):
         refuse(f"categories of {column.dtype}")
     if target.categories is not None:
+        if any(map(is_time_label, target.categories)):
+            refuse(f"categories of {target.categories.dtype}", "List the categories as text or as numbers.")
         known = candidates(column, target.categories)
         items = [value if value in target.categories else np.nan for value in known]
         return from_table([*items, np.nan, np.nan], positions(column, known), target)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import datetime
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -59,9 +60,24 @@ def _value_dtype(column: Column) -> Any:
 
 
 def _as_time(key: Any, dtype: Any) -> list[Any]:
+    if isinstance(key, _NUMBERS) and not isinstance(key, np.timedelta64):
+        return []
     with contextlib.suppress(TypeError, ValueError):
-        return [] if isinstance(key, _NUMBERS) else pandas().Series([key]).astype(dtype).tolist()
+        return [pandas().Timestamp(key).date()] if dtype == OBJECT else pandas().Series([key]).astype(dtype).tolist()
     return []
+
+
+def is_time_label(key: Any) -> bool:
+    """Whether this is a date, a datetime, a duration or a period."""
+    kinds = datetime.date | datetime.timedelta | np.datetime64 | np.timedelta64
+    return (isinstance(key, kinds) or type(key).__name__ == "Period") and not is_missing(key)
+
+
+def refuse_text_among_times() -> NoReturn:
+    refuse(
+        "looking text up among dates, durations or periods, for which pandas parses it in many formats,",
+        "Convert the text with pd.to_datetime, or the table's keys with astype(str).",
+    )
 
 
 def _unseen(column: Column, known: list[Any]) -> list[Any]:
@@ -121,12 +137,18 @@ def tabulated(column: Column, keys: Iterable[Any], operation: Callable[[Any], An
         column = column.inferred()
     if column.dtype.kind == "b" and column.widens is not None:
         operation = _as_in_this_batch(column.widens, operation)
+    keys = list(keys)
     known = candidates(column, keys)
     dtype = column.dtype if column.listed else _value_dtype(column)
     unseen = _unseen(column, known)
     gap = column.gap_values() if column.may_have_gaps else []
     holds_gaps = not isinstance(dtype, np.dtype) or dtype.kind not in "iub"
     gap_dtype = dtype if holds_gaps else OBJECT if dtype.kind == "b" else FLOAT64
+    spelled = [str(key) for key in keys if is_time_label(key)] if column.kind == "text" and unseen else []
+    if spelled and (new := set(spelled) - set(known)) and _tells_apart(operation, [*new, *unseen], dtype):
+        refuse_text_among_times()
+    if column.listed and gap and dtype.categories.dtype.name == "interval":
+        operation = _beside_a_gap_if_any(column, operation)
     answers = asked(operation, [*known, *unseen], dtype)
     narrow = asked(operation, list(itertools.compress([*known, *unseen], answers.notna())), dtype)
     for_gaps = [asked(operation, [value], gap_dtype).iloc[0] for value in gap]
@@ -147,6 +169,23 @@ def tabulated(column: Column, keys: Iterable[Any], operation: Callable[[Any], An
 def _tells_none_apart(column: Column, operation: Callable[[Any], Any]) -> bool:
     """Whether the answer for None among objects differs from that for the column's own missing value."""
     return differ(asked(operation, [None], dtype).iloc[0] for dtype in (OBJECT, column.wide_dtype))
+
+
+def _tells_apart(operation: Callable[[Any], Any], values: list[Any], dtype: Any) -> bool:
+    """Whether the operation neither gives all these values one answer, nor leaves them all as they are."""
+    answers = [*asked(operation, values[:-1], dtype), *asked(operation, values[-1:], dtype)]
+    return differ(answers) and any(map(differ, zip(answers, values, strict=True)))
+
+
+def _beside_a_gap_if_any(column: Column, operation: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """The operation on intervals. Beside a missing value, pandas may turn their whole ends into floats."""
+
+    def beside_a_gap(series: Any) -> Any:
+        return operation(pandas().Series([*series, np.nan], dtype=column.dtype))[:-1]
+
+    answers = [asked(own, list(column.dtype.categories), column.dtype) for own in (operation, beside_a_gap)]
+    changes = any(map(differ, zip(*answers, strict=True)))
+    return beside_a_gap if changes and paths.any_chosen_row(column.gaps()) else operation
 
 
 def differ(answers: Iterable[Any]) -> bool:
@@ -235,5 +274,5 @@ def from_table(items: Sequence[Any], code: Value, dtype: Any) -> Column:
 
 def is_in(column: Column, members: Iterable[Any]) -> Column:
     """``Series.isin``."""
-    members = list(members)
+    members = members if hasattr(members, "dtype") else list(members)  # pandas minds an array's dtype
     return tabulated(column, members, lambda series: series.isin(members))
