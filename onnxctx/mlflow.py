@@ -87,13 +87,14 @@ class _Pyfunc:
         return table.set_axis(rows.index) if isinstance(rows, pandas.DataFrame | pandas.Series) else table
 
     def _as_in_json(self, frame: Any) -> dict[Any, Any]:
-        """MLflow makes frames of JSON, where None is any missing value and a category has no dtype.
+        """MLflow makes frames of JSON, where None is any missing value and a column has no dtype of its own.
 
         ``load`` reads an array of objects in a dict in just that way.
         """
-        categorical = self._runner.interface.refused_forms.get("codes", ())
+        interface = self._runner.interface
+        untyped = set(interface.refused_forms.get("codes", ())).union(*interface.refused_dtypes.values())
         return {
-            label: column.to_numpy(object) if column.dtype.kind == "O" or str(label) in categorical else column
+            label: column.to_numpy(object) if column.dtype.kind == "O" or str(label) in untyped else column
             for label, column in frame.items()
         }
 

@@ -15,6 +15,7 @@ from onnxctx import tables
 from onnxctx.array import Value
 from onnxctx.array.checks import Failure, diverted
 from onnxctx.array.fusion import fuse_linear_classifiers
+from onnxctx.array.signed_zeros import keep_signed_zeros
 from onnxctx.errors import InputError, UnsupportedError
 from onnxctx.export import registry
 from onnxctx.export.blocks.dense import Dense
@@ -119,6 +120,8 @@ def _finished(
         model, names = portable_copy(model, ctx, sample, failures)
         variables = dict(zip(variables, names, strict=True))
     else:
+        if Export.of(ctx).has_traced_code:
+            keep_signed_zeros(model, ctx)
         fuse_linear_classifiers(model, ctx)
     if sample.options.batch_size:
         set_batch_size(model, sample.options.batch_size)

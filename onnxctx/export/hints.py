@@ -39,4 +39,5 @@ class LoadHints:
         self.gap_kinds: dict[int, str] = {}  # The kind of missing text that a step tells from the others.
         self.listed_categories: dict[int, Array] = {}  # The categories that a step knows only by their position.
         self.jumps: list[tuple[str, bool]] = []  # The variables that meet a threshold, and whether in float32.
+        self.traced_columns: set[int] = set()  # Those that traced code is given. Its answer may follow their dtypes.
         self.needs_default_index = False  # Traced code pairs the input's index with one that counts from 0.

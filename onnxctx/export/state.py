@@ -27,7 +27,7 @@ class Export:
         self.ties_checks = False  # Whether this export will make its outputs depend on the checks that steps record.
         self.has_float32_sample = False  # whether all of its numbers are float32
         self.whole_batch = False  # Whether a row's answer depends on the other rows of its batch.
-        self.has_components = False
+        self.has_components = self.has_traced_code = False
         ctx.attachments[Export] = self
 
     @staticmethod

@@ -39,7 +39,8 @@ def follow_rename(model: ModelProto, old: str, new: str, is_input: bool) -> None
         is_column = layout in ("columns", "matrix") and old not in read("matrix_columns")
         described = ["datetime_units", "datetime_zones", "listed_categories"] if is_column or layout == "array" else []
         update(lambda own: _renamed(own, old, new), "matrix_columns", "record_fields", *described)
-        update(lambda forms: {form: _renamed(names, old, new) for form, names in forms.items()}, "refused_forms")
+        refusals = "refused_forms", "refused_dtypes"
+        update(lambda forms: {form: _renamed(names, old, new) for form, names in forms.items()}, *refusals)
         if is_column:
             update(lambda names: _renamed(names, old, new), "feature_names")
     # This holds for an output that was removed too, so that a new output of its name is not taken for it.

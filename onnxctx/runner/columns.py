@@ -31,6 +31,7 @@ class InputColumn:
         self._unit, self._zone = interface.datetime_units.get(name), interface.datetime_zones.get(name)
         self._listed = interface.listed_categories.get(name)
         self._minds_categories = self._listed is not None or not self.refused.isdisjoint(("categories", "codes"))
+        self._dtype_limits = {dtype: own[name] for dtype, own in interface.refused_dtypes.items() if name in own}
         self._refused_gaps = self.refused.intersection(MISSING_SPELLINGS)
         self.holds_lists = interface.layout in ("columns", "matrix") and self.shape[1:] == (None,)
         self.holds_times = self._unit is not None
@@ -71,6 +72,24 @@ class InputColumn:
                 "lists other categories than the sample did, and the estimator knows categories only by position",
                 "Give it the dtype from fitting, and export with a sample that has that dtype.",
             )
+
+    def check_dtype(self, data: Any) -> None:
+        """Refuse a dtype for which the estimator's own code gives other answers than for the sample's."""
+        names = tables.reader_of(data).dtype_names(data) if self._dtype_limits else ()
+        for name in (name for name in names if name in self._dtype_limits):
+            limit, values = self._dtype_limits[name], tables.values_of(data)
+            if isinstance(limit, str):
+                applies, held = tables.rows_with_gaps(values).any(), " and a missing value"
+            elif limit:
+                applies, held = (np.abs(values.astype(float)) >= limit).any(), f" and a magnitude of {limit:,} or more"
+            else:
+                applies, held = np.bool_(len(values)), ""
+            if applies:
+                self._refuse(
+                    f"has the dtype {getattr(data, 'dtype', name)}{held}, for which the estimator gives other answers "
+                    "than for the sample's dtype",
+                    "Convert it to the sample's dtype, or export with a sample like these rows.",
+                )
 
     # Numbers
 

@@ -113,7 +113,11 @@ class Feeder:
             return dict.fromkeys(self._matrices, X)
         self._check_form(X)
         from_dicts, inputs = isinstance(X, tables.Columns), {}
+        # The columns of one array cannot have dtypes of their own, and neither have those that come from records.
+        minds_dtypes = self._interface.refused_dtypes and (tables.is_frame(X) or not self._by_column)
         for column, data in zip(self._inputs, self._split(X), strict=True):
+            if minds_dtypes and not (from_dicts and getattr(data, "dtype", 0) == STRING):
+                column.check_dtype(data)
             if column.plain and type(data) is np.ndarray and data.dtype == column.dtype and data.ndim == 1:
                 inputs[column.name] = data[:, None]
             else:

@@ -39,6 +39,10 @@ Form: TypeAlias = Literal[
     "<NA>",
 ]
 
+# When a column must not have a dtype: if it holds a missing value, or a number of at least this magnitude. 0 is always.
+DtypeLimit: TypeAlias = int | Literal["missing"]
+WITH_GAPS: DtypeLimit = "missing"
+
 
 @dataclass(frozen=True)
 class Interface:
@@ -61,6 +65,7 @@ class Interface:
     whole_batch: bool = False  # a row's answer depends on the other rows
     rewired: bool = False  # the graph was edited after export, so that a row's answer may depend on the other rows
     refused_forms: dict[Form, list[str]] = field(default_factory=dict)  # the inputs that must not be given each form
+    refused_dtypes: dict[str, dict[str, DtypeLimit]] = field(default_factory=dict)  # by dtype, and then by input
     listed_categories: dict[str, list[Any]] = field(default_factory=dict)  # what a category dtype must list, in order
     text_outputs: list[str] = field(default_factory=list)  # methods whose text may hold missing values
     position_outputs: list[str] = field(default_factory=list)  # methods that give a label's position in `classes`

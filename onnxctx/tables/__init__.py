@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Hashable
-from functools import lru_cache
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -125,6 +125,22 @@ def take_rows(X: Any, rows: Any) -> Any:
 def with_cells(X: Any, changes: Changes) -> Any:
     """A copy in which row ``i`` has the value of ``changes[i]`` in the columns that it lists."""
     return _rows_reader(X).with_cells(X, changes)
+
+
+def with_values(X: Any, values: Mapping[int, Array]) -> Any:
+    """A copy with other values in the columns at these positions. An array or a series counts as one column."""
+    return _rows_reader(X).with_columns(X, {n: partial(reader_of(X).holding, values=own) for n, own in values.items()})
+
+
+def with_dtype(X: Any, positions: Iterable[int], dtype: str) -> Any:
+    """A copy in which these columns have a dtype that ``Rows.dtype_names`` names."""
+    return _rows_reader(X).with_columns(X, dict.fromkeys(positions, partial(reader_of(X).cast, dtype=dtype)))
+
+
+def rows_with_gaps(values: Array) -> Array:
+    """For each row of what ``values_of`` gives, whether it holds a missing value."""
+    gaps = values == np.array(None) if values.dtype == object else values != values
+    return np.asarray(gaps.any(axis=tuple(range(1, gaps.ndim))))
 
 
 def with_floats(X: Any, change: Callable[[Array], Array]) -> Any:

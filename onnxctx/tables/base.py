@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
@@ -22,6 +22,11 @@ def cells_by_column(changes: Changes) -> dict[int, dict[int, Any]]:
         for column in columns.tolist():
             cells.setdefault(column, {})[row] = value
     return cells
+
+
+def name_of(dtype: DType) -> str:
+    """A numpy dtype's name. Floats of any width share one, and times go by their unit."""
+    return "float" if dtype.kind == "f" else np.datetime_data(dtype)[0] if dtype.kind in "Mm" else dtype.name
 
 
 class Rows:
@@ -60,6 +65,29 @@ class Rows:
         array = self.as_numpy(data)
         whole = array.dtype == STRING and all(isinstance(item, int | np.integer) for item in array.flat)
         return np.dtype(np.int64) if whole else self.values(data).dtype
+
+    def dtype_names(self, data: Any) -> tuple[str, ...]:
+        """What a column's dtype is, in the terms of the metadata's ``refused_dtypes``."""
+        dtype = self.as_numpy(data[:0]).dtype
+        if dtype.kind in "biuf":
+            return name_of(dtype), "not nullable"
+        return () if dtype == STRING and self.has_named_columns else (name_of(dtype),)  # such text is no real object
+
+    def has_dtype(self, name: str) -> bool:
+        """Whether ``cast`` can give a column of this container a dtype of that name."""
+        return name == "float" or name.startswith(("int", "uint", "bool"))
+
+    def cast(self, data: Any, dtype: str) -> Any:
+        """The column in a dtype that ``dtype_names`` names."""
+        return data.astype(dtype)
+
+    def holding(self, data: Any, values: Array) -> Any:
+        """A column of the same dtype with other values, which are given as ``values`` gives them."""
+        return values.astype(data.dtype)
+
+    def with_columns(self, X: Any, changes: Mapping[int, Callable[[Any], Any]]) -> Any:
+        """A copy of ``X`` with each change applied to the column at its position."""
+        return changes[0](X)
 
     def items(self, data: Any) -> list[Any]:
         """The data's own values as a flat list, in which integers keep all their digits."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.graph.types import Array, DType
-from onnxctx.tables.base import Changes, Rows, cells_by_column
+from onnxctx.tables.base import Changes, Rows, cells_by_column, name_of
 from onnxctx.tables.objects import LARGEST_EXACT_INTEGER, from_objects, is_missing
 
 _FEW_CATEGORIES = 256
@@ -68,6 +68,46 @@ class PandasRows(Rows):
     def number_dtype(self, data: Any) -> DType:
         stated = getattr(data.dtype, "numpy_dtype", None) or getattr(data.dtype, "subtype", None)
         return np.dtype(stated or super().number_dtype(data))
+
+    def dtype_names(self, data: Any) -> tuple[str, ...]:
+        dtype = data.dtype
+        if dtype.name in ("object", "category", "str"):
+            return (dtype.name,)
+        if dtype.type is str:
+            return ("string",)
+        if dtype.kind not in "iubf":
+            return (name_of(self.values(data[:0]).dtype),)
+        return name_of(self.number_dtype(data)), "not nullable" if isinstance(dtype, np.dtype) else "nullable"
+
+    def has_dtype(self, name: str) -> bool:
+        return name != "str" or sys.modules["pandas"].api.types.pandas_dtype("str").name == "str"
+
+    def cast(self, data: Any, dtype: str) -> Any:
+        if dtype in ("s", "ms", "us", "ns"):
+            return data.dt.as_unit(dtype)
+        if dtype == "nullable":
+            is_float = data.dtype.kind == "f"
+            return data.convert_dtypes(convert_integer=not is_float, convert_boolean=not is_float)
+        if dtype == "not nullable":
+            plain = data.dtype.categories.dtype if data.dtype == "category" else self.number_dtype(data)
+            return data.astype(float if data.hasnans else plain)
+        if dtype == "object" and data.dtype.kind == "O":
+            return data.astype(object).where(data.notna(), np.nan)
+        return data.astype(dtype)
+
+    def holding(self, data: Any, values: Array) -> Any:
+        column = type(data)(values, data.index, name=data.name)
+        if zone := self.time_zone(data):
+            column = column.dt.tz_localize("UTC").dt.tz_convert(zone)
+        return column.astype(data.dtype)
+
+    def with_columns(self, X: Any, changes: Mapping[int, Callable[[Any], Any]]) -> Any:
+        if X.ndim == 1:
+            return changes[0](X)
+        X = X.copy(deep=False)
+        for position, change in changes.items():
+            X.isetitem(position, change(X.iloc[:, position]))
+        return X
 
     def items(self, data: Any) -> list[Any]:
         array = _extension_array(data)

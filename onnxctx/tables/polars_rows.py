@@ -34,6 +34,25 @@ class PolarsRows(Rows):
     def number_dtype(self, data: Any) -> DType:
         return self.values(data.drop_nulls()).dtype
 
+    def dtype_names(self, data: Any) -> tuple[str, ...]:
+        return ("category",) if _dtype_name(data) in ("Categorical", "Enum") else super().dtype_names(data)
+
+    def has_dtype(self, name: str) -> bool:
+        return name in ("ms", "us", "ns") or super().has_dtype(name)
+
+    def cast(self, data: Any, dtype: str) -> Any:
+        if data.dtype.is_temporal():
+            return data.dt.cast_time_unit(dtype) if hasattr(data.dtype, "time_unit") else data
+        return data.cast(type(data)(np.zeros(0, dtype)).dtype)
+
+    def holding(self, data: Any, values: Array) -> Any:
+        return type(data)(data.name, values).cast(data.dtype)
+
+    def with_columns(self, X: Any, changes: Mapping[int, Callable[[Any], Any]]) -> Any:
+        if len(X.shape) == 1:
+            return changes[0](X)
+        return X.with_columns(change(X.to_series(position)) for position, change in changes.items())
+
     def items(self, data: Any) -> list[Any]:
         return list(data.to_list()) if len(data.shape) == 1 else [item for row in data.rows() for item in row]
 

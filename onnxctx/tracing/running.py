@@ -19,6 +19,7 @@ from onnxctx.errors import ColumnTypeError, InputError, OnnxCtxError, Unsupporte
 from onnxctx.export import calls
 from onnxctx.export.edits import Edits
 from onnxctx.export.frame import Frame
+from onnxctx.export.spellings import UNKNOWN_SOURCE
 from onnxctx.tracing.arrays.array import TracedArray, to_array, wrapped
 from onnxctx.tracing.containers import frame_of, require_rows, result_of, stand_in_for
 from onnxctx.tracing.engine import paths
@@ -86,6 +87,8 @@ class _Trace:
 
     def __init__(self, subject: Any, x: Frame) -> None:
         self.subject, self.x = subject, x
+        x.export.has_traced_code = True
+        x.export.for_load.traced_columns |= x.sources - {UNKNOWN_SOURCE}
         # The code may catch a refusal and carry on down a branch that real rows would not take.
         self.refusals: list[tuple[BaseException, list[tuple[FrameType, int]]]] = []
         self.reached: dict[Any, tuple[Frame, Any, list[Any]]] = {}

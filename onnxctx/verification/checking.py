@@ -22,6 +22,7 @@ from onnxctx.graph import files
 from onnxctx.runner.interface import Form
 from onnxctx.verification import portable, progress
 from onnxctx.verification.asking import TrialRunner, questions_for
+from onnxctx.verification.dtypes import changing_dtypes
 from onnxctx.verification.forms import changing_forms
 from onnxctx.verification.plan import MIXED, SAMPLE, Case, Plan
 from onnxctx.verification.probes import NEGATIVES, ZEROS
@@ -75,6 +76,9 @@ def verify_export(conversion: Conversion, estimator: Any, show: Callable[[str], 
         if whole_batch and interface.valid_output:
             raise UnsupportedError(f"{SPOILS_ITS_BATCH} {conversion.sample.options.without_flags}")
         inputs = [*runner.inputs, *((interface.feature_names or ()) if interface.matrix_columns else ())]
+        if trial.plan and trial.export.for_load.traced_columns:
+            rows = trial.plan.varied(trial.accepted).rows
+            interface = replace(interface, refused_dtypes=changing_dtypes(oracle, runner, trial.export, rows, inputs))
         replace(interface, whole_batch=whole_batch, refused_forms=in_order(refused, inputs)).write_to(model)
         return trial.report(name)
 

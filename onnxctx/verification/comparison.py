@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from onnxctx.graph.types import STRING, Array
 
 # Relative to the largest answer in each column.
 TOLERANCE_FLOAT64, TOLERANCE_FLOAT32 = 1e-9, 1e-5
+# Another precision always moves an answer a little. A change of this size is more than rounding.
+_MATERIAL = 1e-3
 # These operators only choose among numbers, so their float32 results have the same bits everywhere.
 _EXACT = {*CHOOSING, "Constant", "ConstantOfShape", "GatherND", "LabelEncoder"}
 
@@ -88,3 +91,17 @@ def column_scale(want: Array) -> Array:
     """The size of each column's answers. A column of almost nothing is measured against the others."""
     largest = magnitude(want).max(axis=0, initial=0)
     return np.asarray(np.maximum(largest, 1e-3 * min(largest.max(initial=0), 1.0)) + 1e-300)
+
+
+def rows_far_apart(answers: Mapping[str, Any], wanted: Mapping[str, Any], labels: bool = True) -> Array:
+    """The rows in which some answer differs by more than another precision explains. ``labels`` may be left out."""
+    apart: Any = np.False_
+    for name, answer in wanted.items():
+        got, want = as_matrix(answers[name]), as_matrix(answer)
+        if got.size != want.size:
+            return np.ones(len(want), bool)
+        want = want.reshape(got.shape)
+        allowed = _MATERIAL * np.maximum(column_scale(want), magnitude(want))
+        wrong = (distance(got, want) > allowed).any(axis=1) & (labels or want.dtype.kind == "f")
+        apart = apart | (wrong if np.size(apart) in (1, len(want)) else wrong.any())
+    return np.asarray(apart)

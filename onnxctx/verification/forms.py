@@ -13,12 +13,10 @@ from onnxctx.export.oracle import Oracle
 from onnxctx.graph.types import STRING, Array
 from onnxctx.runner.interface import Form
 from onnxctx.verification.asking import RejectedError, TrialRunner
-from onnxctx.verification.comparison import as_matrix, column_scale, distance, magnitude
+from onnxctx.verification.comparison import rows_far_apart
 from onnxctx.verification.plan import MIXED, SAMPLE, Case
 from onnxctx.verification.probes import MISSING_TEXT, THRESHOLDS
 
-# Another precision always moves an answer a little. A change of this size is more than rounding.
-_MATERIAL = 1e-3
 _MOST_ROWS = 256
 
 
@@ -110,23 +108,11 @@ def _differs(oracle: Oracle, runner: TrialRunner, rows: Any, *, labels: bool = T
         wanted = oracle.answer(rows)
     except Exception:  # converting a container or a dtype that the estimator does not take harms nobody
         return rejections
-    return _far_apart(answers, wanted, labels)
+    return bool(rows_far_apart(answers, wanted, labels).any())
 
 
 def _rounding_matters(oracle: Oracle, given: Any, rounded: Any) -> bool:
     try:
-        return _far_apart(oracle.answer(rounded), oracle.answer(given), labels=False)
+        return bool(rows_far_apart(oracle.answer(rounded), oracle.answer(given), labels=False).any())
     except Exception:  # the estimator rejects one of the two
         return False
-
-
-def _far_apart(answers: Mapping[str, Any], wanted: Mapping[str, Any], labels: bool) -> bool:
-    for name, answer in wanted.items():
-        got, want = as_matrix(answers[name]), as_matrix(answer)
-        if got.size != want.size:
-            return True
-        want = want.reshape(got.shape)
-        allowed = _MATERIAL * np.maximum(column_scale(want), magnitude(want))
-        if (labels or want.dtype.kind == "f") and (distance(got, want) > allowed).any():
-            return True
-    return False

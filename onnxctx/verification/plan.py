@@ -17,7 +17,7 @@ SAMPLE, ALONE, MIXED, AMONG_BAD = "sample", "one row", "probes", "among bad rows
 UNROUNDED = "sample before rounding"
 _MOST_ROWS, _MOST_CELLS = 8192, 1 << 23  # of one batch; a hashed row alone has a million cells
 _BASE_ROWS = 512  # of the sample, into which probes are put
-_PARTS = 8
+_PARTS, _VARIED_ROWS = 8, 256
 _UNCHANGED = Probe(np.zeros(0, np.int64), 0)
 
 
@@ -96,6 +96,13 @@ class Plan:
         mixed = self._case(AMONG_BAD, [own for probe in chosen for own in (_UNCHANGED, probe)])
         good = mixed.part(slice(0, None, 2))
         return mixed, replace(good, rows=tables.take_rows(self._rows, good.origins))
+
+    def varied(self, accepted: Mapping[str, Sequence[Probe]]) -> Case:
+        """Rows of the sample, every second one with a probe that both sides answered and that is not extreme."""
+        probes = [probe for kind, own in accepted.items() if kind not in (FAR, INFINITIES) for probe in own]
+        count = min(_VARIED_ROWS, self._batch_rows) // 2
+        chosen = [probes[position] for position in np.resize(spread(len(probes), count), count)] if probes else []
+        return self._case(MIXED, [own for probe in chosen or [_UNCHANGED] * count for own in (_UNCHANGED, probe)])
 
     def in_company(self, lone: Case) -> Case:
         """A probe's row, followed by a few unchanged rows of the sample."""

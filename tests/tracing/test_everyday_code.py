@@ -171,3 +171,79 @@ def test_filling_text_with_a_number_is_refused_with_advice():
 
     with pytest.raises(onnxctx.UnsupportedError, match="Fill it with a text"):
         onnxctx.to_onnx(FunctionTransformer(filled), X)
+
+
+ZEROS = pd.DataFrame({"a": [1.0, 2.0, -0.0, 0.0, -0.0, -0.04], "b": [2.0, 0.5, 0.0, -0.0, -0.0, np.nan]})
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda X: X["a"].where(X["a"] < 1, 5).astype(str),
+        lambda X: X["a"].mask(~(X["a"] < 1), 5).astype(str),
+        lambda X: 1 / np.where(X["a"] < 1, X["a"], 3),
+        lambda X: 1 / np.where(X["a"] < 1, -0.0, 3),
+        lambda X: X["b"] / (2 * X["a"].round(1).where(X["b"].isna(), X["b"])),
+        lambda X: X["a"].apply(lambda v: f"{round(v, 1) if v < 1 else v * 2:.1f}"),
+    ],
+)
+def test_a_choice_keeps_the_sign_of_a_zero(function):
+    assert_agrees(function, ZEROS)
+
+
+DAYS = pd.DatetimeIndex(["2020-01-15", "2024-02-29"])
+RATES = pd.Series([1.0, 2.0], DAYS)
+PAIRS = pd.Series([1.0, 2.0], pd.MultiIndex.from_tuples([("Lyon", 1), ("Vik", 2)]))
+SINGLE = np.array([0.1, 0.5], np.float32)
+BY_SINGLE = pd.Series([1.0, 2.0], SINGLE)
+KEYS = X[["town", "n", "f", "start"]].assign(c=[0.1, 0.5, float(SINGLE[0]), 2, np.nan, 7], code=[*"7x", "1.0", *"771"])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda X: X["town"].apply(lambda town: town in PAIRS),
+        lambda X: X["town"].apply(lambda town: (town,) in PAIRS.index),
+        lambda X: X["c"].apply(lambda c: c in SINGLE),
+        lambda X: X["c"].apply(lambda c: c in list(SINGLE)),
+        lambda X: X["c"].apply(lambda c: c in set(SINGLE)),
+        lambda X: X["c"].apply(lambda c: BY_SINGLE.get(c, 0.0)),
+        lambda X: np.array([c in [0.1, 2] for c in X["c"].to_numpy(np.float32)]),
+        lambda X: X["f"].apply(lambda flag: flag in pd.Index([1, 2])),
+        lambda X: X["start"].apply(lambda day: day in DAYS.to_numpy("M8[ns]")),
+        lambda X: X["start"].dt.date.map(RATES),
+        lambda X: X["start"].dt.date.isin(["2020-01-15"]),
+        lambda X: np.isin(X["code"], [7, "x", 1.0]),
+        lambda X: np.isin(X["c"], [7, "x"]),
+    ],
+)
+def test_a_key_is_matched_as_its_container_matches_it(function):
+    assert_agrees(function, KEYS)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda X: X["code"].map(RATES),
+        lambda X: X["code"].map(RATES.to_dict()),
+        lambda X: X["start"].dt.strftime("%Y-%m").map(RATES.to_period("M")),
+        lambda X: X["code"].apply(lambda text: text in DAYS),
+        lambda X: X["code"].apply(lambda text: RATES.get(text, 0.0)),
+        lambda X: RATES.reindex(X["code"]).to_numpy(),
+    ],
+)
+def test_text_that_pandas_would_parse_as_a_label_is_refused(function):
+    with pytest.raises(onnxctx.UnsupportedError, match=r"looking text up among dates.* pd\.to_datetime"):
+        onnxctx.to_onnx(FunctionTransformer(function), KEYS, verify=False)
+
+
+@pytest.mark.parametrize("combine", [np.bitwise_or, np.bitwise_and, np.bitwise_xor])
+def test_flags_from_text_objects_are_combined_as_pandas_combines_them(combine):
+    def function(X):
+        return combine(X["town"].str.startswith("L"), X["other"].str.contains("o"))
+
+    assert_agrees(function, X[["town"]].assign(other=["Lo", None, "o", "x", "o", None]).astype(object))
+
+
+def test_the_text_of_a_bin_follows_the_batch():
+    assert_agrees(lambda X: pd.cut(X["a"], [0, 20, 40]).astype(str))
