@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
@@ -135,6 +135,13 @@ def with_values(X: Any, values: Mapping[int, Array]) -> Any:
 def with_dtype(X: Any, positions: Iterable[int], dtype: str) -> Any:
     """A copy in which these columns have a dtype that ``Rows.dtype_names`` names."""
     return _rows_reader(X).with_columns(X, dict.fromkeys(positions, partial(reader_of(X).cast, dtype=dtype)))
+
+
+def with_columns_of(X: Any, other: Any, positions: Sequence[int]) -> Any:
+    """``X`` with the columns at these positions taken from ``other``, which has the same rows."""
+    if not positions or not is_frame(X):
+        return other if positions else X
+    return reader_of(X).with_columns_of(X, other, positions)
 
 
 def rows_with_gaps(values: Array) -> Array:

@@ -89,6 +89,10 @@ class Rows:
         """A copy of ``X`` with each change applied to the column at its position."""
         return changes[0](X)
 
+    def with_columns_of(self, X: Any, other: Any, positions: Sequence[int]) -> Any:
+        """The table with the columns at these positions taken from another."""
+        raise NotImplementedError
+
     def items(self, data: Any) -> list[Any]:
         """The data's own values as a flat list, in which integers keep all their digits."""
         return list(self.as_numpy(data).ravel().tolist())

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -96,18 +97,23 @@ class PandasRows(Rows):
         return data.astype(dtype)
 
     def holding(self, data: Any, values: Array) -> Any:
-        column = type(data)(values, data.index, name=data.name)
-        if zone := self.time_zone(data):
-            column = column.dt.tz_localize("UTC").dt.tz_convert(zone)
-        return column.astype(data.dtype)
+        if isinstance(data.dtype, np.dtype):
+            return type(data)(values, data.index, data.dtype, data.name)
+        if values.dtype.kind == "f":
+            values = values.astype(
+                self.number_dtype(data) if self.categories(data) is None else data.cat.categories.dtype
+            )
+        return self._changed(data, dict(enumerate(values)))
 
     def with_columns(self, X: Any, changes: Mapping[int, Callable[[Any], Any]]) -> Any:
         if X.ndim == 1:
-            return changes[0](X)
-        X = X.copy(deep=False)
-        for position, change in changes.items():
-            X.isetitem(position, change(X.iloc[:, position]))
-        return X
+            return changes[0](X) if changes else X
+        return _joined(X, [changes[i](c) if i in changes else c for i, (_, c) in enumerate(X.items())])
+
+    def with_columns_of(self, X: Any, other: Any, positions: Sequence[int]) -> Any:
+        chosen = np.arange(X.shape[1])
+        chosen[positions] += X.shape[1]
+        return sys.modules["pandas"].concat([X, other], axis=1).iloc[:, chosen]
 
     def items(self, data: Any) -> list[Any]:
         array = _extension_array(data)
@@ -148,9 +154,7 @@ class PandasRows(Rows):
     def with_cells(self, X: Any, changes: Changes) -> Any:
         cells = cells_by_column(changes)
         X = X.reset_index(drop=True)
-        if X.ndim == 1:
-            return self._changed(X, cells.get(0, {}))
-        return _joined(X, [self._changed(c, cells[i]) if i in cells else c for i, (_, c) in enumerate(X.items())])
+        return self.with_columns(X, {position: partial(self._changed, values=own) for position, own in cells.items()})
 
     def _changed(self, series: Any, values: Mapping[int, Any]) -> Any:
         pandas, dtype = sys.modules["pandas"], series.dtype
@@ -159,6 +163,8 @@ class PandasRows(Rows):
             if isinstance(value, np.datetime64) and items.dtype == object:
                 value = pandas.Timestamp(value, tz="UTC" if self.time_zone(series) else None)
             items[row] = pandas.NA if value is np.nan and getattr(dtype, "na_value", None) is pandas.NA else value
+        if hasattr(dtype, "fill_value") and dtype.kind != "f" and any(map(is_missing, values.values())):
+            dtype = pandas.SparseDtype(float)  # sparse integers have no missing value
         if dtype.name == "category":
             new = [v for v in dict.fromkeys(values.values()) if not is_missing(v) and v not in dtype.categories]
             if new:

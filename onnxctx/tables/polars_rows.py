@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -50,8 +51,11 @@ class PolarsRows(Rows):
 
     def with_columns(self, X: Any, changes: Mapping[int, Callable[[Any], Any]]) -> Any:
         if len(X.shape) == 1:
-            return changes[0](X)
+            return changes[0](X) if changes else X
         return X.with_columns(change(X.to_series(position)) for position, change in changes.items())
+
+    def with_columns_of(self, X: Any, other: Any, positions: Sequence[int]) -> Any:
+        return X.with_columns(map(other.to_series, positions))
 
     def items(self, data: Any) -> list[Any]:
         return list(data.to_list()) if len(data.shape) == 1 else [item for row in data.rows() for item in row]
@@ -80,9 +84,7 @@ class PolarsRows(Rows):
 
     def with_cells(self, X: Any, changes: Changes) -> Any:
         cells = cells_by_column(changes)
-        if len(X.shape) == 1:
-            return self._changed(X, cells.get(0, {}))
-        return X.with_columns(self._changed(X.to_series(position), values) for position, values in cells.items())
+        return self.with_columns(X, {position: partial(self._changed, values=own) for position, own in cells.items()})
 
     def _changed(self, series: Any, values: Mapping[int, Any]) -> Any:
         polars, dtype = sys.modules["polars"], series.dtype

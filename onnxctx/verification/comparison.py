@@ -93,15 +93,21 @@ def column_scale(want: Array) -> Array:
     return np.asarray(np.maximum(largest, 1e-3 * min(largest.max(initial=0), 1.0)) + 1e-300)
 
 
-def rows_far_apart(answers: Mapping[str, Any], wanted: Mapping[str, Any], labels: bool = True) -> Array:
-    """The rows in which some answer differs by more than another precision explains. ``labels`` may be left out."""
+def rows_far_apart(
+    answers: Mapping[str, Any], wanted: Mapping[str, Any], labels: bool = True, extremes: bool = False
+) -> Array:
+    """The rows in which some answer differs by more than another precision explains.
+
+    ``labels`` may be left out. Where the rows include ``extremes``, a column is measured by its median answer.
+    """
     apart: Any = np.False_
     for name, answer in wanted.items():
         got, want = as_matrix(answers[name]), as_matrix(answer)
         if got.size != want.size:
             return np.ones(len(want), bool)
         want = want.reshape(got.shape)
-        allowed = _MATERIAL * np.maximum(column_scale(want), magnitude(want))
+        usual = np.median(magnitude(want), axis=0, keepdims=True) if extremes else want
+        allowed = _MATERIAL * np.maximum(column_scale(usual), magnitude(want))
         wrong = (distance(got, want) > allowed).any(axis=1) & (labels or want.dtype.kind == "f")
         apart = apart | (wrong if np.size(apart) in (1, len(want)) else wrong.any())
     return np.asarray(apart)

@@ -24,7 +24,7 @@ _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (64, 32, 16, 8
 _FOR_NUMBERS = [*_INTEGERS, "bool", "float", "nullable", "not nullable", "object"]
 _FOR_TEXT = ["object", "str", "string", "category"]
 _FOR_TIMES = ["s", "ms", "us", "ns"]
-_MOST_HALVINGS = 4  # of the columns, in search of those at fault. In a wide frame their neighbours are refused too.
+_MOST_TRIALS = 32  # for each dtype, in search of the columns at fault. After that, their neighbours are refused too.
 _MARGIN = 4  # between the smallest magnitude that was seen to matter, and the one from which rows are refused
 
 
@@ -44,7 +44,7 @@ def changing_dtypes(
     found: defaultdict[str, dict[str, DtypeLimit]] = defaultdict(dict)
     for dtype, own in trials.items():
         values = {place: tables.values_of(columns[place]) for place in own}
-        for place, limit in _Comparison(oracle, runner, rows, dtype, values).limits():
+        for place, limit in _Comparison(oracle, runner, rows, dtype, values).limits().items():
             found[dtype][export.column_names[place] if by_column else "X"] = limit
     return dict(found)
 
@@ -67,43 +67,48 @@ class _Comparison:
             rows = tables.with_values(rows, values)
         kept = np.array(list(_accepted(runner, rows, np.arange(tables.row_count(rows)))), np.int64)
         self._rows, self._values = tables.take_rows(rows, kept), {place: own[kept] for place, own in values.items()}
-        self._wanted = self._answer(self._rows)
-
-    def limits(self) -> Iterator[tuple[int, DtypeLimit]]:
-        """Each column whose dtype matters, and the rows for which it does."""
-        return iter(()) if self._wanted is None else self._among(list(self._values), _MOST_HALVINGS)
-
-    def _among(self, places: list[int], halvings: int) -> Iterator[tuple[int, DtypeLimit]]:
-        wrong = self._wrong_rows(places)
-        if wrong is not None and not wrong.any():
-            return
-        halves = [places[: len(places) // 2], places[len(places) // 2 :]] if halvings and len(places) > 1 else []
-        found = dict(pair for half in halves for pair in self._among(half, halvings - 1))
-        yield from found.items()
-        # Some columns matter only together, as the factors of a product do.
-        rest = [place for place in places if place not in found]
-        wrong = self._wrong_rows(rest) if found and rest else wrong
-        if wrong is not None and wrong.any():
-            for place in list(rest) if 1 < len(rest) <= 2**_MOST_HALVINGS else ():
-                without = self._wrong_rows([other for other in rest if other != place])
-                if without is not None and (without >= wrong).all():
-                    rest.remove(place)
-            yield from ((place, self._limit(rest, wrong)) for place in rest)
-
-    def _wrong_rows(self, places: list[int]) -> Array | None:
-        """Where the answer changes with these columns' dtype. None if the estimator does not take it at all."""
-        assert self._wanted is not None
         with quietly():
-            rows = tables.with_dtype(self._rows, places, self._dtype)
-        if (answers := self._answer(rows)) is not None:
-            return rows_far_apart(answers, self._wanted)
-        complete = np.flatnonzero(~self._gaps(places))  # it may fail only on the missing values
-        if not 0 < len(complete) < tables.row_count(rows):
+            self._converted = tables.with_dtype(self._rows, values, dtype)
+        self._wanted, self._trials_left = self._answer(self._rows), _MOST_TRIALS
+
+    def limits(self) -> dict[int, DtypeLimit]:
+        """Each column whose dtype matters, and the rows for which it does."""
+        return {} if self._wanted is None else self._among(list(self._values))
+
+    def _among(self, places: list[int]) -> dict[int, DtypeLimit]:
+        """Halve the columns until those at fault are found."""
+        wrong = self._wrong_rows(places, [])
+        if wrong is not None and not wrong.any():
+            return {}
+        found: dict[int, DtypeLimit] = {}
+        if len(places) > 1 and self._trials_left > 0:
+            found = self._among(places[: len(places) // 2]) | self._among(places[len(places) // 2 :])
+            # Others may matter only together, as the factors of a product do.
+            places = [place for place in places if place not in found]
+            wrong = self._wrong_rows(places, []) if found and places else wrong
+        if wrong is None or not wrong.any() or not places:
+            return found
+        for place in list(places) if 2 < len(places) <= self._trials_left else ():
+            others = [other for other in places if other != place]
+            if (changed := self._wrong_rows(others, places)) is not None and not changed.any():
+                places = others
+        return found | dict.fromkeys(places, self._limit(places, wrong))
+
+    def _wrong_rows(self, places: list[int], others: list[int]) -> Array | None:
+        """Where converting these columns gives other answers than converting the others. None if either fails."""
+        self._trials_left -= 1
+        both = [tables.with_columns_of(self._rows, self._converted, own) for own in (places, others)]
+        answers, wanted = self._answer(both[0]), self._answer(both[1]) if others else self._wanted
+        if answers is not None and wanted is not None:
+            return rows_far_apart(answers, wanted, extremes=True)
+        complete = ~self._gaps(places)  # it may fail only on the missing values
+        if complete.all():
             return None
-        answers, wanted = (self._answer(tables.take_rows(own, complete)) for own in (rows, self._rows))
+        answers, wanted = (self._answer(tables.take_rows(own, np.flatnonzero(complete))) for own in both)
         if answers is None or wanted is None:
             return None
-        return np.isin(np.arange(tables.row_count(rows)), complete[rows_far_apart(answers, wanted)])
+        complete[complete] = rows_far_apart(answers, wanted, extremes=True)
+        return complete
 
     def _answer(self, rows: Any) -> dict[str, Any] | None:
         try:

@@ -151,7 +151,8 @@ def _thresholds(columns: dict[int, _ColumnKind], export: Export) -> Iterator[tup
     pairs = [pair for own, values in chosen for pair in zip(own[:each].tolist(), values[:each].tolist(), strict=True)]
     for position, value in dict.fromkeys([*pairs, *(compared[i] for i in spread(len(compared), _MOST_THRESHOLDS))]):
         column = columns.get(position)
-        if column and not column.is_category and abs(value) < 1e38:
+        # Nullable integers are held as floats, and the ends of int64 are only where the graph checks their range.
+        if column and not column.is_category and abs(value) < (1e38 if column.dtype.kind == "f" else 2.0**63):
             yield from ((THRESHOLDS, position, near) for near in _around(value, column.dtype))
 
 

@@ -247,3 +247,14 @@ def test_flags_from_text_objects_are_combined_as_pandas_combines_them(combine):
 
 def test_the_text_of_a_bin_follows_the_batch():
     assert_agrees(lambda X: pd.cut(X["a"], [0, 20, 40]).astype(str))
+
+
+def test_a_float_just_past_int64_is_rejected_as_a_nullable_integer():
+    assert_agrees(lambda X: X["a"].astype("Int64"), pd.DataFrame({"a": [1.0, 2.0, 2.0**63, -(2.0**63)]}))
+
+
+def test_a_product_that_overflows_in_pandas_is_rejected_where_integers_are_held_as_floats():
+    function = FunctionTransformer(lambda X: X["town"].map(CODES) * X["n"])
+    model = onnxctx.load(onnxctx.to_onnx(function, X[:2]))
+    with pytest.raises(onnxctx.InputError, match="a product overflows int64"):
+        model.transform(X[:2].assign(n=2**62))

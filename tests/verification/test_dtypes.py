@@ -41,6 +41,7 @@ def cells(answer):
         (lambda X: X["size"] > 2, GAP.astype({"size": "Float64"}), "size"),
         (lambda X: X["size"] > 2, GAP.astype({"size": "Int64"}), "size"),
         (lambda X: X["a"] * X["b"], X.astype({"a": "int8", "b": "int8"}), "a"),
+        (lambda X: X["a"] ** 4, X.assign(a=np.int8(4)), "a"),
         (lambda X: X["zip"] * X["zip"], X.astype({"zip": "int32"}), "zip"),
         (lambda X: X["a"] - X["b"], X.astype({"a": "uint32", "b": "uint32"}), "a"),
         (lambda X: ~X["flag"] * 1, X.astype({"flag": int}), "flag"),

@@ -139,8 +139,8 @@ def _on_numbers(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
     result = ufunc(*values, **options)
     if widens is None or dtype.kind not in "iu":
         return Column.of(cast(result, dtype) if widens is None else result)
-    if dtype.itemsize < 8 and ufunc in (np.multiply, np.power, np.square):
-        paths.reject(abs(result) > np.iinfo(dtype).max, f"a product overflows {dtype}")
+    if ufunc in (np.multiply, np.power, np.square):
+        paths.reject((abs(result) >= np.iinfo(dtype).max + 1.0) & ~widens, f"a product overflows {dtype}")
     return replace(Column.of(cast(result, FLOAT64), dtype), widens=widens)
 
 

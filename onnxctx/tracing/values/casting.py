@@ -119,7 +119,7 @@ def _between_numbers(column: Column, target: Any) -> Column:
     if is_nullable(target) and plain.kind != "f":
         low, high = (0, 1) if plain.kind == "b" else (np.iinfo(plain).min, np.iinfo(plain).max)
         if floats:
-            lossy = ((values != np.rint(values)) | (values < low) | (values > float(high))) & ~np.isnan(values)
+            lossy = ((values != np.rint(values)) | (values < low) | (values >= high + 1.0)) & ~np.isnan(values)
             paths.raise_where(lossy, TypeError(f"cannot safely cast {column.x.describe()} to {target}"))
         elif not np.can_cast(values.dtype, plain):
             paths.reject((values < low) | (values > min(high, 2**53)), f"{column.x.describe()} does not fit {target}")
