@@ -27,6 +27,7 @@ def test_no_program_is_wrong_and_few_are_refused(strategy, judge, count):
         (55, "pd.cut(X.j / 2, [-1, 0, 9], labels=['x', 'y']).apply(lambda s: s.lower())"),
         (181, "assigned(X.f, X.k.apply(lambda v: v < 1), -2.5)"),
         (3, "X.k >= X.f ** 2"),
+        (180, "X.s.str.len().clip(lower=(X.k - X.s.map(CODES).max()))"),
         (57, "X.select(pl.when(col('s') == 'x').then(col('s').replace_strict(CODES)))"),
     ],
 )

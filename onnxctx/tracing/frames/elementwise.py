@@ -388,6 +388,8 @@ def _clip(self: Table, lower: Any = None, upper: Any = None, *, axis: Any = None
                 if isinstance(bound, Column) and bound.nullable and bound.dtype.kind != "f":
                     paths.reject(bound.gaps(), "a bound of nullable integers is missing")
                 outside = truth(elementwise(beyond, [column, bound]))
+                if isinstance(bound, Column) and bound.absent is not None:  # nor is any number within such a NaN
+                    outside = outside | (np.isnan(bound.matrix) & ~bound.absent & ~column.gaps())
                 column = put(column, outside if unbounded is None else outside | unbounded, bound)
         return column
 
