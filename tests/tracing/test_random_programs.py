@@ -69,6 +69,8 @@ def test_programs_that_a_search_found_wrong(rows, source):
         (138, "as_integers(X.s.apply(lambda s: RATES.get(s)))"),
         (189, "X.s.apply(lambda s: None if s else s).isin(['y', np.nan])"),
         (178, "np.maximum(X.s.str.len(), X.f)"),
+        (197, "np.floor(X.o.str.len())"),
+        (178, "np.ceil(X.s.str.count('a'))"),
         (63, "(X.f > 1).where(X.i > 0).map({0: 5, 1: 6})"),
         (179, "X.f.clip(lower=X.o.apply(lambda s: RATES.get(s)))"),
         (122, "X.i.apply(lambda v: None if v < 9 else v).add(X.g, fill_value=1)"),

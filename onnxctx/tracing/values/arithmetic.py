@@ -93,6 +93,8 @@ def _on_numbers(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
     if ufunc in (np.maximum, np.minimum) and isinstance(first, Column) and first.passes_objects_on():
         # Among objects, numpy takes the second operand if the first is NaN.
         return operands[1] if isinstance(operands[1], Column) else Column.constant(first.x.like, operands[1])
+    if ufunc in (np.floor, np.ceil, np.trunc) and first.passes_objects_on():  # Objects are rounded to Python's int.
+        paths.raise_where(True, ValueError("cannot convert float NaN to integer"))
     if ufunc is np.negative and first.dtype.kind == "b":  # pandas inverts booleans
         return _on_numbers(np.invert, operands)
     like, others = columns[0].matrix, [item for item in operands if not isinstance(item, Column | Value | int | float)]
