@@ -27,6 +27,10 @@ def test_no_program_is_wrong_and_few_are_refused(strategy, judge, count):
         (55, "pd.cut(X.j / 2, [-1, 0, 9], labels=['x', 'y']).apply(lambda s: s.lower())"),
         (181, "assigned(X.f, X.k.apply(lambda v: v < 1), -2.5)"),
         (3, "X.k >= X.f ** 2"),
+        (6, "X.j.replace({5: 0.5, 2: 7}).astype(str)"),
+        (6, "assigned(X.j.clip(lower=X.s.map(CODES)), X.b, X.g)"),
+        (6, "X.j.mask(X.b, X.f.where(X.b, 0.5).round().where(X.b, 0.5).fillna(1)).astype(str)"),
+        (135, "pd.cut(X.f, [-1, 0, 9], labels=['x', 'y']).apply(lambda s: None).isin(['y', np.nan])"),
         (180, "X.s.str.len().clip(lower=(X.k - X.s.map(CODES).max()))"),
         (57, "X.select(pl.when(col('s') == 'x').then(col('s').replace_strict(CODES)))"),
     ],
@@ -95,6 +99,15 @@ def test_programs_that_a_search_found_wrong(rows, source):
 )
 def test_the_dtype_that_pandas_picks_decides_between_an_answer_and_an_error(rows, source):
     assert programs.check(source, rows) != "refused"
+
+
+@pytest.mark.parametrize("method", ["apply(lambda s: str(s) + 'new')", "map({'x': 'a', 'y': 'b'})"])
+def test_arithmetic_on_what_may_be_categories_is_refused_until_they_are_converted(method):
+    mapped = f"X.o.astype('category').{method}"
+    assert programs.check(f"{mapped} + X.s", 125) == "refused"
+    assert programs.check(f"assigned({mapped}, X.b, 'y')", 125) == "refused"
+    assert programs.check(f"{mapped}.astype(object) + X.o", 125) == "exact"
+    assert programs.check("X.o.astype('category').apply(lambda s: s == 'x').astype(float) + 1", 125) == "exact"
 
 
 def test_a_column_stays_an_input_if_only_its_kind_of_missing_value_matters():

@@ -51,7 +51,7 @@ def astype(column: Column, dtype: Any) -> Column:
         whole = column.dtype.categories.dtype
         if isinstance(whole, np.dtype) and whole.kind in "iu":
             column = replace(Column.of(column.matrix.astype(float), OBJECT), gap=np.nan, number_dtype=whole)
-    column = without_categories(column)
+    column = replace(without_categories(column), maybe_categorical=False)
     if target == OBJECT:
         if column.kind == "time":
             refuse("datetimes as objects")

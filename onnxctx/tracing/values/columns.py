@@ -355,6 +355,8 @@ def elementwise(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
     kinds = {item.kind for item in operands if isinstance(item, Column)}
     if "list" in kinds:
         refuse(f"{ufunc.__name__} on a column of lists")
+    if ufunc not in (np.equal, np.not_equal) and any(getattr(item, "maybe_categorical", False) for item in operands):
+        refuse(f"{ufunc.__name__} on a result that pandas may keep as categories", "Convert it with astype first.")
     categorical = any(isinstance(item, Column) and item.categorical for item in operands)
     kind = next((kind for kind in ("time", "text") if kind in kinds), "number")
     return OPERATIONS["category" if categorical else kind](ufunc, operands, **options)

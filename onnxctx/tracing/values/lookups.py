@@ -147,7 +147,7 @@ def tabulated(column: Column, keys: Iterable[Any], operation: Callable[[Any], An
     spelled = [str(key) for key in keys if is_time_label(key)] if column.kind == "text" and unseen else []
     if spelled and (new := set(spelled) - set(known)) and _tells_apart(operation, [*new, *unseen], dtype):
         refuse_text_among_times()
-    if column.listed and gap and dtype.categories.dtype.name == "interval":
+    if column.listed and gap:
         operation = _beside_a_gap_if_any(column, operation)
     answers = asked(operation, [*known, *unseen], dtype)
     narrow = asked(operation, list(itertools.compress([*known, *unseen], answers.notna())), dtype)
@@ -163,6 +163,9 @@ def tabulated(column: Column, keys: Iterable[Any], operation: Callable[[Any], An
         result = replace(result, dtype=answers.dtype) if paths.any_chosen_row(result.gaps()) else result
     if column.categorical and not column.listed and len(column.dtype.categories):  # a map that is one to one keeps them
         return result.with_categories_of(asked(operation, list(column.dtype.categories), column.dtype).dtype)
+    if column.maybe_categorical or (column.categorical and not column.listed):
+        kept = (asked(operation, [key], "category").dtype.name == "category" for key in [*known, *unseen])
+        return replace(result, maybe_categorical=any(kept))
     return result
 
 
@@ -178,13 +181,13 @@ def _tells_apart(operation: Callable[[Any], Any], values: list[Any], dtype: Any)
 
 
 def _beside_a_gap_if_any(column: Column, operation: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """The operation on intervals. Beside a missing value, pandas may turn their whole ends into floats."""
+    """The operation on categories. Beside a gap, pandas may make floats of an interval's whole ends, and of None."""
 
     def beside_a_gap(series: Any) -> Any:
         return operation(pandas().Series([*series, np.nan], dtype=column.dtype))[:-1]
 
     answers = [asked(own, list(column.dtype.categories), column.dtype) for own in (operation, beside_a_gap)]
-    changes = any(map(differ, zip(*answers, strict=True)))
+    changes = any(differ([a, b]) or (a is None) != (b is None) for a, b in zip(*answers, strict=True))
     return beside_a_gap if changes and paths.any_chosen_row(column.gaps()) else operation
 
 

@@ -62,6 +62,8 @@ def put(column: Column, rows: Value, other: Any, *, assigning: bool = False) -> 
         column = (other if varying else Column.constant(column.x.like, other)).blank_like()
     if column.categorical:
         return _put_category(column, rows, other, assigning)
+    if column.maybe_categorical and (varying or not is_missing(other)):
+        refuse("putting a value into a result that pandas may keep as categories", "Convert it with astype first.")
     gives_booleans = other.dtype.kind == "b" if varying else isinstance(other, bool)
     column = column.inferred() if assigning and gives_booleans else column.narrowed()  # objects take booleans
     if varying and column.kind == other.kind == "number" and column.dtype != OBJECT:
@@ -80,7 +82,7 @@ def put(column: Column, rows: Value, other: Any, *, assigning: bool = False) -> 
     result = column.with_values(np.where(rows, column.held(other), column.matrix))
     gaps = other.gap_values() if varying else [other] if is_missing(other) else None
     if gaps is not None and column.dtype == OBJECT and list(map(str, gaps)) != [str(column.gap)]:
-        return replace(Column.of(result.matrix, OBJECT), gap=EITHER_GAP)
+        return replace(Column.of(result.matrix, OBJECT), gap=EITHER_GAP, maybe_categorical=column.maybe_categorical)
     return result
 
 
@@ -163,6 +165,8 @@ def _put_numbers(column: Column, rows: Value, other: Any, assigning: bool) -> Co
                 column.dtype.kind in "iu" and not column.nullable and (new.dtype.kind == "f" if varying else new != new)
             )
             held, lossy = (FLOAT64, rows_here & np.isnan(new)) if takes_nan else (column.x.dtype, None)
+        elif varying and _assignment_keeps_dtype():  # `where` looks at the other column's values in all rows
+            held, lossy = FLOAT64, rows_here & np.any(paths.among_chosen_rows(lossy))
         else:
             held, lossy = FLOAT64, rows_here & lossy
     elif varying and dtype.kind == "f" and not column.nullable:
@@ -325,4 +329,5 @@ def substitute(column: Column, keys: Iterable[Any], operation: Callable[[Any], A
         for position, item in enumerate(items)
     ]
     dtype = column.dtype if column.kind == "time" else held_dtype(pandas().Series(items).infer_objects().dtype)
-    return put(column, changed, items[0] if len(set(map(str, items))) == 1 else from_table(items, code, dtype))
+    with paths.only(changed):  # The other rows' items are only placeholders.
+        return put(column, changed, items[0] if len(set(map(str, items))) == 1 else from_table(items, code, dtype))
