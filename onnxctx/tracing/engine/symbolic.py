@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import pkgutil
 import sys
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
@@ -35,12 +37,16 @@ _ADVICE = dict.fromkeys(
 )
 
 
+_resolved = cache(pkgutil.resolve_name)
+
+
 class Traced:
     """Stands where the user's code expects rows. Whatever it cannot record, it refuses."""
 
     __array_priority__ = 2000
     __pandas_priority__ = 6000
     noun: ClassVar[str]  # what messages call it
+    real_class: ClassVar[str]  # as "module:name", unless it varies and `imitates` is overridden
     mutable = False  # whether `+=` changes it
     is_scalar = False  # whether it is one row's value, which can be formatted as text
 
@@ -55,7 +61,8 @@ class Traced:
 
     def imitates(self) -> type:
         """The class that the user's code would have met."""
-        raise NotImplementedError
+        cls: type = _resolved(self.real_class)
+        return cls
 
     @property
     def value(self) -> Value:

@@ -244,6 +244,7 @@ class Row(Traced):
     """One row of a DataFrame, as a Series. A value forks on being missing only when the code reads it."""
 
     noun = "single row"
+    real_class = "pandas:Series"
     mutable = True
     ndim = 1
 
@@ -268,9 +269,6 @@ class Row(Traced):
                 for k, v in values.items()
             }
         return Row({label: functools.partial(lambda v: v, value) for label, value in values.items()})
-
-    def imitates(self) -> type:
-        return pandas().Series  # type: ignore[no-any-return]
 
     def _fields(self) -> dict[Hashable, Any]:
         return {label: read() for label, read in self._cells.items()}
@@ -326,10 +324,7 @@ class Row(Traced):
 
     @property
     def iloc(self) -> Any:
-        return Row(
-            dict(enumerate(self._cells.values()))
-            | {i - len(self._cells): read for i, read in enumerate(self._cells.values())}
-        )
+        return Row(dict(enumerate(self._cells.values())) | dict(enumerate(self._cells.values(), -len(self._cells))))
 
     @property
     def values(self) -> Any:
@@ -369,11 +364,9 @@ class Row(Traced):
 
     def _whole(self) -> DataFrame:
         """The DataFrame of all such rows."""
-        return (
-            self._table
-            if self._table is not None
-            else refuse("this operation on a row that the code has made or changed")
-        )
+        if self._table is None:
+            refuse("this operation on a row that the code has made or changed")
+        return self._table
 
     def _operate(self, name: str, other: Any, reflected: bool) -> Any:
         may_raise = name in ("truediv", "floordiv", "mod", "pow") and _common_dtype(self._whole()) == OBJECT
@@ -393,22 +386,7 @@ def _on_the_whole_table(name: str, reduces: bool) -> Callable[..., Any]:
     return method
 
 
-for _name in (
-    "sum",
-    "prod",
-    "mean",
-    "median",
-    "min",
-    "max",
-    "std",
-    "var",
-    "any",
-    "all",
-    "count",
-    "idxmax",
-    "idxmin",
-    "nunique",
-):
+for _name in (*_REDUCTIONS, "any", "all", "count", "idxmax", "idxmin", "nunique"):
     setattr(Row, _name, _on_the_whole_table(_name, reduces=True))
 for _name in ("isna", "isnull", "notna", "notnull", "fillna", "abs", "astype", "isin", "clip"):
     setattr(Row, _name, _on_the_whole_table(_name, reduces=False))
@@ -430,12 +408,8 @@ def _row_maker(table: DataFrame) -> Callable[[], Row]:
             table = table._each(lambda c: replace(Column.of(c.matrix.astype(float), dtype), widens=widens))
         else:
             table = table._each(lambda column: astype(column, dtype))
-    columns = dict(table._columns)
-
-    def read(column: Column) -> Any:
-        return as_numpy(element(column), dtype)
-
-    return lambda: paths.created(Row({k: functools.partial(read, c) for k, c in columns.items()}, table))
+    cells = {k: functools.partial(lambda c: as_numpy(element(c), dtype), c) for k, c in table._columns.items()}
+    return lambda: paths.created(Row(cells, table))
 
 
 def _iterated(column: Column) -> Any:

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from onnxctx.array import Value
 from onnxctx.export.frame import Frame
+from onnxctx.tables import is_missing
 from onnxctx.tracing.arrays.array import TracedArray, ViewOrCopy, to_array
 from onnxctx.tracing.arrays.protocols import apply_function, apply_ufunc
 from onnxctx.tracing.engine import paths
-from onnxctx.tracing.engine.calling import callee
 from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
 from onnxctx.tracing.engine.symbolic import BINARY, COMPARISONS, Traced, holds_traced, pandas, provides, refuse
 from onnxctx.tracing.frames.tables import DataFrame, PerColumn, Series, Table, in_place_option, new_table
@@ -320,7 +321,7 @@ def _combine_first(self: Series, other: Series) -> Any:
 
 
 def _chosen(table: Table, cond: Any, other: Any, axis: Any, keep: bool) -> Any:
-    cond = callee(cond)(table) if callable(cond) and not isinstance(cond, Traced) else cond
+    cond = table._evaluated(cond)
     if isinstance(cond, Table) and not cond._index.has_rows_of(table._index) and cond._index.mask is not None:
         refuse("a condition on other rows")
     flags = table._aligned(cond, 0 if getattr(cond, "ndim", 2) == 1 else None)
@@ -356,10 +357,7 @@ def _mask(self: Table, cond: Any, other: Any = np.nan, *, axis: Any = None) -> A
 
 @provides(Series, "case_when")
 def _case_when(self: Series, caselist: Any) -> Any:
-    def evaluated(item: Any) -> Any:
-        return callee(item)(self) if callable(item) and not isinstance(item, Traced) else item
-
-    cases = [(evaluated(condition), evaluated(value)) for condition, value in caselist]
+    cases = [(self._evaluated(condition), self._evaluated(value)) for condition, value in caselist]
     own, values = self._only.settled().example(), [self._column(value).settled().example() for _, value in cases]
     with asking_the_library():  # pandas gives them all one dtype, whichever cases hold
         result = self.astype(own.case_when([(own.notna(), value) for value in values]).dtype)
@@ -382,9 +380,7 @@ def _clip(self: Table, lower: Any = None, upper: Any = None, *, axis: Any = None
         for bound, beyond in ((low, np.less), (high, np.greater)):
             if isinstance(bound, Column):  # None is no bound
                 bound = np.nan if bound.blank else replace(bound, nones=None)
-            if isinstance(bound, Column) or not (
-                np.ndim(bound) == 0 and not hasattr(bound, "ctx") and pandas().isna(bound)
-            ):
+            if isinstance(bound, Column | Value) or not is_missing(bound):
                 if isinstance(bound, Column) and bound.nullable and bound.dtype.kind != "f":
                     paths.reject(bound.gaps(), "a bound of nullable integers is missing")
                 outside = truth(elementwise(beyond, [column, bound]))

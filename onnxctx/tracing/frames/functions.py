@@ -158,12 +158,10 @@ class _Dummies(Traced):
     """Its columns depend on the batch, until ``reindex`` names them."""
 
     noun = "result of get_dummies (fix its columns with reindex)"
+    real_class = "pandas:DataFrame"
 
     def __init__(self, fixed: DataFrame, by_prefix: dict[str, Series], dummy_na: bool, dtype: Any) -> None:
         self._fixed, self._by_prefix, self._dummy_na, self._dtype = fixed, by_prefix, dummy_na, dtype
-
-    def imitates(self) -> type:
-        return pandas().DataFrame  # type: ignore[no-any-return]
 
     def reindex(self, labels: Any = None, *, columns: Any = None, axis: Any = None, fill_value: Any = np.nan) -> Any:
         columns = labels if axis in (1, "columns") and columns is None else columns

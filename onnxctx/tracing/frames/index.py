@@ -9,7 +9,7 @@ from onnxctx.array import Value
 from onnxctx.errors import UnsupportedError
 from onnxctx.export.inputs import Sample
 from onnxctx.export.state import Export
-from onnxctx.tracing.engine.symbolic import Traced, pandas, refuse
+from onnxctx.tracing.engine.symbolic import Traced, refuse
 from onnxctx.tracing.values.counts import Tally, row_count
 
 
@@ -20,13 +20,11 @@ class RowIndex(Traced):
     """
 
     noun = "pandas index"
+    real_class = "pandas:Index"
     ndim = 1
 
     def __init__(self, like: Value, renumbered: bool, mask: Value | None = None) -> None:
         self.like, self.renumbered, self.mask = like, renumbered, mask
-
-    def imitates(self) -> type:
-        return pandas().Index  # type: ignore[no-any-return]
 
     def frame(self) -> Any:
         refuse("reading the index", "Make it a column of the input.")

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from onnxctx.tracing.engine import paths
-from onnxctx.tracing.engine.calling import callee
 from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
 from onnxctx.tracing.engine.symbolic import Traced, holds_traced, pandas, provides, refuse
 from onnxctx.tracing.frames.index import RowIndex
@@ -82,7 +81,7 @@ def _insert(self: DataFrame, loc: int, column: Hashable, value: Any) -> None:
 def _assign(self: DataFrame, **kwargs: Any) -> Any:
     result = self.copy()
     for label, value in kwargs.items():
-        result[label] = callee(value)(result) if callable(value) and not isinstance(value, Traced) else value
+        result[label] = result._evaluated(value)
     return result
 
 

@@ -80,10 +80,7 @@ def _merge(
     right_keys = shared if right_on is None else _listed(right_on)
     with asking_the_library():
         outline = pandas().DataFrame(
-            {
-                k: without_categories(c).example()[:0] if not c.listed else c.example()[:0]
-                for k, c in left._columns.items()
-            }
+            {k: (c if c.listed else without_categories(c)).example()[:0] for k, c in left._columns.items()}
         )
         labels = outline.merge(
             right[:0], how, on, left_on, right_on, right_index=right_index, suffixes=suffixes
@@ -167,13 +164,8 @@ def _concat(
     keys, parts = (list(objs), list(objs.values())) if isinstance(objs, dict) else (keys, list(objs))
     if keys is not None and not all(isinstance(part, Series) for part in parts):
         refuse("concat of DataFrames with keys, which makes columns of several levels,")
-    if sort is True or (
-        join != "outer"
-        and any(
-            getattr(part, "index", None) is not None and isinstance(part, Table) and part._index.mask is not None
-            for part in parts
-        )
-    ):
+    has_some_rows = any(isinstance(part, Table) and part._index.mask is not None for part in parts)
+    if sort is True or (join != "outer" and has_some_rows):
         refuse("concat that sorts or drops rows")
     if ignore_index:
         parts = [part._frame({(i, k): c for k, c in part._columns.items()}) for i, part in enumerate(parts)]
@@ -190,11 +182,8 @@ def _rows_of_fixed_table(table: Any, key: Any, strict: bool) -> Any:
     if strict:
         paths.raise_where(rows == len(table), KeyError("a value is not in an index"))
     frame = table.to_frame(table.name) if table.ndim == 1 else table
-    return _Looked(
-        type(series if table.ndim == 1 else series.to_frame())(
-            {k: fetched(v, rows) for k, v in frame.items()}, series._index
-        )
-    )
+    columns = {label: fetched(values, rows) for label, values in frame.items()}
+    return _Looked(series._with(columns) if table.ndim == 1 else series._frame(columns))
 
 
 @replaces_method("pandas.Series", "reindex")

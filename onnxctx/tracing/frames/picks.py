@@ -10,7 +10,7 @@ import numpy as np
 
 from onnxctx.array import Value
 from onnxctx.tracing.arrays.array import TracedArray
-from onnxctx.tracing.engine.calling import callee, writing
+from onnxctx.tracing.engine.calling import writing
 from onnxctx.tracing.engine.exceptions import asking_the_library
 from onnxctx.tracing.engine.symbolic import Traced, holds_traced, pandas, provides, refuse
 from onnxctx.tracing.frames.index import RowIndex
@@ -31,8 +31,7 @@ class Indexer(Traced):
         return type(pandas().Series().loc)
 
     def _mask(self, rows: Any) -> Value | None:
-        table = self._table
-        rows = callee(rows)(table) if callable(rows) and not isinstance(rows, Traced) else rows
+        table, rows = self._table, self._table._evaluated(rows)
         if isinstance(rows, RowIndex):
             table._index.require_labels_of(rows)
             return rows.mask

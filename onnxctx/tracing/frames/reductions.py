@@ -48,6 +48,10 @@ def _numbers(table: Table, numeric_only: bool, use: str) -> Table:
     return table
 
 
+def _kinds(table: Table) -> set[str]:
+    return {column.kind for column in table._columns.values()}
+
+
 def _matrix(table: Table) -> Value:
     return np.concatenate([column.matrix for column in table._columns.values()], axis=1)
 
@@ -97,12 +101,7 @@ def _reduction(name: str) -> Callable[..., Any]:
     def method(self: Table, axis: Any = 0, skipna: bool = True, numeric_only: bool = False, **options: Any) -> Any:
         if unknown := options.keys() - {"std": {"ddof"}, "var": {"ddof"}, "sum": {"min_count"}}.get(name, set()):
             refuse(f"`{name}` with {', '.join(sorted(unknown))}=")
-        if (
-            name in ("min", "max")
-            and is_columns(axis)
-            and skipna
-            and all(c.kind == "time" for c in self._columns.values())
-        ):
+        if name in ("min", "max") and is_columns(axis) and skipna and _kinds(self) <= {"time"}:
             return _extreme_time(self, np.less if name == "min" else np.greater)
         table, least = _numbers(self, numeric_only, name), options.pop("min_count", 0)
         if name == "median":
@@ -113,11 +112,8 @@ def _reduction(name: str) -> Callable[..., Any]:
             matrix = _matrix(table)
             values = function(matrix.astype(INT64) if matrix.dtype == BOOL else matrix, axis=1, **options)
             values = np.where((matrix == matrix).sum(axis=1) < least, np.nan, values) if least else values
-            return _along_rows(
-                table,
-                values,
-                lambda frame: getattr(frame, name)(axis=1, skipna=skipna, **({"min_count": least} if least else {})),
-            )
+            given = {"min_count": least} if least else {}
+            return _along_rows(table, values, operator.methodcaller(name, axis=1, skipna=skipna, **given))
         if least or (axis is None and table.ndim == 2) or (not skipna and table._index.mask is not None):
             refuse(f"this use of {name} over the batch")
 
@@ -189,11 +185,10 @@ def _has_missing_values(self: Series) -> Any:
 
 @provides(DataFrame, "nunique")
 def _count_distinct(self: DataFrame, axis: Any = 0) -> Any:
-    columns = list(self._columns.values())
-    if not is_columns(axis) or len({column.kind for column in columns}) != 1:
+    if not is_columns(axis) or len(_kinds(self)) != 1:
         refuse("nunique over the batch, or over columns of different kinds,")
     values = _matrix(self)
-    repeats = ((values[:, :, None] == values[:, None, :]) & np.tri(len(columns), k=-1, dtype=bool)).any(axis=2)
+    repeats = ((values[:, :, None] == values[:, None, :]) & np.tri(values.width, k=-1, dtype=bool)).any(axis=2)
     return self._series(Column.of((~repeats & ~_matrix(self.isna())).sum(axis=1)))
 
 

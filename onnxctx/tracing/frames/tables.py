@@ -42,13 +42,11 @@ class PerColumn(Traced):
     """``X.mean()`` and the like: one number for each column."""
 
     noun = "summary of the batch"
+    real_class = "pandas:Series"
     ndim = 1
 
     def __init__(self, numbers: dict[Hashable, Any]) -> None:
         self.numbers = numbers
-
-    def imitates(self) -> type:
-        return pandas().Series  # type: ignore[no-any-return]
 
     def __getitem__(self, label: Any) -> Any:
         if isinstance(label, Traced) or not isinstance(label, Hashable):
@@ -138,10 +136,14 @@ class Table(Traced):
             self._index.require_all_rows("pairing an array or a list with")
         return column_of(item, self._like)
 
+    def _evaluated(self, item: Any) -> Any:
+        """Many of pandas' arguments may be a function, which is called on the table."""
+        return callee(item)(self) if callable(item) and not isinstance(item, Traced) else item
+
     def _aligned(self, other: Any, axis: Any = None) -> dict[Hashable, Any]:
         """``other`` as an operand for each column: a Column, a scalar or a Value of one number."""
         labels, by_row = list(self._columns), self.ndim == 1 or axis in (0, "index")
-        other = callee(other)(self) if callable(other) and not isinstance(other, Traced) else other
+        other = self._evaluated(other)
         if isinstance(other, DataFrame) or (not by_row and isinstance(other, PerColumn | dict | pandas().Series)):
             named = self._own(other) if isinstance(other, DataFrame) else other
             named = {k: v.value for k, v in other.numbers.items()} if isinstance(other, PerColumn) else named
@@ -301,10 +303,8 @@ def _in_place_returns_the_table(name: str) -> bool:
 
 class Series(Table):
     noun = "pandas Series"
+    real_class = "pandas:Series"
     ndim = 1
-
-    def imitates(self) -> type:
-        return pandas().Series  # type: ignore[no-any-return]
 
     @property
     def _only(self) -> Column:
@@ -333,10 +333,8 @@ class Series(Table):
 
 class DataFrame(Table):
     noun = "pandas DataFrame"
+    real_class = "pandas:DataFrame"
     ndim = 2
-
-    def imitates(self) -> type:
-        return pandas().DataFrame  # type: ignore[no-any-return]
 
     def _outline(self) -> Any:
         """A real frame without rows, on which pandas answers questions about labels."""
@@ -428,11 +426,8 @@ def column_of(item: Any, like: Value) -> Column:
     if isinstance(item, BatchNumber):
         return Column.constant(like, item.value)
     if isinstance(item, RowList):
-        return (
-            replace(item.column, gap=np.nan)
-            if item.column.kind == "number" and item.column.dtype != OBJECT
-            else item.column
-        )
+        column = item.column
+        return replace(column, gap=np.nan) if column.kind == "number" and column.dtype != OBJECT else column
     if isinstance(item, TracedArray) and item.shape[1:] in ((), (1,)) and not isinstance(item.shape[0], int):
         if isinstance(item, Selection):
             refuse("a column of some of the rows", "Assign it with .loc[mask].")

@@ -18,7 +18,7 @@ from onnxctx.tracing.engine.symbolic import Opaque, Traced, refuse
 from onnxctx.tracing.values.columns import Column
 from onnxctx.tracing.values.lists import EachRow, RowList
 from onnxctx.tracing.values.numbers import Number, number
-from onnxctx.tracing.values.scalars import Scalar, for_each_row
+from onnxctx.tracing.values.scalars import Scalar, for_each_row, matrix_of
 
 _UNSET: Any = object()
 
@@ -123,18 +123,14 @@ def _extreme(better: Callable[[Any, Any], Any], *items: Any, key: Any = None, de
         )
         classes = {v.cls if isinstance(v, Number) else type(v) for v in pair}
         if isinstance(wins, Number) and plain and classes in ({int}, {float}):
-            best = number(np.where(wins.matrix, *(v.matrix if isinstance(v, Number) else v for v in pair)))
+            best = number(np.where(wins.matrix, *map(matrix_of, pair)))
         else:
             best = item if wins else best
     return best
 
 
-REPLACEMENTS["builtins.max"] = lambda *items, key=None, default=_UNSET: _extreme(
-    operator.gt, *items, key=key, default=default
-)
-REPLACEMENTS["builtins.min"] = lambda *items, key=None, default=_UNSET: _extreme(
-    operator.lt, *items, key=key, default=default
-)
+REPLACEMENTS["builtins.max"] = partial(_extreme, operator.gt)
+REPLACEMENTS["builtins.min"] = partial(_extreme, operator.lt)
 REPLACEMENTS["operator.getitem"] = hooks.subscript
 REPLACEMENTS["operator.contains"] = lambda container, item, /: hooks.contains(False, item, container)
 

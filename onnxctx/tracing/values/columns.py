@@ -35,7 +35,7 @@ CONVERSIONS: dict[tuple[str, str], Callable[[Column, Any], Column]] = {}
 CONSTANTS: dict[str, Callable[[Any, Column], Any]] = {}
 
 
-def _registers(table: dict[Any, Any], key: Any) -> Callable[[F], F]:
+def registers(table: dict[Any, Any], key: Any) -> Callable[[F], F]:
     def register(function: F) -> F:
         table[key] = function
         return function
@@ -45,17 +45,17 @@ def _registers(table: dict[Any, Any], key: Any) -> Callable[[F], F]:
 
 def operates(kind: str) -> Callable[[F], F]:
     """Register ``function(ufunc, operands)`` as the element-wise operations on columns of this kind."""
-    return _registers(OPERATIONS, kind)
+    return registers(OPERATIONS, kind)
 
 
 def converts(source: str, target: str) -> Callable[[F], F]:
     """Register ``function(column, dtype)`` as ``astype`` from one kind of column to another."""
-    return _registers(CONVERSIONS, (source, target))
+    return registers(CONVERSIONS, (source, target))
 
 
 def constants(kind: str) -> Callable[[F], F]:
     """Register ``function(value, like)``, which gives a constant or a column as ``like`` holds its values."""
-    return _registers(CONSTANTS, kind)
+    return registers(CONSTANTS, kind)
 
 
 @dataclass(frozen=True, eq=False)

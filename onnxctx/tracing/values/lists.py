@@ -20,12 +20,10 @@ class EachRow(Traced):
     """An iterator with an item for each row, such as ``zip(X.a, X.b)``. ``item()`` gives the current one."""
 
     noun = "iterator over the rows"
+    real_class = "builtins:zip"
 
     def __init__(self, like: Value, item: Callable[[], Any]) -> None:
         self._like, self._item, self._used = like, item, False
-
-    def imitates(self) -> type:
-        return zip
 
     def _loop(self) -> tuple[Value, Callable[[], Any]]:
         if self._used:
@@ -53,6 +51,7 @@ class RowList(Traced):
     """A list with an item for each row: a single value or, if ``holds`` says so, a list, a tuple or a dict of them."""
 
     noun = "list with an item for each row"
+    real_class = "builtins:list"
 
     def __init__(self, columns: dict[Hashable, Column] | Column, holds: type | None = None) -> None:
         self.columns = {None: columns} if isinstance(columns, Column) else columns
@@ -81,9 +80,6 @@ class RowList(Traced):
     @property
     def _like(self) -> Value:
         return next(iter(self.columns.values())).x.like
-
-    def imitates(self) -> type:
-        return list
 
     def frame(self) -> Frame:
         blocks = tuple(block for column in self.columns.values() for block in column.x.blocks)

@@ -17,7 +17,7 @@ from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
 from onnxctx.tracing.engine.symbolic import BINARY, COMPARISONS, Traced, refuse, traced_in
 from onnxctx.tracing.values.arithmetic import BITWISE, DIVISIONS, integer_power
 from onnxctx.tracing.values.columns import BOOL, FLOAT64, INT64, OBJECT, Column, any_of
-from onnxctx.tracing.values.scalars import Scalar, scalar_for
+from onnxctx.tracing.values.scalars import Scalar, matrix_of, scalar_for
 
 _PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float, "O": float}
 _REAL_NUMBERS = (int, float, np.integer, np.floating, np.bool_)
@@ -96,17 +96,11 @@ class Number(Scalar):
     def _operate(self, name: str, other: Any, reflected: bool) -> Any:
         other = other._as_scalar(self) if hasattr(type(other), "_as_scalar") else other
         if isinstance(other, Scalar) and not isinstance(other, Number):
-            return (
-                NotImplemented
-                if not reflected and name not in COMPARISONS
-                else super()._operate(name, other, reflected)
-            )
+            return super()._operate(name, other, reflected) if reflected or name in COMPARISONS else NotImplemented
         if isinstance(other, Traced | np.ndarray) and not isinstance(other, Number):
-            return (
-                NotImplemented
-                if isinstance(other, Traced) and not reflected
-                else refuse("pairing a number with an array")
-            )
+            if reflected or isinstance(other, np.ndarray):
+                refuse("pairing a number with an array")
+            return NotImplemented
         pair = [other, self] if reflected else [self, other]
         examples = [
             item.cls(1) if isinstance(item, Number) else type(item)(1) if type(item) in (int, float) else item
@@ -144,7 +138,7 @@ class Number(Scalar):
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         def plain(item: Any) -> Any:
-            return item.matrix if isinstance(item, Scalar) else [*map(plain, item)] if type(item) is list else item
+            return [*map(plain, item)] if type(item) is list else matrix_of(item)
 
         name, given = function.__name__, list(traced_in([args, options]))
         if name not in _ELEMENTWISE or not all(isinstance(item, Scalar) for item in given):
@@ -229,13 +223,9 @@ def as_numpy(item: Any, dtype: Any) -> Any:
 
 def _as_int(value: Any) -> Any:
     """Python's booleans are integers in arithmetic."""
-    return (
-        cast(value, INT64)
-        if isinstance(value, Value) and value.dtype == BOOL
-        else int(value)
-        if isinstance(value, bool)
-        else value
-    )
+    if isinstance(value, Value) and value.dtype == BOOL:
+        return cast(value, INT64)
+    return int(value) if isinstance(value, bool) else value
 
 
 def _like(values: Value, operands: list[Any], cls: type) -> Number:
@@ -255,7 +245,7 @@ def _python_operator(ufunc: np.ufunc, pair: list[Any]) -> Any:
     if ufunc in BITWISE or ufunc is np.power:
         pair = [item.settled() if isinstance(item, Number) and item.column.dtype != OBJECT else item for item in pair]
     classes = [item.cls if isinstance(item, Number) else type(item) for item in pair]
-    a, b = (item.matrix if isinstance(item, Number) else item for item in pair)
+    a, b = map(matrix_of, pair)
     if ufunc in BITWISE:
         with asking_the_library():
             operator.and_(*(cls(1) for cls in classes))
@@ -316,13 +306,9 @@ def numpy_ufunc(ufunc: np.ufunc, operands: list[Any]) -> Number:
     with asking_the_library():
         dtype = ufunc(*examples).dtype
     widens, common = any_of(*(item.column.widens for item in numbers)), np.result_type(*examples)
+    weak = [isinstance(item, Number) and not item.of_numpy and widens is None for item in operands]
     values = [
-        item
-        if not isinstance(item, Number)
-        else item.matrix
-        if item.of_numpy or widens is not None
-        else item.matrix.astype(common)
-        for item in operands
+        cast(own, common) if is_weak else own for own, is_weak in zip(map(matrix_of, operands), weak, strict=True)
     ]
     if ufunc is np.power and dtype.kind in "iu" and isinstance(values[1], Value):
         paths.raise_where(values[1] < 0, ValueError("Integers to negative integer powers are not allowed."))

@@ -20,7 +20,17 @@ from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
 from onnxctx.tracing.engine.rejoining import RejoinedPaths
 from onnxctx.tracing.engine.symbolic import BINARY, Traced, pandas, refuse, with_batch
 from onnxctx.tracing.values.casting import without_categories
-from onnxctx.tracing.values.columns import BOOL, EITHER_GAP, FLOAT64, INT64, OBJECT, Column, any_of, elementwise
+from onnxctx.tracing.values.columns import (
+    BOOL,
+    EITHER_GAP,
+    FLOAT64,
+    INT64,
+    OBJECT,
+    Column,
+    any_of,
+    elementwise,
+    registers,
+)
 from onnxctx.tracing.values.lookups import positions
 
 Results = Callable[[paths.Node], Any]  # what each path has given
@@ -32,22 +42,12 @@ JOINS: dict[str, Callable[[paths.Paths, Results], Column]] = {}
 
 def scalar_for(kind: str) -> Callable[[F], F]:
     """Register the class, or the function, that makes one row's value of a column of this kind."""
-
-    def register(make: F) -> F:
-        SCALARS[kind] = make
-        return make
-
-    return register
+    return registers(SCALARS, kind)
 
 
 def joins(kind: str) -> Callable[[F], F]:
     """Register ``function(tree, results)``, which makes a column of what the paths give, if that is of this kind."""
-
-    def register(function: F) -> F:
-        JOINS[kind] = function
-        return function
-
-    return register
+    return registers(JOINS, kind)
 
 
 class Scalar(Traced):
@@ -99,6 +99,11 @@ class Scalar(Traced):
 
     def __deepcopy__(self, memo: Any) -> Any:
         return self
+
+
+def matrix_of(item: Any) -> Any:
+    """The values behind one row's value. A constant stays as it is."""
+    return item.matrix if isinstance(item, Scalar) else item
 
 
 def scalar(column: Column) -> Any:
@@ -179,13 +184,7 @@ def _joined_variable(tree: paths.Paths, cls: Any, values: dict[paths.Node, Any])
         value = values.get(node)
         if isinstance(value, str):
             Export.of(tree.like.ctx).spellings.learn(UNKNOWN_SOURCE, [value])
-        return (
-            value.matrix
-            if isinstance(value, Scalar)
-            else value
-            if isinstance(value, str | None)
-            else np.array(value)[()]
-        )
+        return np.array(value)[()] if isinstance(value, int | float) else matrix_of(value)
 
     value = scalar(Column.of(in_every_row(tree.like, tree.select(held))))
     return value.astype(cls) if issubclass(cls, np.generic) else value
@@ -297,7 +296,7 @@ def _joined_numbers(tree: paths.Paths, results: Results) -> Column:
 
     def values(node: paths.Node) -> Any:
         result = results(node)
-        value = cast(result.matrix if isinstance(result, Scalar) else np.nan if is_missing(result) else result, held)
+        value = cast(matrix_of(result) if kind_of_result(result) else np.nan, held)
         return value if isinstance(value, Value) else value[()]
 
     column = Column.of(in_every_row(tree.like, tree.select(values)))
