@@ -62,7 +62,7 @@ def _in_precision(rows: Any, old: type, new: type) -> Any:
         seen.add(values.dtype.type)
         return values.astype(new) if values.dtype == old else values
 
-    changed = tables.with_floats(rows, converted)
+    changed = tables.with_numbers(rows, converted)
     return changed if old in seen and tables.container_of(rows) != "records" else None
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from functools import lru_cache, partial
+from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -127,16 +127,6 @@ def with_cells(X: Any, changes: Changes) -> Any:
     return _rows_reader(X).with_cells(X, changes)
 
 
-def with_values(X: Any, values: Mapping[int, Array]) -> Any:
-    """A copy with other values in the columns at these positions. An array or a series counts as one column."""
-    return _rows_reader(X).with_columns(X, {n: partial(reader_of(X).holding, values=own) for n, own in values.items()})
-
-
-def with_dtype(X: Any, positions: Iterable[int], dtype: str) -> Any:
-    """A copy in which these columns have a dtype that ``Rows.dtype_names`` names."""
-    return _rows_reader(X).with_columns(X, dict.fromkeys(positions, partial(reader_of(X).cast, dtype=dtype)))
-
-
 def with_columns_of(X: Any, other: Any, positions: Sequence[int]) -> Any:
     """``X`` with the columns at these positions taken from ``other``, which has the same rows."""
     if not positions or not is_frame(X):
@@ -150,13 +140,8 @@ def rows_with_gaps(values: Array) -> Array:
     return np.asarray(gaps.any(axis=tuple(range(1, gaps.ndim))))
 
 
-def with_floats(X: Any, change: Callable[[Array], Array]) -> Any:
-    """The rows with ``change`` applied to their floating-point columns, as arrays."""
-    return with_numbers(X, change, "f")
-
-
-def with_numbers(X: Any, change: Callable[[Array], Array], kinds: str) -> Any:
-    """As :func:`with_floats`, for the columns whose dtype is of one of numpy's ``kinds``."""
+def with_numbers(X: Any, change: Callable[[Array], Array], kinds: str = "f") -> Any:
+    """The rows with ``change`` applied, as arrays, to the columns whose dtype is of one of numpy's ``kinds``."""
     if isinstance(X, dict):
         return {name: with_numbers(values, change, kinds) for name, values in X.items()}
     return _rows_reader(X).with_numbers(X, change, kinds)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
@@ -13,15 +14,6 @@ from onnxctx.tables.objects import from_objects, spelling_of_gaps
 Container: TypeAlias = Literal["array", "sparse", "pandas", "polars", "arrow", "columns", "records"]
 # For each of the first rows, the positions of some columns and a new value for them.
 Changes: TypeAlias = Sequence[tuple[Array, Any]]
-
-
-def cells_by_column(changes: Changes) -> dict[int, dict[int, Any]]:
-    """The new values by column position, and then by row."""
-    cells: dict[int, dict[int, Any]] = {}
-    for row, (columns, value) in enumerate(changes):
-        for column in columns.tolist():
-            cells.setdefault(column, {})[row] = value
-    return cells
 
 
 def name_of(dtype: DType) -> str:
@@ -86,7 +78,7 @@ class Rows:
         return values.astype(data.dtype)
 
     def with_columns(self, X: Any, changes: Mapping[int, Callable[[Any], Any]]) -> Any:
-        """A copy of ``X`` with each change applied to the column at its position."""
+        """A copy of ``X`` with each change applied to the column at its position. An array is one column."""
         return changes[0](X)
 
     def with_columns_of(self, X: Any, other: Any, positions: Sequence[int]) -> Any:
@@ -123,6 +115,14 @@ class Rows:
 
     def with_cells(self, X: Any, changes: Changes) -> Any:
         """A copy of ``X`` with other values in these cells."""
+        cells: dict[int, dict[int, Any]] = {}
+        for row, (columns, value) in enumerate(changes):
+            for column in columns.tolist():
+                cells.setdefault(column, {})[row] = value
+        return self.with_columns(X, {position: partial(self._changed, values=own) for position, own in cells.items()})
+
+    def _changed(self, series: Any, values: Mapping[int, Any]) -> Any:
+        """A copy of a column with other values in these rows."""
         raise NotImplementedError
 
     def with_numbers(self, X: Any, change: Callable[[Array], Array], kinds: str) -> Any:

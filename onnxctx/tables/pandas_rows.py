@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from onnxctx.graph.types import Array, DType
-from onnxctx.tables.base import Changes, Rows, cells_by_column, name_of
+from onnxctx.tables.base import Changes, Rows, name_of
 from onnxctx.tables.objects import LARGEST_EXACT_INTEGER, from_objects, is_missing
 
 _FEW_CATEGORIES = 256
@@ -108,7 +107,9 @@ class PandasRows(Rows):
     def with_columns(self, X: Any, changes: Mapping[int, Callable[[Any], Any]]) -> Any:
         if X.ndim == 1:
             return changes[0](X) if changes else X
-        return _joined(X, [changes[i](c) if i in changes else c for i, (_, c) in enumerate(X.items())])
+        columns = [changes[i](c) if i in changes else c for i, (_, c) in enumerate(X.items())]
+        frame = sys.modules["pandas"].concat(columns, axis=1).set_axis(X.columns, axis=1)
+        return frame.copy()  # which joins the columns of one dtype into one block
 
     def with_columns_of(self, X: Any, other: Any, positions: Sequence[int]) -> Any:
         chosen = np.arange(X.shape[1])
@@ -152,9 +153,7 @@ class PandasRows(Rows):
         return None if zone is None else str(zone)
 
     def with_cells(self, X: Any, changes: Changes) -> Any:
-        cells = cells_by_column(changes)
-        X = X.reset_index(drop=True)
-        return self.with_columns(X, {position: partial(self._changed, values=own) for position, own in cells.items()})
+        return super().with_cells(X.reset_index(drop=True), changes)
 
     def _changed(self, series: Any, values: Mapping[int, Any]) -> Any:
         pandas, dtype = sys.modules["pandas"], series.dtype
@@ -174,15 +173,9 @@ class PandasRows(Rows):
 
     def with_numbers(self, X: Any, change: Callable[[Array], Array], kinds: str) -> Any:
         def changed(series: Any) -> Any:
-            if series.dtype.kind not in kinds:
-                return series
             values = change(self.values(series))
             keeps_dtype = series.dtype.kind != "f" or values.dtype == self.number_dtype(series)
             return type(series)(values, series.index, series.dtype if keeps_dtype else None, series.name)
 
-        return changed(X) if X.ndim == 1 else _joined(X, [changed(series) for _, series in X.items()])
-
-
-def _joined(like: Any, columns: list[Any]) -> Any:
-    frame = sys.modules["pandas"].concat(columns, axis=1).set_axis(like.columns, axis=1)
-    return frame.copy()  # which joins the columns of one dtype into one block
+        dtypes = [X.dtype] if X.ndim == 1 else X.dtypes
+        return self.with_columns(X, {position: changed for position, own in enumerate(dtypes) if own.kind in kinds})

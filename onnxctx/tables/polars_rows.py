@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from onnxctx.graph.types import Array, DType
-from onnxctx.tables.base import Changes, Rows, cells_by_column
+from onnxctx.tables.base import Rows
 from onnxctx.tables.objects import is_missing
 
 
@@ -81,10 +80,6 @@ class PolarsRows(Rows):
 
     def time_zone(self, data: Any) -> str | None:
         return getattr(getattr(data, "dtype", None), "time_zone", None)
-
-    def with_cells(self, X: Any, changes: Changes) -> Any:
-        cells = cells_by_column(changes)
-        return self.with_columns(X, {position: partial(self._changed, values=own) for position, own in cells.items()})
 
     def _changed(self, series: Any, values: Mapping[int, Any]) -> Any:
         polars, dtype = sys.modules["polars"], series.dtype

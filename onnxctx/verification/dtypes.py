@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -61,14 +62,14 @@ class _Comparison:
     """The estimator's answers for the same values, in the sample's dtypes and with some columns in another."""
 
     def __init__(self, oracle: Oracle, runner: TrialRunner, rows: Any, dtype: str, values: dict[int, Array]) -> None:
-        self._oracle, self._dtype = oracle, dtype
+        self._oracle, self._dtype, reader = oracle, dtype, tables.reader_of(rows)
         if dtype in (*_INTEGERS, "bool") or dtype in _FOR_TIMES:
             values = {place: _within(dtype, rows, place, own) for place, own in values.items()}
-            rows = tables.with_values(rows, values)
+            rows = reader.with_columns(rows, {n: partial(reader.holding, values=own) for n, own in values.items()})
         kept = np.array(list(_accepted(runner, rows, np.arange(tables.row_count(rows)))), np.int64)
         self._rows, self._values = tables.take_rows(rows, kept), {place: own[kept] for place, own in values.items()}
         with quietly():
-            self._converted = tables.with_dtype(self._rows, values, dtype)
+            self._converted = reader.with_columns(self._rows, dict.fromkeys(values, partial(reader.cast, dtype=dtype)))
         self._wanted, self._trials_left = self._answer(self._rows), _MOST_TRIALS
 
     def limits(self) -> dict[int, DtypeLimit]:

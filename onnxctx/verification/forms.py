@@ -32,7 +32,7 @@ def changing_forms(
     for dtype, change in ((np.float64, _in_float32), (np.float32, _in_float64)):
         names = [name for name in floats if runner.inputs[name].dtype == dtype]
         may_convert = names and not runner.interface.input_dtype
-        if may_convert and _differs(oracle, runner, tables.with_floats(sample, change), labels=False):
+        if may_convert and _differs(oracle, runner, tables.with_numbers(sample, change), labels=False):
             yield from (("precision", name) for name in names)
     if THRESHOLDS in cases and not runner.interface.input_dtype:
         yield from _across_thresholds(oracle, runner, cases[THRESHOLDS].rows)
@@ -75,7 +75,7 @@ def _across_thresholds(oracle: Oracle, runner: TrialRunner, rows: Any) -> Iterat
     ]
     for form, dtype, change in trials:
         names = [name for name, kind in runner.inputs.items() if kind.dtype is not None and kind.dtype == dtype]
-        if names and _differs(oracle, runner, tables.with_floats(rows, change)):
+        if names and _differs(oracle, runner, tables.with_numbers(rows, change)):
             yield from ((form, name) for name in names)
 
 

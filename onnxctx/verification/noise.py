@@ -59,7 +59,7 @@ class Noise:
             return array.astype(np.float64) if array.dtype == np.float32 else array
 
         try:
-            return as_matrix(self.ask(widened, tables.with_floats(case.rows, widened))).reshape(want.shape)
+            return as_matrix(self.ask(widened, tables.with_numbers(case.rows, widened))).reshape(want.shape)
         except Exception:  # compiled code may insist on the precision that it was fitted in
             return want
 
@@ -73,7 +73,7 @@ class Noise:
         def nudge_weights(array: Array) -> Array:
             return nudge(array) if any(np.may_share_memory(array, known) for known in self.weights) else array
 
-        for rows in [case.rows] if case.kind == THRESHOLDS else [tables.with_floats(case.rows, nudge), case.rows]:
+        for rows in [case.rows] if case.kind == THRESHOLDS else [tables.with_numbers(case.rows, nudge), case.rows]:
             try:
                 return as_matrix(self.ask(nudge_weights, rows)).reshape(want.shape)
             except Exception:  # a moved value may be an unknown category
