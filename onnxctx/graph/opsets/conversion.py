@@ -34,8 +34,7 @@ def convert(model: ModelProto, opsets: Mapping[str, int]) -> ModelProto:
         _convert_function(function, opsets)
     _import(result, opsets)
     if (problem := _type_error(result)) and not _type_error(model):
-        changes = _changes(model, opsets)
-        raise GraphError(f"{_cannot_convert(opsets_of(model), changes)}: {problem}. {_advice(model, changes)}")
+        raise _refusal(model, _changes(model, opsets), f": {problem}")
     return result
 
 
@@ -67,14 +66,11 @@ def _type_error(model: ModelProto) -> str:
     return ""
 
 
-def _cannot_convert(before: Mapping[str, int], changes: Mapping[str, int]) -> str:
-    moves = (f"from opset {before[domain]} to {to} of {domain or 'ai.onnx'}" for domain, to in changes.items())
-    return f"the model cannot be converted {' and '.join(moves)}"
-
-
-def _advice(part: ModelProto | FunctionProto, changes: Mapping[str, int]) -> str:
+def _refusal(part: ModelProto | FunctionProto, changes: Mapping[str, int], why: str) -> GraphError:
     own = {domain: opsets_of(part)[domain] for domain in changes}
-    return f"Work at the model's own opset, with opset={own.get('', own) if len(own) == 1 else own}."
+    moves = (f"from opset {own[domain]} to {to} of {domain or 'ai.onnx'}" for domain, to in changes.items())
+    advice = f"Work at the model's own opset, with opset={own.get('', own) if len(own) == 1 else own}."
+    return GraphError(f"the model cannot be converted {' and '.join(moves)}{why}. {advice}")
 
 
 @cache
@@ -108,12 +104,9 @@ class _OpsetConverter:
             try:
                 nodes += self._converted(node, self.opsets[domain], variables)
             except NoEquivalent as reason:
-                change = {domain: self.changes[domain]}
                 where = f"node {original.name or ', '.join(original.output)!r} ({original.op_type})"
-                raise GraphError(
-                    f"{_cannot_convert(self.opsets, change)}. Its {where} has no equivalent there, because {reason}. "
-                    + _advice(self.owner, change)
-                ) from None
+                why = f". Its {where} has no equivalent there, because {reason}"
+                raise _refusal(self.owner, {domain: self.changes[domain]}, why) from None
         unused = variables.inlined - names_read(nodes, (info.name for info in (*graph.input, *graph.output)))
         nodes = [node for node in nodes if not (is_constant(node) and node.output[0] in unused)]
         del graph.node[:]

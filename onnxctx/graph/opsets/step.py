@@ -107,7 +107,7 @@ class NodeChange:
     def constant(self, value: Any, dtype: Any) -> str:
         array = np.asarray(value, dtype)
         name = self.prepend("Constant", [], 9, value=numpy_helper.from_array(array))
-        self.variables.add_constant(name, array)
+        self.variables.added[name] = array
         return name
 
     def prepend(self, op_type: str, inputs: list[str], opset: int, **attributes: Any) -> str:

@@ -58,7 +58,7 @@ class Variables:
     def __init__(self, graph: GraphProto, typed: Callable[[], GraphProto], outer: Variables | None = None) -> None:
         self.graph, self.outer = graph, outer
         self._typed = typed  # gives this graph with inferred types, which few conversions need
-        self._added: dict[str, Array] = {}
+        self.added: dict[str, Array] = {}  # the constants that rules have made
         self.inlined: set[str] = outer.inlined if outer else set()  # constants whose values went into attributes
 
     def of_subgraph(self, graph: GraphProto, node: int, position: int) -> Variables:
@@ -86,20 +86,17 @@ class Variables:
     def read(self) -> set[str]:
         return names_read(self.graph.node, (info.name for info in self.graph.output))
 
-    def add_constant(self, name: str, value: Array) -> None:
-        self._added[name] = value
-
     def type_of(self, name: str) -> VariableType:
-        if name in self._added:
-            return tensor_type(helper.np_dtype_to_tensor_dtype(self._added[name].dtype), self._added[name].shape)
+        if name in self.added:
+            return tensor_type(helper.np_dtype_to_tensor_dtype(self.added[name].dtype), self.added[name].shape)
         if self.outer and name not in self._defined:
             return self.outer.type_of(name)
         return self._types.get(name, UNKNOWN)
 
     def value_of(self, name: str) -> Array | None:
         """The value of a constant that no caller can override, or None."""
-        if name in self._added:
-            return self._added[name]
+        if name in self.added:
+            return self.added[name]
         if self.outer and name not in self._defined:
             return self.outer.value_of(name)
         held = self._constants.get(name)
