@@ -44,7 +44,7 @@ def answer(component: Any, method: str, x: Frame) -> Any:
         x.export.has_components = True
     _, before, after = x.export.history.results[key]
     if method == "transform":
-        return _transformed(component, x, before, after)
+        return _transformed(x, before, after)
     if method == "predict_log_proba":
         return np.log(answer(component, "predict_proba", x))
     column = METHOD_COLUMNS.get(method) or (
@@ -74,7 +74,7 @@ def _frame_of(x: Frame, variable: str) -> Frame:
     return Frame.of(x.export.spellings.read_back(Value(x.ctx, variable)))
 
 
-def _transformed(component: Any, x: Frame, before: dict[str, str], after: dict[str, str]) -> Frame:
+def _transformed(x: Frame, before: dict[str, str], after: dict[str, str]) -> Frame:
     named_features = FEATURES in (x.names or ())
     if FEATURES in after and after[FEATURES] != before.get(FEATURES) and not named_features:
         return _frame_of(x, after[FEATURES])

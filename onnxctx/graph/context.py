@@ -609,7 +609,7 @@ class OnnxContext(ColumnMap):
         return result
 
     def __str__(self) -> str:
-        return printing.as_text(self._scope)
+        return "\n".join(printing.lines_of(self._scope))
 
     def __repr__(self) -> str:
         return f"<OnnxContext {self._scope.name!r} with {len(self._scope.nodes)} nodes>"

@@ -22,19 +22,15 @@ _LONGEST_TEXT = 60
 _MOST_NOTEBOOK_LINES = 1000
 
 
-def as_text(scope: Scope) -> str:
-    return "\n".join(_lines(scope))
-
-
 def as_html(scope: Scope) -> str:
-    heading, *lines = islice(_lines(scope), _MOST_NOTEBOOK_LINES + 1)
+    heading, *lines = islice(lines_of(scope), _MOST_NOTEBOOK_LINES + 1)
     if len(lines) == _MOST_NOTEBOOK_LINES:
         lines[-1] = "  ... print the context to see the rest"
     body = html.escape("\n".join(lines))
     return f"<details open><summary>{html.escape(heading)}</summary><pre>{body}</pre></details>"
 
 
-def _lines(scope: Scope) -> Iterator[str]:
+def lines_of(scope: Scope) -> Iterator[str]:
     scope.infer_valid_nodes()
     yield f"graph {_name(scope.name)} (opset {scope.shared.opsets['']})"
     for name, kind in scope.inputs.items():
@@ -52,7 +48,7 @@ def _lines(scope: Scope) -> Iterator[str]:
     if not scope.is_body:
         for (domain, name), body in scope.shared.function_bodies.items():
             yield f"function {_name(domain)}.{_name(name)}"
-            yield from islice(_lines(body), 1, None)
+            yield from islice(lines_of(body), 1, None)
         for function in scope.shared.header.functions:
             yield f"function {_name(function.domain)}.{_name(function.name)}"
             takes, gives = ([{"name": name} for name in names] for names in (function.input, function.output))
