@@ -46,7 +46,7 @@ def converted(ticks: Value, source: DType, target: DType) -> Value:
     if new not in "YM":
         return whole(ticks, source, new)
     days = whole(ticks, source, "D")
-    return year_of(days) - 1970 if new == "Y" else (year_of(days) - 1970) * 12 + month_of(days) - 1
+    return year_of(days) - 1970 if new == "Y" else months_since_1970(days)
 
 
 def nanoseconds(ticks: Value, dtype: DType) -> Value:
@@ -82,6 +82,10 @@ def days_since_1970(year: Operand, month: Operand, day: Operand) -> Any:
     year = months // 12
     leap_days = year // 4 - year // 100 + year // 400
     return year * 365 + leap_days + (153 * (months % 12) + 2) // 5 + day - (_DAYS_FROM_MARCH_0000 + 1)
+
+
+def months_since_1970(days: Value) -> Value:
+    return (year_of(days) - 1970) * 12 + month_of(days) - 1
 
 
 def is_leap(year: Operand) -> Any:
@@ -138,10 +142,6 @@ def rounded(ticks: Value, step: int, method: str) -> Value:
     return ticks - rest + up.astype(np.int64) * step
 
 
-def _ends(days: Value, months: int) -> Value:
-    return _begins(days + 1, months)
-
-
 def _begins(days: Value, months: int) -> Value:
     return (day_of(days) == 1) & ((month_of(days) - 1) % months == 0)
 
@@ -156,11 +156,11 @@ _OF_DAYS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("days_in_month", "daysinmonth"), lambda days: month_length(year_of(days), month_of(days))),
     "is_leap_year": lambda days: is_leap(year_of(days)),
     "is_month_start": lambda days: _begins(days, 1),
-    "is_month_end": lambda days: _ends(days, 1),
+    "is_month_end": lambda days: _begins(days + 1, 1),
     "is_quarter_start": lambda days: _begins(days, 3),
-    "is_quarter_end": lambda days: _ends(days, 3),
+    "is_quarter_end": lambda days: _begins(days + 1, 3),
     "is_year_start": lambda days: _begins(days, 12),
-    "is_year_end": lambda days: _ends(days, 12),
+    "is_year_end": lambda days: _begins(days + 1, 12),
 }
 
 

@@ -92,13 +92,9 @@ def _in_the_unit_of(value: Any, like: Column) -> Any:
 
 
 def _example(operand: Any, as_array: bool) -> Any:
-    if isinstance(operand, Value):
+    if isinstance(operand, Value) or (as_array and isinstance(operand, Column)):
         return np.ones(1, operand.dtype)
-    if not isinstance(operand, Column):
-        return operand
-    if as_array:
-        return np.ones(1, operand.dtype)
-    return operand.example()
+    return operand.example() if isinstance(operand, Column) else operand
 
 
 @operates("time")

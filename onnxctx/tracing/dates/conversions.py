@@ -29,7 +29,7 @@ def _in_another_unit(column: Column, dtype: Any) -> Column:
         refuse(f"converting {column.dtype} to {dtype}", "Use tz_localize to give a zone or to take it away.")
     if dtype.kind == "m" and np.datetime_data(dtype)[0] in "YM":
         refuse("durations in months or years")
-    return time_column(times.in_unit(unit_of(dtype), out_of_bounds(times.unit)), dtype)
+    return times.astype(dtype, out_of_bounds(times.unit))
 
 
 @converts("time", "number")
@@ -98,7 +98,7 @@ def to_datetime(
     if column.kind == "time":
         with asking_the_library():
             dtype = pd.to_datetime(column.example(), utc=utc, unit=unit, origin=origin).dtype
-        return time_column(Times(column).in_unit(unit_of(dtype)), dtype)
+        return Times(column).astype(dtype)
     if column.kind == "number" and form is not None:
         column = _digits(column)
     if column.kind == "number":

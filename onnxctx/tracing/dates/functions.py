@@ -11,7 +11,7 @@ from onnxctx.dates import calendar, parsing
 from onnxctx.text.strings import matches
 from onnxctx.tracing.dates import conversions
 from onnxctx.tracing.dates.scalars import Duration, Moment, Time, dtype_for, integer, moment_from, time_scalar
-from onnxctx.tracing.dates.times import Times, time_column, unit_of
+from onnxctx.tracing.dates.times import Times, time_column
 from onnxctx.tracing.engine.calling import callee
 from onnxctx.tracing.engine.exceptions import genuine
 from onnxctx.tracing.engine.paths import decide, raise_where, reject
@@ -137,9 +137,8 @@ def _texts(text: Any) -> Any:
 def _moment(parsed: parsing.Parsed, cls: type) -> Moment:
     if cls not in (datetime.date, datetime.datetime):
         refuse(f"parsing with {cls.__name__}", "Use pd.to_datetime.")
-    dtype = dtype_for(cls(2000, 1, 1))
     times = Times(time_column(parsed.seconds * 10**6 + parsed.nanoseconds // 1000, _MICROSECONDS))
-    return Moment(time_column(times.in_unit(unit_of(dtype)), dtype), cls)
+    return Moment(times.astype(dtype_for(cls(2000, 1, 1))), cls)
 
 
 @replaces_method("datetime.datetime", "strptime")

@@ -13,7 +13,7 @@ from onnxctx.dates import calendar
 from onnxctx.tracing.dates import arithmetic
 from onnxctx.tracing.dates.conversions import assembled
 from onnxctx.tracing.dates.offsets import follows_the_calendar
-from onnxctx.tracing.dates.times import DATES, Times, time_column, unit_of
+from onnxctx.tracing.dates.times import DATES, Times, time_column
 from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
 from onnxctx.tracing.engine.paths import decide, raise_where
 from onnxctx.tracing.engine.symbolic import BINARY, Traced, pandas, refuse
@@ -52,7 +52,7 @@ def integer(value: Any) -> Any:
     return value.settled().matrix.astype(np.int64) if isinstance(value, Number) else int(value)
 
 
-def moment_from(parts: dict[str, Any], like: Value, dtype: Any, cls: type, gaps: Any = None) -> Time:
+def moment_from(parts: dict[str, Any], like: Value, dtype: Any, cls: type) -> Time:
     """``cls(year, month, day, ...)``, from integers or their Values."""
     parts = {name: value + np.zeros_like(like, np.int64) for name, value in parts.items()}
     days, valid = assembled(parts)
@@ -64,7 +64,7 @@ def moment_from(parts: dict[str, Any], like: Value, dtype: Any, cls: type, gaps:
                 valid = valid & (parts[name] >= 0) & (parts[name] < count)
                 ticks = ticks + parts[name] * calendar.ticks_per(part_unit, unit)
     raise_where(~valid, ValueError("a part of a date is out of range"))
-    return time_scalar(time_column(Times(time_column(ticks, unit)).in_unit(unit_of(dtype)), dtype), cls)
+    return time_scalar(Times(time_column(ticks, unit)).astype(dtype), cls)
 
 
 class Time(Scalar):
@@ -74,10 +74,6 @@ class Time(Scalar):
 
     def imitates(self) -> type:
         return self._cls
-
-    @property
-    def _is_pythons(self) -> bool:
-        return self._cls.__module__ == "datetime"
 
     def _example(self) -> Any:
         example = self.column.example().iloc[0]
@@ -107,7 +103,7 @@ class Time(Scalar):
         if follows_the_calendar(other) and self._times.tz is not None:
             refuse("adding an offset to a single time with a zone", "Add it to the whole column.")
         if name in ("mul", "truediv", "floordiv") and arithmetic.is_time(example):
-            operands = self._scaling(name, operands, type(example))
+            _require_whole_factor(name, operands)
         if name in ("truediv", "floordiv", "mod") and isinstance(operands[1], Column):
             raise_where(operands[1].matrix == 0, ZeroDivisionError("division by zero"))
         result = arithmetic.computed(ufunc, operands, dtype_for(example))
@@ -117,14 +113,6 @@ class Time(Scalar):
             year = Times(result).field("year")
             raise_where((year < 1) | (year > 9999), OverflowError("date value out of range"))
         return time_scalar(result, type(example))
-
-    def _scaling(self, name: str, operands: list[Any], cls: type) -> list[Any]:
-        """pandas and Python round a scaled duration in ways of their own, so it must come out whole."""
-        factor = next(item for item in operands if not arithmetic.is_time(item))
-        kind = factor.x.dtype.kind if isinstance(factor, Column) else np.asarray(factor).dtype.kind
-        if name != "mul" or kind not in "iub":
-            refuse("scaling a single duration by anything but a whole number", "Scale its total_seconds().")
-        return operands
 
     def _unary(self, ufunc: np.ufunc) -> Any:
         if self._times.unit.kind != "m" or ufunc is np.invert:
@@ -155,6 +143,14 @@ class Time(Scalar):
         if name == "value" and self._has(name):  # in nanoseconds; `Traced.value` is something else
             return wrapped(self._times.in_unit(np.dtype(f"{self._times.unit.kind}8[ns]")))
         return super()._attribute(name)
+
+
+def _require_whole_factor(name: str, operands: list[Any]) -> None:
+    """pandas and Python round a scaled duration in ways of their own, so it must come out whole."""
+    factor = next(item for item in operands if not arithmetic.is_time(item))
+    kind = factor.x.dtype.kind if isinstance(factor, Column) else np.asarray(factor).dtype.kind
+    if name != "mul" or kind not in "iub":
+        refuse("scaling a single duration by anything but a whole number", "Scale its total_seconds().")
 
 
 def _example_of(operand: Any) -> Any:
@@ -207,7 +203,7 @@ class Moment(Time):
         return wrapped(self._times.days + _DAYS_BEFORE_1970)
 
     def timestamp(self) -> Any:
-        if self._is_pythons:
+        if self._cls.__module__ == "datetime":
             refuse("timestamp() of a datetime, which depends on the host's time zone,", "Use pd.Timestamp.")
         return wrapped(self._times.total_seconds())
 
@@ -242,9 +238,8 @@ class Moment(Time):
     def to_pydatetime(self) -> Time:
         if self._times.tz is not None:
             refuse("to_pydatetime on a time with a zone", "Keep it as a Timestamp.")
-        microseconds = time_column(self._times.in_unit(np.dtype("M8[us]")), np.dtype("M8[us]"))
-        dtype = dtype_for(datetime.datetime(2000, 1, 1))
-        return time_scalar(time_column(Times(microseconds).in_unit(dtype), dtype), datetime.datetime)
+        microseconds = Times(self._times.astype(np.dtype("M8[us]")))
+        return time_scalar(microseconds.astype(dtype_for(datetime.datetime(2000, 1, 1))), datetime.datetime)
 
     def replace(self, **parts: Any) -> Time:
         if parts.get("tzinfo", False) is None:

@@ -101,6 +101,9 @@ class Times:
             raise_where(beyond, error) if error else reject(beyond, f"a time is out of the range of {unit}")
         return np.where(gaps, NOT_A_TIME, calendar.converted(ticks, self.unit, unit))
 
+    def astype(self, dtype: Any, error: Exception | None = None) -> Column:
+        return time_column(self.in_unit(unit_of(dtype), error), dtype)
+
     def field(self, name: str) -> Value:
         values: Value = calendar.FIELDS[self.unit.kind][name](self.clock, self.unit)
         return values
@@ -109,7 +112,8 @@ class Times:
         return self.column.matrix / float(self.per_second)
 
     def day_name(self) -> Value:
-        return op.Gather(text_constant(*_week().day_name()), self.field("weekday"))
+        week = pandas().date_range("2024-01-01", periods=7)  # from a Monday
+        return op.Gather(text_constant(*week.day_name()), self.field("weekday"))
 
     def month_name(self) -> Value:
         months = pandas().date_range("2024-01-01", periods=12, freq="MS")
@@ -140,8 +144,7 @@ class Times:
         return self.with_clock(calendar.rounded(self.clock, max(step, 1), method), ambiguous, nonexistent)
 
     def as_unit(self, unit: str) -> Column:
-        dtype = self.column.example().dt.as_unit(unit).dtype
-        return time_column(self.in_unit(unit_of(dtype), out_of_bounds(self.unit)), dtype)
+        return self.astype(self.column.example().dt.as_unit(unit).dtype, out_of_bounds(self.unit))
 
     def tz_convert(self, tz: Any) -> Column:
         with asking_the_library():
@@ -155,10 +158,6 @@ class Times:
     def with_clock(self, clock: Value, ambiguous: Any = "raise", nonexistent: Any = "raise") -> Column:
         """The times of this dtype at which the local clock shows these ticks."""
         return localized(clock, self.column.dtype, self.column.gaps(), ambiguous, nonexistent)
-
-
-def _week() -> Any:
-    return pandas().date_range("2024-01-01", periods=7)  # from a Monday
 
 
 def out_of_bounds(unit: DType) -> Exception:
