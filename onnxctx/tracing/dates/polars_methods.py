@@ -27,18 +27,15 @@ _DIGITS = {"%Y": "[1-9][0-9]{3}", "%y": "(?:[0-57-9][0-9]|6[0-8])", "%S": "[0-5]
 _DIGITS |= dict.fromkeys(("%m", "%d", "%H", "%M"), "[0-9]{2}")
 
 
-def _require_listed_years(times: Times) -> Times:
-    """polars knows no summer time from 2100 on."""
-    if times.tz is not None and times.tz.utcoffset(None) is None:
-        reject((times.field("year") >= 2100) & ~times.column.gaps(), "a time with a zone is later than 2099")
-    return times
-
-
 class TimeMethods:
-    def __init__(self, times: Times) -> None:
+    """Every public method is the operation for the node of that name in an expression's JSON."""
+
+    def __init__(self, column: Column) -> None:
         """The column is given the pandas dtype that carries its zone."""
-        dtype = DATES if times.unit == unit_of(DATES) else dtype_of(times.column.x)
-        self.times = _require_listed_years(Times(time_column(times.column.matrix, dtype)))
+        dtype = DATES if column.x.time_dtype == unit_of(DATES) else dtype_of(column.x)
+        self.times = times = Times(time_column(column.matrix, dtype))
+        if times.tz is not None and times.tz.utcoffset(None) is None:  # polars knows no summer time from 2100 on
+            reject((times.field("year") >= 2100) & ~times.column.gaps(), "a time with a zone is later than 2099")
 
     def _field(self, name: str) -> Value:
         return self.times.field(name)
@@ -65,10 +62,8 @@ class TimeMethods:
     def date(self) -> Column:
         return self.times.date()
 
-    def epoch(self, time_unit: str = "us") -> Value:
-        return calendar.whole(self.times.column.matrix, self.times.unit, time_unit.replace("d", "D"))
-
-    timestamp = epoch
+    def timestamp(self, time_unit: str) -> Value:
+        return calendar.whole(self.times.column.matrix, self.times.unit, time_unit)
 
     def _on_day(self, days: Value) -> Column:
         """The same time of another day."""
@@ -92,19 +87,17 @@ class TimeMethods:
         if unit == "w":
             days = days - (days - 4) % (7 * count)  # the first Monday of 1970 was its fifth day
         else:
-            months = (times.field("year") - 1970) * 12 + times.field("month") - 1
+            months = calendar.months_since_1970(days)
             days = calendar.days_since_1970(1970, months - months % (count * _MONTHS[unit]) + 1, 1)
         return times.with_clock(days * calendar.ticks_per("D", times.unit))
 
     def convert_time_zone(self, time_zone: str) -> Column:
         return Times(self.times.column if self.times.tz else self.times.tz_localize("UTC")).tz_convert(time_zone)
 
-    def strftime(self, format: str) -> Value:
+    def to_string(self, format: str) -> Value:
         if "%f" in directives(format) or format.startswith("iso") or self.times.unit.kind != "M":
             refuse(f"polars' strftime with {format!r} on these times")
         return self.times.strftime(format)
-
-    to_string = strftime
 
 
 for _name, _own in _FIELDS.items():
@@ -125,7 +118,7 @@ def parsed_times(texts: Value, given: Value, form: str | None, dtype: Any, is_da
         valid, usual = parsed.valid & shaped, shaped | ~matches(texts, "(?s).*[0-9].*")
     reject(given & ~usual, "a date is not written with all the digits of its format")
     times = Times(time_column(parsed.seconds, np.dtype("M8[s]"), ~valid))
-    return times.date() if is_date else time_column(times.in_unit(dtype), dtype)
+    return times.date() if is_date else times.astype(dtype)
 
 
 def _shape(part: str) -> str:

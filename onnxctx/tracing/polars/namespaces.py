@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from onnxctx.array.kernels import cast
+from onnxctx.dates import calendar
 from onnxctx.text.formatting import to_text
 from onnxctx.text.lists import RaggedLists
 from onnxctx.tracing.dates.polars_methods import TimeMethods, parsed_times
@@ -17,22 +17,14 @@ from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.symbolic import refuse
 from onnxctx.tracing.polars.cells import Cells, numpy_dtype, polars
 from onnxctx.tracing.polars.expressions import OPERATIONS, Evaluation
-from onnxctx.tracing.polars.operations import in_unit, invalid, nulls_of, operation
+from onnxctx.tracing.polars.operations import invalid, nulls_of, operation
 from onnxctx.tracing.text.items import list_column, lists_of
 from onnxctx.tracing.text.polars_methods import ListMethods, StringMethods, parsed_number
 from onnxctx.tracing.values.columns import OBJECT, Column, any_of
 
-_STRINGS = ("Lowercase", "Uppercase", "Titlecase", "LenChars", "StripChars", "StripCharsStart", "StripCharsEnd")
-_MORE_STRINGS = ("StripPrefix", "StripSuffix", "StartsWith", "EndsWith", "Slice", "Head", "Tail", "ZFill", "PadStart")
-_SEARCHES = ("PadEnd", "Split", "Contains", "ContainsAny", "CountMatches", "Extract", "ExtractAll", "Replace")
-_FIELDS = ("Year", "IsoYear", "Quarter", "Month", "Week", "WeekDay", "Day", "OrdinalDay", "Hour", "Minute", "Second")
-_FRACTIONS = ("Millisecond", "Microsecond", "Nanosecond")
-_TIMES = (*_FRACTIONS, "IsLeapYear", "DaysInMonth", "Date", "MonthStart", "MonthEnd", "Truncate")
-_DURATIONS = tuple(f"Total{unit}" for unit in ("Days", "Hours", "Minutes", "Seconds", "Milliseconds", "Microseconds"))
-_DURATIONS += ("TotalNanoseconds",)
-# Where a method's name is not the node's in lower case.
-_RENAMED = {"Lowercase": "to_lowercase", "Uppercase": "to_uppercase", "Titlecase": "to_titlecase", "ZFill": "zfill"}
-_RENAMED |= {"WeekDay": "weekday", "Length": "len", "TimeStamp": "timestamp"}
+# Where a node's name is not the method's in camel case.
+_RENAMED = {"to_lowercase": "Lowercase", "to_uppercase": "Uppercase", "to_titlecase": "Titlecase", "zfill": "ZFill"}
+_RENAMED |= {"weekday": "WeekDay", "len": "Length", "timestamp": "TimeStamp"}
 # The keyword for an option that the JSON gives without a name. None is for one that must be false.
 _OPTIONS = {"CountMatches": "literal", "Extract": "group_index", "Get": "null_on_oob", "Split": None}
 _OPTIONS |= {"ToString": "format", "ConvertTimeZone": "time_zone", "TimeStamp": "time_unit"}
@@ -57,9 +49,13 @@ def _cells(result: Any, x: Cells, dtype: Any) -> Cells:
     if isinstance(result, RaggedLists):
         return Cells(None, dtype, x.nulls, list_column(result, x.nulls))
     if isinstance(result, Column):
-        return Cells(in_unit(result.matrix, result.x.time_dtype, numpy_dtype(dtype)), dtype, x.nulls)
+        return Cells(calendar.converted(result.matrix, Times(result).unit, numpy_dtype(dtype)), dtype, x.nulls)
     values, present = result if isinstance(result, tuple) else (result, None)
     return Cells(cast(values, numpy_dtype(dtype)), dtype, any_of(x.nulls, None if present is None else ~present))
+
+
+def _node_for(method: str) -> str:
+    return _RENAMED.get(method) or method.title().replace("_", "")
 
 
 def _method(group: str, name: str, run: Evaluation, operands: list[Cells], options: Any, dtype: Any) -> Cells:
@@ -71,17 +67,14 @@ def _method(group: str, name: str, run: Evaluation, operands: list[Cells], optio
     elif group == "ListExpr":
         methods = ListMethods(lists_of(x.column(run.like)), ~x.null_flags)
     else:
-        methods = TimeMethods(Times(x.column(run.like)))
-    method = getattr(methods, _RENAMED.get(name) or re.sub("(?<!^)(?=[A-Z])", "_", name).lower())
-    return _cells(method(*(own.values for own in arguments), **_keywords(name, options)), x, dtype)
+        methods = TimeMethods(x.column(run.like))
+    result = getattr(methods, name)(*(own.values for own in arguments), **_keywords(_node_for(name), options))
+    return _cells(result, x, dtype)
 
 
-for _group, _names in {
-    "StringExpr": (*_STRINGS, *_MORE_STRINGS, *_SEARCHES),
-    "ListExpr": ("Length", "Get", "Join", "Contains"),
-    "TemporalExpr": (*_FIELDS, *_TIMES, *_DURATIONS, "ToString", "ConvertTimeZone", "TimeStamp"),
-}.items():
-    OPERATIONS.update({f"{_group}.{name}": partial(_method, _group, name) for name in _names})
+for _group, _cls in {"StringExpr": StringMethods, "ListExpr": ListMethods, "TemporalExpr": TimeMethods}.items():
+    _names = (name for name in vars(_cls) if not name.startswith("_"))
+    OPERATIONS.update({f"{_group}.{_node_for(name)}": partial(_method, _group, name) for name in _names})
 
 
 @operation("StringExpr.Strptime")

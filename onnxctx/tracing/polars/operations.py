@@ -12,6 +12,7 @@ import numpy as np
 from onnxctx.array import Value, size_of
 from onnxctx.array.kernels import cast
 from onnxctx.array.value import F
+from onnxctx.dates import calendar
 from onnxctx.export.spellings import GAP, UNKNOWN_SOURCE
 from onnxctx.export.state import Export
 from onnxctx.tracing.engine import paths
@@ -56,14 +57,9 @@ def _on_columns(run: Evaluation, ufunc: np.ufunc, operands: list[Cells], dtype: 
     if any(own.values is None for own in operands):
         return Cells(None, dtype, np.True_)
     column = elementwise(ufunc, [own.values if own.is_constant else own.column(run.like) for own in operands])
-    if column.kind != "time":
-        return Cells(column.matrix, dtype, nulls_of(*operands))
-    return Cells(in_unit(column.matrix, column.x.time_dtype, numpy_dtype(dtype)), dtype, nulls_of(*operands))
-
-
-def in_unit(ticks: Value, source: Any, target: Any) -> Value:
-    old, new = (np.ones((), f"m8[{np.datetime_data(dtype)[0]}]") for dtype in (source, target))
-    return ticks if old == new else ticks * int(old // new) if old > new else ticks // int(new // old)
+    unit = column.x.time_dtype
+    values = column.matrix if unit is None else calendar.converted(column.matrix, unit, numpy_dtype(dtype))
+    return Cells(values, dtype, nulls_of(*operands))
 
 
 def _are_numbers(operands: list[Cells]) -> bool:
@@ -86,12 +82,10 @@ def _arithmetic(ufunc: np.ufunc, run: Evaluation, operands: list[Cells], options
     return Cells(ufunc(a, b), dtype, nulls)
 
 
-for _name, _ufunc in {"Plus": np.add, "Minus": np.subtract, "Multiply": np.multiply, "TrueDivide": np.divide}.items():
+_ARITHMETIC: dict[str, np.ufunc] = {"Plus": np.add, "Minus": np.subtract, "Multiply": np.multiply}
+_ARITHMETIC |= {"TrueDivide": np.divide, "FloorDivide": np.floor_divide, "Modulus": np.remainder}
+for _name, _ufunc in _ARITHMETIC.items():
     OPERATIONS[_name] = partial(_arithmetic, _ufunc)
-OPERATIONS["FloorDivide"], OPERATIONS["Modulus"] = (
-    partial(_arithmetic, np.floor_divide),
-    partial(_arithmetic, np.remainder),
-)
 
 
 def _formula(function: Callable[..., Any], run: Evaluation, operands: list[Cells], options: Any, dtype: Any) -> Cells:
@@ -158,12 +152,10 @@ def _cast(run: Evaluation, operands: list[Cells], options: str, dtype: Any) -> C
     source = numpy_dtype(x.dtype)
     if x.dtype == dtype:
         return x
-    if source.kind in "Mm" and (
-        target.kind in "iu" or (target.kind == source.kind and not getattr(x.dtype, "time_zone", None))
-    ):
-        return Cells(
-            cast(x.values, target) if target.kind in "iu" else in_unit(x.values, source, target), dtype, x.nulls
-        )
+    if source.kind in "Mm" and target.kind in "iu":
+        return Cells(cast(x.values, target), dtype, x.nulls)
+    if source.kind in "Mm" and target.kind == source.kind and not getattr(x.dtype, "time_zone", None):
+        return Cells(calendar.converted(x.values, source, target), dtype, x.nulls)
     if source == OBJECT or target == OBJECT:
         values, valid = OPERATIONS["Cast.Text"](run, x, dtype)  # type: ignore[misc]
     elif source.kind in "Mm" or target.kind in "Mm":
@@ -258,14 +250,13 @@ def _when(run: Evaluation, operands: list[Cells], options: Any, dtype: Any) -> C
 
 @operation("FillNull", "Coalesce")
 def _first_that_is_not_null(run: Evaluation, operands: list[Cells], options: Any, dtype: Any) -> Cells:
-    def of_two(first: Cells, second: Cells) -> Cells:
-        return chosen(run, first.null_flags, second, first, dtype).with_nulls(_both_null(first, second))
-
-    return reduce(of_two, operands)
+    return reduce(lambda first, second: _either(run, first.null_flags, second, first, dtype), operands)
 
 
-def _both_null(a: Cells, b: Cells) -> Any:
-    return None if a.nulls is None or b.nulls is None else a.nulls & b.nulls
+def _either(run: Evaluation, flags: Any, yes: Cells, no: Cells, dtype: Any) -> Cells:
+    """A choice that takes a null only where both are null."""
+    result = chosen(run, flags, yes, no, dtype)
+    return result.with_nulls(None if no.nulls is None or yes.nulls is None else no.nulls & yes.nulls)
 
 
 def _extreme(better: np.ufunc, run: Evaluation, operands: list[Cells], options: Any, dtype: Any) -> Cells:
@@ -274,7 +265,7 @@ def _extreme(better: np.ufunc, run: Evaluation, operands: list[Cells], options: 
     def of_two(best: Cells, other: Cells) -> Cells:
         a, b = best.as_dtype(dtype), other.as_dtype(dtype)
         wins = (better(b, a) | (a != a) | best.null_flags) & ~other.null_flags
-        return chosen(run, wins, other, best, dtype).with_nulls(_both_null(best, other))
+        return _either(run, wins, other, best, dtype)
 
     return reduce(of_two, operands) if numpy_dtype(dtype) != OBJECT else refuse("the extreme of texts")
 
@@ -322,18 +313,12 @@ def code_among(run: Evaluation, x: Cells, keys: list[Any]) -> tuple[list[Any], V
         refuse(f"looking up values of {x.dtype}", "Cast them to integers first.")
     column = (x if held == OBJECT else x.with_nulls(None)).column(run.like)
     known = candidates(type(column)(column.x, held), keys)
-    unseen: Any = (
-        GAP
-        if held == OBJECT
-        else False
-        if held.kind == "b"
-        else next(n for n in range(len(known) + 1) if n not in known)
-    )
     if x.dtype == polars().Enum:
-        known, unseen = x.dtype.categories.to_list(), None
+        known = x.dtype.categories.to_list()
     code = positions(column, known)
     if held == OBJECT:
-        return [*known, unseen, None], code
+        return [*known, None if x.dtype == polars().Enum else GAP, None], code
+    unseen = False if held.kind == "b" else next(n for n in range(len(known) + 1) if n not in known)
     examples = [*known, unseen, np.nan if held.kind == "f" else None, None]
     return examples, code if x.nulls is None else np.where(x.nulls, len(known) + 2, code)
 

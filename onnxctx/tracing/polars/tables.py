@@ -6,7 +6,7 @@ import functools
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -24,8 +24,8 @@ from onnxctx.tracing.engine.replacements import replaces
 from onnxctx.tracing.engine.symbolic import Traced, holds_traced, refuse
 from onnxctx.tracing.polars.cells import Cells, polars
 from onnxctx.tracing.polars.expressions import Evaluation, asking_polars
-from onnxctx.tracing.polars.operations import code_among, from_series
-from onnxctx.tracing.values.columns import Column, any_of
+from onnxctx.tracing.polars.operations import code_among, from_series, nulls_of
+from onnxctx.tracing.values.columns import Column
 from onnxctx.tracing.values.counts import BatchNumber, Tally
 from onnxctx.tracing.values.lookups import lookup_once
 from onnxctx.tracing.values.scalars import for_each_row, joined, scalar
@@ -49,12 +49,9 @@ class _Held:
             return _Held(known[1].dtype, x, known[1])
         if type(x.table_dtype).__module__.startswith("polars"):
             return _Held(x.table_dtype, x)
-        empty = (
-            polars().Series([], dtype=polars().String)
-            if x.dtype == STRING
-            else polars().Series(np.zeros(0, x.time_dtype or x.dtype))
-        )
-        return _Held(empty.dtype, x)
+        if x.dtype == STRING:
+            return _Held(polars().String(), x)
+        return _Held(polars().Series(np.zeros(0, x.time_dtype or x.dtype)).dtype, x)
 
     def cells(self) -> Cells:
         if self._cells is None:
@@ -96,13 +93,8 @@ class _Table(Traced):
             elif isinstance(item, str) and item in self._columns:
                 columns[name or item] = self._columns[item]
             else:
-                own = (
-                    item
-                    if isinstance(item, polars().Expr)
-                    else polars().col(item)
-                    if isinstance(item, str)
-                    else polars().lit(item)
-                )
+                own = polars().col(item) if isinstance(item, str) else item
+                own = own if isinstance(own, polars().Expr) else polars().lit(own)
                 for label, cells in run.results(own if name is None else own.alias(name)).items():
                     columns[label] = _Held(cells.dtype, cells=cells)
         return columns
@@ -111,8 +103,11 @@ class _Table(Traced):
     def shape(self) -> tuple[Any, ...]:
         return frame_shape(Frame((), self._like, flat=True)) + (len(self._columns),) * (self.ndim - 1)
 
+    def _with(self, columns: Mapping[str, _Held]) -> Self:
+        return type(self)(columns, self._like)
+
     def clone(self) -> Any:
-        return type(self)(self._columns, self._like)
+        return self._with(self._columns)
 
     copy = clone
 
@@ -132,9 +127,6 @@ class PolarsFrame(_Table):
 
     def imitates(self) -> type:
         return polars().DataFrame  # type: ignore[no-any-return]
-
-    def _with(self, columns: Mapping[str, _Held]) -> PolarsFrame:
-        return PolarsFrame(columns, self._like)
 
     def _chosen(self, operation: Callable[[Any], Any]) -> PolarsFrame:
         with asking_polars():
@@ -189,11 +181,8 @@ class PolarsFrame(_Table):
     def select(self, *exprs: Any, **named_exprs: Any) -> PolarsFrame:
         if not holds_traced([exprs, named_exprs]):
             with asking_polars():
-                if len(
-                    self._outline().select(
-                        *(exprs := tuple(list(e) if isinstance(e, Iterator) else e for e in exprs)), **named_exprs
-                    )
-                ):
+                exprs = tuple(list(item) if isinstance(item, Iterator) else item for item in exprs)
+                if len(self._outline().select(*exprs, **named_exprs)):
                     refuse("a select that gives one row for the whole batch", "Use with_columns.")
         return self._with(self._evaluated(exprs, named_exprs))
 
@@ -300,9 +289,6 @@ class _LazyFrame(PolarsFrame):
     def imitates(self) -> type:
         return polars().LazyFrame  # type: ignore[no-any-return]
 
-    def _with(self, columns: Mapping[str, _Held]) -> PolarsFrame:
-        return _LazyFrame(columns, self._like)
-
     def collect(self) -> PolarsFrame:
         return PolarsFrame(self._columns, self._like)
 
@@ -313,6 +299,10 @@ class PolarsSeries(_Table):
 
     def imitates(self) -> type:
         return polars().Series  # type: ignore[no-any-return]
+
+    @staticmethod
+    def of(name: str, cells: Cells, like: Value) -> PolarsSeries:
+        return PolarsSeries({name: _Held(cells.dtype, cells=cells)}, like)
 
     @property
     def _only(self) -> _Held:
@@ -355,12 +345,7 @@ class PolarsSeries(_Table):
         cells = self._only.cells()
         if name == "sum" and self.dtype == polars().Boolean:
             return Tally(cells.values & ~cells.null_flags, "count")
-        found = (
-            PolarsFrame({"0": self._only}, self._like)
-            .with_columns(getattr(polars().col("0"), name)(*args))
-            ._columns["0"]
-            .cells()
-        )
+        found = self.to_frame("0").with_columns(getattr(polars().col("0"), name)(*args))._columns["0"].cells()
         paths.reject(found.null_flags, f"the {name} of a batch without values")
         return BatchNumber(found.values.max(), of_numpy=False)
 
@@ -395,9 +380,7 @@ class PolarsSeries(_Table):
             cells.settle_doubts(self._like)
         values = ufunc(*(item.values if isinstance(item, Cells) else item for item in given))
         dtype = polars().Series(np.zeros(0, values.dtype)).dtype
-        return PolarsSeries(
-            {self.name: _Held(dtype, cells=Cells(values, dtype, any_of(*(own.nulls for own in series))))}, self._like
-        )
+        return PolarsSeries.of(self.name, Cells(values, dtype, nulls_of(*series)), self._like)
 
     def alias(self, name: str) -> PolarsSeries:
         return PolarsSeries({name: self._only}, self._like)
@@ -418,8 +401,7 @@ class PolarsSeries(_Table):
 
         tree = for_each_row(self._like, code)
         column, nulls = joined(tree), tree.select(lambda node: np.bool_(node.result is None))
-        found = _Held.of(column.x).cells().with_nulls(nulls)
-        series = PolarsSeries({self.name: _Held(found.dtype, cells=found)}, self._like)
+        series = PolarsSeries.of(self.name, _Held.of(column.x).cells().with_nulls(nulls), self._like)
         if return_dtype is None and column.widens is not None:
             refuse("map_elements whose dtype depends on the batch", "Pass return_dtype.")
         return series if return_dtype is None else series._as_expression(polars().Expr.cast, return_dtype)
@@ -448,9 +430,7 @@ def _series(name: Any = None, values: Any = None, dtype: Any = None) -> PolarsSe
     else:
         x = to_array(values).frame()
         cells = _Held.of(x if x.flat else refuse("a polars Series of a matrix")).cells()
-        series = PolarsSeries(
-            {name: _Held(cells.dtype, cells=cells.with_nulls(None) if cells.dtype.is_float() else cells)}, x.like
-        )
+        series = PolarsSeries.of(name, cells.with_nulls(None) if cells.dtype.is_float() else cells, x.like)
     return series if dtype is None else series._as_expression(polars().Expr.cast, dtype)
 
 
@@ -460,13 +440,10 @@ def _data_frame(data: Any, schema: Any = None, *, orient: Any = None) -> PolarsF
         parts = [_series(name, values) for name, values in data.items()]
     elif isinstance(data, PolarsFrame | list):
         parts = list(data)
+    elif (array := to_array(data)).ndim == 2:
+        parts = [_series(f"column_{i}", array[:, i]) for i in range(array.shape[1])]
     else:
-        array = to_array(data)
-        parts = (
-            [_series(f"column_{i}", array[:, i]) for i in range(array.shape[1])]
-            if array.ndim == 2
-            else [_series("column_0", array)]
-        )
+        parts = [_series("column_0", array)]
     if orient == "col" or not all(isinstance(part, PolarsSeries) for part in parts):
         refuse("a polars DataFrame without a row for each input row")
     names = [part.name for part in parts] if schema is None else list(schema)

@@ -1,7 +1,7 @@
 """polars' ``.str`` and ``.list``, and its casts from text, on a column of Values.
 
 Each method gives a Value, RaggedLists, or a Value and the rows in which it is not null. The caller deals with null
-inputs.
+inputs. Every public method is the operation for the node of that name in an expression's JSON.
 """
 
 from __future__ import annotations
@@ -143,9 +143,6 @@ class StringMethods:
             refuse("`$` in the replacement of a pattern without groups", "Pass literal=True, or add a group.")
         return searching.substitute(self.texts, regex, _template(regex.pattern, value), 1 if n == 1 else None)
 
-    def replace_all(self, pattern: str, value: str, *, literal: bool = False) -> Value:
-        return self.replace(pattern, value, literal=literal, n=-1)
-
 
 @dataclass(frozen=True, eq=False)
 class ListMethods:
@@ -160,12 +157,6 @@ class ListMethods:
         if not null_on_oob:
             raise_where(~present & self.given, polars_error("ComputeError", "get index is out of bounds"))
         return items, present
-
-    def first(self) -> tuple[Value, Value]:
-        return self.lists.item(0)
-
-    def last(self) -> tuple[Value, Value]:
-        return self.lists.item(-1)
 
     def join(self, separator: str) -> Value:
         return self.lists.joined(separator)
