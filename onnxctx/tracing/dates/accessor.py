@@ -16,12 +16,14 @@ from onnxctx.tracing.engine.calling import callee
 from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
 from onnxctx.tracing.engine.symbolic import Traced, pandas, provides, refuse
 from onnxctx.tracing.frames.tables import Series
-from onnxctx.tracing.text.methods import require_fixed, require_signature
+from onnxctx.tracing.text.methods import add_methods, require_fixed, require_signature
 from onnxctx.tracing.text.numbers import with_text
 from onnxctx.tracing.values.columns import Column
 
 _PERIODS = {"D": "%Y-%m-%d", "M": "%Y-%m", "Q-DEC": "%YQ", "Y-DEC": "%Y"}
 _MONTHS_IN = {"M": 1, "Q": 3, "Y": 12}
+_ROUNDINGS = ("floor", "ceil", "round")
+_METHODS = ("normalize", "total_seconds", "day_name", "month_name", "strftime", "as_unit", "tz_localize", "tz_convert")
 
 
 @provides(Series, "dt", attribute=True)
@@ -88,9 +90,12 @@ class Calendar(Traced):
             refuse(f"to_period({freq!r})", 'The periods "D", "M", "Q" and "Y" are traced.')
         texts = self._times.strftime(form)
         texts = texts + self._times.field("quarter").astype(str) if "Q" in form else texts
-        months = (self._times.field("year").astype(np.int64) - 1970) * 12 + self._times.field("month") - 1
+        months = calendar.months_since_1970(self._times.days)
         ordinals = self._times.days if name == "D" else months // _MONTHS_IN[name[0]]
         return _Periods(self._series, form, texts, ordinals)
+
+
+add_methods(Calendar, _ROUNDINGS + _METHODS)
 
 
 class _Periods(Traced):
@@ -143,18 +148,3 @@ class _Offset(Traced):
 
     def imitates(self) -> type:
         return pandas().offsets.BaseOffset  # type: ignore[no-any-return]
-
-
-def _add_method(name: str) -> None:
-    def method(self: Calendar, /, *args: Any, **options: Any) -> Any:
-        return self._call(name, *args, **options)
-
-    method.__name__ = name
-    setattr(Calendar, name, method)
-
-
-_ROUNDINGS = ("floor", "ceil", "round")
-for _name in (*_ROUNDINGS, "normalize", "total_seconds", "day_name", "month_name", "strftime", "as_unit"):
-    _add_method(_name)
-for _name in ("tz_localize", "tz_convert"):
-    _add_method(_name)

@@ -17,8 +17,8 @@ from onnxctx.tracing.dates.times import DATES, Times, time_column
 from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
 from onnxctx.tracing.engine.paths import decide, raise_where
 from onnxctx.tracing.engine.symbolic import BINARY, Traced, pandas, refuse
+from onnxctx.tracing.text.items import wrapped
 from onnxctx.tracing.text.methods import require_fixed
-from onnxctx.tracing.text.scalars import wrapped
 from onnxctx.tracing.values.columns import Column
 from onnxctx.tracing.values.numbers import Number
 from onnxctx.tracing.values.scalars import Scalar, scalar_for

@@ -49,6 +49,11 @@ def text_column(column: Column, texts: Value, dtype: Any, present: Value | None 
     return Column.of(np.where(column.gaps() if present is None else column.gaps() | ~present, GAP, texts), dtype)
 
 
+def _needs_python(pat: Any, flags: int) -> bool:
+    """pyarrow takes no flags but that of case."""
+    return bool(flags or getattr(pat, "flags", 0) & ~(re.IGNORECASE | re.UNICODE))
+
+
 def _method(function: Callable[..., Any]) -> Callable[..., Any]:
     """Turn a function that computes on every row, missing or not, into the method of that name."""
     name = function.__name__
@@ -119,11 +124,7 @@ class Strings(Traced):
             return replace(texts, gaps_from=passed_on) if present is None else texts
         if is_missing(for_gaps := examples[1].iloc[1]):
             numbers = Column.with_gaps(result, column.gaps(), dtype)
-            return (
-                replace(numbers, gap=column.gap, gaps_from=passed_on)
-                if dtype.kind == "b"
-                else replace(numbers, gap=np.nan, gaps_from=passed_on)
-            )
+            return replace(numbers, gap=column.gap if dtype.kind == "b" else np.nan, gaps_from=passed_on)
         if not isinstance(for_gaps, bool | np.bool_):
             refuse(f"na={for_gaps!r}", "Use na=True or na=False.")
         values = result | column.gaps() if for_gaps else result & ~column.gaps()
@@ -232,29 +233,22 @@ class Strings(Traced):
 
     @_method
     def match(self, pat: Any, case: bool = True, flags: int = 0, na: Any = None) -> Any:
-        return (
-            self._matching("match", pattern_of(pat, flags), case, 0) if flags else self._matching("match", pat, case, 0)
-        )
+        return self._matching("match", pattern_of(pat, flags) if flags else pat, case, 0)
 
     @_method
     def fullmatch(self, pat: Any, case: bool = True, flags: int = 0, na: Any = None) -> Any:
         return self._matching("fullmatch", pat, case, flags)
 
     def _matching(self, method: Any, pat: Any, case: bool, flags: int) -> Value:
-        """pyarrow takes no flags but that of case."""
         pattern = pattern_of(pat, flags, case)
-        by_python = flags or getattr(pat, "flags", 0) & ~(re.IGNORECASE | re.UNICODE)
-        return searching.has_match(
-            self._texts, Regex(pattern, method) if by_python else regex_for(self._column, pattern, method)
-        )
+        regex = Regex(pattern, method) if _needs_python(pat, flags) else regex_for(self._column, pattern, method)
+        return searching.has_match(self._texts, regex)
 
     @_method
     def count(self, pat: Any, flags: int = 0) -> Any:
         pattern = pattern_of(pat, flags)
-        by_python = flags or getattr(pat, "flags", 0) & ~(re.IGNORECASE | re.UNICODE)
-        return searching.count_matches(
-            self._texts, Regex(pattern) if by_python else regex_for_all(self._column, pattern, None)
-        )
+        regex = Regex(pattern) if _needs_python(pat, flags) else regex_for_all(self._column, pattern, None)
+        return searching.count_matches(self._texts, regex)
 
     @_method
     def replace(

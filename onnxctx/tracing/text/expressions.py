@@ -16,8 +16,9 @@ from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
 from onnxctx.tracing.engine.paths import decide
 from onnxctx.tracing.engine.replacements import replaces, replaces_method
 from onnxctx.tracing.engine.symbolic import Traced, refuse
+from onnxctx.tracing.text.items import wrapped
 from onnxctx.tracing.text.methods import require_fixed
-from onnxctx.tracing.text.scalars import Text, wrapped
+from onnxctx.tracing.text.scalars import Text
 
 
 class Match(Traced):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -50,8 +51,13 @@ def lists_of(column: Column) -> RaggedLists:
     return RaggedLists.of_matrix(padded, padded != GAP)
 
 
-def _one(values: Value) -> Any:
-    return scalar(Column.of(values)) if values.dtype == STRING else number(values)
+def wrapped(result: Any) -> Any:
+    """The stand-in for what an operation on Values has given."""
+    if isinstance(result, tuple):
+        return tuple(map(wrapped, result))
+    if isinstance(result, RaggedLists):
+        return Items(result)
+    return scalar(Column.of(result)) if result.dtype == STRING else number(result)
 
 
 class Items(Scalar):
@@ -95,11 +101,11 @@ class Items(Scalar):
             raise genuine(TypeError("list indices must be integers or slices"))
         items, present = self._lists.item(int(key))
         paths.raise_where(~present, IndexError("list index out of range"))
-        return _one(items)
+        return wrapped(items)
 
     def _unpacked(self, count: int) -> list[Any]:
         paths.raise_where(self._lists.lengths() != count, ValueError(f"there are not {count} values to unpack"))
-        return [_one(self._lists.item(index)[0]) for index in range(count)]
+        return [wrapped(self._lists.item(index)[0]) for index in range(count)]
 
     def count(self, value: Any) -> Any:
         require_fixed("count", value)
@@ -141,11 +147,8 @@ class Items(Scalar):
         paths.raise_where(lengths == 0, ValueError(f"{name}() arg is an empty sequence"))
         if items.dtype.kind == "f":
             paths.reject(lists.totals(np.isnan(items)) > 0, f"the {name} of a list with NaN depends on its order")
-        return number(
-            lists.with_items(items.astype(np.int64) if items.dtype == bool else items)
-            .extremes(name)
-            .astype(items.dtype)
-        )
+        comparable = items.astype(np.int64) if items.dtype == bool else items
+        return number(lists.with_items(comparable).extremes(name).astype(items.dtype))
 
     def __iter__(self) -> Iterator[Any]:
         return self._iterator(sys._getframe(1))
@@ -201,23 +204,16 @@ class _DistinctItems(Scalar):
 def _of_items(function: Callable[..., Any], on_items: Callable[[Items], Any]) -> Callable[..., Any]:
     def _on_lists_too(iterable: Any, /, *rest: Any, **options: Any) -> Any:
         items = iterable._items() if isinstance(iterable, Scalar) and iterable._is_instance(str) else iterable
-        return (
-            on_items(items)
-            if isinstance(items, Items) and not rest and not options
-            else function(iterable, *rest, **options)
-        )
+        if isinstance(items, Items) and not rest and not options:
+            return on_items(items)
+        return function(iterable, *rest, **options)
 
     return _on_lists_too
 
 
-for _function in (sum, any, all):
-    REPLACEMENTS[f"builtins.{_function.__name__}"] = _of_items(
-        _function, partial(Items._reduced, name=_function.__name__)
-    )
-for _name in ("min", "max"):
-    REPLACEMENTS[f"builtins.{_name}"] = _of_items(
-        REPLACEMENTS[f"builtins.{_name}"], partial(Items._reduced, name=_name)
-    )
+for _name in ("sum", "any", "all", "min", "max"):
+    _otherwise = REPLACEMENTS.get(f"builtins.{_name}", getattr(builtins, _name))
+    REPLACEMENTS[f"builtins.{_name}"] = _of_items(_otherwise, partial(Items._reduced, name=_name))
 REPLACEMENTS["builtins.list"] = _of_items(REPLACEMENTS["builtins.list"], lambda items: items)
 REPLACEMENTS["builtins.set"] = _of_items(set, _DistinctItems)
 scalar_for("list")(lambda column: column.members if isinstance(column, _SetColumn) else Items(lists_of(column)))
@@ -253,7 +249,7 @@ class _ItemLoop(Loop):
     def __init__(self, lists: RaggedLists) -> None:
         self._lists, self._items = lists, op.Identity(lists.items()[0][:, None])
         self._items.declared([f"items of {self._items.name}", 1])
-        super().__init__(self._items, lambda: _one(self._items), self._collected, nested=True)
+        super().__init__(self._items, lambda: wrapped(self._items), self._collected, nested=True)
 
     def _own(self, values: Any) -> Value:
         """What a tree gives for each item, as a vector."""

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partialmethod
 from typing import Any
@@ -110,6 +110,20 @@ METHOD_NAMES = [name for name in vars(StrMethods) if hasattr(str, name) and not 
 
 def _limit(count: int) -> int | None:
     return int(count) if count >= 0 else None
+
+
+def add_methods(cls: type, names: Iterable[str]) -> None:
+    """Give a stand-in these methods, each of which hands its name and its arguments to ``_call``."""
+
+    def add(name: str) -> None:
+        def method(self: Any, /, *args: Any, **options: Any) -> Any:
+            return self._call(name, *args, **options)
+
+        method.__name__ = name
+        setattr(cls, name, method)
+
+    for name in names:
+        add(name)
 
 
 def require_fixed(title: str, *arguments: Any) -> None:

@@ -23,15 +23,13 @@ _TOO_LARGE = "a text spells an integer that is too large"
 def float_of(texts: Value, given: Any = np.True_) -> Value:
     """``float(text)``, which raises for the ``given`` texts that are no numbers."""
     raise_where(~parsing.is_float(texts) & given, ValueError("could not convert string to float"))
-    values: Value = parsing.to_float(texts)
-    return values
+    return parsing.to_float(texts)
 
 
 def integer_of(texts: Value, given: Any = np.True_) -> Value:
     """``int(text)``, which raises for the ``given`` texts that are no integers."""
     raise_where(~parsing.is_integer(texts) & given, ValueError("invalid literal for int() with base 10"))
-    parsed: tuple[Value, Value] = parsing.to_integer(texts)
-    values, fits = parsed
+    values, fits = parsing.to_integer(texts)
     reject(~fits & given, _TOO_LARGE)
     return values
 

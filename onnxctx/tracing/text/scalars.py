@@ -9,28 +9,16 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import Value
-from onnxctx.graph.types import STRING
 from onnxctx.text import accents, editing, lists
-from onnxctx.text.lists import RaggedLists
 from onnxctx.text.strings import matches
 from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
 from onnxctx.tracing.engine.paths import decide, raise_where
 from onnxctx.tracing.engine.symbolic import BINARY, COMPARISONS, Traced, provides, refuse
 from onnxctx.tracing.text import numbers, operators
-from onnxctx.tracing.text.items import Items
-from onnxctx.tracing.text.methods import METHOD_NAMES, StrMethods, require_fixed, require_signature
-from onnxctx.tracing.values.columns import Column
-from onnxctx.tracing.values.numbers import Number, number
+from onnxctx.tracing.text.items import Items, wrapped
+from onnxctx.tracing.text.methods import METHOD_NAMES, StrMethods, add_methods, require_fixed, require_signature
+from onnxctx.tracing.values.numbers import Number
 from onnxctx.tracing.values.scalars import Scalar, scalar_for
-
-
-def wrapped(result: Any) -> Any:
-    """The stand-in for what an operation on Values has given."""
-    if isinstance(result, tuple):
-        return tuple(map(wrapped, result))
-    if isinstance(result, RaggedLists):
-        return Items(result)
-    return Text(Column.of(result)) if result.dtype == STRING else number(result)
 
 
 @scalar_for("text")
@@ -117,6 +105,9 @@ class Text(Scalar):
         return wrapped(numbers.formatted(self.matrix, spec)) if spec else self
 
 
+add_methods(Text, METHOD_NAMES)
+
+
 @provides(Number, "_as_text")
 def _number_as_text(self: Number, spec: str | None = None) -> Any:
     settled = self.settled()
@@ -128,18 +119,6 @@ def _number_as_text(self: Number, spec: str | None = None) -> Any:
 @provides(Number, "_repr")
 def _number_as_code(self: Number) -> Any:
     return refuse("repr() of numpy's number", "Use str().") if self.of_numpy else self._as_text()
-
-
-def _add_method(name: str) -> None:
-    def method(self: Text, /, *args: Any, **options: Any) -> Any:
-        return self._call(name, *args, **options)
-
-    method.__name__ = name
-    setattr(Text, name, method)
-
-
-for _name in METHOD_NAMES:
-    _add_method(_name)
 
 
 def encoded(texts: Value, encoding: str, errors: str, given: Any = np.True_) -> Value:

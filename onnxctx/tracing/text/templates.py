@@ -22,9 +22,9 @@ from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
 from onnxctx.tracing.engine.paths import raise_where
 from onnxctx.tracing.engine.replacements import replaces, replaces_method
 from onnxctx.tracing.engine.symbolic import Traced, refuse
-from onnxctx.tracing.text.items import Items
+from onnxctx.tracing.text.items import Items, wrapped
 from onnxctx.tracing.text.methods import require_fixed
-from onnxctx.tracing.text.scalars import Text, wrapped
+from onnxctx.tracing.text.scalars import Text
 
 _LONGEST_CONTAINER = 300  # characters of a fixed text whose every part becomes a key of a table
 _PERCENT = re.compile(r"%(?:\((?P<key>[^()]*)\))?(?P<flags>[-+0]*)(?P<size>[0-9]*(?:\.[0-9]+)?)(?P<type>.?)", re.DOTALL)
