@@ -39,7 +39,7 @@ def joined_answers(tree: paths.Paths, answer: Callable[[paths.Node], Any]) -> An
     first, *others = answers = [answer(node) for node in tree.results]
     if all(identity_of(other) == identity_of(first) for other in others):
         return first
-    if any(type(other).__name__ != type(first).__name__ and not _are_arrays(first, other) for other in others):
+    if len({TracedArray if isinstance(own, TracedArray) else type(own).__name__ for own in answers}) > 1:
         _refuse()
     if isinstance(first, list | tuple):
         if any(len(other) != len(first) for other in others):
@@ -64,10 +64,6 @@ def joined_answers(tree: paths.Paths, answer: Callable[[paths.Node], Any]) -> An
     parts = {node: [Column(part, dtype_of(part)) for part in own.columns()] for node, own in frames.items()}
     columns = [_joined_column(tree, lambda node, i=i: parts[node][i]) for i in range(x.width)]  # type: ignore[misc]
     return stand_in_for(replace(x, blocks=tuple(column.x.blocks[0] for column in columns)))
-
-
-def _are_arrays(*answers: Any) -> bool:
-    return all(isinstance(answer, TracedArray) for answer in answers)
 
 
 def _joined_values(tree: paths.Paths, values: Callable[[paths.Node], Value]) -> Any:

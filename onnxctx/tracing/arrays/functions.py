@@ -17,7 +17,7 @@ from onnxctx.tracing.arrays.array import Positions, RowNumbers, TracedArray, Vie
 from onnxctx.tracing.arrays.indexing import within
 from onnxctx.tracing.arrays.protocols import ARRAY_FUNCTIONS, computed, on_values
 from onnxctx.tracing.arrays.sparse import SparseMatrix
-from onnxctx.tracing.arrays.vectors import RowVector, holds_scalars
+from onnxctx.tracing.arrays.vectors import REDUCTIONS, RowVector, holds_scalars
 from onnxctx.tracing.engine.calling import writing
 from onnxctx.tracing.engine.replacements import REPLACEMENTS, replaces, replaces_method
 from onnxctx.tracing.engine.symbolic import Traced, holds_traced, refuse, unwrapped
@@ -111,11 +111,7 @@ def _over_a_list(name: str, a: Any, *args: Any, **options: Any) -> Any:
     )
 
 
-for _name in (
-    *("sum", "prod", "mean", "average", "median", "std", "var", "min", "max", "argmin", "argmax", "any", "all", "ptp"),
-    *("nansum", "nanmean", "nanmedian", "nanstd", "nanvar", "nanmin", "nanmax", "transpose", "sort", "argsort"),
-    *("percentile", "quantile", "count_nonzero", "reshape", "ravel"),
-):
+for _name in (*REDUCTIONS, "transpose", "sort", "argsort", "reshape", "ravel"):
     REPLACEMENTS[f"numpy.{_name}"] = partial(_over_a_list, _name)
 REPLACEMENTS["numpy.iscomplex"] = lambda x: np.zeros_like(asarray(x), dtype=bool)
 REPLACEMENTS["numpy.isscalar"] = lambda element: (
@@ -153,13 +149,9 @@ def _item_of_fixed_array(array: Any, key: Any) -> Any:
         array, items = array[items[0]], items[1:]
     if all(isinstance(item, Scalar) or not holds_traced(item) for item in items):
         for item in items:
-            array = (
-                item_of_sequence(array, item)
-                if isinstance(item, Scalar)
-                else array[item]
-                if isinstance(item, int)
-                else refuse("this index")
-            )
+            if not isinstance(item, Scalar | int):
+                refuse("this index")
+            array = item_of_sequence(array, item) if isinstance(item, Scalar) else array[item]
         return array
     traced = [axis for axis, item in enumerate(items) if isinstance(item, Traced)]
     plain = all(axis in traced or isinstance(item, slice) for axis, item in enumerate(items))

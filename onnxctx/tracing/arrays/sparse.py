@@ -82,8 +82,7 @@ class _DenseMatrix(SparseMatrix):
     def A(self) -> Any:
         return to_array(self)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return Traced.__array_ufunc__(self, ufunc, method, *inputs, **options)
+    __array_ufunc__ = Traced.__array_ufunc__
 
 
 @replaces("scipy.sparse.issparse")

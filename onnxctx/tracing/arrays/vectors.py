@@ -22,10 +22,10 @@ from onnxctx.tracing.values.lists import RowList
 from onnxctx.tracing.values.numbers import Number, as_numpy
 from onnxctx.tracing.values.scalars import Scalar, element, for_each_row, in_every_row
 
-_REDUCTIONS = {"sum", "prod", "mean", "median", "std", "var", "min", "max", "argmin", "argmax", "any", "all", "ptp"}
-_REDUCTIONS |= {"nansum", "nanmean", "nanmedian", "nanstd", "nanvar", "nanmin", "nanmax", "count_nonzero", "average"}
-_REDUCTIONS |= {"linalg.norm", "amin", "amax", "percentile", "quantile"}
-_ALONG_THE_ROW = ("sort", "argsort", "cumsum", "diff")
+REDUCTIONS = {"sum", "prod", "mean", "median", "std", "var", "min", "max", "argmin", "argmax", "any", "all", "ptp"}
+REDUCTIONS |= {"nansum", "nanmean", "nanmedian", "nanstd", "nanvar", "nanmin", "nanmax", "count_nonzero", "average"}
+REDUCTIONS |= {"percentile", "quantile"}
+_ALONG_THE_ROW = {*REDUCTIONS, "linalg.norm", "amin", "amax", "sort", "argsort", "cumsum", "diff"}
 _ELEMENTWISE = ("where", "clip", "round", "nan_to_num", "isclose", "interp", "digitize", "isin")
 
 
@@ -108,28 +108,13 @@ class RowVector(Traced):
             return _Counts(*values, **options)
         if name in _ELEMENTWISE:
             return _of_one_row(apply(name, *values, **options))
-        if name not in (*_REDUCTIONS, *_ALONG_THE_ROW) or "axis" in options or len(args) > 1 + name.endswith("tile"):
+        if name not in _ALONG_THE_ROW or "axis" in options or len(args) > 1 + name.endswith("tile"):
             refuse(f"this use of numpy's {name} on one row")
         result = apply(name, *values, axis=1, **options)
         return _of_one_row(result if result.shape[0] == BATCH else result.T)
 
 
-for _name in (
-    "sum",
-    "prod",
-    "mean",
-    "std",
-    "var",
-    "min",
-    "max",
-    "argmin",
-    "argmax",
-    "any",
-    "all",
-    "dot",
-    "clip",
-    "round",
-):
+for _name in vars(TracedArray).keys() & {*REDUCTIONS, "dot", "clip", "round"}:  # those that are methods too
     setattr(RowVector, _name, getattr(TracedArray, _name))
 
 
