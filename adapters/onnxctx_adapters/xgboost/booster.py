@@ -75,12 +75,12 @@ class Scorer:
         if not isinstance(base_margin, Value | Frame | None):
             raise UnsupportedError("base_margin must be computed from the rows, for instance from one of the columns.")
         if base_margin is None:
-            margins = self._margins
+            margins = self._margins(from_start=True)
         else:
             given = Frame.of(base_margin).astype(np.float32)
             if given.width != len(self._start):
                 raise InputError(f"base_margin needs {len(self._start)} numbers for each row, and has {given.width}.")
-            margins = given.dense() + self._margins_without_start
+            margins = given.dense() + self._margins(from_start=False)
         return vector_if_single(margins if output_margin else _INVERSE_LINKS[self._objective](margins))
 
     def leaves(self) -> Value:
@@ -110,13 +110,9 @@ class Scorer:
         )
         return np.asarray(values[..., -1].reshape(-1, 1))
 
-    @cached_property
-    def _margins(self) -> Value:
-        return self._sum(self._start)
-
-    @cached_property
-    def _margins_without_start(self) -> Value:
-        return self._sum(np.zeros_like(self._start))
+    def _margins(self, *, from_start: bool) -> Value:
+        start = self._start if from_start else np.zeros_like(self._start)
+        return once(self._x, (self, from_start), lambda: self._sum(start))
 
     def _sum(self, start: Array) -> Value:
         if self._is_linear:

@@ -31,12 +31,10 @@ def numbers(
     codes = {}
     for position, column in enumerate(x.columns()):
         encoding = encodings[position] if encodings and len(encodings[position]["values"]) else None
-        if column.categories is not None and encoding is None:
-            codes[position] = _codes(column, own_categories(column, highest_codes().get(position, -1)))
-        elif column.categories is not None and encoding is not None:
+        if encoding is not None:
             codes[position] = _codes(column, _learned(encoding, column))
-        elif encoding is not None:
-            raise ColumnTypeError.of(column.source, "categories", f"{column.describe()} was a category at fitting")
+        elif column.categories is not None:
+            codes[position] = _codes(column, own_categories(column, highest_codes().get(position, -1)))
     return with_columns(x, codes)
 
 
@@ -54,6 +52,8 @@ def _codes(column: Frame, categories: Any) -> Value:
 
 
 def _learned(encoding: dict[str, Any], column: Frame) -> list[Any]:
+    if column.categories is None:
+        raise ColumnTypeError.of(column.source, "categories", f"{column.describe()} was a category at fitting")
     if "offsets" not in encoding:
         return list(np.asarray(encoding["values"]).tolist())
     stored, offsets = np.asarray(encoding["values"], np.int8).tobytes(), np.asarray(encoding["offsets"]).tolist()
@@ -62,7 +62,7 @@ def _learned(encoding: dict[str, Any], column: Frame) -> list[Any]:
     if stored.isascii() or (are_whole and (column.container == "polars" or at_least(xgboost, 3, 4))):
         return [piece.decode() for piece in pieces]
     # From pandas, XGBoost before 3.4 counts characters and then cuts bytes, so it keeps a garbled and shortened list.
-    given = [str(category) for category in column.categories] if column.categories is not None else []
+    given = [str(category) for category in column.categories]
     if "".join(given).encode().startswith(stored) and starts_of([len(text) for text in given]).tolist() == offsets:
         if len(set(pieces)) == len(pieces):
             return given

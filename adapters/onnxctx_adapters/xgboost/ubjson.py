@@ -41,7 +41,7 @@ class PackedArrays:
 
 
 def loads(data: bytes) -> Any:
-    """The document. The list of trees, which is nearly all of it, comes as one object of Columns."""
+    """The document. The list of trees, which is nearly all of it, comes as one object of PackedArrays."""
     return _value(data, 0)[0]
 
 
