@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,10 +31,7 @@ def _special_codes(binning: Any) -> list[Any]:
 @exports(_STEPWISE, "transform")
 def _binned(binning: Any, x: Frame, **options: Any) -> Frame:
     check_fitted(binning._is_fitted)
-
-    def answer(values: Any) -> Any:
-        return binning.transform(values, **options)
-
+    answer = partial(binning.transform, **options)
     if getattr(binning, "dtype", "numerical") == "numerical":
         edges = [*binning.splits, *(code for code in _special_codes(binning) if not isinstance(code, str))]
         return ask_bins(answer, x, edges).column(0)

@@ -30,11 +30,11 @@ def as_result(encoder: Any, parts: list[Frame]) -> Frame:
     return result if encoder.return_df else result.as_array()
 
 
-def replace_columns(encoder: Any, x: Frame, encode: Callable[[Hashable, Frame], Frame]) -> list[Frame]:
+def replace_columns(encoder: Any, x: Frame, encode: Callable[[Any, Hashable, Frame], Frame]) -> list[Frame]:
     """Each column in turn, or its encoding if the encoder has one."""
     encoded = set(x.positions(encoder.cols))
     columns = zip(x.names or (), x.columns(), strict=True)
-    return [encode(name, column) if position in encoded else column for position, (name, column) in enumerate(columns)]
+    return [encode(encoder, name, own) if position in encoded else own for position, (name, own) in enumerate(columns)]
 
 
 def answer_for(encoder: Any, name: Hashable, column: Frame) -> Callable[[Array], Any]:

@@ -30,9 +30,8 @@ def _look_up(encoder: utils.BaseEncoder, x: Frame) -> Frame:
     x, composites = as_table(encoder, x), getattr(encoder, "composite_members_", {})
     joined = [trace_function(_joined, x.select(x.positions(own)), name=name) for name, own in composites.items()]
     x = Frame.concat([x, *joined], "pandas")
-    parts = replace_columns(encoder, x, functools.partial(_encoded, encoder))
     members = {name for own in composites.values() for name in own if not encoder.keep_components}
-    result = Frame.concat(parts, "pandas")
+    result = Frame.concat(replace_columns(encoder, x, _encoded), "pandas")
     return as_result(encoder, [result.select([name not in members for name in result.names or ()])])
 
 

@@ -1,6 +1,5 @@
 """``MultiHotEncoder``: a column for each item that the texts list between delimiters."""
 
-import functools
 from collections.abc import Hashable
 from typing import Any
 
@@ -14,8 +13,7 @@ from onnxctx_adapters.category_encoders.columns import as_result, as_table, repl
 
 
 def _multi_hot(encoder: Any, x: Frame) -> Frame:
-    parts = replace_columns(encoder, as_table(encoder, x), functools.partial(_encoded, encoder))
-    return as_result(encoder, parts)
+    return as_result(encoder, replace_columns(encoder, as_table(encoder, x), _encoded))
 
 
 def _encoded(encoder: Any, name: Hashable, column: Frame) -> Frame:
