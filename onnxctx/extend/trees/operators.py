@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import Value, kernels, op
-from onnxctx.extend.trees.description import starts_of, within_runs
+from onnxctx.extend.trees.description import over_all_trees, starts_of, within_runs
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.operators import ML
 from onnxctx.graph.types import Array
@@ -87,16 +87,14 @@ def ensemble(splits: Splits, matrix: Value, weights: Array, targets: Array, coun
 
 
 def _tree_ensemble(splits: Splits, matrix: Value, weights: Array, targets: Array, count: int) -> Value:
-    roots = splits.starts[:-1]
-    first_split, first_leaf = (np.repeat(first, splits.sizes) for first in (roots, roots + np.arange(len(roots))))
     branches: dict[str, Any] = {"nodes_missing_value_tracks_true": splits.nan_true} if splits.nan_true.any() else {}
-    for side, child in (("true", splits.true), ("false", splits.false)):
+    for side, child in zip(("true", "false"), over_all_trees(splits.sizes, splits.true, splits.false), strict=True):
         branches[f"nodes_{side}leafs"] = child < 0
-        branches[f"nodes_{side}nodeids"] = np.where(child < 0, ~child + first_leaf, child + first_split)
+        branches[f"nodes_{side}nodeids"] = np.where(child < 0, ~child, child)
     return kernels.tree_ensemble(
         matrix,
         count,
-        tree_roots=roots,
+        tree_roots=splits.starts[:-1],
         nodes_featureids=splits.position,
         nodes_modes=splits.mode,
         nodes_splits=splits.threshold.astype(matrix.dtype, copy=False),
@@ -109,7 +107,7 @@ def _tree_ensemble(splits: Splits, matrix: Value, weights: Array, targets: Array
 def _tree_ensemble_regressor(splits: Splits, matrix: Value, weights: Array, targets: Array, count: int) -> Value:
     counts = 2 * splits.sizes + 1  # a tree's splits, then its leaves
     tree, size = np.repeat(np.arange(len(counts)), counts), np.repeat(splits.sizes, counts)
-    number = np.arange(len(tree)) - starts_of(counts)[tree]
+    number = within_runs(counts)
     is_split = number < size
 
     def per_node(per_split: Array, at_leaves: int = 0, dtype: Any = np.int64) -> Array:

@@ -40,7 +40,7 @@ def flags_of(trees: Trees, x: Frame) -> Iterator[Flags]:
 
 def _grouped(items: Array, keys: Array, distinct: Array) -> list[Array]:
     order = np.argsort(keys, kind="stable")
-    return np.split(items[..., order], np.searchsorted(keys[order], distinct[1:]), axis=-1)[: len(distinct)]
+    return np.split(items[..., order], np.searchsorted(keys[order], distinct[1:]), axis=-1)
 
 
 def _of_one_column(trees: Trees, x: Frame, splits: Array, members: Array) -> Iterator[Flags]:
