@@ -20,8 +20,8 @@ from onnxctx.array.value import FUNCTIONS, Value, implements
 from onnxctx.errors import UnsupportedError
 from onnxctx.graph.types import Array
 
-# Up to this many edges, comparing with each is quicker than a binary search.
 _MANY_MEMBERS = 10  # from here on np.isin may sort both sides together, which turns numbers into text
+# Up to this many edges, comparing with each is quicker than a binary search.
 _FEW_EDGES = 4
 
 

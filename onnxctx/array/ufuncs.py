@@ -125,7 +125,7 @@ def _floats_only(op_type: str, otherwise: Callable[[Any], Any] = lambda x: x) ->
 
 for _name, _op_type in {
     **{"absolute": "Abs", "fabs": "Abs", "exp": "Exp", "log": "Log", "sqrt": "Sqrt"},
-    **{"sin": "Sin", "rint": "Round", "equal": "Equal"},
+    **{"sin": "Sin", "tanh": "Tanh", "rint": "Round", "equal": "Equal"},
 }.items():
     define(_name, partial(emit, _op_type))
 for _name in ("less", "greater"):
@@ -167,7 +167,6 @@ define("degrees", lambda x: x * (180 / math.pi))
 define("cos", kernels.cos)
 define("matmul", kernels.matmul)
 define("expit", kernels.expit)
-define("tanh", partial(emit, "Tanh"))
 
 
 @ufunc("power", "float_power")
