@@ -55,6 +55,7 @@ RULES = {
             ],
             *[
                 "{t}.apply(lambda s: {w})",
+                "{t}.map(lambda s: {w})",
                 "X.apply(lambda r: {r}, axis=1)",
                 "X[['f', 'i', 'j']].apply(lambda r: {q}, axis=1)",
             ],
@@ -126,6 +127,7 @@ RULES = {
                 "{t}.replace({word}, {word})",
                 "{t}.map(<'x': 'y', 'None': 'z'>)",
                 "{t}.apply(lambda s: {u})",
+                "{t}.map(lambda s: {u})",
                 "{t}.str.upper()",
             ],
             *["{n}.astype(str)", "{n}.apply(lambda v: {word} if {c} else {word})", "assigned({t}, {b}, {word})"],

@@ -40,7 +40,9 @@ class Rejection:
         return InputError(f"{self.cause.rstrip('.')}.{place}{remark}", path=self.path)
 
 
-def explained(run: Callable[[Inputs], Any], inputs: Inputs, first_row: int, interface: Interface) -> InputError | None:
+def explained(
+    failure: Rejection, run: Callable[[Inputs], Any], inputs: Inputs, first_row: int, interface: Interface
+) -> InputError | None:
     """The error for the first row of ``inputs`` that fails alone, or None if only the batch as a whole does."""
 
     def rejection(rows: Inputs) -> Rejection | None:
@@ -53,16 +55,21 @@ def explained(run: Callable[[Inputs], Any], inputs: Inputs, first_row: int, inte
     def between(start: int, stop: int) -> dict[str, Array]:
         return {name: values[start:stop] for name, values in inputs.items()}
 
+    def holds_the_row(rows: Inputs) -> bool:
+        """Past a limit, the later checks may not be the estimator's for this batch. So the limit's row is sought."""
+        own = rejection(rows)
+        return own is not None and (own.kind == "limit" or failure.kind != "limit")
+
     start, stop = 0, len(next(iter(inputs.values())))
     while stop - start > 1:
         middle = (start + stop) // 2
-        start, stop = (start, middle) if rejection(between(start, middle)) else (middle, stop)
+        start, stop = (start, middle) if holds_the_row(between(start, middle)) else (middle, stop)
     row = between(start, stop)
     found = rejection(row)
     if found is None or start == stop:
         return None
     # Where rows depend on each other, a good row can fail for being alone, as when it is divided by its own spread.
-    if interface.whole_batch and (found != rejection(inputs) or rejection(between(0, 1) if start else between(1, 2))):
+    if interface.whole_batch and (found != failure or rejection(between(0, 1) if start else between(1, 2))):
         return None
     cells = [(name, i) for name, values in row.items() for i in range(values.size)]
     # A row before the first that fails is a good one. Without it, the row is compared with repaired copies of itself.

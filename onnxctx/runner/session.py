@@ -185,8 +185,9 @@ class Runner:
 
     def _failure(self, error: Exception, once: Callable[..., Any], inputs: Mapping[str, Array], row: int) -> Exception:
         """The error to raise for a failed run of ``inputs``, which start at this row."""
-        found = explained(once, inputs, row, self.interface) if self.interface.layout and inputs else None
-        return found or Rejection.of(error).as_error()
+        failure = Rejection.of(error)
+        found = explained(failure, once, inputs, row, self.interface) if self.interface.layout and inputs else None
+        return found or failure.as_error()
 
     def _answer(self, method: str, /, X: Any, **parameters: Any) -> Any:
         (answer,) = self._run(X, [method], parameters)

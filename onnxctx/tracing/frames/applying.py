@@ -63,8 +63,6 @@ def _results(table: Table, code: Callable[[], Any], name: Hashable = None, expan
 
 def _on_values(series: Series, function: Callable[[Any], Any], skip_missing: bool = False) -> Any:
     column = series._only.inferred()
-    if column.categorical:
-        skip_missing = skip_missing or not _maps_missing_categories()
     if column.listed:
         answers = [function(level) for level in column.dtype.categories]
         answers += [] if skip_missing else [_for_missing_category(series, function)]
@@ -137,7 +135,8 @@ def _for_missing_category(series: Series, function: Callable[[Any], Any]) -> Any
         return np.nan
 
 
-def _maps_missing_categories() -> bool:
+def _applies_to_missing_categories() -> bool:
+    """Before version 3, ``apply`` skips a missing category, although ``map`` does not."""
     return bool(pandas().Series(["a", None], dtype="category").apply(lambda value: "b").notna().all())
 
 
@@ -147,7 +146,8 @@ def _apply_to_values(self: Series, func: Any, *, args: tuple[Any, ...] = (), **k
         return func(self, *args, **kwargs)
     if not callable(func):
         refuse("apply with anything but a function")
-    return _on_values(self, lambda value: callee(func)(value, *args, **kwargs))
+    skip_missing = self._only.categorical and not _applies_to_missing_categories()
+    return _on_values(self, lambda value: callee(func)(value, *args, **kwargs), skip_missing)
 
 
 @provides(Series, "map")

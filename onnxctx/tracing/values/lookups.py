@@ -157,7 +157,12 @@ def tabulated(column: Column, keys: Iterable[Any], operation: Callable[[Any], An
     items = answers.astype(object).tolist()
     items += items[-1:] * (1 - len(unseen)) or [np.nan] * (1 - len(unseen))
     items += for_gaps[:1] or items[-1:]
-    result = from_table(items, positions(column, known), narrow.dtype if len(narrow) else answers.dtype)
+    result_dtype = narrow.dtype if len(narrow) else answers.dtype
+    if result_dtype.name == "category" and not is_missing(items[-1]) and items[-1] not in result_dtype.categories:
+        # A missing value has an answer of its own, and then pandas keeps the categories only in a batch without one.
+        plain = from_table(items, positions(column, known), asked(operation, [*known, *gap], dtype).dtype)
+        return replace(plain, maybe_categorical=True)
+    result = from_table(items, positions(column, known), result_dtype)
     if result.nullable and answers.dtype.kind == "f" and result.dtype.kind != "f":
         # A value that is not found makes floats of nullable integers.
         result = replace(result, dtype=answers.dtype) if paths.any_chosen_row(result.gaps()) else result
