@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import operator
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -23,7 +24,7 @@ from onnxctx.tracing.values.casting import astype, without_categories
 from onnxctx.tracing.values.columns import FLOAT64, OBJECT, Column, any_of, is_nullable
 from onnxctx.tracing.values.counts import BatchNumber
 from onnxctx.tracing.values.lists import EachRow, RowList, fields_of, loop_over
-from onnxctx.tracing.values.lookups import by_edges, tabulated
+from onnxctx.tracing.values.lookups import by_edges, tabulated, with_mapped_categories
 from onnxctx.tracing.values.numbers import as_numpy
 from onnxctx.tracing.values.scalars import Scalar, element, for_each_row, joined
 
@@ -87,24 +88,27 @@ def _on_values(series: Series, function: Callable[[Any], Any], skip_missing: boo
     result = _results(series, code, series.name)
     if stays_nullable and result.ndim == 1:
         return result._each(functools.partial(_as_nullable, source=column))
-    if column.categorical and not len(column.dtype.categories) and result.ndim == 1:
+    if (column.maybe_categorical or (column.categorical and not len(column.dtype.categories))) and result.ndim == 1:
         return result._each(lambda own: replace(own, maybe_categorical=True))
     if column.categorical and not column.listed and len(column.dtype.categories) and result.ndim == 1:
         answers = [function(level) for level in column.dtype.categories]  # as pandas does, whatever the rows
         if not holds_traced(answers) and all(isinstance(answer, Hashable) for answer in answers):
             by_level = dict(zip(column.dtype.categories, answers, strict=True))
-            return result._each(functools.partial(_typed_as, mapped=column.example().map(by_level)))
+            for_gaps = np.nan if skip_missing else _for_missing_category(series, function)
+            return result._each(lambda own: _typed_as(own, column, lambda level: by_level.get(level, for_gaps)))
     return result
 
 
-def _typed_as(column: Column, mapped: Any) -> Column:
+def _typed_as(column: Column, source: Column, answer: Callable[[Any], Any]) -> Column:
     """pandas infers the dtype from the answers for all categories, and not from those for the batch's rows."""
+    operation = operator.methodcaller("map", answer, na_action=None)
+    mapped = operation(source.example())
     if mapped.dtype == OBJECT and (column.blank or (column.kind == "text" and column.dtype != OBJECT)):
         return Column(column.x, OBJECT)  # which holds None for a category, and maybe NaN for a missing value
     column = replace(column, nones=None, narrower=())
     if mapped.dtype == FLOAT64 and column.dtype.kind == "i":
         return astype(column, FLOAT64)
-    return column.with_categories_of(mapped.dtype)
+    return with_mapped_categories(column, source, operation)
 
 
 def _maps_to_nullable() -> bool:
@@ -146,6 +150,9 @@ def _apply_to_values(self: Series, func: Any, *, args: tuple[Any, ...] = (), **k
         return func(self, *args, **kwargs)
     if not callable(func):
         refuse("apply with anything but a function")
+    if self._only.maybe_categorical and not _applies_to_missing_categories():
+        with self._rows():
+            paths.reject(self._only.gaps(), "apply meets a missing value among what may be categories")
     skip_missing = self._only.categorical and not _applies_to_missing_categories()
     return _on_values(self, lambda value: callee(func)(value, *args, **kwargs), skip_missing)
 

@@ -41,7 +41,7 @@ def astype(column: Column, dtype: Any) -> Column:
         column = replace(column, dtype=OBJECT, widens=None, gap=EITHER_GAP, number_dtype=column.dtype)
     if target.name == "category":
         return _as_categories(column, target)
-    if column.categorical and target.kind == "b" and column.may_have_gaps:
+    if (column.categorical or column.maybe_categorical) and target.kind == "b" and column.may_have_gaps:
         paths.reject(column.gaps(), "a missing category is converted to bool")
     if column.listed and target != OBJECT:
         if kind_of(target) == "number" and not is_nullable(target) and target.kind != "f":

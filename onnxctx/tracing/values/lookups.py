@@ -166,12 +166,21 @@ def tabulated(column: Column, keys: Iterable[Any], operation: Callable[[Any], An
     if result.nullable and answers.dtype.kind == "f" and result.dtype.kind != "f":
         # A value that is not found makes floats of nullable integers.
         result = replace(result, dtype=answers.dtype) if paths.any_chosen_row(result.gaps()) else result
-    if column.categorical and not column.listed and len(column.dtype.categories):  # a map that is one to one keeps them
-        return result.with_categories_of(asked(operation, list(column.dtype.categories), column.dtype).dtype)
+    if column.categorical and not column.listed and len(column.dtype.categories):
+        return with_mapped_categories(result, column, operation)
     if column.maybe_categorical or (column.categorical and not column.listed):
         kept = (asked(operation, [key], "category").dtype.name == "category" for key in [*known, *unseen])
         return replace(result, maybe_categorical=any(kept))
     return result
+
+
+def with_mapped_categories(result: Column, source: Column, operation: Callable[[Any], Any]) -> Column:
+    """A map that is one to one keeps the categories, unless the batch has a missing value that gets an answer."""
+    levels = list(source.dtype.categories)
+    kept, beside_a_gap = (asked(operation, own, source.dtype).dtype for own in (levels, [*levels, np.nan]))
+    if kept.name == "category" != beside_a_gap.name:
+        return replace(result, maybe_categorical=True)
+    return result.with_categories_of(kept)
 
 
 def _tells_none_apart(column: Column, operation: Callable[[Any], Any]) -> bool:
