@@ -210,6 +210,12 @@ def halves(x: Any) -> tuple[Any, Any]:
     return upper, x - upper
 
 
+def exact_product(a: Any, b: Any) -> tuple[Value, Value]:
+    """The rounded product and its error, by Dekker's method."""
+    (a_high, a_low), (b_high, b_low), product = halves(a), halves(b), a * b
+    return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
+
+
 def clearly_above(a: Value, b: Value, size: Value) -> Value:
     """``a > b``, and in a portable model by more than float32 can lose in adding up terms of this total ``size``."""
     return op.Greater(a, b + size * _FLOAT32_DOUBT if a.ctx.target == "portable" else b)

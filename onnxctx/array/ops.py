@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache, partial, wraps
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
 from onnxctx.array.catalog import Catalog
 from onnxctx.array.outputs import COUNTED, count_outputs, state_dtype
-from onnxctx.array.value import Value, new_value
+from onnxctx.array.value import F, Value, new_value
 from onnxctx.errors import GraphError
 from onnxctx.graph.constants import constant_array
 from onnxctx.graph.context import OnnxContext
@@ -273,6 +273,35 @@ def _hashable(value: Any) -> Hashable:
         keys = tuple(map(_hashable, value))
         return None if any(key is None for key in keys) else keys  # not `in`, since float64 equals None
     return None
+
+
+def remembered(function: F) -> F:
+    """Have a function of Values write its nodes once for equal arguments, also where those include loops."""
+
+    @wraps(function)
+    def run(*args: Any, **options: Any) -> Any:
+        given = (*args, *options.values())
+        value = next((item for item in given if isinstance(item, Value)), None)
+        try:
+            key = function, *options, *(_argument_key(item) for item in given)
+            hash(key)
+        except TypeError:
+            value = None
+        if value is None:
+            return function(*args, **options)
+        if key not in value.ctx.reusable:
+            value.ctx.reusable[key] = function(*args, **options)
+        return value.ctx.reusable[key]
+
+    return run  # type: ignore[return-value]
+
+
+def _argument_key(item: Any) -> Any:
+    if isinstance(item, np.ndarray):
+        return item.dtype, item.shape, tuple(map(_argument_key, item.flat)) if item.dtype == object else item.tobytes()
+    if isinstance(item, list | tuple):
+        return tuple(map(_argument_key, item))
+    return (Value, item.name) if isinstance(item, Value) else (type(item), item if item == item else None)
 
 
 # Type checkers read the operators from a stub, so that they catch a misspelt one.

@@ -35,14 +35,19 @@ UFUNCS: dict[str, Callable[..., Any]] = {}
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 
-def implements(*names: str) -> Callable[[F], F]:
-    """Register a function as the implementation of these numpy functions for Values."""
+def registers(table: dict[Any, Any], *keys: Any) -> Callable[[F], F]:
+    """A decorator that files a function in the table, under each of these keys."""
 
     def register(function: F) -> F:
-        FUNCTIONS.update(dict.fromkeys(names, function))
+        table.update(dict.fromkeys(keys, function))
         return function
 
     return register
+
+
+def implements(*names: str) -> Callable[[F], F]:
+    """Register a function as the implementation of these numpy functions for Values."""
+    return registers(FUNCTIONS, *names)
 
 
 _signature = cache(inspect.signature)
@@ -216,16 +221,14 @@ class Value(_ArrayBase):
     __int__ = __index__ = __complex__ = item = tolist = __float__
 
     def __len__(self) -> int:
-        size = self.shape[0] if self.shape else None
-        if not isinstance(size, int):
-            self._has_no_data("the number of rows")
-        return size
+        return self._row_count("the number of rows")
 
     def __iter__(self) -> Iterator[Value]:
+        return (self[position] for position in range(self._row_count("a loop over rows")))
+
+    def _row_count(self, use: str) -> int:
         size = self.shape[0] if self.shape else None
-        if not isinstance(size, int):
-            self._has_no_data("a loop over rows")
-        return (self[position] for position in range(size))
+        return size if isinstance(size, int) else self._has_no_data(use)
 
     def __repr__(self) -> str:
         return f"Value({self.name!r}, {self.ctx.peek_type(self.name)})"

@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import Value, amend_rows, lookup, op, take
+from onnxctx.array.ops import remembered
 from onnxctx.dates import calendar
 from onnxctx.dates.formatting import directives, names
 from onnxctx.errors import UnsupportedError
-from onnxctx.text.distinct import Distinct, remembered
+from onnxctx.text.distinct import Distinct
 from onnxctx.text.matching import Matches
 from onnxctx.text.parsing import digit_values
 from onnxctx.text.programs import Regex

@@ -62,8 +62,13 @@ def private_copy(
 def _can_copy(kind: Any, root: bool) -> bool:
     """Whether this is a class of estimators that keep all their state in their ``__dict__``."""
     answers = root or any(hasattr(kind, name) for name in ("fit", "transform", "predict_proba"))
-    plain = kind.__new__ is object.__new__ and not any(vars(base).get("__slots__") for base in kind.__mro__)
-    return plain and answers and not hasattr(kind, "__del__")
+    return answers and keeps_state_in_dict(kind)
+
+
+def keeps_state_in_dict(cls: Any) -> bool:
+    """Whether a copy of the instance's ``__dict__`` is a working object. One with ``__del__`` may own native memory."""
+    slots = any(vars(base).get("__slots__") for base in cls.__mro__)
+    return cls.__new__ is object.__new__ and not slots and not hasattr(cls, "__del__") and cls.__dictoffset__ != 0
 
 
 @contextlib.contextmanager

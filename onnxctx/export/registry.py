@@ -7,6 +7,7 @@ from functools import cache, partial
 from importlib import metadata
 from typing import Any, TypeAlias, TypeVar
 
+from onnxctx.array.value import registers
 from onnxctx.errors import OnnxCtxError, UnsupportedError
 
 Exporter: TypeAlias = Callable[..., Any]
@@ -72,12 +73,7 @@ def convention(base: type, *, container: Callable[[Any], Any] | None = None) -> 
     """
     if container is not None:
         _CONTAINERS[base] = container
-
-    def register(function: C) -> C:
-        _CONVENTIONS[base] = function
-        return function
-
-    return register
+    return registers(_CONVENTIONS, base)
 
 
 def _inherited(registered: dict[type, E], cls: type) -> E | None:
@@ -111,12 +107,7 @@ def validation(package: str) -> Callable[[Validation], Validation]:
 
     It runs before each exporter of one of the package's classes, and not for a method that a subclass replaces.
     """
-
-    def register(function: Validation) -> Validation:
-        _VALIDATIONS[package] = function
-        return function
-
-    return register
+    return registers(_VALIDATIONS, package)
 
 
 def find_validation(cls: type) -> Validation | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -29,9 +30,9 @@ def all_numbers(kinds: set[type]) -> bool:
     return all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds)
 
 
-def object_vector(items: list[Any]) -> Array:
+def object_vector(items: Iterable[Any]) -> Array:
     """A vector of the items, even where they are lists themselves."""
-    return np.fromiter(items, object, len(items))
+    return np.fromiter(items, object)
 
 
 def from_objects(array: Array) -> Array:

@@ -10,6 +10,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 import numpy as np
 
 from onnxctx.array import Value, op, size_of, take
+from onnxctx.array.ops import remembered
 from onnxctx.graph.types import STRING
 from onnxctx.text.strings import murmur_hash
 
@@ -59,19 +60,6 @@ def _by_hashing(texts: Value) -> Distinct:
     kept = op.Equal(chosen, own)
     positions = op.GatherElements(op.CumSum(kept.astype(np.int64), np.int64(0), exclusive=1), chosen)
     return Distinct(flat[kept], op.Reshape(positions, op.Shape(texts), allowzero=1).declared(texts.shape))
-
-
-def remembered(function: Callable[Concatenate[Value, P], R]) -> Callable[Concatenate[Value, P], R]:
-    """Write the nodes once for equal arguments. ``op`` does this for single nodes, but not for loops and branches."""
-
-    @functools.wraps(function)
-    def once(value: Value, /, *args: P.args, **options: P.kwargs) -> Any:
-        key = function, value.name, args, tuple(options.items())
-        if key not in value.ctx.reusable:
-            value.ctx.reusable[key] = function(value, *args, **options)
-        return value.ctx.reusable[key]
-
-    return once
 
 
 def on_distinct(function: Callable[Concatenate[Value, P], Any]) -> Callable[Concatenate[Value, P], Value]:

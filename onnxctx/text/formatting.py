@@ -6,15 +6,14 @@ import math
 import re
 from fractions import Fraction
 from functools import cache
-from typing import Any
 
 import numpy as np
 
 from onnxctx.array import Value, amend_rows, lookup, op, take
-from onnxctx.array.kernels import halves, is_negative
+from onnxctx.array.kernels import exact_product, is_negative
+from onnxctx.array.ops import remembered
 from onnxctx.errors import UnsupportedError
 from onnxctx.graph.types import STRING, Array
-from onnxctx.text.distinct import remembered
 from onnxctx.text.editing import pad, repeated, sliced, zero_fill
 from onnxctx.text.programs import Regex
 from onnxctx.text.searching import substitute
@@ -52,13 +51,6 @@ def _digit_count(numbers: Value) -> Value:
     return np.searchsorted(_TENS[1:], numbers, "right") + 1
 
 
-def _exact_product(a: Value, b: Any) -> tuple[Value, Value]:
-    """The rounded product and its error, by Dekker's splitting of each factor into halves of 26 bits."""
-
-    (a_high, a_low), (b_high, b_low), product = halves(a), halves(b), a * b
-    return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
-
-
 @remembered
 def _float_text(values: Value) -> Value:
     flat = values.ravel()
@@ -90,7 +82,7 @@ def _shortest_digits(sizes: Value) -> tuple[Value, Value]:
     units, powers, ratios, errors = _scales()
     index = np.maximum(np.searchsorted(units * 2.0**52, sizes, "right") - 1, 0)
     mantissa, ratio = sizes / take(units, index), take(ratios, index)
-    product, error = _exact_product(mantissa, ratio)
+    product, error = exact_product(mantissa, ratio)
     rest = (product - np.floor(product)) + (error + mantissa * take(errors, index))
     below = np.floor(product).astype(np.int64) + np.floor(rest).astype(np.int64)
     rest = rest - np.floor(rest)
@@ -135,7 +127,7 @@ def _not_finite(values: Value) -> Value:
 def _fixed_point(values: Value, decimals: int) -> tuple[Value, Value]:
     """The part before the point and the digits after it, of positive floats below 2 ** 63. Exact ties go to even."""
     whole = np.floor(values)
-    product, error = _exact_product(values - whole, np.float64(10**decimals))
+    product, error = exact_product(values - whole, np.float64(10**decimals))
     below, whole = np.floor(product).astype(np.int64), whole.astype(np.int64)
     excess = (product - np.floor(product) - 0.5) + error
     fraction = below + ((excess > 0) | ((excess == 0) & ((below if decimals else whole) % 2 == 1)))

@@ -10,11 +10,12 @@ from functools import reduce
 import numpy as np
 
 from onnxctx.array import Value, op, take
+from onnxctx.array.ops import remembered
 from onnxctx.errors import UnsupportedError
 from onnxctx.graph.types import STRING
 from onnxctx.text import strings
 from onnxctx.text.dialects import PYTHON
-from onnxctx.text.distinct import Distinct, remembered
+from onnxctx.text.distinct import Distinct
 from onnxctx.text.matching import Matches
 from onnxctx.text.points import (
     TERMINATORS,

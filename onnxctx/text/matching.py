@@ -8,8 +8,8 @@ import numpy as np
 
 from onnxctx.array import Value, constant, op, take
 from onnxctx.array.control import Pruned
+from onnxctx.array.ops import remembered
 from onnxctx.graph.types import Array
-from onnxctx.text.distinct import remembered
 from onnxctx.text.machines import machine_of
 from onnxctx.text.points import CodePoints, counts_before, flagged, previous
 from onnxctx.text.programs import Regex

@@ -8,8 +8,8 @@ from functools import cache
 import numpy as np
 
 from onnxctx.array import Value, amend_rows, constant, lookup, op, take
+from onnxctx.array.ops import remembered
 from onnxctx.text.characters import Characters, as_text, matched_by
-from onnxctx.text.distinct import remembered
 from onnxctx.text.points import CodePoints
 from onnxctx.text.strings import matches, text_constant
 

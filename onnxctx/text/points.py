@@ -10,9 +10,9 @@ from functools import reduce
 import numpy as np
 
 from onnxctx.array import Value, amend_rows, branch, lookup, loop, op, size_of, take
+from onnxctx.array.ops import remembered
 from onnxctx.graph.types import Array
 from onnxctx.text.characters import END, SURROGATES, Characters, as_text, piece_starts
-from onnxctx.text.distinct import remembered
 from onnxctx.text.strings import characters_of, halvings, joined, matches, text_constant
 
 TERMINATORS = "\x01\x02"

@@ -100,7 +100,7 @@ def test_programs_that_a_search_found_wrong(rows, source):
         (106, "X.s.astype('category').map(RATES).apply(lambda v: 'new' if pd.isna(v) else 'old')"),
         (71, "X.s.astype('category').apply(lambda s: CODES.get(s, -1)).astype(bool)"),
         (107, "np.select([X.s.astype('category').map(lambda s: s).apply(lambda s: s == 'x')], [1], 3)"),
-        (90, "X.c.map(lambda s: str(s)).astype(object).replace('y', '')"),
+        (90, "X.c.map(lambda s: str(s)).replace('y', '')"),
         # Booleans
         (0, "1 % X.b"),
         (0, "[[4, 5, 6][v > 0] for v in X.i.values]"),
@@ -115,7 +115,6 @@ def test_the_dtype_that_pandas_picks_decides_between_an_answer_and_an_error(rows
 def test_arithmetic_on_what_may_be_categories_is_refused_until_they_are_converted(method):
     mapped = f"X.o.astype('category').{method}"
     assert programs.check(f"{mapped} + X.s", 125) == "refused"
-    assert programs.check("X.c.map(lambda s: str(s)).replace('y', '')", 90) == "refused"
     assert programs.check(f"assigned({mapped}, X.b, 'y')", 125) == "refused"
     assert programs.check(f"{mapped}.astype(object) + X.o", 125) == "exact"
     assert programs.check("X.o.astype('category').apply(lambda s: s == 'x').astype(float) + 1", 125) == "exact"

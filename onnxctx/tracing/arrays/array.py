@@ -75,6 +75,7 @@ class TracedArray(Traced):
     """A mutable array. A view reads and writes through its base, as numpy's do."""
 
     noun = "numpy array"
+    real_class = "numpy:ndarray"
     mutable = True
     widens: Value | None = None  # as for a Column: it holds integers, unless one of these flags is set
     on_write: Callable[[], None] | None = None  # tells a table that shares its memory
@@ -132,9 +133,6 @@ class TracedArray(Traced):
         state = self._peek()
         is_table = not state.flat if isinstance(state, Frame) else state.ndim == 2 and state.shape[0] == BATCH
         return chosen_columns(key, state.width) if is_table and isinstance(self.shape[1], int) else None
-
-    def imitates(self) -> type:
-        return np.ndarray
 
     def frame(self) -> Frame:
         state = self._get()
@@ -468,12 +466,10 @@ class Positions(Traced):
     """``np.where(mask)[0]``. As an index it chooses what the mask chooses."""
 
     noun = "vector of the positions of rows"
+    real_class = "numpy:ndarray"
 
     def __init__(self, mask: TracedArray) -> None:
         self._mask = mask
-
-    def imitates(self) -> type:
-        return np.ndarray
 
     @property
     def size(self) -> Tally:

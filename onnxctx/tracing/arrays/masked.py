@@ -14,6 +14,7 @@ from onnxctx.tracing.engine.symbolic import Traced, refuse
 
 class Masked(Traced):
     noun = "masked array"
+    real_class = "numpy.ma:MaskedArray"
 
     def __init__(self, test: np.ufunc, x: Any, value: Any) -> None:
         self._values = to_array(x).copy()
@@ -24,9 +25,6 @@ class Masked(Traced):
     @property
     def ndim(self) -> int:
         return int(self._values.ndim)
-
-    def imitates(self) -> type:
-        return np.ma.MaskedArray
 
     def filled(self, fill_value: Any) -> Any:
         return np.where(self._mask, self._values.dtype.type(fill_value), self._values)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from onnxctx.tracing.engine.symbolic import Traced, refuse
 
 class SparseMatrix(Traced):
     noun = "sparse matrix"
+    real_class = "scipy.sparse:csr_matrix"
     ndim = 2
 
     def __init__(self, x: Frame) -> None:
@@ -23,9 +23,6 @@ class SparseMatrix(Traced):
 
     def frame(self) -> Frame:
         return self._x
-
-    def imitates(self) -> type:
-        return importlib.import_module("scipy.sparse").csr_matrix  # type: ignore[no-any-return]
 
     @property
     def shape(self) -> tuple[Any, ...]:

@@ -17,10 +17,10 @@ from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.calling import callee
 from onnxctx.tracing.engine.replacements import always, replaces, replaces_method
 from onnxctx.tracing.engine.symbolic import Traced, holds_traced, provides, refuse, traced_in
-from onnxctx.tracing.values.columns import OBJECT, Column
+from onnxctx.tracing.values.columns import OBJECT, Column, in_every_row
 from onnxctx.tracing.values.lists import RowList
 from onnxctx.tracing.values.numbers import Number, as_numpy
-from onnxctx.tracing.values.scalars import Scalar, element, for_each_row, in_every_row
+from onnxctx.tracing.values.scalars import Scalar, element, for_each_row
 
 REDUCTIONS = {"sum", "prod", "mean", "median", "std", "var", "min", "max", "argmin", "argmax", "any", "all", "ptp"}
 REDUCTIONS |= {"nansum", "nanmean", "nanmedian", "nanstd", "nanvar", "nanmin", "nanmax", "count_nonzero", "average"}
@@ -37,6 +37,7 @@ class RowVector(Traced):
     """The numbers of one row. It cannot be changed."""
 
     noun = "single row of an array"
+    real_class = "numpy:ndarray"
     ndim = 1
 
     def __init__(self, matrix: Value) -> None:
@@ -53,9 +54,6 @@ class RowVector(Traced):
             refuse("an array that is made of anything but a list of one row's numbers")
         like = next(item.matrix for item in items if isinstance(item, Number))
         return RowVector(np.concatenate([in_every_row(like, getattr(v, "matrix", v)) for v in items], axis=1))
-
-    def imitates(self) -> type:
-        return np.ndarray
 
     @property
     def shape(self) -> tuple[int]:
@@ -122,6 +120,7 @@ class _Counts(Traced):
     """``np.bincount`` of one row. Its length varies by row, so only the commonest value can be asked for."""
 
     noun = "result of np.bincount"
+    real_class = "numpy:ndarray"
     ndim = 1
 
     def __init__(self, votes: Value, weights: Any = None, minlength: int = 0) -> None:
@@ -130,9 +129,6 @@ class _Counts(Traced):
             refuse("np.bincount of anything but integers, with fixed weights that are not negative,")
         self._votes = votes.astype(np.int64)
         paths.raise_where(self._votes.min(axis=1, keepdims=True) < 0, ValueError("np.bincount of a negative number"))
-
-    def imitates(self) -> type:
-        return np.ndarray
 
     def argmax(self) -> Any:
         votes = self._votes

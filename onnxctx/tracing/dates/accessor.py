@@ -100,12 +100,10 @@ add_methods(Calendar, _ROUNDINGS + _METHODS)
 
 class _Periods(Traced):
     noun = "Series of periods (convert it with astype(str) or astype(int))"
+    real_class = "pandas:Series"
 
     def __init__(self, series: Series, form: str, texts: Value, ordinals: Value) -> None:
         self._series, self._form, self._texts, self._ordinals = series.copy(), form, texts, ordinals
-
-    def imitates(self) -> type:
-        return pandas().Series  # type: ignore[no-any-return]
 
     def astype(self, dtype: Any) -> Any:
         if dtype in (int, "int", "int64", np.int64):
@@ -125,12 +123,10 @@ class _Offsets(Traced):
     """The differences of periods, which people count with ``.apply(lambda offset: offset.n)``."""
 
     noun = "difference of periods (count it with apply(lambda offset: offset.n))"
+    real_class = "pandas:Series"
 
     def __init__(self, counts: Series, gaps: Series) -> None:
         self._counts, self._gaps = counts, gaps
-
-    def imitates(self) -> type:
-        return pandas().Series  # type: ignore[no-any-return]
 
     def apply(self, func: Any) -> Any:
         return self._counts.combine(
@@ -142,9 +138,7 @@ class _Offsets(Traced):
 
 class _Offset(Traced):
     noun = "difference of two periods"
+    real_class = "pandas.tseries.offsets:BaseOffset"
 
     def __init__(self, n: Any) -> None:
         self.n = n
-
-    def imitates(self) -> type:
-        return pandas().offsets.BaseOffset  # type: ignore[no-any-return]

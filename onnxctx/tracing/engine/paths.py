@@ -16,7 +16,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import partial, wraps
+from functools import partial
 from types import FrameType
 from typing import Any, NoReturn, TypeVar
 
@@ -25,7 +25,6 @@ import numpy as np
 from onnxctx.array import Value, require_all
 from onnxctx.array.checks import Failure, diverted
 from onnxctx.array.rewrites import differs_only_where
-from onnxctx.array.value import F
 from onnxctx.errors import UnsupportedError
 from onnxctx.export.state import Export
 from onnxctx.graph.context import OnnxContext
@@ -413,32 +412,3 @@ def refuse_shared_write() -> NoReturn:
         "the code changes something outside itself while it handles one row, so a row's answer may depend on the "
         "rows before it. Return the value instead."
     )
-
-
-def remembered(function: F) -> F:
-    """Have a function of Values write its nodes once, although each path calls it anew."""
-
-    @wraps(function)
-    def run(*args: Any, **options: Any) -> Any:
-        given = (*args, *options.values())
-        value = next((item for item in given if isinstance(item, Value)), None)
-        try:
-            key = function, *options, *(_key(item) for item in given)
-            hash(key)
-        except TypeError:
-            value = None
-        if value is None:
-            return function(*args, **options)
-        if key not in value.ctx.reusable:
-            value.ctx.reusable[key] = function(*args, **options)
-        return value.ctx.reusable[key]
-
-    return run  # type: ignore[return-value]
-
-
-def _key(item: Any) -> Any:
-    if isinstance(item, np.ndarray):
-        return item.dtype, item.shape, tuple(map(_key, item.flat)) if item.dtype == object else item.tobytes()
-    if isinstance(item, list | tuple):
-        return tuple(map(_key, item))
-    return (Value, item.name) if isinstance(item, Value) else (type(item), item if item == item else None)

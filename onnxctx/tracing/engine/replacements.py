@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import lru_cache, reduce
 from typing import Any
 
-from onnxctx.array.value import F
+from onnxctx.array.value import F, registers
 
 # Functions and classes, by the name that users import each from.
 REPLACEMENTS: dict[str, Callable[..., Any]] = {}
@@ -19,19 +19,11 @@ METHOD_REPLACEMENTS: dict[tuple[str, str], Callable[..., Any]] = {}
 
 
 def replaces(*names: str) -> Callable[[F], F]:
-    def register(function: F) -> F:
-        REPLACEMENTS.update(dict.fromkeys(names, function))
-        return function
-
-    return register
+    return registers(REPLACEMENTS, *names)
 
 
 def replaces_method(cls: str, *names: str) -> Callable[[F], F]:
-    def register(function: F) -> F:
-        METHOD_REPLACEMENTS.update({(cls, name): function for name in names})
-        return function
-
-    return register
+    return registers(METHOD_REPLACEMENTS, *((cls, name) for name in names))
 
 
 def always(function: F) -> F:

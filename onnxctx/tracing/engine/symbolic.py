@@ -148,9 +148,6 @@ class Traced:
 
     __float__ = __int__ = __len__ = __index__
 
-    def __complex__(self) -> complex:
-        return self.__index__()
-
     def __round__(self, ndigits: Any = None) -> Any:
         refuse(f"round() of a {self.noun}")
 

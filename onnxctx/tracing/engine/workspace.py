@@ -19,6 +19,7 @@ import numpy as np
 
 from onnxctx.errors import UnsupportedError
 from onnxctx.export import registry
+from onnxctx.export.oracle import keeps_state_in_dict
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.bytecode import is_rewritten
 from onnxctx.tracing.engine.calling import CONTAINERS, callee, is_users, package, without_wrappers
@@ -108,7 +109,7 @@ class Workspace:
             return self.attribute(owner, item.__name__) if item.__name__ in ANSWERS else kind(item.__func__, owner)
         if package(kind) == "pandas" and hasattr(item, "iloc"):
             return item.copy()
-        if kind is types.SimpleNamespace or ((is_users(kind) or _is_estimator(kind)) and _keeps_state_in_dict(kind)):
+        if kind is types.SimpleNamespace or ((is_users(kind) or _is_estimator(kind)) and keeps_state_in_dict(kind)):
             copied = self._note(
                 item, types.SimpleNamespace() if kind is types.SimpleNamespace else object.__new__(kind)
             )
@@ -273,12 +274,6 @@ def _rows_and_options(method: Any, args: tuple[Any, ...], options: dict[str, Any
         named |= value if kind is inspect.Parameter.VAR_KEYWORD else {name: value}
     rows = named.pop(next(iter(named)))
     return rows, {name: value for name, value in named.items() if value is not None or name != "y"}
-
-
-def _keeps_state_in_dict(cls: Any) -> bool:
-    """Whether a copy of the instance's ``__dict__`` is a working object. One with ``__del__`` may own native memory."""
-    slots = any(vars(base).get("__slots__") for base in cls.__mro__)
-    return cls.__new__ is object.__new__ and not slots and not hasattr(cls, "__del__") and cls.__dictoffset__ != 0
 
 
 def _class_attribute(bases: tuple[type, ...], name: str, above: type | None) -> Any:

@@ -78,11 +78,6 @@ def _operator(self: Table, name: str, other: Any, reflected: bool) -> Any:
     return _product(self, *pair) if name == "matmul" else _operated(self, BINARY[name], pair)
 
 
-@provides(Table, "_unary")
-def _unary(self: Table, ufunc: np.ufunc) -> Any:
-    return _operated(self, ufunc, (self,))
-
-
 def _product(table: Table, left: Any, right: Any) -> Any:
     if left is table and hasattr(type(right), "reindex") and not isinstance(right, Traced):
         right = right.loc[list(table._columns)]

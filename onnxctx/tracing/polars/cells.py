@@ -17,8 +17,7 @@ from onnxctx.export.spellings import GAP, UNKNOWN_SOURCE
 from onnxctx.export.state import Export
 from onnxctx.tables.objects import NOT_A_TIME
 from onnxctx.tracing.engine.symbolic import refuse
-from onnxctx.tracing.values.columns import OBJECT, Column
-from onnxctx.tracing.values.scalars import in_every_row
+from onnxctx.tracing.values.columns import OBJECT, Column, in_every_row
 
 
 def polars() -> Any:

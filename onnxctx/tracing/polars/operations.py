@@ -11,26 +11,22 @@ import numpy as np
 
 from onnxctx.array import Value, size_of
 from onnxctx.array.kernels import cast
-from onnxctx.array.value import F
+from onnxctx.array.value import F, registers
 from onnxctx.dates import calendar
 from onnxctx.export.spellings import GAP, UNKNOWN_SOURCE
 from onnxctx.export.state import Export
+from onnxctx.tables.objects import object_vector
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.symbolic import refuse, with_batch
 from onnxctx.tracing.polars.cells import Cells, numpy_dtype, polars
 from onnxctx.tracing.polars.expressions import OPERATIONS, Evaluation, asking_polars
 from onnxctx.tracing.values.arithmetic import integer_power
-from onnxctx.tracing.values.columns import OBJECT, any_of, elementwise
-from onnxctx.tracing.values.lookups import candidates, items_at, objects, positions
-from onnxctx.tracing.values.scalars import in_every_row
+from onnxctx.tracing.values.columns import OBJECT, any_of, elementwise, in_every_row
+from onnxctx.tracing.values.lookups import candidates, items_at, positions
 
 
 def operation(*names: str) -> Callable[[F], F]:
-    def register(function: F) -> F:
-        OPERATIONS.update(dict.fromkeys(names, function))
-        return function
-
-    return register
+    return registers(OPERATIONS, *names)
 
 
 def nulls_of(*operands: Cells) -> Any:
@@ -298,7 +294,7 @@ def from_series(table: Any, code: Value) -> Cells:
     if held == OBJECT:
         if table.dtype.is_nested():
             refuse(f"a fixed column of {table.dtype}")
-        items = objects(GAP if item is None else item for item in table.to_list())
+        items = object_vector(GAP if item is None else item for item in table.to_list())
         Export.of(code.ctx).spellings.learn(UNKNOWN_SOURCE, items)
     else:
         items = table.to_physical().fill_null(False if held.kind == "b" else 0).to_numpy()

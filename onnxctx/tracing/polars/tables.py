@@ -123,10 +123,8 @@ class _Table(Traced):
 
 class PolarsFrame(_Table):
     noun = "polars DataFrame"
+    real_class = "polars:DataFrame"
     ndim = 2
-
-    def imitates(self) -> type:
-        return polars().DataFrame  # type: ignore[no-any-return]
 
     def _chosen(self, operation: Callable[[Any], Any]) -> PolarsFrame:
         with asking_polars():
@@ -285,9 +283,7 @@ class PolarsFrame(_Table):
 
 class _LazyFrame(PolarsFrame):
     noun = "polars LazyFrame"
-
-    def imitates(self) -> type:
-        return polars().LazyFrame  # type: ignore[no-any-return]
+    real_class = "polars:LazyFrame"
 
     def collect(self) -> PolarsFrame:
         return PolarsFrame(self._columns, self._like)
@@ -295,10 +291,8 @@ class _LazyFrame(PolarsFrame):
 
 class PolarsSeries(_Table):
     noun = "polars Series"
+    real_class = "polars:Series"
     ndim = 1
-
-    def imitates(self) -> type:
-        return polars().Series  # type: ignore[no-any-return]
 
     @staticmethod
     def of(name: str, cells: Cells, like: Value) -> PolarsSeries:

@@ -77,6 +77,7 @@ def _method(function: Callable[..., Any]) -> Callable[..., Any]:
 @provides(Series, "str", attribute=True)
 class Strings(Traced):
     noun = "Series.str"
+    real_class = "pandas:Series.str"
 
     def __init__(self, series: Series) -> None:
         self._series, self._column = series, series._only
@@ -88,9 +89,6 @@ class Strings(Traced):
             raise ColumnTypeError.of(
                 x.source, "text", f"{x.describe()} holds {self._column.dtype}, and .str needs text"
             )
-
-    def imitates(self) -> type:
-        return pandas().Series.str  # type: ignore[no-any-return]
 
     @property
     def _texts(self) -> Value:

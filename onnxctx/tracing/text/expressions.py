@@ -23,12 +23,10 @@ from onnxctx.tracing.text.scalars import Text
 
 class Match(Traced):
     noun = "match of a pattern"
+    real_class = "re:Match"
 
     def __init__(self, text: Text, regex: Regex) -> None:
         self.string, self.re, self._regex = text, regex.pattern, regex
-
-    def imitates(self) -> type:
-        return re.Match
 
     def __bool__(self) -> bool:
         return True

@@ -64,6 +64,7 @@ class Items(Scalar):
     """A list of texts or of numbers. It cannot be changed."""
 
     noun = "list in one row"
+    real_class = "builtins:list"
 
     def __init__(self, lists: RaggedLists) -> None:
         self._lists = lists
@@ -71,9 +72,6 @@ class Items(Scalar):
     @cached_property
     def column(self) -> Column:  # type: ignore[override]
         return list_column(self.texts("a column of lists"))
-
-    def imitates(self) -> type:
-        return list
 
     @property
     def _dtype(self) -> Any:
@@ -176,6 +174,7 @@ class _DistinctItems(Scalar):
     """``set(items)``. Its order changes from one process to the next, so it cannot be looped over."""
 
     noun = "set of one row's texts"
+    real_class = "builtins:set"
 
     def __init__(self, items: Items) -> None:
         self._items = items
@@ -187,9 +186,6 @@ class _DistinctItems(Scalar):
             (Unreadable("a column of sets has no ONNX form. Take .str.len()."),), lists.source.positions, flat=True
         )
         return _SetColumn(x, OBJECT, lists=RaggedLists(lists.source, lists.counts, _refuse_order), members=self)
-
-    def imitates(self) -> type:
-        return set
 
     def _length(self) -> Any:
         return number(self.column.lists.lengths())

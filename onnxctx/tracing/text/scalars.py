@@ -24,9 +24,7 @@ from onnxctx.tracing.values.scalars import Scalar, scalar_for
 @scalar_for("text")
 class Text(Scalar):
     noun = "text"
-
-    def imitates(self) -> type:
-        return str
+    real_class = "builtins:str"
 
     def _call(self, name: str, /, *args: Any, **options: Any) -> Any:
         require_fixed(name, args, options)
@@ -139,12 +137,10 @@ class Encoded(Traced):
     """The result of ``encode``, which can only be decoded again. It holds the text that this gives."""
 
     noun = "text as bytes (decode it at once)"
+    real_class = "builtins:bytes"
 
     def __init__(self, texts: Value, encoding: str, wrap: Any) -> None:
         self._texts, self._encoding, self._wrap = texts, codecs.lookup(encoding).name, wrap
-
-    def imitates(self) -> type:
-        return bytes
 
     def decode(self, encoding: str = "utf-8", errors: str = "strict") -> Any:
         if codecs.lookup(encoding).name not in ("utf-8", self._encoding):

@@ -13,7 +13,7 @@ import numpy as np
 
 from onnxctx import tables
 from onnxctx.array import Value, filled, size_of
-from onnxctx.array.value import F
+from onnxctx.array.value import F, registers
 from onnxctx.errors import ColumnTypeError, UnsupportedError
 from onnxctx.export.blocks.dense import Dense
 from onnxctx.export.frame import Frame
@@ -33,14 +33,6 @@ EITHER_GAP: Any = object()  # a column of objects may hold None or NaN
 OPERATIONS: dict[str, Callable[..., Column]] = {}
 CONVERSIONS: dict[tuple[str, str], Callable[[Column, Any], Column]] = {}
 CONSTANTS: dict[str, Callable[[Any, Column], Any]] = {}
-
-
-def registers(table: dict[Any, Any], key: Any) -> Callable[[F], F]:
-    def register(function: F) -> F:
-        table[key] = function
-        return function
-
-    return register
 
 
 def operates(kind: str) -> Callable[[F], F]:
@@ -100,18 +92,17 @@ class Column:
     @staticmethod
     def constant(like: Value, value: Any) -> Column:
         """What pandas makes of a scalar that is assigned to a column."""
-        shape = [size_of(with_batch(like)), 1]
-        if isinstance(value, Value | bool | int | float | np.number | np.bool_):
-            return replace(Column.of(filled(like, shape, value)), blank=not isinstance(value, Value) and value != value)
-        if isinstance(value, str):
-            return Column.of(filled(like, shape, np.array(value, dtype=object)))
+        if isinstance(value, Value):
+            return Column.of(filled(like, [size_of(with_batch(like)), 1], value))
+        if isinstance(value, str | int | float | np.number | np.bool_):
+            return replace(Column.of(in_every_row(like, value)), blank=value != value)
         dtype = pandas().Series([value]).dtype
         if dtype.kind in "Mm":
-            empty = Column.of(filled(like, shape, NOT_A_TIME), dtype, **time_details(dtype))
-            return empty.with_values(filled(like, shape, empty.held(value)))
+            empty = Column.of(in_every_row(like, NOT_A_TIME), dtype, **time_details(dtype))
+            return empty.with_values(in_every_row(like, empty.held(value)))
         if not is_missing(value):
             refuse(f"a column that holds a {type(value).__name__}")
-        return replace(Column.of(filled(like, shape, np.nan), OBJECT), gap=value, blank=True)
+        return replace(Column.of(in_every_row(like, np.nan), OBJECT), gap=value, blank=True)
 
     def with_values(self, values: Value) -> Column:
         """A column of the same dtype with other values."""
@@ -224,7 +215,7 @@ class Column:
         if self.absent is not None:
             return self.absent
         if self.kind == "list":
-            return filled(self.x.like, [size_of(with_batch(self.x.like)), 1], False)
+            return in_every_row(self.x.like, False)
         return np.isnan(self.matrix) if self.kind == "number" else self.matrix == self.held(None)
 
     def gap_values(self) -> list[Any]:
@@ -272,10 +263,7 @@ class Column:
 
     def blank_like(self) -> Column:
         """A column of this kind in which every value is missing."""
-        gap = self.held(None)
-        values = filled(
-            self.x.like, [size_of(with_batch(self.x.like)), 1], np.array(gap, object) if gap is GAP else gap
-        )
+        values = in_every_row(self.x.like, self.held(None))
         narrow = isinstance(self.dtype, np.dtype) and self.dtype.kind in "iub"
         dtype = (OBJECT if self.dtype.kind == "b" else FLOAT64) if narrow else self.dtype
         values = values.astype(self.x.dtype) if self.x.dtype.kind == "f" else values
@@ -289,6 +277,13 @@ def _sample_gaps(x: Frame) -> set[str]:
         return set()
     data = tables.column_reader(sample.rows)(x.source)
     return tables.reader_of(data).gap_kinds(data)
+
+
+def in_every_row(like: Value, values: Any) -> Value:
+    """``[N, 1]`` values, from those or from a constant."""
+    if isinstance(values, Value):
+        return values
+    return filled(like, [size_of(with_batch(like)), 1], np.array(values, object) if isinstance(values, str) else values)
 
 
 def is_nullable(dtype: Any) -> bool:

@@ -14,9 +14,9 @@ from onnxctx.array import Value, size_of
 from onnxctx.export.state import Export
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.symbolic import BINARY, COMPARISONS, Traced, refuse, with_batch
-from onnxctx.tracing.values.columns import Column
+from onnxctx.tracing.values.columns import Column, in_every_row
 from onnxctx.tracing.values.numbers import Number
-from onnxctx.tracing.values.scalars import Scalar, in_every_row
+from onnxctx.tracing.values.scalars import Scalar
 
 
 class BatchNumber(Traced):

@@ -12,20 +12,14 @@ from onnxctx.array import Value
 from onnxctx.export.spellings import UNKNOWN_SOURCE
 from onnxctx.export.state import Export
 from onnxctx.tables import is_missing
+from onnxctx.tables.objects import object_vector
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.calling import callee
 from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
 from onnxctx.tracing.engine.replacements import replaces_method
 from onnxctx.tracing.engine.symbolic import holds_traced, pandas, refuse
 from onnxctx.tracing.values.columns import OBJECT, Column
-from onnxctx.tracing.values.lookups import (
-    candidates,
-    items_at,
-    lookup_once,
-    objects,
-    positions,
-    refuse_text_among_times,
-)
+from onnxctx.tracing.values.lookups import candidates, items_at, lookup_once, positions, refuse_text_among_times
 from onnxctx.tracing.values.numbers import Number, number
 from onnxctx.tracing.values.scalars import Scalar, scalar
 
@@ -115,7 +109,7 @@ def pick(items: Sequence[Any], code: Value) -> Any:
     first = items[chosen[0]]
     if all(items[place] is first or items[place] == first for place in chosen):
         return first
-    table = objects([str(first)] * (len(items) + 1)) if isinstance(first, str) else np.full(len(items) + 1, first)
+    table = object_vector([str(first)] * (len(items) + 1)) if isinstance(first, str) else np.full(len(items) + 1, first)
     table[chosen] = [str(items[place]) if isinstance(first, str) else items[place] for place in chosen]
     if isinstance(first, str):
         Export.of(code.ctx).spellings.learn(UNKNOWN_SOURCE, table)

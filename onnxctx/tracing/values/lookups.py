@@ -13,21 +13,19 @@ import numpy as np
 
 from onnxctx.array import Value, lookup, take
 from onnxctx.array.lookup import by_code
+from onnxctx.array.ops import remembered
 from onnxctx.export.categorical import as_key
 from onnxctx.export.spellings import GAP, UNKNOWN_SOURCE
 from onnxctx.export.state import Export
 from onnxctx.graph.types import Array
 from onnxctx.tables import is_missing
+from onnxctx.tables.objects import object_vector
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.exceptions import asking_the_library
 from onnxctx.tracing.engine.symbolic import pandas, refuse
 from onnxctx.tracing.values.columns import BOOL, FLOAT64, OBJECT, Column, held_dtype, kind_of, time_details
 
 _NUMBERS = (int, float, np.number, np.bool_)
-
-
-def objects(items: Iterable[Any]) -> Array:
-    return np.fromiter(items, dtype=object)
 
 
 def candidates(column: Column, keys: Iterable[Any]) -> list[Any]:
@@ -99,7 +97,7 @@ def positions(column: Column, known: Sequence[Any]) -> Value:
     if column.kind == "time":
         keys = [int(column.held(key)) for key in keys]
     else:
-        export.hints.categories.setdefault(source, objects(keys))
+        export.hints.categories.setdefault(source, object_vector(keys))
     if column.kind == "text":
         export.spellings.learn(source, keys)
     elif column.x.dtype.kind == "f":
@@ -110,10 +108,10 @@ def positions(column: Column, known: Sequence[Any]) -> Value:
     return found if column.absent is None else np.where(column.absent, len(keys) + 1, found)
 
 
-lookup_once = paths.remembered(lookup)
+lookup_once = remembered(lookup)
 
 
-@paths.remembered
+@remembered
 def items_at(code: Value, table: Array) -> Value:
     """``table[code]``. The code is within the table."""
     return by_code(table, code, lambda code: take(table, code))
@@ -275,7 +273,7 @@ def from_table(items: Sequence[Any], code: Value, dtype: Any) -> Column:
             kinds = sorted({type(item).__name__ for item in present})
             refuse(f"a column that holds values of type {' and '.join(kinds)}", "Make them all text, or all numbers.")
         Export.of(code.ctx).spellings.learn(UNKNOWN_SOURCE, texts)
-        column = Column.of(items_at(code, objects(map(str.__str__, texts))), dtype, **details)
+        column = Column.of(items_at(code, object_vector(map(str.__str__, texts))), dtype, **details)
         return replace(column, gap=gap, listed=categories is not None)
     plain = isinstance(dtype, np.dtype) and dtype.kind in "iub"
     fractions = plain and dtype.kind != "b" and any(isinstance(item, float | np.floating) for item in present)

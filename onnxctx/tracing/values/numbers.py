@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import Value
-from onnxctx.array.kernels import cast
+from onnxctx.array.kernels import cast, exact_product
 from onnxctx.array.value import apply
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
@@ -325,20 +325,8 @@ def _rounded_as_decimal(x: Value, digits: int) -> Value:
         refuse("round() to more than 22 digits")
     scale = 10.0 ** abs(digits)
     scaled = x * scale if digits >= 0 else x / scale
-    error = _product_error(x, scale) if digits >= 0 else (x - scaled * scale) - _product_error(scaled, scale)
+    product, error = exact_product(x if digits >= 0 else scaled, np.float64(scale))
+    error = error if digits >= 0 else (x - product) - error
     tie = (abs(scaled - np.trunc(scaled)) == 0.5) & (error != 0)
     whole = np.where(tie, scaled + 0.5 * np.sign(error), np.rint(scaled))
     return np.where(abs(scaled) < 2.0**52, whole / scale if digits >= 0 else whole * scale, x)
-
-
-def _product_error(a: Any, b: Any) -> Value:
-    """The exact product less the rounded one, by Dekker's method."""
-
-    def halves(value: Any) -> tuple[Any, Any]:
-        spread = value * (2.0**27 + 1)
-        high = spread - (spread - value)
-        return high, value - high
-
-    (a_high, a_low), (b_high, b_low) = halves(a), halves(b)
-    result: Value = ((a_high * b_high - a * b) + a_high * b_low + a_low * b_high) + a_low * b_low
-    return result

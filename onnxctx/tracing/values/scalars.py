@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from onnxctx.array import Value, filled, size_of
+from onnxctx.array import Value
 from onnxctx.array.kernels import cast
-from onnxctx.array.value import F
+from onnxctx.array.value import F, registers
 from onnxctx.export.spellings import GAP, UNKNOWN_SOURCE
 from onnxctx.export.state import Export
 from onnxctx.tables import is_missing
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
 from onnxctx.tracing.engine.rejoining import RejoinedPaths
-from onnxctx.tracing.engine.symbolic import BINARY, Traced, pandas, refuse, with_batch
+from onnxctx.tracing.engine.symbolic import BINARY, Traced, pandas, refuse
 from onnxctx.tracing.values.casting import without_categories
 from onnxctx.tracing.values.columns import (
     BOOL,
@@ -29,7 +29,7 @@ from onnxctx.tracing.values.columns import (
     Column,
     any_of,
     elementwise,
-    registers,
+    in_every_row,
 )
 from onnxctx.tracing.values.lookups import positions
 
@@ -90,9 +90,6 @@ class Scalar(Traced):
 
     def _repr(self) -> Any:
         refuse(f"repr() of a {self.noun}")
-
-    def __bool__(self) -> bool:
-        refuse(f"the truth of a {self.noun}")
 
     def __copy__(self) -> Any:
         return self
@@ -232,13 +229,6 @@ def joined(tree: paths.Paths, results: Results = operator.attrgetter("result")) 
         if kind != "list"
         else column
     )
-
-
-def in_every_row(like: Value, values: Any) -> Value:
-    """``[N, 1]`` values, from those or from a constant."""
-    if isinstance(values, Value):
-        return values
-    return filled(like, [size_of(with_batch(like)), 1], np.array(values, object) if isinstance(values, str) else values)
 
 
 @joins("text")
