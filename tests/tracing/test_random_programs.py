@@ -103,6 +103,7 @@ def test_programs_that_a_search_found_wrong(rows, source):
         (90, "X.c.map(lambda s: str(s)).replace('y', '')"),
         # Booleans
         (0, "1 % X.b"),
+        (165, "X.b.clip(lower=X.d.dt.month).isin([0, 1])"),
         (0, "[[4, 5, 6][v > 0] for v in X.i.values]"),
         (0, "[round(v > 0) for v in X.i.values]"),
     ],
@@ -115,9 +116,14 @@ def test_the_dtype_that_pandas_picks_decides_between_an_answer_and_an_error(rows
 def test_arithmetic_on_what_may_be_categories_is_refused_until_they_are_converted(method):
     mapped = f"X.o.astype('category').{method}"
     assert programs.check(f"{mapped} + X.s", 125) == "refused"
+    assert programs.check(f"{mapped}.fillna('z')", 125) == "refused"
     assert programs.check(f"assigned({mapped}, X.b, 'y')", 125) == "refused"
     assert programs.check(f"{mapped}.astype(object) + X.o", 125) == "exact"
     assert programs.check("X.o.astype('category').apply(lambda s: s == 'x').astype(float) + 1", 125) == "exact"
+
+
+def test_text_methods_are_refused_on_a_map_that_gives_only_none():
+    assert programs.check("pd.cut(X.j, [-1, 0, 9], labels=['x', 'y']).map(lambda s: None).str.len()", 128) == "refused"
 
 
 def test_a_column_stays_an_input_if_only_its_kind_of_missing_value_matters():

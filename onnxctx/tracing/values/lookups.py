@@ -25,6 +25,7 @@ from onnxctx.tracing.engine.exceptions import asking_the_library
 from onnxctx.tracing.engine.symbolic import pandas, refuse
 from onnxctx.tracing.values.columns import BOOL, FLOAT64, OBJECT, Column, held_dtype, kind_of, time_details
 
+MIXED_BOOLEANS = "a column holds booleans beside other numbers"
 _NUMBERS = (int, float, np.number, np.bool_)
 
 
@@ -134,6 +135,7 @@ def tabulated(column: Column, keys: Iterable[Any], operation: Callable[[Any], An
     if column.nones is not None and _tells_none_apart(column, operation):
         column = column.inferred()
     if column.dtype.kind == "b" and column.widens is not None:
+        paths.reject(~column.gaps() & (column.matrix != 0) & (column.matrix != 1), MIXED_BOOLEANS)
         operation = _as_in_this_batch(column.widens, operation)
     keys = list(keys)
     known = candidates(column, keys)
@@ -255,6 +257,8 @@ def from_table(items: Sequence[Any], code: Value, dtype: Any) -> Column:
     gaps = np.array([is_missing(item) for item in items], dtype=bool)
     present = [item for item, gap in zip(items, gaps, strict=True) if not gap]
     gap = next((item for item, gap in zip(items, gaps, strict=True) if gap), np.nan)
+    if dtype == OBJECT and all(item is None for item in items):
+        return Column.constant(code, None)
     categories = getattr(dtype, "categories", None)
     details = {} if categories is None else {"categories": categories.to_numpy()}
     kind = kind_of(dtype)

@@ -17,6 +17,7 @@ from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
 from onnxctx.tracing.engine.symbolic import BINARY, COMPARISONS, Traced, refuse, traced_in
 from onnxctx.tracing.values.arithmetic import BITWISE, DIVISIONS, integer_power
 from onnxctx.tracing.values.columns import BOOL, FLOAT64, INT64, OBJECT, Column, any_of
+from onnxctx.tracing.values.lookups import MIXED_BOOLEANS
 from onnxctx.tracing.values.scalars import Scalar, matrix_of, scalar_for
 
 _PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float, "O": float}
@@ -204,7 +205,7 @@ def _python_number(column: Column) -> Number:
     kind, held = column.dtype.kind, column.x.dtype
     kind = held.kind if kind == "O" and held.kind != "f" else kind
     if kind == "b" and held != BOOL:
-        paths.reject((column.matrix != 0) & (column.matrix != 1), "a column holds booleans beside other numbers")
+        paths.reject((column.matrix != 0) & (column.matrix != 1), MIXED_BOOLEANS)
     widens = column.widens if kind in "iu" else None
     dtype = {"b": BOOL, "f": FLOAT64, "O": OBJECT}.get(kind, INT64)
     values = column.matrix.astype(FLOAT64 if widens is not None or kind == "O" else dtype)

@@ -252,7 +252,7 @@ def fill(column: Column, value: Any) -> Column:
     """``Series.fillna``."""
     if not column.may_have_gaps or (not isinstance(value, Column | Value) and is_missing(value)):
         return column
-    if column.kind == "text" and isinstance(value, str) and not column.categorical:
+    if column.kind == "text" and isinstance(value, str) and not (column.categorical or column.maybe_categorical):
         column.held(value)
         return replace(column.with_values(replace_text(column.matrix, {GAP: value})), complete=True)
     if column.kind == "text" and isinstance(value, int | float) and not column.categorical:
