@@ -97,6 +97,8 @@ def test_programs_that_a_search_found_wrong(rows, source):
         (1, "assigned(X.f, X.s.astype('category').apply(lambda s: s == 'x'), 1)"),
         (188, "np.floor(X.c.apply(lambda s: RATES.get(s)))"),
         (157, "X.c.map(CODES).astype(str)"),
+        (132, "X.s.astype('category').map({'x': 'y', 'None': 'z'}).str.upper()"),
+        (128, "pd.cut(X.k, [-1, 0, 9], labels=['x', 'y']).map(lambda s: 1 if s == 'x' else 10).astype(int).abs()"),
         (106, "X.s.astype('category').map(RATES).apply(lambda v: 'new' if pd.isna(v) else 'old')"),
         (71, "X.s.astype('category').apply(lambda s: CODES.get(s, -1)).astype(bool)"),
         (107, "np.select([X.s.astype('category').map(lambda s: s).apply(lambda s: s == 'x')], [1], 3)"),
@@ -120,6 +122,13 @@ def test_arithmetic_on_what_may_be_categories_is_refused_until_they_are_converte
     assert programs.check(f"assigned({mapped}, X.b, 'y')", 125) == "refused"
     assert programs.check(f"{mapped}.astype(object) + X.o", 125) == "exact"
     assert programs.check("X.o.astype('category').apply(lambda s: s == 'x').astype(float) + 1", 125) == "exact"
+
+
+@pytest.mark.parametrize("source", ["{}.round()", "X.g.fillna({})", "pd.concat([X.g, {}], axis=1).sum(axis=1)"])
+def test_numbers_that_may_be_categories_are_refused_until_they_are_converted(source):
+    mapped = "X.s.astype('category').map(RATES)"
+    assert programs.check(source.format(mapped), 3) == "refused"
+    assert programs.check(source.format(f"{mapped}.astype(float)"), 3) == "exact"
 
 
 def test_text_methods_are_refused_on_a_map_that_gives_only_none():

@@ -19,7 +19,7 @@ from onnxctx.tracing.engine.exceptions import asking_the_library, genuine
 from onnxctx.tracing.engine.symbolic import BINARY, COMPARISONS, Traced, holds_traced, pandas, provides, refuse
 from onnxctx.tracing.frames.tables import DataFrame, PerColumn, Series, Table, in_place_option, new_table
 from onnxctx.tracing.values import casting
-from onnxctx.tracing.values.columns import BOOL, OBJECT, Column, elementwise
+from onnxctx.tracing.values.columns import BOOL, OBJECT, Column, elementwise, require_certain_dtype
 from onnxctx.tracing.values.lookups import is_in
 from onnxctx.tracing.values.replacing import fill, put, substitute, truth
 
@@ -437,6 +437,7 @@ def _replace(self: Table, to_replace: Any, value: Any = UNSET, *, regex: bool = 
 def _round(self: Table, decimals: Any = 0) -> Any:
     def rounded(column: Column, places: int) -> Column:
         column.fail_on_none_as(lambda nones: nones.round())
+        require_certain_dtype("round", column)
         if column.kind == "number" and column.dtype == OBJECT:
             refuse("round on numbers that may be objects", "Convert them with astype(float) first.")
         if column.kind != "number" or column.dtype.kind not in "iuf":

@@ -18,7 +18,16 @@ from onnxctx.tracing.engine.exceptions import asking_the_library
 from onnxctx.tracing.engine.symbolic import Traced, pandas, provides, refuse
 from onnxctx.tracing.frames.labels import is_columns
 from onnxctx.tracing.frames.tables import DataFrame, PerColumn, Series, Table
-from onnxctx.tracing.values.columns import BOOL, FLOAT64, INT64, Column, any_of, held_dtype, is_nullable
+from onnxctx.tracing.values.columns import (
+    BOOL,
+    FLOAT64,
+    INT64,
+    Column,
+    any_of,
+    held_dtype,
+    is_nullable,
+    require_certain_dtype,
+)
 from onnxctx.tracing.values.counts import BatchNumber, Tally
 from onnxctx.tracing.values.lookups import from_table
 from onnxctx.tracing.values.replacing import put
@@ -42,6 +51,7 @@ def _numbers(table: Table, numeric_only: bool, use: str) -> Table:
     table = table.select_dtypes(["number", "bool"], "timedelta") if numeric_only and table.ndim == 2 else table
     if not table._columns or any(c.kind != "number" or c.categorical for c in table._columns.values()):
         refuse(f"{use} of columns that are not all numbers")
+    require_certain_dtype(use, *table._columns.values())
     with table._rows():
         for column in [column for column in table._columns.values() if column.absent is not None]:
             paths.reject(np.isnan(column.matrix) & ~column.gaps(), f"{use} meets a NaN that is not a missing value")

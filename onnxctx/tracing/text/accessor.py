@@ -84,6 +84,8 @@ class Strings(Traced):
         with series._rows():  # if `apply` gave None for every row, pandas could not tell that the column is text
             if self._column.gap is None and self._column.dtype != OBJECT and not any_chosen_row(~self._column.gaps()):
                 self._column = replace(self._column, dtype=OBJECT)
+            if self._column.maybe_categorical and not any_chosen_row(~self._column.gaps()):
+                reject(True, ".str meets mapped categories that are all missing")
         if self._column.kind not in ("text", "list"):
             x = self._column.x
             raise ColumnTypeError.of(

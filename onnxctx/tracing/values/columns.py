@@ -345,13 +345,19 @@ def any_of(*flags: Any) -> Value | None:
     return reduce(np.logical_or, given.values()) if given else None
 
 
+def require_certain_dtype(use: str, *operands: Any) -> None:
+    """Refuse an operation that treats categories differently, on a column that is categorical only in some batches."""
+    if any(isinstance(item, Column) and item.maybe_categorical for item in operands):
+        refuse(f"{use} on a result that pandas may keep as categories", "Convert it with astype first.")
+
+
 def elementwise(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
     """A ufunc on columns, real constants and Values of one number."""
     kinds = {item.kind for item in operands if isinstance(item, Column)}
     if "list" in kinds:
         refuse(f"{ufunc.__name__} on a column of lists")
-    if ufunc not in (np.equal, np.not_equal) and any(getattr(item, "maybe_categorical", False) for item in operands):
-        refuse(f"{ufunc.__name__} on a result that pandas may keep as categories", "Convert it with astype first.")
+    if ufunc not in (np.equal, np.not_equal):
+        require_certain_dtype(ufunc.__name__, *operands)
     categorical = any(isinstance(item, Column) and item.categorical for item in operands)
     kind = next((kind for kind in ("time", "text") if kind in kinds), "number")
     return OPERATIONS["category" if categorical else kind](ufunc, operands, **options)

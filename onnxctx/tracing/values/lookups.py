@@ -158,10 +158,9 @@ def tabulated(column: Column, keys: Iterable[Any], operation: Callable[[Any], An
     items += items[-1:] * (1 - len(unseen)) or [np.nan] * (1 - len(unseen))
     items += for_gaps[:1] or items[-1:]
     result_dtype = narrow.dtype if len(narrow) else answers.dtype
-    if result_dtype.name == "category" and not is_missing(items[-1]) and items[-1] not in result_dtype.categories:
+    if result_dtype.name == "category" != (plain := asked(operation, [*known, *gap], gap_dtype).dtype).name:
         # A missing value has an answer of its own, and then pandas keeps the categories only in a batch without one.
-        plain = from_table(items, positions(column, known), asked(operation, [*known, *gap], dtype).dtype)
-        return replace(plain, maybe_categorical=True)
+        return replace(from_table(items, positions(column, known), plain), maybe_categorical=True)
     result = from_table(items, positions(column, known), result_dtype)
     if result.nullable and answers.dtype.kind == "f" and result.dtype.kind != "f":
         # A value that is not found makes floats of nullable integers.

@@ -30,6 +30,7 @@ from onnxctx.tracing.values.columns import (
     held_dtype,
     is_nullable,
     python_scalar,
+    require_certain_dtype,
 )
 from onnxctx.tracing.values.lookups import asked, candidates, differ, from_table, is_in, items_at, positions, tabulated
 
@@ -62,8 +63,8 @@ def put(column: Column, rows: Value, other: Any, *, assigning: bool = False) -> 
         column = (other if varying else Column.constant(column.x.like, other)).blank_like()
     if column.categorical:
         return _put_category(column, rows, other, assigning)
-    if column.maybe_categorical and (varying or not is_missing(other)):
-        refuse("putting a value into a result that pandas may keep as categories", "Convert it with astype first.")
+    if varying or not is_missing(other):
+        require_certain_dtype("replacing values", column, other)
     gives_booleans = other.dtype.kind == "b" if varying else isinstance(other, bool)
     column = column.inferred() if assigning and gives_booleans else column.narrowed()  # objects take booleans
     if varying and column.kind == other.kind == "number" and column.dtype != OBJECT:
