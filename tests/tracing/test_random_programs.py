@@ -118,6 +118,7 @@ def test_the_dtype_that_pandas_picks_decides_between_an_answer_and_an_error(rows
 def test_arithmetic_on_what_may_be_categories_is_refused_until_they_are_converted(method):
     mapped = f"X.o.astype('category').{method}"
     assert programs.check(f"{mapped} + X.s", 125) == "refused"
+    assert programs.check("X.s.astype('category').map(CODES).astype(str)", 1) == "refused"
     assert programs.check(f"{mapped}.fillna('z')", 125) == "refused"
     assert programs.check(f"assigned({mapped}, X.b, 'y')", 125) == "refused"
     assert programs.check(f"{mapped}.astype(object) + X.o", 125) == "exact"

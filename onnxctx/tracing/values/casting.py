@@ -22,6 +22,7 @@ from onnxctx.tracing.values.columns import (
     held_dtype,
     is_nullable,
     kind_of,
+    require_certain_dtype,
 )
 from onnxctx.tracing.values.lookups import (
     candidates,
@@ -43,6 +44,8 @@ def astype(column: Column, dtype: Any) -> Column:
         return _as_categories(column, target)
     if (column.categorical or column.maybe_categorical) and target.kind == "b" and column.may_have_gaps:
         paths.reject(column.gaps(), "a missing category is converted to bool")
+    if kind_of(target) == "text" and target != OBJECT and column.widens is not None:
+        require_certain_dtype("astype(str)", column)  # Beside a gap, a category is spelled "2" and a float "2.0".
     if column.listed and target != OBJECT:
         if kind_of(target) == "number" and not is_nullable(target) and target.kind != "f":
             return astype(astype(column, FLOAT64), target)
