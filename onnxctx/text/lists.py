@@ -243,11 +243,9 @@ def split(
     """``str.split``, or ``str.rsplit``."""
     source = Distinct.of(texts)
     if separator is None:
-        return (
-            RaggedLists.of_items(source, *_all_pieces(source.texts, None))
-            if limit is None
-            else _words(texts, limit, from_end)
-        )
+        if limit is None:
+            return RaggedLists.of_items(source, *_all_pieces(source.texts, None))
+        return _words(texts, limit, from_end)
     overlaps = any(separator.startswith(separator[start:]) for start in range(1, len(separator)))
     if from_end and overlaps:
         raise UnsupportedError(f"rsplit at {separator!r} cannot be exported, because it can overlap itself.")

@@ -19,14 +19,13 @@ from onnxctx.tracing.engine.replacements import always, replaces, replaces_metho
 from onnxctx.tracing.engine.symbolic import Traced, holds_traced, provides, refuse, traced_in
 from onnxctx.tracing.values.columns import OBJECT, Column, in_every_row
 from onnxctx.tracing.values.lists import RowList
-from onnxctx.tracing.values.numbers import Number, as_numpy
+from onnxctx.tracing.values.numbers import ELEMENTWISE, Number, as_numpy
 from onnxctx.tracing.values.scalars import Scalar, element, for_each_row
 
 REDUCTIONS = {"sum", "prod", "mean", "median", "std", "var", "min", "max", "argmin", "argmax", "any", "all", "ptp"}
 REDUCTIONS |= {"nansum", "nanmean", "nanmedian", "nanstd", "nanvar", "nanmin", "nanmax", "count_nonzero", "average"}
 REDUCTIONS |= {"percentile", "quantile"}
 _ALONG_THE_ROW = {*REDUCTIONS, "linalg.norm", "amin", "amax", "sort", "argsort", "cumsum", "diff"}
-_ELEMENTWISE = ("where", "clip", "round", "nan_to_num", "isclose", "interp", "digitize", "isin")
 
 
 def holds_scalars(item: Any) -> bool:
@@ -104,7 +103,7 @@ class RowVector(Traced):
             )
         if name == "bincount":
             return _Counts(*values, **options)
-        if name in _ELEMENTWISE:
+        if name in ELEMENTWISE:
             return _of_one_row(apply(name, *values, **options))
         if name not in _ALONG_THE_ROW or "axis" in options or len(args) > 1 + name.endswith("tile"):
             refuse(f"this use of numpy's {name} on one row")

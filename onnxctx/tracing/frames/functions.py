@@ -31,10 +31,10 @@ from onnxctx.tracing.values.scalars import Scalar
 
 def _index_for(index: Any, items: list[Any]) -> RowIndex:
     """The index that was given, or that of the tables among the items, or a new one."""
+    if isinstance(index, RowIndex):
+        return index
     if index is not None:
-        return (
-            index if isinstance(index, RowIndex) else refuse("an index other than the rows' own", "Pass index=X.index.")
-        )
+        refuse("an index other than the rows' own", "Pass index=X.index.")
     indexes = [item._index for item in items if isinstance(item, Table)]
     if indexes and indexes[0].mask is not None and not all(own.has_rows_of(indexes[0]) for own in indexes):
         refuse("joining tables of different rows")
@@ -50,11 +50,8 @@ def _data_frame(data: Any = None, index: Any = None, columns: Any = None, dtype:
             table = table.set_axis(columns, axis=1)
         table = table if index is None and columns is None else table.reindex(index=index, columns=columns)
     elif isinstance(data, dict) or (not holds_traced(data) and np.ndim(data) == 0):
-        cells = (
-            data
-            if isinstance(data, dict)
-            else dict.fromkeys(() if columns is None else columns, np.nan if data is None else data)
-        )
+        labels, fill = () if columns is None else columns, np.nan if data is None else data
+        cells = data if isinstance(data, dict) else dict.fromkeys(labels, fill)
         table = DataFrame({}, _index_for(index, list(cells.values())))
         for label, item in cells.items():
             table[label] = gathered(item)
@@ -225,19 +222,9 @@ def _about_dtype(test: str, arr_or_dtype: Any) -> Any:
     return column.about_dtype(ask)
 
 
-for _name in (
-    "numeric",
-    "float",
-    "integer",
-    "bool",
-    "object",
-    "string",
-    "categorical",
-    "datetime64_any",
-    "datetime64",
-    "timedelta64",
-    "extension_array",
-):
+_NUMBER_TESTS = ("numeric", "float", "integer", "bool")
+_TIME_TESTS = ("datetime64_any", "datetime64", "timedelta64")
+for _name in (*_NUMBER_TESTS, *_TIME_TESTS, "object", "string", "categorical", "extension_array"):
     REPLACEMENTS[f"pandas.api.types.is_{_name}_dtype"] = partial(_about_dtype, f"is_{_name}_dtype")
 REPLACEMENTS["pandas.api.types.is_list_like"] = lambda obj: (
     not (obj.is_scalar and obj.column.kind != "list") if isinstance(obj, Traced) else True

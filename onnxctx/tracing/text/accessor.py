@@ -336,8 +336,7 @@ for _name in set(METHOD_NAMES) - set(vars(Strings)) - {"splitlines"}:
 
 
 class _EncodedSeries(Encoded):
-    def imitates(self) -> type:
-        return pandas().Series  # type: ignore[no-any-return]
+    real_class = "pandas:Series"
 
     @property
     def str(self) -> Encoded:

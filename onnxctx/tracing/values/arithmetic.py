@@ -31,23 +31,13 @@ from onnxctx.tracing.values.columns import (
     python_scalar,
 )
 from onnxctx.tracing.values.lookups import tabulated
-from onnxctx.tracing.values.objects import in_python
+from onnxctx.tracing.values.objects import ARITHMETIC, in_python
 
 BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert, np.left_shift, np.right_shift)
 DIVISIONS = (np.floor_divide, np.remainder)
 LARGEST_EXACT = 2.0**53
 _LOGICAL = np.bitwise_and, np.bitwise_or, np.bitwise_xor
-_ON_OBJECTS = (
-    np.add,
-    np.subtract,
-    np.multiply,
-    np.divide,
-    np.negative,
-    np.absolute,
-    np.power,
-    *DIVISIONS,
-    *COMPARISONS.values(),
-)
+_ON_OBJECTS = {*ARITHMETIC, *COMPARISONS.values()} - {np.square, np.invert}
 
 
 def integer_power(base: Any, exponent: Any) -> Any:

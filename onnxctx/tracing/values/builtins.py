@@ -149,22 +149,18 @@ def _loops(iterables: tuple[Any, ...]) -> list[Any] | None:
 @replaces("builtins.zip")
 def _zip(*iterables: Any, strict: bool = False) -> Any:
     loops = _loops(iterables)
-    return (
-        zip(*iterables, strict=strict)
-        if loops is None
-        else EachRow(loops[0][0], lambda: tuple(item() for _, item in loops))
-    )
+    if loops is None:
+        return zip(*iterables, strict=strict)
+    return EachRow(loops[0][0], lambda: tuple(item() for _, item in loops))
 
 
 @replaces("builtins.map")
 @always
 def _map(function: Any, /, *iterables: Any) -> Any:
     loops, traced = _loops(iterables), callee(function)
-    return (
-        map(traced, *iterables)
-        if loops is None
-        else EachRow(loops[0][0], lambda: traced(*(item() for _, item in loops)))
-    )
+    if loops is None:
+        return map(traced, *iterables)
+    return EachRow(loops[0][0], lambda: traced(*(item() for _, item in loops)))
 
 
 @replaces("builtins.enumerate")

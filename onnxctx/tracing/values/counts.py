@@ -56,11 +56,8 @@ class BatchNumber(Traced):
 
     def _operate(self, name: str, other: Any, reflected: bool) -> Any:
         if isinstance(other, Traced) and not isinstance(other, BatchNumber):
-            return (
-                other._operate(name, self, True)
-                if name not in COMPARISONS and not reflected
-                else super()._operate(name, other, reflected)
-            )
+            is_theirs = name not in COMPARISONS and not reflected
+            return other._operate(name, self, True) if is_theirs else super()._operate(name, other, reflected)
         plain = not self.of_numpy and (type(other) in (int, float) or not getattr(other, "of_numpy", True))
         if plain and name in ("truediv", "floordiv", "mod"):
             divisor = self if reflected else other
@@ -103,11 +100,8 @@ class RowCount(BatchNumber):
     def _operate(self, name: str, other: Any, reflected: bool) -> Any:
         if name in COMPARISONS and isinstance(other, RowCount):
             return bool(BINARY[name](1, 1))
-        if (
-            name in COMPARISONS
-            and isinstance(other, int | float)
-            and (other < 1 or (other == 1 and name in ("lt", "ge")))
-        ):
+        is_fixed = name in COMPARISONS and isinstance(other, int | float)
+        if is_fixed and (other < 1 or (other == 1 and name in ("lt", "ge"))):
             return bool(BINARY[name](1, other))
         return super()._operate(name, other, reflected)
 

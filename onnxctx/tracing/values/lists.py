@@ -100,11 +100,9 @@ class RowList(Traced):
                 key: c if c.widens is None else replace(c, dtype=OBJECT, widens=None) for key, c in self.columns.items()
             }
             values = {key: element(column) for key, column in own.items()}
-            return (
-                values[None]
-                if self.holds is None
-                else paths.created(values if self.holds is dict else self.holds(values.values()))
-            )
+            if self.holds is None:
+                return values[None]
+            return paths.created(values if self.holds is dict else self.holds(values.values()))
 
         return self._like, item
 

@@ -24,19 +24,8 @@ _PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float, "O": float}
 _REAL_NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 _TOO_LARGE = "an integer does not fit in 64 bits"
 # numpy's functions that treat each element alone.
-_ELEMENTWISE = {
-    "where",
-    "clip",
-    "round",
-    "around",
-    "isclose",
-    "nan_to_num",
-    "interp",
-    "digitize",
-    "searchsorted",
-    "isin",
-}
-_ELEMENTWISE |= {"select", "polyval", "isposinf", "isneginf"}
+ELEMENTWISE = ("where", "clip", "round", "nan_to_num", "isclose", "interp", "digitize", "isin")
+_ON_ONE_NUMBER = (*ELEMENTWISE, "around", "searchsorted", "select", "polyval", "isposinf", "isneginf")
 
 
 class Number(Scalar):
@@ -142,7 +131,7 @@ class Number(Scalar):
             return [*map(plain, item)] if type(item) is list else matrix_of(item)
 
         name, given = function.__name__, list(traced_in([args, options]))
-        if name not in _ELEMENTWISE or not all(isinstance(item, Scalar) for item in given):
+        if name not in _ON_ONE_NUMBER or not all(isinstance(item, Scalar) for item in given):
             refuse(f"numpy's {name} on one row's number")
         result = apply(name, *map(plain, args), **{key: plain(value) for key, value in options.items()})
         if result.shape[1:] != (1,) or result.dtype == OBJECT:

@@ -117,22 +117,14 @@ def element(column: Column) -> Any:
         found = (level for place, level in enumerate(column.dtype.categories) if paths.decide(code == place))
         return next(found, np.nan)
     column = without_categories(column) if not column.categorical or column.kind != "number" else _levels(column)
-    nan_is_a_number = (
-        column.kind == "number" and column.dtype.kind in "iuf" and not column.nullable and column.gap is not None
-    )
-    if (
-        column.may_have_gaps
-        and not nan_is_a_number
-        and (column.kind != "list" or column.absent is not None)
-        and paths.decide(column.gaps())
-    ):
+    plain_numbers = column.kind == "number" and column.dtype.kind in "iuf" and not column.nullable
+    never_forks = (plain_numbers and column.gap is not None) or (column.kind == "list" and column.absent is None)
+    if column.may_have_gaps and not never_forks and paths.decide(column.gaps()):  # Among plain numbers, NaN is one.
         first, last = column.gap_values()[0], column.gap_values()[-1]
         uncertain = column.dtype == OBJECT and column.gap is EITHER_GAP
-        return (
-            first
-            if not uncertain or paths.current().fork_unseen(f"gap of {column.gaps().name}", column.gap_value)
-            else last
-        )
+        if not uncertain or paths.current().fork_unseen(f"gap of {column.gaps().name}", column.gap_value):
+            return first
+        return last
     return scalar(column)
 
 
@@ -199,11 +191,9 @@ def kind_of_result(result: Any) -> str | None:
         return None
     if isinstance(result, str):
         return "text"
-    return (
-        "number"
-        if isinstance(result, int | float | np.number | np.bool_) and not isinstance(result, np.timedelta64)
-        else "time"
-    )
+    if isinstance(result, int | float | np.number | np.bool_) and not isinstance(result, np.timedelta64):
+        return "number"
+    return "time"
 
 
 def joined(tree: paths.Paths, results: Results = operator.attrgetter("result")) -> Column:
@@ -224,11 +214,9 @@ def joined(tree: paths.Paths, results: Results = operator.attrgetter("result")) 
         refuse(f"a {kind} as one row's value")
     column = JOINS[kind](tree, plain)
     gaps = {str(result): result for result in given if kind_of_result(result) is None}
-    return (
-        replace(column, gap=next(iter(gaps.values()), np.nan) if len(gaps) < 2 else EITHER_GAP)
-        if kind != "list"
-        else column
-    )
+    if kind != "list":
+        return replace(column, gap=next(iter(gaps.values()), np.nan) if len(gaps) < 2 else EITHER_GAP)
+    return column
 
 
 @joins("text")
