@@ -27,6 +27,8 @@ def test_no_program_is_wrong_and_few_are_refused(strategy, judge, count):
         (55, "pd.cut(X.j / 2, [-1, 0, 9], labels=['x', 'y']).apply(lambda s: s.lower())"),
         (181, "assigned(X.f, X.k.apply(lambda v: v < 1), -2.5)"),
         (3, "X.k >= X.f ** 2"),
+        (102, "assigned(X.s.apply(lambda s: None), X.b, 'x').map(lambda s: s or 'new')"),
+        (53, "X.s.apply(lambda s: None if pd.isna(s) else 2).replace({0: np.nan, 1: 7}).astype(bool)"),
         (0, "pd.cut(X.i, [-1, 0, 9], labels=['x', 'y']).apply(lambda s: CODES.get(s, -1)).astype(float)"),
         (0, "pd.cut(X.i, [-1, 0, 9], labels=['x', 'y']).map(lambda s: str(s) + '!').isin(['nan!'])"),
         (0, "pd.cut(X.i, [-1, 0, 9], labels=['x', 'y']).map({'x': 1, 'y': 2, np.nan: 0.5}).astype(float)"),

@@ -60,7 +60,9 @@ def put(column: Column, rows: Value, other: Any, *, assigning: bool = False) -> 
     if varying and other.blank:
         other, varying = other.gap_values()[0], False
     if column.blank and (other.kind != "number" if varying else not isinstance(other, int | float | None)):
-        column = (other if varying else Column.constant(column.x.like, other)).blank_like()
+        blank = (other if varying else Column.constant(column.x.like, other)).blank_like()
+        stays_objects = column.dtype == OBJECT and blank.kind == "text" and not blank.categorical
+        column = replace(blank, dtype=OBJECT, gap=column.gap) if stays_objects else blank
     if column.categorical:
         return _put_category(column, rows, other, assigning)
     if varying or not is_missing(other):
@@ -310,11 +312,11 @@ def substitute(column: Column, keys: Iterable[Any], operation: Callable[[Any], A
     filled = [answer for answer in for_gaps[:1] if not is_missing(answer)]
     if not pairs and not filled:
         return column
-    written = [new for _, new in pairs if not is_missing(new)] + filled
+    written, nones = [new for _, new in pairs if not is_missing(new)] + filled, None if filled else column.nones
     if column.kind == "text" and all(isinstance(new, str) for new in written):
         column.x.export.spellings.learn(column.x.source, [*known, *written])
         table = {old: column.held(new) for old, new in pairs} | dict.fromkeys([GAP] * len(filled), *filled)
-        return column.with_values(replace_text(column.matrix, table))
+        return replace(column.with_values(replace_text(column.matrix, table)), nones=nones)
     olds, items = [old for old, _ in pairs], [new for _, new in pairs]
     code = positions(column, olds)
     changed = items_at(code, np.array([True] * len(olds) + [False, bool(filled)]))
@@ -331,4 +333,5 @@ def substitute(column: Column, keys: Iterable[Any], operation: Callable[[Any], A
     ]
     dtype = column.dtype if column.kind == "time" else held_dtype(pandas().Series(items).infer_objects().dtype)
     with paths.only(changed):  # The other rows' items are only placeholders.
-        return put(column, changed, items[0] if len(set(map(str, items))) == 1 else from_table(items, code, dtype))
+        result = put(column, changed, items[0] if len(set(map(str, items))) == 1 else from_table(items, code, dtype))
+    return replace(result, nones=nones)
