@@ -269,11 +269,7 @@ class TracedArray(Traced):
 
     def _in_place(self, name: str, other: Any) -> Any:
         result = self._operate(name, other, False)
-        if (
-            self.widens is None
-            and not np.can_cast(to_array(result).dtype, self.dtype, "same_kind")
-            and self.dtype != OBJECT
-        ):
+        if self.widens is None and not np.can_cast(to_array(result).dtype, self.dtype, "same_kind"):
             refuse(f"putting {to_array(result).dtype} values into an array of {self.dtype} in place")
         return store_in(self, result)
 

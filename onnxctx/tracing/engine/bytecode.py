@@ -83,9 +83,9 @@ def decode(code: CodeType) -> list[Instruction]:
 _SAMPLES = {item.name: item for item in decode(compile("while a:\n a, b = a @ b\n if a: b = a", "", "exec"))}
 
 
-def like_sample(name: str, arg: int | None = None, target: Instruction | None = None) -> Instruction:
+def like_sample(name: str, arg: int | None = None) -> Instruction:
     sample = _SAMPLES[name]
-    return Instruction(name, sample.arg if arg is None else arg, caches=sample.caches, target=target)
+    return Instruction(name, sample.arg if arg is None else arg, caches=sample.caches)
 
 
 def unpack(count: int) -> Instruction:
@@ -165,9 +165,9 @@ def _place(instructions: list[Instruction], first: dict[Instruction, Instruction
         for instruction in instructions:
             instruction.offset = offset
             offset += _size(instruction)
-        sizes = [_size(instruction) for instruction in instructions]
-        for jump, size in zip(instructions, sizes, strict=True):
+        for jump in instructions:
             if jump.target is not None:
+                size = _size(jump)
                 jump.arg = abs(first.get(jump.target, jump.target).offset - jump.offset - size)
                 changed |= _size(jump) != size
 

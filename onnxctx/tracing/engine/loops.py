@@ -110,10 +110,10 @@ class Loop(Traced):
             refuse(f"a loop over the rows that keeps `{carried}` from one row for later", _LOOP_ADVICE)
         outer = paths.current()
         outer.loops += 1
-        tree = outer.inner.get((outer.at, outer.loops))
+        key = outer.at, outer.loops
+        tree = outer.inner.get(key)
         if not isinstance(tree, _LoopPaths):
             tree = _LoopPaths(self._like, by_row=True, outer=outer)
-        key = outer.at, outer.loops
         tree.frame, tree.lists = frame, []
 
         def recover(error: Exception) -> bool:

@@ -192,10 +192,10 @@ class Opaque(Traced):
     """Something that the code may hold and hand on, but not look at. ``noun`` says what it is."""
 
     def __init__(self, noun: str, advice: str = "", cls: type | None = None) -> None:
-        vars(self).update(noun=noun, _advice=advice, _cls=cls)
+        vars(self).update(noun=noun, _cls=cls, _problem=f"using {noun} is outside the traced subset. {advice}".rstrip())
 
     def _refuse(self, *args: Any, **options: Any) -> NoReturn:
-        refuse(f"using {self.noun}", self._advice)
+        raise UnsupportedError(self._problem)
 
     def imitates(self) -> type:
         cls: type = self._cls or self._refuse()
@@ -249,6 +249,11 @@ _add_operators()
 def pandas() -> Any:
     """The pandas module. Code that needs it has already imported it, unless its rows are arrays or lists."""
     return sys.modules.get("pandas") or require("pandas", "cli")
+
+
+def is_pandas_3() -> bool:
+    """Whether pandas is of version 3 or later."""
+    return int(pandas().__version__.partition(".")[0]) >= 3
 
 
 def traced_in(item: Any) -> Iterator[Traced]:

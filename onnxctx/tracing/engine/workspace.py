@@ -33,6 +33,7 @@ _NAMESPACES = (type, types.ModuleType, types.FunctionType)
 _UNCHANGING = (str, bytes, int, float, complex, type(None), np.generic, np.dtype, enum.Enum, BaseException, Traced)
 _LARGEST_SEARCHED = 1000  # items; a larger container is data, and is copied without looking inside
 _ABSENT: Any = object()
+_COMPUTE_IN_FIT = "Compute that value in fit."
 
 # (estimator, method, rows, class to look above or None, other arguments) -> stand-in, or None if the method must be run
 Reach = Callable[[Any, str, Any, type | None, dict[str, Any]], Any]
@@ -43,17 +44,12 @@ class Earlier(Opaque):
 
     def __init__(self, name: Any) -> None:
         super().__init__(f"`{name}` as an earlier call left it")
-
-    def _refuse(self, *args: Any, **options: Any) -> Any:
-        raise UnsupportedError(
-            f"the code reads {self.noun}, and a model keeps no state between calls. Compute that value in fit."
-        )
+        self._problem = f"the code reads {self.noun}, and a model keeps no state between calls. {_COMPUTE_IN_FIT}"
 
     def _operate(self, name: str, other: Any, reflected: bool) -> Any:
         return self
 
-    frame = _unary = _length = _contains = _attribute = __bool__ = __iter__ = __getitem__ = __index__ = _refuse
-    __array_ufunc__ = __array_function__ = __array__ = _refuse
+    __array__ = Opaque._refuse
 
 
 class Workspace:

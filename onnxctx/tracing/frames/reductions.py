@@ -15,7 +15,7 @@ from onnxctx.tracing.arrays.array import TracedArray
 from onnxctx.tracing.arrays.protocols import computed
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.exceptions import asking_the_library
-from onnxctx.tracing.engine.symbolic import Traced, pandas, provides, refuse
+from onnxctx.tracing.engine.symbolic import Traced, is_pandas_3, pandas, provides, refuse
 from onnxctx.tracing.frames.labels import is_columns
 from onnxctx.tracing.frames.tables import DataFrame, PerColumn, Series, Table
 from onnxctx.tracing.values.columns import (
@@ -227,7 +227,7 @@ def _label_of_extreme(name: str) -> Callable[..., Any]:
         ranked = np.where(gaps, -np.inf if name == "idxmax" else np.inf, values) if floats else values
         code = (np.argmax if name == "idxmax" else np.argmin)(ranked, axis=1, keepdims=True)
         with table._rows():
-            if floats and _rejects_rows_without_values():
+            if floats and is_pandas_3():
                 paths.raise_where(gaps.all(axis=1, keepdims=True), ValueError("Encountered all NA values"))
             elif floats:
                 code, labels = np.where(gaps.all(axis=1, keepdims=True), len(labels), code), [*labels, np.nan]
@@ -235,10 +235,6 @@ def _label_of_extreme(name: str) -> Callable[..., Any]:
 
     method.__name__ = name
     return method
-
-
-def _rejects_rows_without_values() -> bool:
-    return int(pandas().__version__.partition(".")[0]) >= 3
 
 
 for _name in ("idxmax", "idxmin"):

@@ -19,7 +19,7 @@ from onnxctx.tracing.arrays.array import Selection, TracedArray, to_array
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.calling import callee
 from onnxctx.tracing.engine.exceptions import genuine
-from onnxctx.tracing.engine.symbolic import Traced, pandas, refuse, with_batch
+from onnxctx.tracing.engine.symbolic import Traced, is_pandas_3, pandas, refuse, with_batch
 from onnxctx.tracing.frames.index import RowIndex
 from onnxctx.tracing.values.casting import astype
 from onnxctx.tracing.values.columns import OBJECT, Column, any_of, dtype_of
@@ -35,7 +35,7 @@ _MAY_HAVE_CHANGED = (
 
 def copies_on_write() -> bool:
     """Whether a change to one pandas object never shows in another, as is always so from version 3 on."""
-    return int(pandas().__version__.partition(".")[0]) >= 3 or pandas().get_option("mode.copy_on_write") is True
+    return is_pandas_3() or pandas().get_option("mode.copy_on_write") is True
 
 
 class PerColumn(Traced):

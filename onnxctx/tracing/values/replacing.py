@@ -17,7 +17,7 @@ from onnxctx.export.spellings import GAP
 from onnxctx.tables import is_missing
 from onnxctx.tracing.engine import paths
 from onnxctx.tracing.engine.exceptions import Limit, genuine
-from onnxctx.tracing.engine.symbolic import pandas, refuse
+from onnxctx.tracing.engine.symbolic import is_pandas_3, pandas, refuse
 from onnxctx.tracing.values.casting import astype, without_categories
 from onnxctx.tracing.values.columns import (
     BOOL,
@@ -54,7 +54,7 @@ def truth(condition: Any, *, allows_gaps: bool = False) -> Any:
 
 
 def put(column: Column, rows: Value, other: Any, *, assigning: bool = False) -> Column:
-    """The column with ``other`` in the flagged rows. ``.loc`` is ``assigning``, and may refuse a new dtype."""
+    """The column with ``other`` in the flagged rows. ``.loc`` is ``assigning``, and pandas 3 keeps its dtype."""
     other = Column.constant(column.x.like, other) if isinstance(other, Value) else python_scalar(other)
     varying = isinstance(other, Column)
     if varying and other.blank:
@@ -157,7 +157,7 @@ def _put_numbers(column: Column, rows: Value, other: Any, assigning: bool) -> Co
     if dtype.kind in "iub":
         lossy = _does_not_fit(new, getattr(dtype, "numpy_dtype", dtype), column.nullable)
     if lossy is not None:
-        if column.nullable or (assigning and _assignment_keeps_dtype()):
+        if column.nullable or (assigning and is_pandas_3()):
             column = column.settled()
             if column.dtype.kind in "iub":
                 lossy = _does_not_fit(new, getattr(dtype, "numpy_dtype", dtype), dtype.kind != "b" or column.nullable)
@@ -168,7 +168,7 @@ def _put_numbers(column: Column, rows: Value, other: Any, assigning: bool) -> Co
                 column.dtype.kind in "iu" and not column.nullable and (new.dtype.kind == "f" if varying else new != new)
             )
             held, lossy = (FLOAT64, rows_here & np.isnan(new)) if takes_nan else (column.x.dtype, None)
-        elif varying and _assignment_keeps_dtype():  # `where` looks at the other column's values in all rows
+        elif varying and is_pandas_3():  # `where` looks at the other column's values in all rows
             held, lossy = FLOAT64, rows_here & np.any(paths.among_chosen_rows(lossy))
         else:
             held, lossy = FLOAT64, rows_here & lossy
@@ -207,14 +207,9 @@ def _does_not_fit(new: Any, dtype: Any, nullable: bool) -> Value | None:
     return flags if isinstance(flags, Value) or flags else None
 
 
-def _assignment_keeps_dtype() -> bool:
-    """From version 3 on, pandas raises an error where an assignment would need a wider dtype."""
-    return int(pandas().__version__.partition(".")[0]) >= 3
-
-
 def _put_among_objects(column: Column, rows: Value, other: Any, assigning: bool) -> Column:
     """Booleans beside other numbers make a column of objects."""
-    if column.nullable or (assigning and _assignment_keeps_dtype()):
+    if column.nullable or (assigning and is_pandas_3()):
         column = column.settled()
         if column.dtype != OBJECT:
             paths.raise_where(rows, TypeError(f"Invalid value for dtype {column.dtype}"))
