@@ -97,7 +97,7 @@ def test_one_hot_codes_and_sets_without_branches():
     columns = make_column_transformer(
         (OneHotEncoder(handle_unknown="ignore"), ["wood", "grade"]), ("passthrough", ["count"])
     )
-    boosted = make_pipeline(columns, GradientBoostingRegressor(n_estimators=8)).fit(X, y)
+    boosted = make_pipeline(columns, GradientBoostingRegressor(n_estimators=8, random_state=0)).fit(X, y)
     native = LGBMRegressor(**LARGE | {"n_estimators": 5, "min_data_per_group": 2}).fit(categorical(X), y)
     for model, rows in ((boosted, test), (native, categorical(test))):
         assert "BitShift" in all_operators(assert_exact(model, rows[:5], rows).graph)
@@ -173,7 +173,7 @@ def test_symmetric_trees_as_truth_tables(depth, count, nan_mode):
 def test_one_hot_codes_and_sets_as_truth_tables():
     (X, y), test = table(), table(300, seed=1)[0].replace({"wood": {"oak": "alder"}})
     columns = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["wood"]), ("passthrough", ["count"]))
-    boosted = make_pipeline(columns, GradientBoostingRegressor(n_estimators=8)).fit(X, y)
+    boosted = make_pipeline(columns, GradientBoostingRegressor(n_estimators=8, random_state=0)).fit(X, y)
     native = LGBMRegressor(**LARGE | {"n_estimators": 5, "min_data_per_group": 2, "num_leaves": 8})
     for model, rows in ((boosted, test), (native.fit(categorical(X), y), categorical(test))):
         assert "MatMulInteger" in all_operators(assert_exact(model, rows[:5], rows).graph)
