@@ -77,6 +77,12 @@ def test_programs_that_a_search_found_wrong(rows, source):
         (131, "X.apply(lambda r: max(r.f, r.b), axis=1).map({0: 5, 1: 6, 2.5: 7})"),
         (101, "pd.cut(X.apply(lambda r: max(r.g, r.b), axis=1), [-1, 0, 9], labels=False)"),
         (171, "X.j.apply(lambda v: None if v < 3 else v).abs()"),
+        (132, "X.i.apply(lambda v: None if v < 3 else v).where(X.i == 3, 3).astype(str)"),
+        (132, "X.i.apply(lambda v: None if v < 3 else v).fillna(3).astype(str)"),
+        (132, "X.i.apply(lambda v: None if v < 3 else v).where(X.i < 9, 3).astype(bool)"),
+        (125, "X.b.where(X.i > 0).fillna(1).replace({0: np.nan, 1: 7})"),
+        (84, "X.i.apply(lambda v: None if v < 3 else v) < X.s.apply(lambda s: RATES.get(s))"),
+        (4, "X.b.where(X.i > 0) < X.s.apply(lambda s: RATES.get(s))"),
         (138, "as_integers(X.s.apply(lambda s: RATES.get(s)))"),
         (189, "X.s.apply(lambda s: None if s else s).isin(['y', np.nan])"),
         (178, "np.maximum(X.s.str.len(), X.f)"),
@@ -104,7 +110,7 @@ def test_programs_that_a_search_found_wrong(rows, source):
         (106, "X.s.astype('category').map(RATES).apply(lambda v: 'new' if pd.isna(v) else 'old')"),
         (71, "X.s.astype('category').apply(lambda s: CODES.get(s, -1)).astype(bool)"),
         (107, "np.select([X.s.astype('category').map(lambda s: s).apply(lambda s: s == 'x')], [1], 3)"),
-        (90, "X.c.map(lambda s: str(s)).replace('y', '')"),
+        (90, "X.c.map(lambda s: str(s)).astype(object).replace('y', '')"),
         # Booleans
         (0, "1 % X.b"),
         (165, "X.b.clip(lower=X.d.dt.month).isin([0, 1])"),
@@ -132,6 +138,19 @@ def test_numbers_that_may_be_categories_are_refused_until_they_are_converted(sou
     mapped = "X.s.astype('category').map(RATES)"
     assert programs.check(source.format(mapped), 3) == "refused"
     assert programs.check(source.format(f"{mapped}.astype(float)"), 3) == "exact"
+
+
+@pytest.mark.parametrize("after", ["fillna(3).astype(int).astype(str)", "clip(0, 4).apply(lambda v: pd.isna(v))"])
+def test_a_lone_none_from_apply_gets_its_answer(after):
+    step, rows = programs.Step(f"X.i.apply(lambda v: None if v < 3 else v).{after}"), pd.DataFrame({"i": [1, 3, 5]})
+    model = onnxctx.load(onnxctx.to_onnx(step, rows))
+    assert not model.interface.whole_batch
+    programs.assert_same(model.transform(rows[:1]), step.transform(rows[:1]))
+
+
+def test_code_that_tells_none_from_nan_is_refused_where_the_batch_decides_which_it_gets():
+    source = "X.i.apply(lambda v: None if v < 3 else v).mask(X.b, 1).apply(lambda v: v is None)"
+    assert programs.check(source, 194) == "refused"
 
 
 def test_text_methods_are_refused_on_a_map_that_gives_only_none():

@@ -76,6 +76,8 @@ def _on_numbers(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
         return _on_flags_with_gaps(ufunc, operands)
     nullable = any(item.nullable for item in operands if isinstance(item, Column))
     operands = [_prepared(ufunc, item, nullable) for item in operands]
+    if ufunc in COMPARISONS.values() and all(isinstance(item, Column) for item in operands):
+        operands[1] = _compared_with(*operands)
     columns = [item for item in operands if isinstance(item, Column)]
     for column in columns:
         column.fail_on_none_as(partial(_in_place_of, column, ufunc, operands))
@@ -163,6 +165,15 @@ def _reject_gaps_among_objects(ufunc: np.ufunc, operands: list[Any]) -> None:
                 paths.reject(column.gaps(), "arithmetic meets None or pd.NA in a column of objects")
         elif column.gap is pandas().NA and operands[0] is not column and isinstance(operands[0], Column):
             paths.reject(column.gaps(), "a column is compared with pd.NA among objects")
+
+
+def _compared_with(left: Column, right: Column) -> Column:
+    """The right side of a comparison. Its None raises no error in a batch where the left side holds objects."""
+    if right.nones is not None and left.nones is not None:
+        return replace(right, nones=right.nones & np.any(~left.nones))
+    if right.nones is not None and left.widens is not None and left.wide_dtype == OBJECT:
+        return replace(right, nones=right.nones & ~np.any(left.widens))
+    return right
 
 
 def _in_place_of(column: Column, ufunc: np.ufunc, operands: list[Any], series: Any) -> Any:

@@ -69,6 +69,7 @@ class Column:
     gaps_from: Column | None = None  # the column whose None or NaN an operation has passed on as it was
     number_dtype: Any = None  # what the numbers are, in a column of objects, if they are all alike
     nones: Value | None = None  # the rows for which code returned None. pandas keeps them if there is no other value.
+    earlier_nones: Value | None = None  # `nones` before values were put in. A batch of only those still holds objects.
     # Pairs of flags and a column: what pandas has in place of these objects in a batch where no row has the flag.
     narrower: tuple[tuple[Value, Column], ...] = ()
     blank: bool = False  # it is a missing value in every row, and so can take values of any kind
@@ -222,6 +223,8 @@ class Column:
         """The real objects that this column's missing values may be, with the sample's first."""
         if self.kind == "time":
             return [pandas().NaT]
+        if self.earlier_nones is not None:
+            return [np.nan, None]
         if self.dtype != OBJECT and not (self.widens is not None and self.dtype.kind == "b"):
             return [getattr(self.dtype, "na_value", np.nan)]
         if self.gap is not EITHER_GAP:

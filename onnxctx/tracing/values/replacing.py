@@ -80,6 +80,7 @@ def put(column: Column, rows: Value, other: Any, *, assigning: bool = False) -> 
         wanted, held = ("text", "numbers") if column.kind == "number" else ("numbers", column.kind)
         shown = f"a column of {other.dtype}" if varying else repr(other)
         raise ColumnTypeError.of(column.x.source, wanted, f"{column.x.describe()} holds {held}, and is given {shown}")
+    column = column if column.nones is None else replace(column, earlier_nones=column.nones)
     if kind == "number":
         return _put_numbers(column, rows, other, assigning)
     result = column.with_values(np.where(rows, column.held(other), column.matrix))
@@ -257,6 +258,8 @@ def fill(column: Column, value: Any) -> Column:
         problem = f"filling {column.x.describe()}, which holds text, with the number {value!r}"
         refuse(problem, "Fill it with a text, or fill only the columns of numbers.")
     result = put(column, column.gaps(), value)
+    if result.earlier_nones is not None and isinstance(value, int | float):  # Objects spell an int without ".0".
+        return replace(result, complete=True, earlier_nones=None if isinstance(value, float) else result.earlier_nones)
     if result.widens is not None and result.dtype.kind == "b" and isinstance(value, bool) and _fill_narrows_objects():
         return Column.of(result.matrix.astype(bool))
     return result
@@ -295,7 +298,10 @@ def substitute(column: Column, keys: Iterable[Any], operation: Callable[[Any], A
             failing = [level for level in dtype.categories if _fails(operation, pandas().Series([level], dtype=dtype))]
             paths.raise_where(is_in(column, failing).matrix, error.with_traceback(None))
         return substitute(without_categories(column), keys, operation).with_categories_of(dtype)
+    require_certain_dtype("replace", column)
     column = without_categories(column).narrowed()
+    if column.dtype.kind == "b" and column.widens is not None:  # Among objects, True equals 1.
+        return tabulated(column, keys, operation)
     known = candidates(column, keys)
     gaps = column.gap_values() if column.may_have_gaps else []
     after = asked(operation, known, column.wide_dtype if column.dtype.kind != "b" else column.dtype)
@@ -329,4 +335,4 @@ def substitute(column: Column, keys: Iterable[Any], operation: Callable[[Any], A
     dtype = column.dtype if column.kind == "time" else held_dtype(pandas().Series(items).infer_objects().dtype)
     with paths.only(changed):  # The other rows' items are only placeholders.
         result = put(column, changed, items[0] if len(set(map(str, items))) == 1 else from_table(items, code, dtype))
-    return replace(result, nones=nones)
+    return replace(result, nones=nones, earlier_nones=None) if nones is not None else result
