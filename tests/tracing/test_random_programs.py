@@ -83,6 +83,8 @@ def test_programs_that_a_search_found_wrong(rows, source):
         (125, "X.b.where(X.i > 0).fillna(1).replace({0: np.nan, 1: 7})"),
         (84, "X.i.apply(lambda v: None if v < 3 else v) < X.s.apply(lambda s: RATES.get(s))"),
         (4, "X.b.where(X.i > 0) < X.s.apply(lambda s: RATES.get(s))"),
+        (46, "np.maximum(doubled_under(X.i.apply(lambda v: None if v < 3 else v), X.f.isna()), X.j)"),
+        (162, "pd.cut(doubled_under(X.i.apply(lambda v: None if v < 3 else v), X.f.isna()), [0, 9], labels=False)"),
         (138, "as_integers(X.s.apply(lambda s: RATES.get(s)))"),
         (189, "X.s.apply(lambda s: None if s else s).isin(['y', np.nan])"),
         (178, "np.maximum(X.s.str.len(), X.f)"),

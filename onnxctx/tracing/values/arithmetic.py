@@ -81,6 +81,8 @@ def _on_numbers(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
     columns = [item for item in operands if isinstance(item, Column)]
     for column in columns:
         column.fail_on_none_as(partial(_in_place_of, column, ufunc, operands))
+        if ufunc in (np.maximum, np.minimum):
+            column.reject_remaining_nones()
     first = operands[0]
     if ufunc in (np.maximum, np.minimum) and isinstance(first, Column) and first.passes_objects_on():
         # Among objects, numpy takes the second operand if the first is NaN.

@@ -48,9 +48,7 @@ def astype(column: Column, dtype: Any) -> Column:
         require_certain_dtype("astype(str)", column)  # Beside a gap, a category is spelled "2" and a float "2.0".
     if column.earlier_nones is not None and target != OBJECT:
         if kind_of(target) != "number" or target.kind == "b":  # These tell None from NaN, and 3 from 3.0.
-            only_none = not paths.decide_any(~column.earlier_nones)
-            differs = column.gaps() if target.kind == "b" or column.kind == "text" else True
-            paths.reject(only_none and differs, "a batch has only None where a column's values are replaced")
+            column.reject_remaining_nones(all_rows=target.kind != "b" and column.kind == "number")
         column = replace(column, earlier_nones=None)
     if column.listed and target != OBJECT:
         if kind_of(target) == "number" and not is_nullable(target) and target.kind != "f":

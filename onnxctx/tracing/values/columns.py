@@ -192,6 +192,11 @@ class Column:
             if self.blank or self._holds_only_none():
                 raise genuine(error) from None
 
+    def reject_remaining_nones(self, *, all_rows: bool = False) -> None:
+        """Reject the missing values of a batch that had only None, for an operation that tells objects from floats."""
+        if self.earlier_nones is not None and not paths.decide_any(~self.earlier_nones):
+            paths.reject(all_rows or self.gaps(), "a batch has only None in a column whose values are then replaced")
+
     def _holds_only_none(self) -> bool:
         return self.nones is not None and not paths.decide_any(~self.nones)
 
