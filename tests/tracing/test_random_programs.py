@@ -85,6 +85,10 @@ def test_programs_that_a_search_found_wrong(rows, source):
         (4, "X.b.where(X.i > 0) < X.s.apply(lambda s: RATES.get(s))"),
         (46, "np.maximum(doubled_under(X.i.apply(lambda v: None if v < 3 else v), X.f.isna()), X.j)"),
         (162, "pd.cut(doubled_under(X.i.apply(lambda v: None if v < 3 else v), X.f.isna()), [0, 9], labels=False)"),
+        (53, "X.s.str.len() / X.g"),
+        (4, "(X.i + X.s.apply(lambda s: RATES.get(s))) / 0"),
+        (119, "np.floor(X.s.apply(lambda s: RATES.get(s)) / 2)"),
+        (33, "pd.cut(X.i.apply(lambda v: None if v < 3 else v).where(X.f.isna(), 2) ** 2, [-1, 0, 9], labels=False)"),
         (138, "as_integers(X.s.apply(lambda s: RATES.get(s)))"),
         (189, "X.s.apply(lambda s: None if s else s).isin(['y', np.nan])"),
         (178, "np.maximum(X.s.str.len(), X.f)"),
@@ -142,7 +146,10 @@ def test_numbers_that_may_be_categories_are_refused_until_they_are_converted(sou
     assert programs.check(source.format(f"{mapped}.astype(float)"), 3) == "exact"
 
 
-@pytest.mark.parametrize("after", ["fillna(3).astype(int).astype(str)", "clip(0, 4).apply(lambda v: pd.isna(v))"])
+@pytest.mark.parametrize(
+    "after",
+    ["fillna(3).astype(int).astype(str)", "clip(0, 4).apply(lambda v: pd.isna(v))", "add(1).div(2).fillna(0.5)"],
+)
 def test_a_lone_none_from_apply_gets_its_answer(after):
     step, rows = programs.Step(f"X.i.apply(lambda v: None if v < 3 else v).{after}"), pd.DataFrame({"i": [1, 3, 5]})
     model = onnxctx.load(onnxctx.to_onnx(step, rows))

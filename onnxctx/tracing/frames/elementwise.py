@@ -438,6 +438,7 @@ def _round(self: Table, decimals: Any = 0) -> Any:
     def rounded(column: Column, places: int) -> Column:
         column.fail_on_none_as(lambda nones: nones.round())
         require_certain_dtype("round", column)
+        column.reject_among_objects(column.gaps())
         if column.kind == "number" and column.wide_dtype == OBJECT:
             refuse("round on numbers that may be objects", "Convert them with astype(float) first.")
         if column.kind != "number" or column.dtype.kind not in "iuf":

@@ -81,8 +81,10 @@ def _on_numbers(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
     columns = [item for item in operands if isinstance(item, Column)]
     for column in columns:
         column.fail_on_none_as(partial(_in_place_of, column, ufunc, operands))
-        if ufunc in (np.maximum, np.minimum):
-            column.reject_remaining_nones()
+        if ufunc not in _ON_OBJECTS and column.may_have_gaps:
+            column.reject_among_objects(column.gaps())
+    if ufunc in (np.divide, *DIVISIONS):
+        _reject_objects_over_zero(*operands)
     first = operands[0]
     if ufunc in (np.maximum, np.minimum) and isinstance(first, Column) and first.passes_objects_on():
         # Among objects, numpy takes the second operand if the first is NaN.
@@ -167,6 +169,17 @@ def _reject_gaps_among_objects(ufunc: np.ufunc, operands: list[Any]) -> None:
                 paths.reject(column.gaps(), "arithmetic meets None or pd.NA in a column of objects")
         elif column.gap is pandas().NA and operands[0] is not column and isinstance(operands[0], Column):
             paths.reject(column.gaps(), "a column is compared with pd.NA among objects")
+
+
+def _reject_objects_over_zero(dividend: Any, divisor: Any) -> None:
+    """In a batch where the dividend is all missing objects, Python divides, and a divisor of 0 may be an error."""
+    if not isinstance(dividend, Column) or (dividend.gaps_from is None and dividend.earlier_nones is None):
+        return
+    zero = np.equal(divisor.matrix if isinstance(divisor, Column) else divisor, 0)
+    if isinstance(zero, Value) or zero:
+        dividend.reject_among_objects(zero)
+        if dividend.passes_objects_on():
+            paths.reject(zero, "a missing object is divided by 0")
 
 
 def _compared_with(left: Column, right: Column) -> Column:

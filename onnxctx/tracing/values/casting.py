@@ -48,7 +48,7 @@ def astype(column: Column, dtype: Any) -> Column:
         require_certain_dtype("astype(str)", column)  # Beside a gap, a category is spelled "2" and a float "2.0".
     if column.earlier_nones is not None and target != OBJECT:
         if kind_of(target) != "number" or target.kind == "b":  # These tell None from NaN, and 3 from 3.0.
-            column.reject_remaining_nones(all_rows=target.kind != "b" and column.kind == "number")
+            column.reject_among_objects(True if target.kind != "b" and column.kind == "number" else column.gaps())
         column = replace(column, earlier_nones=None)
     if column.listed and target != OBJECT:
         if kind_of(target) == "number" and not is_nullable(target) and target.kind != "f":

@@ -69,7 +69,7 @@ class Column:
     gaps_from: Column | None = None  # the column whose None or NaN an operation has passed on as it was
     number_dtype: Any = None  # what the numbers are, in a column of objects, if they are all alike
     nones: Value | None = None  # the rows for which code returned None. pandas keeps them if there is no other value.
-    earlier_nones: Value | None = None  # `nones` before values were put in. A batch of only those still holds objects.
+    earlier_nones: Value | None = None  # The `nones` that it was made from. A batch of only those still holds objects.
     # Pairs of flags and a column: what pandas has in place of these objects in a batch where no row has the flag.
     narrower: tuple[tuple[Value, Column], ...] = ()
     blank: bool = False  # it is a missing value in every row, and so can take values of any kind
@@ -192,10 +192,10 @@ class Column:
             if self.blank or self._holds_only_none():
                 raise genuine(error) from None
 
-    def reject_remaining_nones(self, *, all_rows: bool = False) -> None:
-        """Reject the missing values of a batch that had only None, for an operation that tells objects from floats."""
+    def reject_among_objects(self, rows: Any) -> None:
+        """Reject these rows in a batch that had only None, for an operation that tells objects from floats."""
         if self.earlier_nones is not None and not paths.decide_any(~self.earlier_nones):
-            paths.reject(all_rows or self.gaps(), "a batch has only None in a column whose values are then replaced")
+            paths.reject(rows, "a batch has only None in a column, so pandas goes on with objects")
 
     def _holds_only_none(self) -> bool:
         return self.nones is not None and not paths.decide_any(~self.nones)
@@ -368,4 +368,7 @@ def elementwise(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
         require_certain_dtype(ufunc.__name__, *operands)
     categorical = any(isinstance(item, Column) and item.categorical for item in operands)
     kind = next((kind for kind in ("time", "text") if kind in kinds), "number")
-    return OPERATIONS["category" if categorical else kind](ufunc, operands, **options)
+    result = OPERATIONS["category" if categorical else kind](ufunc, operands, **options)
+    columns = [item for item in operands if isinstance(item, Column) and item.may_have_gaps]
+    nones = [flags for column in columns for flags in (column.nones, column.earlier_nones) if flags is not None]
+    return replace(result, earlier_nones=nones[0]) if nones and result.dtype == FLOAT64 else result

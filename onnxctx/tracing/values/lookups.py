@@ -225,7 +225,7 @@ def by_edges(column: Column, edges: Any, operation: Callable[[Any], Any]) -> Col
             column.x.floats()  # names the column that is not numbers
         refuse(f"putting a column of {column.dtype} into bins")
     column.fail_on_none_as(operation)
-    column.reject_remaining_nones()
+    column.reject_among_objects(column.gaps())
     column = column.narrowed()
     if (column.dtype == OBJECT or column.dtype.kind == "b") and column.may_have_gaps:
         # pandas fails, or puts the next row into the wrong bin.

@@ -119,10 +119,9 @@ def element(column: Column) -> Any:
     column = without_categories(column) if not column.categorical or column.kind != "number" else _levels(column)
     was_none = column.earlier_nones is not None
     plain_numbers = column.kind == "number" and column.dtype.kind in "iuf" and not column.nullable
-    never_forks = (plain_numbers and column.gap is not None and not was_none) or (
-        column.kind == "list" and column.absent is None
-    )
-    if column.may_have_gaps and not never_forks and paths.decide(column.gaps()):  # Among plain numbers, NaN is one.
+    nan_is_a_number = plain_numbers and column.gap is not None and not was_none
+    forks = column.may_have_gaps and not nan_is_a_number and (column.kind != "list" or column.absent is not None)
+    if forks and paths.decide(column.gaps()):
         first, last = column.gap_values()[0], column.gap_values()[-1]
         uncertain = was_none or (column.dtype == OBJECT and column.gap is EITHER_GAP)
         if not uncertain or paths.current().fork_unseen(f"gap of {column.gaps().name}", column.gap_value):
