@@ -371,4 +371,4 @@ def elementwise(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
     result = OPERATIONS["category" if categorical else kind](ufunc, operands, **options)
     columns = [item for item in operands if isinstance(item, Column) and item.may_have_gaps]
     nones = [flags for column in columns for flags in (column.nones, column.earlier_nones) if flags is not None]
-    return replace(result, earlier_nones=nones[0]) if nones and result.dtype == FLOAT64 else result
+    return replace(result, earlier_nones=nones[0]) if nones and result.wide_dtype == FLOAT64 else result
