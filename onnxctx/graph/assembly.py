@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 from google.protobuf.message import Message  # type: ignore[import-untyped,unused-ignore]
@@ -25,6 +26,7 @@ _NAME, _INPUT, _OUTPUT = GraphProto.NAME_FIELD_NUMBER, GraphProto.INPUT_FIELD_NU
 _VALUE_INFO, _GRAPH = GraphProto.VALUE_INFO_FIELD_NUMBER, AttributeProto.G_FIELD_NUMBER
 _ATTRIBUTE = NodeProto.ATTRIBUTE_FIELD_NUMBER
 _FIRST_IR_WITH_FUNCTIONS, _FIRST_IR_WITH_SPARSE_TENSORS = 8, 6
+_NODES_AT_A_TIME = 512  # Each batch then works in the memory of the one before, and fresh memory is slow to get.
 
 
 class EncodedGraph:
@@ -52,22 +54,26 @@ class EncodedGraph:
         self.nodes, self.constants, self.inputs, self.outputs = nodes, constants, inputs, outputs
         self.large_nodes: list[tuple[int, NodeRecord]] = []
         self.large_constants: list[tuple[int, str]] = []
-        parts = [wire.text_field(_NAME, scope.name), wire.encode_nodes(nodes, self.large_nodes)]
+        parts = self.parts = [wire.text_field(_NAME, scope.name)]
+        for start in range(0, len(nodes), _NODES_AT_A_TIME):
+            parts.append(wire.encode_nodes(nodes[start : start + _NODES_AT_A_TIME], start, self.large_nodes))
         if constants:
             parts.append(wire.encode_constants(constants, self.large_constants))
+        variables = []
         for number, kinds in ((_INPUT, inputs), (_OUTPUT, outputs)):
             for name, kind in kinds.items():
-                parts.append(wire.encode_variable(number, name, kind, scope.opened.get(name, "")))
+                variables.append(wire.encode_variable(number, name, kind, scope.opened.get(name, "")))
         for name in declared:
             if scope.sources.get(name) and name not in outputs:
                 kind = scope.types[name]
                 if kind.dtype is not None or not (kind.is_tensor or kind is UNKNOWN):
-                    parts.append(wire.encode_variable(_VALUE_INFO, name, kind, scope.opened.get(name, "")))
-        self.text = "".join(parts)
+                    variables.append(wire.encode_variable(_VALUE_INFO, name, kind, scope.opened.get(name, "")))
+        parts.append("".join(variables))
 
     def write(self, graph: GraphProto, place: Placer | None = None) -> GraphProto:
         """Fill a graph. Large parts go in one at a time, so that the weights are never held twice."""
-        graph.MergeFromString(self.text.encode("latin-1"))
+        for part in self.parts:
+            graph.MergeFromString(part.encode("latin-1"))
         for index, node in self.large_nodes:
             for attribute in node.attributes:
                 copy_placing(attribute.proto(), graph.node[index].attribute.add(), place)
@@ -139,7 +145,7 @@ def subgraph_attribute(name: str, body: Scope, outer: Scope) -> Attribute | None
         if kind.shape is None or kind.dtype is None:  # onnx may find out more from the node's own inputs
             key = None
     if not graph.large_nodes and not graph.large_constants:
-        encoded = wire.field(_ATTRIBUTE, _before_graph(name) + wire.field(_GRAPH, graph.text))
+        encoded = wire.field(_ATTRIBUTE, _before_graph(name) + wire.field(_GRAPH, "".join(graph.parts)))
         return Attribute(name, key, encoded, None, subgraphs)
     proto = AttributeProto(name=name, type=AttributeProto.GRAPH)
     graph.write(proto.g)
@@ -153,7 +159,7 @@ def _before_graph(name: str) -> str:
 
 def operators_in(nodes: list[NodeRecord]) -> set[tuple[str, str]]:
     """The domain and op_type of these nodes, and of the nodes in their subgraphs."""
-    operators = {node.operator for node in nodes}
+    operators = set(map(attrgetter("operator"), nodes))
     found = {operator.full_name for operator in operators}
     if any(operator.may_have_body for operator in operators):
         found.update(*(a.subgraphs.operators for node in nodes for a in node.attributes if a.subgraphs))

@@ -282,13 +282,13 @@ class Scope:
             if operator.shape_inputs:
                 case = case[tuple(self._shape_values(node))]
             if len(outputs) == 1:  # the loop below would take twice as long
-                kinds = case.get(1) or self._remember(case, 1, node)
+                kinds = case[1] or self._remember(case, 1, node)
                 name, kind = outputs[0], kinds[0]
                 differs = name in declared and declared[name] is not kind
                 types[name] = self._as_declared(node, name, kind) if differs else kind
             else:
                 written = tuple(map(bool, outputs))
-                kinds = case.get(written) or self._remember(case, written, node)
+                kinds = case[written] or self._remember(case, written, node)
                 for name, kind in zip(outputs, kinds, strict=True):
                     if name:
                         types[name] = self._as_declared(node, name, kind) if name in declared else kind

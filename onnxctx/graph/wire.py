@@ -56,8 +56,8 @@ _DATA = TensorProto.RAW_DATA_FIELD_NUMBER
 _TENSOR_NAME, _VARIABLE_NAME = TensorProto.NAME_FIELD_NUMBER, ValueInfoProto.NAME_FIELD_NUMBER
 
 
-def encode_nodes(nodes: Iterable[NodeRecord], left_out: list[tuple[int, NodeRecord]]) -> str:
-    """A graph's nodes. One with a large attribute is written without attributes, and noted with its index."""
+def encode_nodes(nodes: Iterable[NodeRecord], start: int, left_out: list[tuple[int, NodeRecord]]) -> str:
+    """A graph's nodes from ``start`` on. One with a large attribute is written bare, and noted with its index."""
     inputs, outputs, names, headers = _SHORT[_INPUT], _SHORT[_OUTPUT], _SHORT[_NAME], _SHORT[_NODE]
     parts: list[str] = []
     for node in nodes:
@@ -76,7 +76,7 @@ def encode_nodes(nodes: Iterable[NodeRecord], left_out: list[tuple[int, NodeReco
             rest = bare = rest + node.extras
             for attribute in node.attributes:
                 if not attribute.encoded:
-                    left_out.append((len(parts), node))
+                    left_out.append((start + len(parts), node))
                     rest = bare
                     break
                 rest += attribute.encoded

@@ -206,3 +206,15 @@ def test_an_invalid_model_is_never_returned(ctx, build, message):
 def test_bad_options(options):
     with pytest.raises(GraphError):
         OnnxContext(**options)
+
+
+def test_a_large_attribute_stays_with_its_node_in_a_long_graph():
+    ctx, table = OnnxContext(), np.arange(500, dtype=np.float32)
+    last = ctx.add_input_variable("x", np.float32, [500])
+    for _ in range(1100):
+        last = ctx.create_node("Neg", last, ctx.add_intermediate_variable("v")).outputs[0]
+    ctx.create_node("Constant", [], "table", value=table)
+    ctx.add_output_variable(ctx.create_node("Add", [last, "table"], "y").outputs[0])
+    with_attributes = [node for node in ctx.make_model().graph.node if node.attribute]
+    assert [node.op_type for node in with_attributes] == ["Constant"]
+    np.testing.assert_array_equal(ctx.evaluate("y", {"x": table}), 2 * table)
