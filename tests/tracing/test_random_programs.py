@@ -162,6 +162,19 @@ def test_code_that_tells_none_from_nan_is_refused_where_the_batch_decides_which_
     assert programs.check(source, 194) == "refused"
 
 
+def test_the_length_of_a_missing_object_is_nan_or_refused():
+    step = programs.Step("X.o.str.len().apply(lambda v: 1 if v else 0)")
+    with_nan, with_none = (pd.DataFrame({"o": pd.Series(["a", "", gap], dtype=object)}) for gap in (np.nan, None))
+    model = onnxctx.load(onnxctx.to_onnx(step, with_nan, verify=False))
+    assert model.transform(with_nan).ravel().tolist() == [1, 0, 1]
+    with pytest.raises(onnxctx.InputError, match="None"):
+        model.transform(with_none[2:])
+    with pytest.raises(onnxctx.UnsupportedError, match="telling None from NaN"):
+        onnxctx.to_onnx(step, with_none, verify=False)
+    step = programs.Step("X.o.str.len().apply(lambda v: 1 if v > 0 else 0)")
+    assert onnxctx.load(onnxctx.to_onnx(step, with_none)).transform(with_none).ravel().tolist() == [1, 0, 0]
+
+
 def test_text_methods_are_refused_on_a_map_that_gives_only_none():
     assert programs.check("pd.cut(X.j, [-1, 0, 9], labels=['x', 'y']).map(lambda s: None).str.len()", 128) == "refused"
 

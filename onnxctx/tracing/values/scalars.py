@@ -117,6 +117,8 @@ def element(column: Column) -> Any:
         found = (level for place, level in enumerate(column.dtype.categories) if paths.decide(code == place))
         return next(found, np.nan)
     column = without_categories(column) if not column.categorical or column.kind != "number" else _levels(column)
+    if column.gaps_from is not None and column.dtype.kind in "if" and column.may_have_gaps:
+        return _element_beside_objects(column, column.gaps_from)
     was_none = column.earlier_nones is not None
     plain_numbers = column.kind == "number" and column.dtype.kind in "iuf" and not column.nullable
     nan_is_a_number = plain_numbers and column.gap is not None and not was_none
@@ -128,6 +130,18 @@ def element(column: Column) -> Any:
             return first
         return last
     return scalar(column)
+
+
+def _element_beside_objects(column: Column, source: Column) -> Any:
+    """A number that ``.str`` has made of objects. In a batch that is all missing, the source's None stays None."""
+
+    def require_nan() -> None:
+        if source.gap_value() is None:
+            refuse("telling None from NaN in a result of .str, where the batch decides which it holds,", "Use pd.isna.")
+
+    if not paths.decide(column.gaps()):
+        return scalar(column)
+    return np.nan if paths.current().fork_unseen(f"gap of {column.gaps().name}", require_nan) else None
 
 
 def _levels(column: Column) -> Column:
