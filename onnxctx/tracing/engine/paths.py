@@ -54,6 +54,7 @@ class Node:
     done: bool = False
     # At a fork that the model cannot see: called if the sides disagree, to allow the first or to refuse.
     prefer: Callable[[], Any] | None = None
+    second_may_fail: bool = False  # whether an error on the second side alone counts as agreement
     result: Any = None
     error: Exception | None = None
 
@@ -132,10 +133,10 @@ class Paths:
             self.known[condition.name] = answer
         return answer
 
-    def fork_unseen(self, key: str, prefer: Callable[[], Any]) -> bool:
+    def fork_unseen(self, key: str, prefer: Callable[[], Any], *, second_may_fail: bool = False) -> bool:
         """Fork on something that the model cannot observe, once for each key."""
         if key not in self.known:
-            self.at.prefer = prefer
+            self.at.prefer, self.at.second_may_fail = prefer, second_may_fail
             self.known[key] = self.fork(None)
         return self.known[key]
 
@@ -228,7 +229,7 @@ class Paths:
 
     def _failed(self, fork: Node, yes: Any, no: Any) -> Any:
         """Where the model cannot see a fork, a row that fails on one side only follows the preferred side."""
-        if fork.condition is None and fork.sides and all(map(_always_fails, fork.sides)):
+        if fork.second_may_fail or (fork.condition is None and fork.sides and all(map(_always_fails, fork.sides))):
             return yes
         return self._selected(fork, yes, no)
 

@@ -81,6 +81,8 @@ def put(column: Column, rows: Value, other: Any, *, assigning: bool = False) -> 
         shown = f"a column of {other.dtype}" if varying else repr(other)
         raise ColumnTypeError.of(column.x.source, wanted, f"{column.x.describe()} holds {held}, and is given {shown}")
     column = column if column.nones is None else replace(column, earlier_nones=column.nones)
+    if column.gaps_from is not None and column.dtype.kind in "if":
+        column = replace(column, earlier_nones=column.gaps_from.gaps(), gaps_from=None)
     if kind == "number":
         return _put_numbers(column, rows, other, assigning)
     result = column.with_values(np.where(rows, column.held(other), column.matrix))

@@ -117,31 +117,30 @@ def element(column: Column) -> Any:
         found = (level for place, level in enumerate(column.dtype.categories) if paths.decide(code == place))
         return next(found, np.nan)
     column = without_categories(column) if not column.categorical or column.kind != "number" else _levels(column)
-    if column.gaps_from is not None and column.dtype.kind in "if" and column.may_have_gaps:
-        return _element_beside_objects(column, column.gaps_from)
-    was_none = column.earlier_nones is not None
+    from_objects = column.gaps_from is not None and column.dtype.kind in "if"
+    if column.may_have_gaps and (from_objects or column.earlier_nones is not None):
+        return _nan_or_none(column) if paths.decide(column.gaps()) else scalar(column)
     plain_numbers = column.kind == "number" and column.dtype.kind in "iuf" and not column.nullable
-    nan_is_a_number = plain_numbers and column.gap is not None and not was_none
+    nan_is_a_number = plain_numbers and column.gap is not None
     forks = column.may_have_gaps and not nan_is_a_number and (column.kind != "list" or column.absent is not None)
     if forks and paths.decide(column.gaps()):
         first, last = column.gap_values()[0], column.gap_values()[-1]
-        uncertain = was_none or (column.dtype == OBJECT and column.gap is EITHER_GAP)
+        uncertain = column.dtype == OBJECT and column.gap is EITHER_GAP
         if not uncertain or paths.current().fork_unseen(f"gap of {column.gaps().name}", column.gap_value):
             return first
         return last
     return scalar(column)
 
 
-def _element_beside_objects(column: Column, source: Column) -> Any:
-    """A number that ``.str`` has made of objects. In a batch that is all missing, the source's None stays None."""
+def _nan_or_none(column: Column) -> Any:
+    """A missing value that is NaN, but may be None in a batch that has no other. The code must treat both alike."""
 
     def require_nan() -> None:
-        if source.gap_value() is None:
-            refuse("telling None from NaN in a result of .str, where the batch decides which it holds,", "Use pd.isna.")
+        if column.gaps_from is None or column.gaps_from.gap_value() is None:
+            refuse("telling None from NaN, where the batch decides which a column holds,", "Test with pd.isna.")
 
-    if not paths.decide(column.gaps()):
-        return scalar(column)
-    return np.nan if paths.current().fork_unseen(f"gap of {column.gaps().name}", require_nan) else None
+    is_nan = paths.current().fork_unseen(f"gap of {column.gaps().name}", require_nan, second_may_fail=True)
+    return np.nan if is_nan else None
 
 
 def _levels(column: Column) -> Column:
