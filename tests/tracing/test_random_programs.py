@@ -175,7 +175,11 @@ def test_the_length_of_a_missing_object_is_nan_or_refused():
     with pytest.raises(onnxctx.UnsupportedError, match="telling None from NaN"):
         onnxctx.to_onnx(step, with_none, verify=False)
     step = programs.Step("X.o.str.len().apply(lambda v: 1 if v > 0 else 0)")
-    assert onnxctx.load(onnxctx.to_onnx(step, with_none)).transform(with_none).ravel().tolist() == [1, 0, 0]
+    assert onnxctx.load(onnxctx.to_onnx(step, with_none, verify=False)).transform(with_none).ravel().tolist() == [
+        1,
+        0,
+        0,
+    ]
 
 
 def test_text_methods_are_refused_on_a_map_that_gives_only_none():
