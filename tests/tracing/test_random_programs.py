@@ -92,6 +92,7 @@ def test_programs_that_a_search_found_wrong(rows, source):
         (0, "np.maximum(X.o.str.len().where(X.b), X.f)"),
         (167, "X.o.str.len().where(X.f.isna()).astype(bool)"),
         (0, "X.i.apply(lambda v: None if v < 3 else v).clip(0, 4).apply(lambda v: v > 3)"),
+        (46, "X.join(TABLE, on='o').region.map(lambda s: RATES.get(s)).clip(lower=X.j)"),
         (138, "as_integers(X.s.apply(lambda s: RATES.get(s)))"),
         (189, "X.s.apply(lambda s: None if s else s).isin(['y', np.nan])"),
         (178, "np.maximum(X.s.str.len(), X.f)"),

@@ -374,6 +374,7 @@ def _clip(self: Table, lower: Any = None, upper: Any = None, *, axis: Any = None
         )
         for bound, beyond in ((low, np.less), (high, np.greater)):
             if isinstance(bound, Column):  # None is no bound
+                column.fail_on_none_as(lambda nones: nones.clip(pandas().Series([1])))
                 bound = np.nan if bound.blank else replace(bound, nones=None)
             if isinstance(bound, Column | Value) or not is_missing(bound):
                 if isinstance(bound, Column) and bound.nullable and bound.dtype.kind != "f":
