@@ -43,6 +43,10 @@ def stepped(X):
     return np.c_[np.floor(X / 7), np.floor(X[:, :2] * X[:, 2:] / X[:, 2:]), X / 100 > 0.3, X % 3]
 
 
+def compared(X):
+    return np.c_[X > 1, X >= 1, X < 1, X <= 1, ~(X < 1), ~(X <= 1), X != 1, X[:, :2] > X[:, 2:], np.isinf(X)] * 2.0
+
+
 def scaled(estimator):
     return make_pipeline(impute.SimpleImputer(), prep.StandardScaler(), estimator)
 
@@ -58,6 +62,7 @@ MODELS = {
     "iterative imputer": (impute.IterativeImputer(max_iter=2, tol=1), GAPS, VALUE),
     "neighbours imputer": (impute.KNNImputer(), GAPS, VALUE),
     "traced functions": (prep.FunctionTransformer(smooth), GAPS, VALUE),
+    "traced comparisons": (prep.FunctionTransformer(compared), CODES, VALUE),
     "traced steps": (prep.FunctionTransformer(stepped), COUNTS.astype(float), VALUE),
     "traced integers": (prep.FunctionTransformer(lambda X: X[:, :2] * X[:, 2:] + X[:, :2] // 7), COUNTS, VALUE),
     "network": (MLPClassifier((16, 16), max_iter=20, random_state=0), WIDE, THREE),

@@ -96,6 +96,11 @@ def _equal(a: Any, b: Any) -> Value | None:
     return op.Not(op.Xor(a, b)) if a.dtype.kind == "b" else None
 
 
+def _mirrored(op_type: str, a: Any, b: Any) -> Value:
+    """On x86 processors, OpenVINO's Greater and GreaterOrEqual are true for NaN. Less and LessOrEqual are not."""
+    return emit(op_type, b, a)
+
+
 def _is_nan(x: Value) -> Value:
     """With static shapes, OpenVINO's IsNaN and IsInf overwrite their input, so ``where(isnan(y), 3, y)`` gives 0."""
     return op.Not(op.Equal(x, x))
@@ -105,7 +110,7 @@ def _is_inf(x: Value, detect_negative: int = 1, detect_positive: int = 1) -> Val
     """It has the fault of IsNaN."""
     largest = np.finfo(np.float32).max
     low, high = -largest if detect_negative else -np.inf, largest if detect_positive else np.inf
-    return op.Or(op.Less(x, low), op.Greater(x, high))
+    return op.Or(op.Less(x, low), op.Less(high, x))
 
 
 def _log_softmax(x: Value, axis: int = -1) -> Value:
@@ -149,6 +154,8 @@ _FORMS: dict[str, Callable[..., Any]] = {
     "ConstantOfShape": _constant_of_shape,
     "Equal": _equal,
     "Gemm": _gemm,
+    "Greater": partial(_mirrored, "Less"),
+    "GreaterOrEqual": partial(_mirrored, "LessOrEqual"),
     "IsInf": _is_inf,
     "IsNaN": _is_nan,
     "LogSoftmax": _log_softmax,

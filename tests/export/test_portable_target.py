@@ -46,6 +46,11 @@ def test_the_model_is_portable_and_agrees(name):
     assert_answers(estimator, model, run(model, rows), rows)
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_no_comparison_is_one_that_openvino_makes_true_for_nan(name):
+    assert not {"Greater", "GreaterOrEqual"} & {node.op_type for node in exported(name)[1].graph.node}
+
+
 @pytest.mark.parametrize("name", ["data frame", "neighbours imputer", "traced functions", "scaled forest"])
 def test_a_fixed_batch_makes_every_shape_static(name):
     estimator, model, rows = exported(name, batch_size=8)
