@@ -89,11 +89,13 @@ class _Comparison:
             wrong = self._wrong_rows(places, []) if found and places else wrong
         if wrong is None or not wrong.any() or not places:
             return found
-        for place in list(places) if 2 < len(places) <= self._trials_left else ():
-            others = [other for other in places if other != place]
-            if (changed := self._wrong_rows(others, places)) is not None and not changed.any():
-                places = others
-        return found | dict.fromkeys(places, self._limit(places, wrong))
+        needed = places
+        for place in places if 2 < len(places) <= self._trials_left else ():
+            # Always compare with all of them, or small differences that add up would each be let through.
+            others = [other for other in needed if other != place]
+            if others and (changed := self._wrong_rows(others, places)) is not None and not changed.any():
+                needed = others
+        return found | dict.fromkeys(needed, self._limit(needed, wrong))
 
     def _wrong_rows(self, places: list[int], others: list[int]) -> Array | None:
         """Where converting these columns gives other answers than converting the others. None if either fails."""

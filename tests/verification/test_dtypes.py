@@ -100,3 +100,15 @@ def test_the_refusal_follows_a_renamed_input():
     ctx.rename_variable("zip", "code")
     with pytest.raises(onnxctx.InputError, match="column 'code' has the dtype float64"):
         onnxctx.load(ctx.make_model()).transform(pd.DataFrame({"code": [1.0]}))
+
+
+@pytest.mark.parametrize("count", [3, 6, 11])
+def test_small_differences_that_add_up_are_refused(count):
+    def score(X):
+        return 1 + 4e-4 * sum(X[column].astype(str) != "3" for column in X)
+
+    sample = pd.DataFrame({f"c{column}": [3, 3, 3] for column in range(count)})
+    model = loaded(score, sample)
+    assert cells(model.transform(sample)) == cells(score(sample)) != cells(score(sample.astype(float)))
+    with pytest.raises(onnxctx.InputError, match="other answers"):
+        model.transform(sample.astype(float))
