@@ -253,3 +253,40 @@ def test_an_outlier_factor_rejects_nan_with_any_metric():
     model = onnxctx.to_onnx(LocalOutlierFactor(5, metric="nan_euclidean", novelty=True).fit(X), X)
     with pytest.raises(onnxctx.InputError, match="column 1 is nan"):
         onnxctx.load(model).predict([[0.0, np.nan]])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("rows", [40, 600])
+@pytest.mark.parametrize(
+    ("metric", "filling"),
+    [("nan_euclidean", np.nan), ("correlation", 2), ("correlation", 0), ("cosine", 0), ("braycurtis", 0)],
+)
+def test_a_row_that_ties_with_all_rows_gets_the_estimators_neighbours(metric, filling, rows, dtype):
+    X, y = data(rows, columns=4, dtype=dtype)
+    X[-2] = filling
+    for model in (KNeighborsRegressor(), KNeighborsClassifier(3), KNeighborsTransformer(mode="connectivity")):
+        exact(model.set_params(metric=metric, algorithm="brute"), X, y)
+
+
+@pytest.mark.parametrize("metric", ["jaccard", "russellrao"])
+def test_a_row_without_flags_gets_the_estimators_neighbours(metric):
+    X, y = data(600, columns=12)
+    estimator, empty = KNeighborsRegressor(metric=metric, algorithm="brute").fit(X > 0.5, y), np.zeros((2, 12), bool)
+    assert_exact(estimator, empty, empty, verify=False)
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+def test_an_empty_sparse_row_weighs_each_neighbour_by_its_own_distance(weights):
+    X, y = data(columns=12)
+    X[-2] = 0
+    exact(KNeighborsRegressor(weights=weights), thinned(X), y)
+
+
+@pytest.mark.parametrize(("metric", "filling"), [("nan_euclidean", np.nan), ("correlation", 2.0)])
+def test_isomap_rejects_a_row_without_distances(metric, filling):
+    X, row = data(columns=4)[0], np.full((1, 4), filling)
+    isomap = Isomap(n_neighbors=12, metric=metric).fit(X)
+    with pytest.raises(ValueError, match="NaN"):
+        isomap.transform(row)
+    with pytest.raises(onnxctx.InputError, match="distance to a neighbour is not defined"):
+        onnxctx.load(onnxctx.to_onnx(isomap, X)).transform(row)

@@ -6,6 +6,7 @@ from sklearn.manifold import Isomap, LocallyLinearEmbedding
 from onnxctx import Frame, Value, exports, op
 from onnxctx.extend import Chunked, affine, loop, require_all, take
 from onnxctx_adapters.sklearn.decomposition.kernel import projection
+from onnxctx_adapters.sklearn.metrics.formulas import FORMULAS
 from onnxctx_adapters.sklearn.metrics.pairwise import result_dtype
 from onnxctx_adapters.sklearn.neighbors.graph import longest_list
 from onnxctx_adapters.sklearn.neighbors.search import Search
@@ -30,7 +31,10 @@ def _geodesic_components(isomap: Isomap, x: Frame) -> Value:
     if isomap.n_neighbors is None:
         result = search.within(by_radius, paths.size)
     else:
-        result = Chunked(embedded, isomap.n_neighbors * len(paths)).over(*search.nearest(isomap.n_neighbors))
+        lengths, positions = search.nearest(isomap.n_neighbors)
+        if search.metric in FORMULAS:
+            require_all(~np.isnan(lengths).any(axis=1), "a row's distance to a neighbour is not defined")
+        result = Chunked(embedded, isomap.n_neighbors * len(paths)).over(lengths, positions)
     return result.astype(result_dtype(x, isomap.kernel_pca_.eigenvectors_))
 
 

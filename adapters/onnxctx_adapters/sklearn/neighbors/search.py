@@ -16,7 +16,7 @@ import scipy.sparse
 from sklearn.metrics._pairwise_distances_reduction import ArgKmin
 
 from onnxctx import Frame, UnsupportedError, Value
-from onnxctx.extend import Chunked, amend_rows, clearly_above, once, size_of, take
+from onnxctx.extend import Chunked, amend_rows, clearly_above, once, quietly, size_of, take
 from onnxctx_adapters.sklearn.metrics.distances import (
     brute_force_squares,
     is_euclidean,
@@ -62,9 +62,13 @@ class Search:
 
     def serves(self, reduction: Any) -> bool:
         """Whether scikit-learn would use this compiled reduction, rather than a tree or a matrix of distances."""
-        row = np.ones((1, 1), self.x.dtype if self.x.dtype.kind != "O" else float)
-        row = scipy.sparse.csr_array(row) if self.x.sparse else row
+        row = self._row_of(1)
         return self.model._tree is None and bool(reduction.is_usable_for(row, self.model._fit_X, self.metric))
+
+    def _row_of(self, value: int) -> Any:
+        """A row in the form of the input, with this value in each column."""
+        row = np.full((1, self.x.width), value, self.x.dtype if self.x.dtype.kind != "O" else float)
+        return scipy.sparse.csr_array(row) if self.x.sparse else row
 
     @cached_property
     def _single(self) -> bool:
@@ -145,11 +149,22 @@ class Search:
             reduced, positions = self.run(Chunked(partial(self._ordered, search), k, needs_rows=True), shortcut=False)
         else:
             reduced, positions = self.run(exact if in_order else search, shortcut=not self.uses_heap)
-        if self.x.sparse and not self.uses_heap and self.metric != "precomputed":
-            # A text with no known word is equally far from all rows, and numpy's choice among them has no formula.
-            chosen = self.model.kneighbors(scipy.sparse.csr_array((1, self.x.width), dtype=self.x.dtype), k)[1]
-            positions = np.where((self.x.row_norms("l1") == 0)[:, None], chosen, positions)
+        if not self.uses_heap and self.metric != "precomputed":
+            positions = self._where_all_tie(reduced, positions)
         return reduced, positions
+
+    def _where_all_tie(self, reduced: Value, positions: Value) -> Value:
+        """numpy's choice among equal distances has no formula, so we ask for it where a row ties with all rows."""
+        k = positions.width
+        if self.metric in FORMULAS:  # no distance is defined, as for a row whose values are all missing
+            undefined = np.full(self.rows.shape[0], np.nan)
+            chosen = np.argpartition(undefined, k - 1)[:k][np.argsort(undefined[:k])]
+            positions = np.where(np.isnan(reduced).all(axis=1, keepdims=True), chosen, positions)
+        if self.metric in FORMULAS or self.x.sparse:  # a row of zeros, as for a text with no known word
+            with quietly():
+                chosen = self.model.kneighbors(self._row_of(0), k)[1]
+            positions = np.where((self.x.row_norms("l1") == 0)[:, None], chosen, positions)
+        return positions
 
     def _ordered(self, search: Chunked[tuple[Value, Value]], x: Value) -> tuple[Value, Value]:
         """Sorted by distance. A row with neighbours that are equally far, or nearly so, replays the whole search."""
