@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from catboost import CatBoostClassifier, CatBoostRegressor
 from lightgbm import LGBMClassifier, LGBMRegressor
+from scipy.special import log_softmax, softmax
 from sklearn import ensemble, impute, neighbors, svm
 from sklearn import preprocessing as prep
 from sklearn.calibration import CalibratedClassifierCV
@@ -47,6 +48,16 @@ def compared(X):
     return np.c_[X > 1, X >= 1, X < 1, X <= 1, ~(X < 1), ~(X <= 1), X != 1, X[:, :2] > X[:, 2:], np.isinf(X)] * 2.0
 
 
+def divided(X):
+    whole = np.rint(X)
+    return np.c_[whole % 0.1, whole // 0.1, X * 1e6 % 7, np.fmod(X[:, :2] * 1e4, X[:, 2:]), X % np.inf < 1, 3 % X]
+
+
+def ranked(X):
+    order = np.argsort(np.rint(np.c_[X, -X, X]), axis=1, kind="stable")
+    return np.c_[order, softmax(X, axis=1), log_softmax(X, axis=1)]
+
+
 def scaled(estimator):
     return make_pipeline(impute.SimpleImputer(), prep.StandardScaler(), estimator)
 
@@ -63,6 +74,8 @@ MODELS = {
     "neighbours imputer": (impute.KNNImputer(), GAPS, VALUE),
     "traced functions": (prep.FunctionTransformer(smooth), GAPS, VALUE),
     "traced comparisons": (prep.FunctionTransformer(compared), CODES, VALUE),
+    "traced remainders": (prep.FunctionTransformer(divided), GAPS, VALUE),
+    "traced ranks": (prep.FunctionTransformer(ranked), GAPS, VALUE),
     "traced steps": (prep.FunctionTransformer(stepped), COUNTS.astype(float), VALUE),
     "traced integers": (prep.FunctionTransformer(lambda X: X[:, :2] * X[:, 2:] + X[:, :2] // 7), COUNTS, VALUE),
     "network": (MLPClassifier((16, 16), max_iter=20, random_state=0), WIDE, THREE),

@@ -1,4 +1,4 @@
-"""Keeps a portable model's arithmetic on the rows' own integers within the range in which it is exact."""
+"""Keeps a portable model's arithmetic on the rows' own integers, and its quotients, within their exact range."""
 
 from __future__ import annotations
 
@@ -9,11 +9,14 @@ import numpy as np
 
 from onnxctx.array.checks import require_all
 from onnxctx.array.kernels import cast
+from onnxctx.array.ops import context_of
 from onnxctx.array.screens import is_of_kind
 from onnxctx.array.value import Value
 
 # A portable model's integers have 32 bits, and OpenVINO divides and chooses among them in float32.
 LARGEST_PORTABLE_INTEGER = 2**24
+# Its remainders of floats come from long division, which finds this large a whole quotient and multiplies it back.
+LARGEST_PORTABLE_QUOTIENT, _LARGEST_DIVIDEND = 2.0**40, 2.0**100
 _ARITHMETIC = {"add", "subtract", "multiply", "square", "power", "fmod", "remainder", "floor_divide"}
 
 
@@ -28,6 +31,14 @@ def require_small_integers(ufunc: np.ufunc, operands: Sequence[Any]) -> None:
     if isinstance(largest, Value):
         cause = "integer arithmetic goes past 2**24, where a portable model is not exact"
         require_all(abs(largest) <= LARGEST_PORTABLE_INTEGER, cause, limit=True)
+
+
+def require_small_quotient(a: Any, b: Any) -> None:
+    """In a portable model, reject each row for which the remainder of ``a / b`` cannot be found exactly."""
+    if context_of((a, b)).target == "portable":
+        too_large = (abs(a) / LARGEST_PORTABLE_QUOTIENT > abs(b)) | (abs(a) > _LARGEST_DIVIDEND)
+        cause = "a number is too large for its remainder to be exact in a portable model"
+        require_all(~(too_large & np.isfinite(a) & (b != 0)), cause, limit=True)
 
 
 def _is_from_a_float(x: Value) -> bool:

@@ -23,6 +23,7 @@ _FLOAT64 = np.dtype(np.float64)
 _FLOAT32_DOUBT = 2.0**-21
 _LONG_ROW = 16
 _MOST_CLASSIFIER_WEIGHTS = 4096
+_MOST_PORTABLE_RANKS = 4096
 
 
 def working_dtype(dtype: DType) -> DType:
@@ -219,6 +220,21 @@ def exact_product(a: Any, b: Any) -> tuple[Value, Value]:
 def clearly_above(a: Value, b: Value, size: Value) -> Value:
     """``a > b``, and in a portable model by more than float32 can lose in adding up terms of this total ``size``."""
     return op.Greater(a, b + size * _FLOAT32_DOUBT if a.ctx.target == "portable" else b)
+
+
+def portable_order(keys: Value, axis: int) -> Value:
+    """The positions of the keys, from the lowest on. OpenVINO's TopK shuffles equal keys.
+
+    So we number each run of equal keys, and sort again by run and position, which float32 has to hold in one number.
+    """
+    size = keys.shape[axis]
+    if not isinstance(size, int) or size > _MOST_PORTABLE_RANKS:
+        limit = f"a portable model ranks at most {_MOST_PORTABLE_RANKS:,} columns, and no rows"
+        raise UnsupportedError(f'{limit}. Leave out target="portable".')
+    ordered, order = op.TopK(keys, [size], axis=axis, largest=0)
+    runs = (ordered != np.take(ordered, np.maximum(np.arange(size) - 1, 0), axis)).astype(np.float32).cumsum(axis)
+    again = op.TopK(runs * size + order.astype(np.float32), [size], axis=axis, largest=0)[1]
+    return op.GatherElements(order, again, axis=axis)
 
 
 def integer_mod(a: Any, b: Any) -> Value:

@@ -158,6 +158,8 @@ def ascending(keys: Value, axis: int, *, positions: bool = False) -> Value:
     count = np.reshape(size_of(keys, axis), 1)
 
     def ordered(x: Value) -> Value:
+        if positions and x.ctx.target == "portable":
+            return kernels.portable_order(x, axis)
         return op.TopK(x, count, axis=axis, largest=0)[positions].declared(x.shape)
 
     return with_a_spare_row(ordered, keys) if isinstance(keys.shape[axis], int) else ordered(keys)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from onnxctx.array import kernels
-from onnxctx.array.integers import require_small_integers
+from onnxctx.array.integers import require_small_integers, require_small_quotient
 from onnxctx.array.kernels import arithmetic, cast, working_dtype
 from onnxctx.array.lookup import lookup
 from onnxctx.array.ops import constant, context_of, emit, op
@@ -182,14 +182,17 @@ def _power(base: Any, exponent: Any) -> Value:
 
 @ufunc("fmod")
 def _fmod(a: Any, b: Any) -> Value:
-    return op.Mod(a, b, fmod=1) if a.dtype.kind == "f" else np.sign(a) * _remainder(abs(a), abs(b))
+    if a.dtype.kind != "f":
+        return op.Mul(np.sign(a), _remainder(abs(a), abs(b)))
+    require_small_quotient(a, b)
+    return op.Mod(a, b, fmod=1)
 
 
 @ufunc("remainder")
 def _remainder(a: Any, b: Any) -> Value:
     if a.dtype.kind != "f":
         return kernels.integer_mod(a, b)
-    rest = op.Mod(a, b, fmod=1)
+    rest = _fmod(a, b)
     rest = np.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
     return abs(rest) * np.where(b < 0, -1, 1).astype(rest.dtype)  # a zero too has the divisor's sign
 
@@ -203,7 +206,7 @@ def _floor_divide(a: Value, b: Value) -> Value:
         rest = a - quotient * divisor
         quotient = quotient - ((rest * np.sign(divisor)) < 0).astype(quotient.dtype)
         return quotient if not isinstance(plain, Value) and np.all(plain) else np.where(plain, quotient, a * b)
-    rest = op.Mod(a, b, fmod=1)
+    rest = _fmod(a, b)
     quotient = (a - rest) / b - ((rest != 0) & ((rest < 0) != (b < 0)))
     return kernels.with_sign_of(np.where(b == 0, a / b, np.rint(quotient)), a / b)
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from onnxctx.array import Value, constant, filled, op, size_of
 from onnxctx.array.folding import MOVES
+from onnxctx.array.integers import LARGEST_PORTABLE_QUOTIENT
 from onnxctx.array.kernels import cast, expit, halves
 from onnxctx.array.ops import emit
 from onnxctx.graph.context import OnnxContext
@@ -58,6 +59,8 @@ class PortableWriter:
         if doubtful and op_type in _DROPPING_NAN:
             missing = reduce(op.Or, (_is_nan(constant(self._ctx, operand)) for operand in doubtful))
             return op.Where(missing, np.nan, result)
+        if doubtful and op_type in ("LogSoftmax", "Softmax"):
+            return op.Where(_without_shares(operands[0], **attributes), np.nan, result)
         by_a_constant = op_type == "Div" and not isinstance(operands[1], Value) and operands[1].all()
         if not doubtful and (op_type in _KEEPING_NUMBERS or by_a_constant):
             self._without_nan.update(own.name for own in (result if isinstance(result, tuple) else [result]))
@@ -96,6 +99,13 @@ def _equal(a: Any, b: Any) -> Value | None:
     return op.Not(op.Xor(a, b)) if a.dtype.kind == "b" else None
 
 
+def _gather_elements(data: Any, indices: Any, axis: int = 0) -> Value | None:
+    """OpenVINO drops a Slice from 0 that feeds GatherElements, and then fails on the sizes. A Neg hides it."""
+    if not isinstance(data, Value) or not data.node or data.node.op_type != "Slice" or data.dtype.kind == "b":
+        return None
+    return op.Neg(op.GatherElements(op.Neg(data), indices, axis=axis))
+
+
 def _mirrored(op_type: str, a: Any, b: Any) -> Value:
     """On x86 processors, OpenVINO's Greater and GreaterOrEqual are true for NaN. Less and LessOrEqual are not."""
     return emit(op_type, b, a)
@@ -119,6 +129,27 @@ def _log_softmax(x: Value, axis: int = -1) -> Value:
     return op.Sub(shifted, op.Log(op.ReduceSum(op.Exp(shifted), axes=[axis])))
 
 
+def _without_shares(x: Value, axis: int = -1) -> Value:
+    """The rows whose softmax is NaN, because they hold NaN or their largest is infinite. OpenVINO gives them 0."""
+    undefined = op.Cast(_is_nan(op.Sub(x, op.ReduceMax(x, axes=[axis]))), to=np.float32)
+    return op.Less(0, op.ReduceSum(undefined, axes=[axis]))
+
+
+def _mod(a: Any, b: Any, fmod: int = 0) -> Value | None:
+    """OpenVINO subtracts a rounded multiple of the divisor, so ``7 % 0.1`` is 0 and ``1 % inf`` is NaN.
+
+    This is long division in two exact steps, each of which finds half of the quotient's bits.
+    """
+    if a.dtype.kind != "f":
+        return None
+    rest: Any = abs(a)
+    with np.errstate(all="ignore"):
+        for divisor in (abs(b) * np.float32(LARGEST_PORTABLE_QUOTIENT**0.5), abs(b)):
+            left = _exact_remainder(rest, divisor, op.Round(op.Div(rest, divisor)))
+            rest = op.Where(op.Less(rest, divisor), rest, op.Where(op.Less(left, 0), op.Add(left, divisor), left))
+    return op.Where(op.Less(constant(rest.ctx, a), 0), op.Neg(rest), rest)
+
+
 def _matmul(a: Any, b: Any) -> Value:
     """tract cannot load the product of a matrix with a constant that was expanded to the batch."""
     node = a.node if isinstance(a, Value) and not isinstance(b, Value) and a.ndim == b.ndim == 2 else None
@@ -137,22 +168,23 @@ def _reduction(op_type: str, x: Value, axes: Any = None, *, keepdims: int = 1, *
 
 
 def rounded_quotient(a: Any, b: Any, rough: Value) -> Value:
-    """``a / b`` to the last bit. Both runtimes compute ``a * (1 / b)``, so that 49 / 7 is a little above 7.
-
-    Dekker's product gives the exact remainder of that rough quotient, by way of halves whose products are exact.
-    """
-
-    with np.errstate(all="ignore"):
-        (q_upper, q_lower), (b_upper, b_lower) = halves(rough), halves(b)
-    remainder = a - q_upper * b_upper - q_upper * b_lower - q_lower * b_upper - q_lower * b_lower
-    correction = op.Div(remainder, b)
+    """``a / b`` to the last bit. Both runtimes compute ``a * (1 / b)``, so that 49 / 7 is a little above 7."""
+    correction = op.Div(_exact_remainder(a, b, rough), b)
     return op.Where(op.Less(op.Abs(correction), op.Abs(rough)), op.Add(rough, correction), rough)
+
+
+def _exact_remainder(a: Any, b: Any, quotient: Value) -> Any:
+    """``a - quotient * b`` by Dekker's product, which multiplies halves whose products are exact."""
+    with np.errstate(all="ignore"):
+        (q_upper, q_lower), (b_upper, b_lower) = halves(quotient), halves(b)
+    return a - q_upper * b_upper - q_upper * b_lower - q_lower * b_upper - q_lower * b_lower
 
 
 # Each takes the operator's inputs in order and its attributes by name. None leaves the node as it is.
 _FORMS: dict[str, Callable[..., Any]] = {
     "ConstantOfShape": _constant_of_shape,
     "Equal": _equal,
+    "GatherElements": _gather_elements,
     "Gemm": _gemm,
     "Greater": partial(_mirrored, "Less"),
     "GreaterOrEqual": partial(_mirrored, "LessOrEqual"),
@@ -160,5 +192,6 @@ _FORMS: dict[str, Callable[..., Any]] = {
     "IsNaN": _is_nan,
     "LogSoftmax": _log_softmax,
     "MatMul": _matmul,
+    "Mod": _mod,
     "Sigmoid": expit,  # tract's never falls below 4.8e-7.
 }

@@ -4,6 +4,7 @@ import importlib
 
 import numpy as np
 import pytest
+from sklearn.preprocessing import FunctionTransformer
 
 import onnxctx
 from portable_models import MODELS, assert_answers, exported, feeds
@@ -51,3 +52,14 @@ def test_rejected_rows_are_flagged_and_spoil_no_others(run, name):
     assert not outputs[-1][:3].any()
     assert all(np.isnan(output[:3]).all() for output in outputs if output.dtype.kind == "f")
     assert_answers(estimator, model, [output[3:] for output in outputs], rows[3:40])
+
+
+def test_a_remainder_is_exact_to_the_last_bit_or_flagged(run):
+    rng = np.random.default_rng(0)
+    divisors = rng.normal(size=20_000) * 10.0 ** rng.uniform(-8, 25, 20_000)
+    quotients = np.rint(2 ** rng.uniform(-2, 44, 20_000)) + rng.choice([0, 0.5, 0.123], 20_000)
+    rows = np.c_[divisors * quotients * rng.choice([-1, 1], 20_000), divisors].astype(np.float32)
+    step = FunctionTransformer(lambda X: np.fmod(X[:, :1], X[:, 1:]))
+    remainders, valid = run(onnxctx.to_onnx(step, np.float32([[7, 2], [1, 3]]), target="portable"), rows)
+    assert valid[(quotients < 2**39) & (abs(rows[:, 0]) < 1e30)].all()
+    np.testing.assert_array_equal(remainders[valid], step.transform(rows)[valid])

@@ -191,3 +191,9 @@ def test_a_check_counts_only_in_the_branch_that_is_taken():
     assert x.ctx.evaluate(result, {"x": [[-4], [1]]}).ravel().tolist() == [4, -1]
     assert not x.ctx.evaluate(failures[0][0], {"x": [[-4], [1]]}).any()
     assert x.ctx.evaluate(failures[0][0], {"x": [[-4], [9]]}).ravel().tolist() == [True, False]
+
+
+@pytest.mark.parametrize(("width", "axis"), [(4097, 1), (3, 0)])
+def test_ranks_that_cannot_be_kept_stable_are_refused(width, axis):
+    with pytest.raises(UnsupportedError, match="ranks at most 4,096 columns"):
+        np.argsort(portable_input(np.float32, width), axis=axis)
