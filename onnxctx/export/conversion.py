@@ -81,6 +81,7 @@ def convert(estimator: Any, X: Any, methods: Methods, given: Mapping[str, Any]) 
         raise InputError(f'on_invalid="flag" adds the output {VALID!r}. Give your own another name.')
     for export in Export.attempts(**{"name": type(estimator).__name__, **options.context}):
         export.batch_size, sample = options.batch_size, Sample(rows, estimator, questions, options)
+        export.flags_rows = flags_rows
         with diverted(export.ctx) if flags_rows else contextlib.nullcontext(list[Failure]()) as failures:
             with export.step(estimator):
                 x = declare_inputs(export, sample)

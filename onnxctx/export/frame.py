@@ -486,6 +486,11 @@ class Frame:
         """Say which texts a step knows as values of this single column, so that a "nan" among them is not missing."""
         self.export.spellings.learn(self.source, known)
 
+    @property
+    def flags_rows(self) -> bool:
+        """Whether the model flags rejected rows. No answer may then depend on the other rows of its batch."""
+        return self.export.flags_rows
+
     def note_whole_batch(self) -> None:
         """Say that a row's answer depends on the other rows of its batch, so that ``load`` never splits a batch."""
         self.export.whole_batch = True

@@ -25,6 +25,7 @@ class Export:
         self.spellings = Spellings()
         self.batch_size: int | None = None  # The number of rows in every batch, or None for any number.
         self.ties_checks = False  # Whether this export will make its outputs depend on the checks that steps record.
+        self.flags_rows = False  # Whether a rejected row is marked in an output, and the rest of its batch answered.
         self.has_float32_sample = False  # whether all of its numbers are float32
         self.whole_batch = False  # Whether a row's answer depends on the other rows of its batch.
         self.has_components = self.has_traced_code = False

@@ -207,3 +207,15 @@ def test_threads_share_a_large_batch():
     rows.loc[[3456, 4900], "size"] = np.inf
     with pytest.raises(InputError, match="In row 3456, column 'size' is inf"):
         runner.predict(rows)
+
+
+@pytest.mark.parametrize("options", [{"on_invalid": "flag"}, {"target": "portable"}])
+def test_an_iterative_imputer_flags_only_the_row_whose_answer_depends_on_its_batch(options):
+    related = (np.exp(X[:, :1]) + X / 4).astype(np.float32)
+    related[::7, 1] = np.nan
+    imputer = IterativeImputer(initial_strategy="median", max_iter=2, tol=1).fit(related)
+    rows = np.float32([[np.nan, np.nan, np.nan], [1, np.nan, np.nan], [2, 3, 1]])
+    assert not np.allclose(imputer.transform(rows[:1]), imputer.transform(rows)[:1])
+    got = run(to_onnx(imputer, related, **options), rows)
+    assert got["valid"].tolist() == [False, True, True]
+    assert_same(got["transform"][1:], imputer.transform(rows[1:]), single=True)

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.impute._iterative import IterativeImputer  # Its public name needs a global opt-in.
 
 from onnxctx import Frame, UnsupportedError, Value, call, exports
-from onnxctx.extend import amend_cells
+from onnxctx.extend import amend_cells, require_all
 from onnxctx_adapters.sklearn.impute.simple import with_indicator
 
 
@@ -20,7 +20,11 @@ def _impute_in_rounds(imputer: IterativeImputer, x: Frame) -> Frame:
     filled = call(imputer.initial_imputer_, "transform", x).dense()
     gaps = x.is_missing(imputer.missing_values).dense()
     gaps = gaps & ~imputer._is_empty_feature if imputer.keep_empty_features else gaps[:, ~imputer._is_empty_feature]
-    gaps = gaps & ~gaps.all()  # If every value of the batch is missing, scikit-learn keeps the initial fills.
+    # If every value of the batch is missing, scikit-learn keeps the initial fills.
+    if x.flags_rows and imputer.imputation_sequence_:
+        require_all(~gaps.all(axis=1), "all values are missing, and the answer then depends on the batch", limit=True)
+    else:
+        gaps = gaps & ~gaps.all()
     for step in imputer.imputation_sequence_:
         filled = _guess_again(imputer, step, filled, gaps[:, step.feat_idx])
     return with_indicator(imputer, x, Frame.of(filled))
