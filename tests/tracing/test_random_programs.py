@@ -205,3 +205,11 @@ def test_the_judge_notices_a_wrong_model():
 
     with pytest.raises(AssertionError):
         programs.verdict(TwoFaced(), programs.frame(0)[["f"]], programs.frame(1)[["f"]])
+
+
+@pytest.mark.parametrize("zero", ["-n", "n * -2", "n * X.i", "n // -3", "n % -3", "n // X.i", "n % X.i"])
+@pytest.mark.parametrize("texts", [["", "ab"], ["", np.nan]])
+def test_a_zero_has_a_sign_only_in_a_batch_of_floats(zero, texts):
+    step = programs.Step(f"(lambda n: 1 / ({zero}))(X.s.str.len())")
+    sample, rows = (pd.DataFrame({"s": own, "i": [-1, -2]}) for own in (["a", "abc"], texts))
+    programs.assert_same(onnxctx.load(onnxctx.to_onnx(step, sample)).transform(rows), step.transform(rows))

@@ -139,7 +139,14 @@ def _on_numbers(ufunc: np.ufunc, operands: list[Any], **options: Any) -> Column:
         return Column.of(cast(result, dtype) if widens is None else result)
     if ufunc in (np.multiply, np.power, np.square):
         paths.reject((abs(result) >= np.iinfo(dtype).max + 1.0) & ~widens, f"a product overflows {dtype}")
+    if ufunc in (np.negative, np.multiply, *DIVISIONS) and not (type(values[-1]) is int and values[-1] > 0):
+        result = _with_integer_zeros(result, widens)
     return replace(Column.of(cast(result, FLOAT64), dtype), widens=widens)
+
+
+def _with_integer_zeros(values: Value, widens: Value) -> Value:
+    """Integers have no -0.0, which would turn ``1 / 0`` into -inf. Adding 0.0 removes it, and adding -0.0 keeps it."""
+    return cast(values, FLOAT64) + 0.0 * np.where(np.any(widens), -1.0, 1.0)
 
 
 def _is_flag(operand: Any) -> bool:
@@ -224,7 +231,7 @@ def _divided_integers(ufunc: np.ufunc, values: list[Any], dtype: Any, widens: Va
         exact = ufunc(*(cast(value, np.int64) for value in values)).astype(FLOAT64)
         result = np.where(zero, a / b if ufunc is np.floor_divide else np.nan, exact)
     else:
-        result = ufunc(a, b)
+        result = _with_integer_zeros(ufunc(a, b), widens | paths.among_chosen_rows(zero))
     return replace(Column.of(result, dtype), widens=any_of(widens, paths.among_chosen_rows(zero)))
 
 
