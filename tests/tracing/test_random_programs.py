@@ -213,3 +213,24 @@ def test_a_zero_has_a_sign_only_in_a_batch_of_floats(zero, texts):
     step = programs.Step(f"(lambda n: 1 / ({zero}))(X.s.str.len())")
     sample, rows = (pd.DataFrame({"s": own, "i": [-1, -2]}) for own in (["a", "abc"], texts))
     programs.assert_same(onnxctx.load(onnxctx.to_onnx(step, sample)).transform(rows), step.transform(rows))
+
+
+NULLABLE = pd.DataFrame({"k": pd.array([1, None, 3], "Int64"), "m": pd.array([1, 2, 3], "Int64"), "f": [1.0, 2, 3]})
+
+
+@pytest.mark.parametrize("summary", ["max()", "mean()", "quantile(0.5)", "min(skipna=False)"])
+@pytest.mark.parametrize("use", ["(X.m > {}).fillna(True)", "(X.m / 2 - {}).fillna(7)", "X.f if {} > 0 else -X.f"])
+def test_a_batch_whose_summary_is_pd_na_is_rejected(summary, use):
+    step, complete = programs.Step(use.format(f"X.k.{summary}")), NULLABLE[::2]
+    model = onnxctx.load(onnxctx.to_onnx(step, complete))
+    programs.assert_same(model.transform(complete), step.transform(complete))
+    with pytest.raises(onnxctx.InputError, match=r"summary of a nullable column is pd\.NA"):
+        model.transform(NULLABLE[1:2])
+
+
+@pytest.mark.parametrize("source", ["X.k.fillna(X.k.median())", "X.fillna(X.max())", "X.fillna({'k': X.k.mean()})"])
+def test_filling_with_a_summary_that_is_pd_na_keeps_the_gaps(source):
+    step = programs.Step(source)
+    model = onnxctx.load(onnxctx.to_onnx(step, NULLABLE))
+    for rows in (NULLABLE, NULLABLE[1:2]):
+        programs.assert_same(model.transform(rows), step.transform(rows))

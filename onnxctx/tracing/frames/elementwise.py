@@ -20,6 +20,7 @@ from onnxctx.tracing.engine.symbolic import BINARY, COMPARISONS, Traced, holds_t
 from onnxctx.tracing.frames.tables import DataFrame, PerColumn, Series, Table, in_place_option, new_table
 from onnxctx.tracing.values import casting
 from onnxctx.tracing.values.columns import BOOL, OBJECT, Column, elementwise, require_certain_dtype
+from onnxctx.tracing.values.counts import as_filling
 from onnxctx.tracing.values.lookups import is_in
 from onnxctx.tracing.values.replacing import fill, put, substitute, truth
 
@@ -303,7 +304,8 @@ def _notna(self: Table) -> Any:
 @provides(Table, "fillna")
 @in_place_option
 def _fillna(self: Table, value: Any) -> Any:
-    return _some(self, fill, value)
+    value = value.numbers if isinstance(value, PerColumn) else as_filling(value)
+    return _some(self, fill, {k: as_filling(v) for k, v in value.items()} if isinstance(value, dict) else value)
 
 
 @provides(Series, "combine_first")

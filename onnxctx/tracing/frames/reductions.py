@@ -28,7 +28,7 @@ from onnxctx.tracing.values.columns import (
     is_nullable,
     require_certain_dtype,
 )
-from onnxctx.tracing.values.counts import BatchNumber, Tally
+from onnxctx.tracing.values.counts import BatchNumber, NullableSummary, Tally
 from onnxctx.tracing.values.lookups import from_table
 from onnxctx.tracing.values.replacing import put
 
@@ -83,10 +83,12 @@ def _over_the_batch(table: Table, function: Callable[[Column], Any]) -> Any:
     return next(iter(numbers.values())) if table.ndim == 1 else PerColumn(numbers)
 
 
-def _chosen_values(table: Table, column: Column) -> TracedArray:
-    """A column's values, with NaN in the rows that the table lacks."""
+def _summary(name: str, function: Callable[..., Any], table: Table, column: Column, **options: Any) -> Any:
+    """A numpy function of a column's values, with NaN in the rows that the table lacks."""
     mask = table._index.mask
-    return TracedArray(column.matrix[:, 0] if mask is None else np.where(mask, column.matrix, np.nan)[:, 0])
+    values = column.matrix if mask is None else np.where(mask, column.matrix, np.nan)
+    result = computed(name, function, TracedArray(values[:, 0]), **options)
+    return NullableSummary(result.value) if column.nullable else result
 
 
 def _require_median(table: Table) -> None:
@@ -130,7 +132,7 @@ def _reduction(name: str) -> Callable[..., Any]:
         def of_column(column: Column) -> Any:
             if name == "sum" and column.x.dtype == BOOL:
                 return Tally(_among_rows(table, column.matrix), "count")
-            result = computed(name, function, _chosen_values(table, column), **options)
+            result = _summary(name, function, table, column, **options)
             return result.astype(INT64) if name in _KEEPING_INTEGERS and _holds_integers(table, column) else result
 
         return _over_the_batch(table, of_column)
@@ -212,9 +214,7 @@ def _quantile(self: Table, q: Any = 0.5, axis: Any = 0, numeric_only: bool = Fal
             table, np.nanquantile(_matrix(table), q, axis=1), lambda frame: frame.quantile(0.3, axis=1)
         )
         return result.rename(q)
-    return _over_the_batch(
-        table, lambda column: computed("nanquantile", np.nanquantile, _chosen_values(table, column), q)
-    )
+    return _over_the_batch(table, lambda column: _summary("nanquantile", np.nanquantile, table, column, q=q))
 
 
 def _label_of_extreme(name: str) -> Callable[..., Any]:

@@ -85,6 +85,20 @@ class BatchNumber(Traced):
         return self
 
 
+class NullableSummary(BatchNumber):
+    """A mean or the like of nullable numbers. Where it is undefined pandas gives ``pd.NA``, which is not followed."""
+
+    @property
+    def value(self) -> Value:
+        paths.reject(np.isnan(self._value), "a summary of a nullable column is pd.NA for this batch")
+        return super().value
+
+
+def as_filling(value: Any) -> Any:
+    """A value for ``fillna``, to which ``pd.NA`` and NaN are the same."""
+    return BatchNumber(value._value) if isinstance(value, NullableSummary) else value
+
+
 class RowCount(BatchNumber):
     """``len(X)``. A batch without rows has no answers, so the code is followed as if there were at least one."""
 
