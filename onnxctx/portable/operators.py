@@ -14,7 +14,7 @@ import numpy as np
 from onnxctx.array import Value, constant, filled, op, size_of
 from onnxctx.array.folding import MOVES
 from onnxctx.array.integers import LARGEST_PORTABLE_QUOTIENT
-from onnxctx.array.kernels import cast, expit, halves
+from onnxctx.array.kernels import cast, expit, halves, with_a_spare_row
 from onnxctx.array.ops import emit
 from onnxctx.graph.context import OnnxContext
 from onnxctx.graph.types import Array, DType
@@ -167,6 +167,13 @@ def _reduction(op_type: str, x: Value, axes: Any = None, *, keepdims: int = 1, *
     return op.Squeeze(emit(op_type, x, axes=axes, **attributes), axes)
 
 
+def _top_k(x: Value, k: Any, axis: int = -1, **attributes: Any) -> tuple[Value, ...] | None:
+    """onnxruntime 1.21 crashes on an empty batch, and a portable model has no Loop to skip one."""
+    if not isinstance(x.shape[axis], int):
+        return None
+    return tuple(with_a_spare_row(lambda x, i=i: op.TopK(x, k, axis=axis, **attributes)[i], x) for i in range(2))
+
+
 def rounded_quotient(a: Any, b: Any, rough: Value) -> Value:
     """``a / b`` to the last bit. Both runtimes compute ``a * (1 / b)``, so that 49 / 7 is a little above 7."""
     correction = op.Div(_exact_remainder(a, b, rough), b)
@@ -194,4 +201,5 @@ _FORMS: dict[str, Callable[..., Any]] = {
     "MatMul": _matmul,
     "Mod": _mod,
     "Sigmoid": expit,  # tract's never falls below 4.8e-7.
+    "TopK": _top_k,
 }
