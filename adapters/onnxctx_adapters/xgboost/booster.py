@@ -212,7 +212,7 @@ def _read(trees: dict[str, Any], targets: Any) -> Trees:
         members=members[:, swap[members[0]]],
         to_code=np.floor,
         absent=np.nan,
-        cover=joined("sum_hessian", np.float32),
+        cover=joined("sum_hessian", np.float32) if "sum_hessian" in trees else None,  # 3.1 has none for leaf vectors
     )
     return read if width > 1 else replace(read, target=np.asarray(targets, np.int64))
 

@@ -74,7 +74,7 @@ class Trees:
         left, right = (number[child] + is_leaf[child] * (before + earlier) for child in children)
         rest["values"] = np.take(rest["values"].reshape(len(is_leaf), -1), ends, axis=0)
         rest["leaf_nodes"] = ends - np.repeat(roots, sizes + 1)
-        if "cover" in rest:
+        if rest.get("cover") is not None:
             rest["cover"] = np.stack([rest["cover"][child] for child in children])
         if "members" in rest:
             on_categories = splits[np.isnan(threshold[splits])]
