@@ -159,7 +159,8 @@ class InputColumn:
             given = [moment for moment in moments if not np.isnat(moment)]
             if len(set(map(type, given))) > 1:
                 self._refuse("holds both datetimes and durations", "Convert it as it was for fitting.")
-            gap = type(given[0])("NaT", "s") if given else np.datetime64("NaT", "s")
+            # Each gap has the others' unit from the start: numpy 2.0 turns a missing duration of another unit into 0.
+            gap: Any = np.array("NaT", np.array(given).dtype if given else "M8[s]")[()]
             moments = [gap if np.isnat(moment) else moment for moment in moments]
             values, zone = np.array(moments).reshape(values.shape), self._zone
         other = {"M": "datetimes", "m": "durations"}.get(values.dtype.kind)

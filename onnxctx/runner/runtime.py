@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _signal as signal  # type: ignore[import-not-found]  # `signal` wraps it, and adds 15 µs to each run
+import copy
 import ctypes
 import hashlib
 import os
@@ -36,6 +37,7 @@ class Session:
         self._native: Any = self._started(threads)
         self._single: Any = None  # a session without threads of its own, for callers that bring theirs
         self._starting = threading.Lock()
+        self._echoed = {info.name for info in model.graph.input} & {info.name for info in model.graph.output}
 
     def _stored(self, model: ModelProto, source: ModelProto | files.PathLike) -> bytes | Path:
         if not isinstance(source, ModelProto):
@@ -82,6 +84,12 @@ class Session:
 
     def run(self, outputs: list[str], inputs: Mapping[str, Array], alone: bool = False) -> list[Any]:
         """``alone`` keeps the run on the calling thread."""
+        answers = self._run(outputs, inputs, alone)
+        if self._echoed:  # For an input that is also an output, onnxruntime 1.21 returns memory that it does not keep.
+            return [copy.deepcopy(a) if name in self._echoed else a for name, a in zip(outputs, answers, strict=True)]
+        return answers
+
+    def _run(self, outputs: list[str], inputs: Mapping[str, Array], alone: bool) -> list[Any]:
         if alone:
             with self._starting:
                 self._single = self._single or self._restarted(1)

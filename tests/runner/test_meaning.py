@@ -23,7 +23,7 @@ from sklearn.tree import DecisionTreeRegressor
 from xgboost import DMatrix, XGBRegressor
 
 from agreement import assert_same, run
-from onnxctx import GraphError, InputError, load, to_onnx
+from onnxctx import GraphError, InputError, OnnxContext, load, to_onnx
 
 X = np.random.default_rng(0).poisson(1.0, (60, 3)) / 10
 y = X @ [1.0, 2.0, 3.0]
@@ -111,7 +111,9 @@ def test_a_pickled_path_refuses_another_model(tmp_path):
     def save(target):
         (tmp_path / "data").unlink(missing_ok=True)
         model = to_onnx(Ridge().fit(X, target), X)
-        onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, location="data", size_threshold=24)
+        for weights in (tensor for tensor in model.graph.initializer if tensor.data_type == tensor.DOUBLE):
+            onnx.external_data_helper.set_external_data(weights, "data")
+        onnx.save(model, tmp_path / "m.onnx")
 
     save(y)
     pickled = pickle.dumps(load(tmp_path / "m.onnx"))
@@ -259,3 +261,12 @@ def test_durations_are_not_datetimes():
         for rows in (other, other.to_dict("records"), {"t": [days["t"][0], waits["t"][0]]}):
             with pytest.raises(InputError, match=r"datetimes|durations"):
                 runner.transform(rows)
+
+
+def test_an_input_that_is_also_an_output_comes_back_as_a_copy():
+    ctx = OnnxContext()
+    ctx.add_output_variable(ctx.add_input_variable("x", np.float32, ["N", 2]))
+    rows = np.ones((3, 2), np.float32)
+    answer = load(ctx.make_model()).run(rows)["x"]
+    rows[:] = 0
+    assert answer.tolist() == [[1, 1]] * 3
