@@ -146,7 +146,13 @@ def checked_for_gaps(x):
     return guarded(x.ctx, [x])[0]
 
 
-CLASSIFIER = LogisticRegression().fit(X, [0, 1, 2])
+def in_float32(classifier):
+    """scikit-learn 1.8 fits in float64 whatever the rows are."""
+    classifier.coef_, classifier.intercept_ = np.float32(classifier.coef_), np.float32(classifier.intercept_)
+    return classifier
+
+
+CLASSIFIER = in_float32(LogisticRegression().fit(X, [0, 1, 2]))
 TEXT = np.array(WORDS, object)
 SAVINGS = {
     "before_reshaping": lambda: nodes_of(lambda x: x[:, None].ravel()),
@@ -174,7 +180,7 @@ def test_every_rule_saves_nodes(name):
 @pytest.mark.parametrize("methods", [["predict", "predict_proba"], ["decision_function", "predict"]])
 def test_a_classifier_is_fused_whoever_reads_its_scores(methods, classes, intercept):
     rows = np.random.default_rng(0).normal(size=(60, 4)).astype(np.float32)
-    classifier = LogisticRegression(fit_intercept=intercept).fit(rows, np.arange(60) % classes)
+    classifier = in_float32(LogisticRegression(fit_intercept=intercept).fit(rows, np.arange(60) % classes))
     model = onnxctx.to_onnx(classifier, rows, methods=methods, opset=13)
     assert "LinearClassifier" in [node.op_type for node in model.graph.node]
     np.testing.assert_array_equal(onnxctx.load(model).predict(-rows), classifier.predict(-rows))

@@ -96,7 +96,11 @@ REFUSALS = {
         WIDE,
         "^decisiontree.*pca > PCA computes",
     ),
-    "rounding moves a row": (prep.KBinsDiscretizer(12), NOISY, "^KBinsDiscretizer: .*input_dtype=np.float32"),
+    "rounding moves a row": (
+        prep.KBinsDiscretizer(12, quantile_method="averaged_inverted_cdf"),
+        NOISY,
+        "^KBinsDiscretizer: .*input_dtype=np.float32",
+    ),
     "tied neighbours": (KNeighborsClassifier(), COUNTS % 3, "^KNeighborsClassifier: .*on a tie"),
 }
 

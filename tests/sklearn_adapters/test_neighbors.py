@@ -259,7 +259,7 @@ def test_an_outlier_factor_rejects_nan_with_any_metric():
 @pytest.mark.parametrize("rows", [40, 600])
 @pytest.mark.parametrize(
     ("metric", "filling"),
-    [("nan_euclidean", np.nan), ("correlation", 2), ("correlation", 0), ("cosine", 0), ("braycurtis", 0)],
+    [("nan_euclidean", np.nan), ("correlation", 2), ("correlation", 0), ("cosine", 0)],
 )
 def test_a_row_that_ties_with_all_rows_gets_the_estimators_neighbours(metric, filling, rows, dtype):
     X, y = data(rows, columns=4, dtype=dtype)

@@ -71,7 +71,12 @@ def test_both_sides_reject_the_same_numbers(library, settings, form):
         (CATEGORIES, CODES, {"zip code": 20, "zip_code": 20, "width": 0.5}, "cannot read named columns"),
         (CATEGORIES, CATEGORIES, CODES, "would read its numbers as codes"),
         (PLAIN, PLAIN, CATEGORIES, "would read its codes"),
-        (PLAIN.to_numpy(), PLAIN.to_numpy(), CATEGORIES, "would read its codes"),
+        (
+            PLAIN.to_numpy(),
+            PLAIN.to_numpy(),
+            CATEGORIES,
+            "would read its codes|Column_0",
+        ),  # LightGBM 4.6 makes up names
         (CODES, CATEGORIES, CATEGORIES.astype({"zip code": pd.CategoricalDtype([10, 15, 20, 30])}), "other categories"),
     ],
 )

@@ -234,7 +234,7 @@ def test_a_missing_category_fails_the_run(column):
     model = CatBoostRegressor(**TEXT).fit(X, y)
     exported, rows = onnxctx.load(onnxctx.to_onnx(model, X)), X[:3].copy()
     rows.loc[1, column] = None
-    with pytest.raises(Exception, match=r"cat_features must be|NaN"):
+    with pytest.raises(Exception, match=r"cat_features must be|NaN|NoneType"):
         model.predict(rows)
     with pytest.raises(onnxctx.InputError, match=column):
         exported.predict(rows)

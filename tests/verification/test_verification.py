@@ -389,6 +389,7 @@ def last_part(X):
     return X["mail"].str.split("@").str[-1].str.len().to_frame()
 
 
+@pytest.mark.skipif(pd.__version__ < "3", reason="before version 3, pandas answers the row on its own too")
 def test_a_row_that_fails_only_on_its_own_is_compared_in_a_batch():
     rows = pd.DataFrame({"mail": ["a@b", "c@de", None]})
     with pytest.raises(AttributeError, match="str accessor"):
