@@ -71,12 +71,7 @@ def test_both_sides_reject_the_same_numbers(library, settings, form):
         (CATEGORIES, CODES, {"zip code": 20, "zip_code": 20, "width": 0.5}, "cannot read named columns"),
         (CATEGORIES, CATEGORIES, CODES, "would read its numbers as codes"),
         (PLAIN, PLAIN, CATEGORIES, "would read its codes"),
-        (
-            PLAIN.to_numpy(),
-            PLAIN.to_numpy(),
-            CATEGORIES,
-            "would read its codes|Column_0",
-        ),  # LightGBM 4.6 makes up names
+        (PLAIN.to_numpy(), PLAIN.to_numpy(), CATEGORIES, "would read its codes"),
         (CODES, CATEGORIES, CATEGORIES.astype({"zip code": pd.CategoricalDtype([10, 15, 20, 30])}), "other categories"),
     ],
 )
@@ -84,6 +79,8 @@ def test_codes_and_categories_are_not_taken_for_each_other(library, fitted, samp
     booster = BOOSTERS[library]().fit(fitted, y)
     model = loaded(booster, sample)
     assert_same(model.predict(sample), booster.predict(sample))
+    if fitted is not CODES and "Column_0" in getattr(booster, "feature_names_in_", ()):
+        message = "'Column_1'], which the data lacks"  # LightGBM 4.6 makes up names for an array's columns
     with pytest.raises(onnxctx.InputError, match=message):
         model.predict(rows)
 
