@@ -35,7 +35,7 @@ def require_small_integers(ufunc: np.ufunc, operands: Sequence[Any]) -> None:
 
 def require_small_quotient(a: Any, b: Any) -> None:
     """In a portable model, reject each row for which the remainder of ``a / b`` cannot be found exactly."""
-    if context_of((a, b)).target == "portable":
+    if a.dtype.kind == "f" and context_of((a, b)).target == "portable":
         too_large = (abs(a) / LARGEST_PORTABLE_QUOTIENT > abs(b)) | (abs(a) > _LARGEST_DIVIDEND)
         cause = "a number is too large for its remainder to be exact in a portable model"
         require_all(~(too_large & np.isfinite(a) & (b != 0)), cause, limit=True)

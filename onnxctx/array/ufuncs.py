@@ -182,10 +182,8 @@ def _power(base: Any, exponent: Any) -> Value:
 
 @ufunc("fmod")
 def _fmod(a: Any, b: Any) -> Value:
-    if a.dtype.kind != "f":
-        return op.Mul(np.sign(a), _remainder(abs(a), abs(b)))
     require_small_quotient(a, b)
-    return op.Mod(a, b, fmod=1)
+    return op.Mod(a, b, fmod=1) if a.dtype.kind == "f" else np.sign(a) * _remainder(abs(a), abs(b))
 
 
 @ufunc("remainder")

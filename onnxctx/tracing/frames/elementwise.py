@@ -254,16 +254,17 @@ class ExtensionArray(Traced):
 # Dtypes and missing values
 
 
-def _some(table: Table, function: Callable[[Column, Any], Column], arguments: Any) -> Any:
-    """Apply to the columns that a mapping names, or with one argument to all."""
+def _some(table: Table, function: Callable[[Column, Any], Column], arguments: Any, read: Any = lambda own: own) -> Any:
+    """Apply to the columns that a mapping names, or with one argument to all. ``read`` prepares each argument."""
     arguments = arguments.numbers if isinstance(arguments, PerColumn) else arguments
     if isinstance(arguments, DataFrame):
         arguments = dict(arguments.items())
     if isinstance(arguments, Traced) or not hasattr(arguments, "keys"):
-        return table._each(function, arguments)
+        return table._each(function, read(arguments))
     if table.ndim == 1:
         refuse("a fixed Series or dict whose keys are labels of rows")
-    own = {k: table._series(c)._each(function, arguments[k])._only for k, c in table._columns.items() if k in arguments}
+    named = {k: table._series(c) for k, c in table._columns.items() if k in arguments}
+    own = {k: series._each(function, read(arguments[k]))._only for k, series in named.items()}
     return table._with(table._columns | own)
 
 
@@ -304,8 +305,7 @@ def _notna(self: Table) -> Any:
 @provides(Table, "fillna")
 @in_place_option
 def _fillna(self: Table, value: Any) -> Any:
-    value = value.numbers if isinstance(value, PerColumn) else as_filling(value)
-    return _some(self, fill, {k: as_filling(v) for k, v in value.items()} if isinstance(value, dict) else value)
+    return _some(self, fill, value, as_filling)
 
 
 @provides(Series, "combine_first")

@@ -227,12 +227,13 @@ def _divided_integers(ufunc: np.ufunc, values: list[Any], dtype: Any, widens: Va
     zero = b == 0
     if not isinstance(zero, Value):
         return Column.of(ufunc(a, b))
+    floats: Any = any_of(widens, paths.among_chosen_rows(zero))
     if widens is None:
         exact = ufunc(*(cast(value, np.int64) for value in values)).astype(FLOAT64)
         result = np.where(zero, a / b if ufunc is np.floor_divide else np.nan, exact)
     else:
-        result = _with_integer_zeros(ufunc(a, b), widens | paths.among_chosen_rows(zero))
-    return replace(Column.of(result, dtype), widens=any_of(widens, paths.among_chosen_rows(zero)))
+        result = _with_integer_zeros(ufunc(a, b), floats)
+    return replace(Column.of(result, dtype), widens=floats)
 
 
 def _on_nullable(ufunc: np.ufunc, operands: list[Any], dtype: Any) -> Column:

@@ -62,12 +62,12 @@ class Search:
 
     def serves(self, reduction: Any) -> bool:
         """Whether scikit-learn would use this compiled reduction, rather than a tree or a matrix of distances."""
-        row = self._row_of(1)
+        row = self._row_of([1])
         return self.model._tree is None and bool(reduction.is_usable_for(row, self.model._fit_X, self.metric))
 
-    def _row_of(self, value: int) -> Any:
-        """A row in the form of the input, with this value in each column."""
-        row = np.full((1, self.x.width), value, self.x.dtype if self.x.dtype.kind != "O" else float)
+    def _row_of(self, values: Any) -> Any:
+        """These values as a row in the form of the input."""
+        row = np.array([values], self.x.dtype if self.x.dtype.kind != "O" else float)
         return scipy.sparse.csr_array(row) if self.x.sparse else row
 
     @cached_property
@@ -162,7 +162,7 @@ class Search:
             positions = np.where(np.isnan(reduced).all(axis=1, keepdims=True), chosen, positions)
         if self.metric in FORMULAS or self.x.sparse:  # a row of zeros, as for a text with no known word
             with quietly():
-                chosen = self.model.kneighbors(self._row_of(0), k)[1]
+                chosen = self.model.kneighbors(self._row_of(np.zeros(self.x.width)), k)[1]
             positions = np.where((self.x.row_norms("l1") == 0)[:, None], chosen, positions)
         return positions
 
